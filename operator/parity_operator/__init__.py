@@ -1,0 +1,1 @@
+"""Runs ParityExperiments on Kubernetes."""
