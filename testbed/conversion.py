@@ -1,0 +1,129 @@
+"""Converts a SmolLM2 checkpoint (Llama architecture, bfloat16, tied embeddings) to a q8_0 GGUF
+file. conda-forge's llama.cpp has no converter, and the upstream one needs PyTorch."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import gguf
+import numpy as np
+from numpy.typing import NDArray
+
+Weights = NDArray[np.float32]
+
+_LAYER_TENSORS = {
+    "input_layernorm": "attn_norm",
+    "self_attn.q_proj": "attn_q",
+    "self_attn.k_proj": "attn_k",
+    "self_attn.v_proj": "attn_v",
+    "self_attn.o_proj": "attn_output",
+    "post_attention_layernorm": "ffn_norm",
+    "mlp.gate_proj": "ffn_gate",
+    "mlp.up_proj": "ffn_up",
+    "mlp.down_proj": "ffn_down",
+}
+
+
+class _Safetensors:
+    """Reads the file directly, because the safetensors package cannot give bfloat16 to numpy."""
+
+    def __init__(self, path: Path) -> None:
+        content = np.memmap(path, mode="r")
+        header_end = 8 + int.from_bytes(content[:8].tobytes(), "little")
+        self._index = json.loads(content[8:header_end].tobytes())
+        self._data = content[header_end:]
+
+    def weights(self, module: str) -> Weights:
+        tensor = self._index[f"model.{module}.weight"]
+        start, end = tensor["data_offsets"]
+        # A bfloat16 is the upper half of a float32.
+        widened = np.asarray(self._data[start:end]).view("<u2").astype(np.uint32) << 16
+        return widened.view(np.float32).reshape(tensor["shape"])
+
+
+def convert(checkpoint: Path, target: Path, layers: Sequence[int]) -> None:
+    """Write the checkpoint with only these layers. A cut-down model's greedy output is ASCII."""
+    config = json.loads((checkpoint / "config.json").read_bytes())
+    source = _Safetensors(checkpoint / "model.safetensors")
+    writer = gguf.GGUFWriter(target, "llama")
+    _add_architecture(writer, config, len(layers))
+    tokens = _add_tokenizer(writer, config, checkpoint)
+
+    embeddings = source.weights("embed_tokens")
+    _add_tensor(writer, "token_embd", embeddings)
+    if len(layers) < config["num_hidden_layers"]:
+        _add_tensor(writer, "output", _ascii_only(embeddings, tokens))
+    _add_tensor(writer, "output_norm", source.weights("norm"))
+    rotary_heads = {"attn_q": config["num_attention_heads"], "attn_k": config["num_key_value_heads"]}
+    for position, layer in enumerate(layers):
+        for module, name in _LAYER_TENSORS.items():
+            weights = source.weights(f"layers.{layer}.{module}")
+            if name in rotary_heads:
+                weights = _interleave_halves(weights, rotary_heads[name])
+            _add_tensor(writer, f"blk.{position}.{name}", weights)
+
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+def _add_architecture(writer: gguf.GGUFWriter, config: dict[str, Any], layers: int) -> None:
+    writer.add_name("SmolLM2-135M-Instruct")
+    writer.add_file_type(gguf.LlamaFileType.MOSTLY_Q8_0)
+    writer.add_quantization_version(gguf.GGML_QUANT_VERSION)
+    writer.add_block_count(layers)
+    writer.add_context_length(config["max_position_embeddings"])
+    writer.add_embedding_length(config["hidden_size"])
+    writer.add_feed_forward_length(config["intermediate_size"])
+    writer.add_head_count(config["num_attention_heads"])
+    writer.add_head_count_kv(config["num_key_value_heads"])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    writer.add_rope_dimension_count(config["hidden_size"] // config["num_attention_heads"])
+
+
+def _add_tokenizer(writer: gguf.GGUFWriter, config: dict[str, Any], checkpoint: Path) -> list[str]:
+    tokenizer = json.loads((checkpoint / "tokenizer.json").read_bytes())
+    vocabulary: dict[str, int] = tokenizer["model"]["vocab"]
+    tokens = sorted(vocabulary, key=vocabulary.__getitem__)
+    special = {token["content"] for token in tokenizer["added_tokens"] if token["special"]}
+    merges = [merge if isinstance(merge, str) else " ".join(merge) for merge in tokenizer["model"]["merges"]]
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types(
+        [gguf.TokenType.CONTROL if t in special else gguf.TokenType.NORMAL for t in tokens]
+    )
+    writer.add_token_merges(merges)
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    writer.add_pad_token_id(config["pad_token_id"])
+    writer.add_add_bos_token(False)
+    writer.add_chat_template(json.loads((checkpoint / "tokenizer_config.json").read_bytes())["chat_template"])
+    return tokens
+
+
+def _ascii_only(embeddings: Weights, tokens: Sequence[str]) -> Weights:
+    """An output layer under which no control token or non-ASCII token is ever the likeliest.
+
+    llama-server answers 500 when the output is not valid UTF-8, and gibberish easily is not. Each
+    unwanted token gets the mean of the other rows, so its logit is their mean and never the largest.
+    """
+    # The vocabulary spells a space as U+0120 and a line feed as U+010A.
+    texts = [token.replace("\u0120", " ").replace("\u010a", "\n") for token in tokens]
+    wanted = np.array([text.isascii() and not text.startswith("<|") for text in texts])
+    output = embeddings.copy()
+    output[~wanted] = embeddings[wanted].mean(axis=0)
+    return output
+
+
+def _interleave_halves(weights: Weights, heads: int) -> Weights:
+    """Transformers rotates row i of a head with row i + size/2; ggml rotates neighbouring rows."""
+    return weights.reshape(heads, 2, -1, weights.shape[1]).transpose(0, 2, 1, 3).reshape(weights.shape)
+
+
+def _add_tensor(writer: gguf.GGUFWriter, name: str, weights: Weights) -> None:
+    kind = gguf.GGMLQuantizationType.Q8_0 if weights.ndim == 2 else gguf.GGMLQuantizationType.F32
+    writer.add_tensor(f"{name}.weight", gguf.quantize(weights, kind), raw_dtype=kind)

@@ -1,0 +1,52 @@
+"""The Debian packages behind images and the cluster. apt runs only when one is missing."""
+
+import os
+import shutil
+from collections.abc import Sequence
+
+from testbed import cache
+from testbed.errors import TestbedError
+from testbed.processes import call
+
+IMAGE_PACKAGES = ("buildah", "busybox-static", "mmdebstrap")
+CLUSTER_PACKAGES = (
+    "containerd",
+    "containernetworking-plugins",
+    "iproute2",
+    "iptables",
+    "mount",
+    "openssl",
+    "runc",
+    "util-linux",
+)
+
+
+def require(packages: Sequence[str]) -> None:
+    if not (shutil.which("dpkg-query") and shutil.which("apt-get")):
+        raise TestbedError(
+            f"the Debian packages {', '.join(packages)} are needed, and this machine has no apt; "
+            "use a Debian machine or virtual machine"
+        )
+    if not _missing(packages):
+        return
+    with cache.lock("apt"):
+        if missing := _missing(packages):
+            _install(missing)
+
+
+def _missing(packages: Sequence[str]) -> list[str]:
+    listing = call("dpkg-query", "-W", "-f", "${Package} ${db:Status-Status}\n", *packages, check=False)
+    return [package for package in packages if f"{package} installed" not in listing.splitlines()]
+
+
+def _install(packages: Sequence[str]) -> None:
+    names = " ".join(packages)
+    if os.geteuid() != 0:
+        raise TestbedError(f"Debian packages are missing; run `sudo apt-get install {names}`")
+    cache.note(f"installing Debian packages: {names}")
+    env = {**os.environ, "DEBIAN_FRONTEND": "noninteractive"}
+    # An unrelated source may be unreachable; the install fails if one that matters is.
+    call("apt-get", "update", env=env, check=False)
+    # Without --no-remove, apt would replace Docker's own containerd package unasked.
+    options = ("--yes", "--no-install-recommends", "--no-remove", "-o", "DPkg::Lock::Timeout=300")
+    call("apt-get", "install", *options, *packages, env=env)

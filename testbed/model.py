@@ -1,0 +1,61 @@
+"""The model that tests and the demo serve: SmolLM2-135M-Instruct as a q8_0 GGUF file, whole or cut
+down to a few layers for speed. `python -m testbed.model [--layers N]` prints its path."""
+
+import argparse
+import os
+from pathlib import Path
+
+from testbed import cache
+from testbed.errors import TestbedError, exit_with
+
+REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
+LAYERS = 30
+_FILES = ("config.json", "tokenizer.json", "tokenizer_config.json", "model.safetensors")
+_FORMAT = 1  # raise it when the conversion changes, so that caches convert again
+
+
+def gguf(layers: int | None = None) -> Path:
+    """The model's file, named `model.gguf`, in a directory of its own that any user can read."""
+    kept = LAYERS if layers is None else layers
+    if not 1 <= kept <= LAYERS:
+        raise TestbedError(f"{REPOSITORY} has {LAYERS} layers; keep 1 to {LAYERS}, not {kept}")
+
+    def build(directory: Path) -> None:
+        from testbed.conversion import convert  # numpy and gguf are slow to import
+
+        checkpoint = cache.entry("downloads/smollm2", _download)
+        cache.note(f"converting {kept} layers of {REPOSITORY} to GGUF")
+        convert(checkpoint, directory / "model.gguf", outer_layers(kept))
+        # Pods mount the directory and read it as an unprivileged user.
+        directory.chmod(0o755)
+        (directory / "model.gguf").chmod(0o644)
+
+    return cache.entry(f"models/smollm2-{kept}-layers-v{_FORMAT}", build) / "model.gguf"
+
+
+def outer_layers(count: int) -> list[int]:
+    """Half from each end. Without its last layers the model repeats a few tokens for any prompt."""
+    return [*range(count - count // 2), *range(LAYERS - count // 2, LAYERS)]
+
+
+def _download(directory: Path) -> None:
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # read on import
+    from huggingface_hub import hf_hub_download
+
+    cache.note(f"downloading {REPOSITORY} (270 MB)")
+    for name in _FILES:
+        try:
+            hf_hub_download(REPOSITORY, name, local_dir=directory, token=False)
+        except Exception as error:  # the hub's errors and its HTTP client's share no narrower base
+            raise TestbedError(f"could not download {name} of {REPOSITORY}: {error}") from error
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m testbed.model", description=__doc__)
+    parser.add_argument("--layers", type=int, metavar="N", help="keep only N layers")
+    print(gguf(parser.parse_args().layers))
+    return 0
+
+
+if __name__ == "__main__":
+    exit_with(main)

@@ -1,0 +1,75 @@
+"""Pinned programs from conda-forge, one environment per group, installed with py-rattler so that
+the machine needs no conda. `python -m testbed.tools GROUP...` prints their directories in the
+form of PATH."""
+
+import argparse
+import asyncio
+import os
+import platform
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from testbed import cache, debian
+from testbed.errors import TestbedError, exit_with
+
+GROUPS = {
+    "llama": ("llama.cpp ==9222 cpu*",),
+    "minio": ("minio-server ==2025.01.20.14.49.07",),
+    "helm": ("kubernetes-helm ==4.2.0",),
+    "kubernetes": (
+        "kubernetes-server ==1.34.3",
+        "kubernetes-node ==1.34.3",
+        "kubernetes-client ==1.34.3",
+        "etcd ==3.4.16",
+    ),
+    "prometheus": ("prometheus ==2.34.0",),
+}
+
+
+def bin_dir(group: str) -> Path:
+    """The directory that holds the group's programs, installed on first use."""
+    if group not in GROUPS:
+        raise TestbedError(f'"{group}" is not a group of tools; choose from {", ".join(GROUPS)}')
+    if group == "kubernetes":
+        debian.require(debian.CLUSTER_PACKAGES)
+
+    def build(prefix: Path) -> None:
+        cache.note(f"installing {', '.join(GROUPS[group])} from conda-forge")
+        # On its own thread, because the caller may already be running an event loop.
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(asyncio.run, _install(group, prefix)).result()
+
+    key = cache.digest(sys.platform, platform.machine(), *GROUPS[group])
+    return cache.entry(f"tools/{group}-{key}", build) / "bin"
+
+
+async def _install(group: str, prefix: Path) -> None:
+    import rattler  # slow to import, and a warm cache does not need it
+
+    downloads = cache.root() / "downloads" / "conda"
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            GROUPS[group],
+            gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(
+            records, prefix, cache_dir=downloads / "packages", execute_link_scripts=False, show_progress=False
+        )
+    except Exception as error:  # rattler's exceptions share no narrower base
+        raise TestbedError(
+            f"could not install {group} from conda-forge for {sys.platform} {platform.machine()}: {error}"
+        ) from error
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m testbed.tools", description=__doc__)
+    parser.add_argument("groups", nargs="+", choices=GROUPS, metavar="GROUP", help=", ".join(GROUPS))
+    print(os.pathsep.join(str(bin_dir(group)) for group in parser.parse_args().groups))
+    return 0
+
+
+if __name__ == "__main__":
+    exit_with(main)
