@@ -9,9 +9,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed import cache, debian, overlay
+from testbed import cache, debian
 from testbed.errors import TestbedError
-from testbed.processes import call
+from testbed.processes import call, succeeds
 
 CA_BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
 
@@ -53,10 +53,20 @@ def buildah() -> Iterator[Buildah]:
         raise TestbedError("building images needs root; run this with sudo, or use `docker build`")
     debian.require(debian.IMAGE_PACKAGES)
     with cache.lock("layers"), tempfile.TemporaryDirectory(prefix="parity-") as run_root:
-        driver = "overlay" if overlay.works_in(cache.root()) else "vfs"
+        driver = "overlay" if _overlay_works_in(cache.root()) else "vfs"
         store = cache.root() / "layers" / driver
         # In a mount namespace of its own, even an interrupted build leaves no mounts on the host.
         program = ("unshare", "--mount", "buildah", f"--storage-driver={driver}")
         command = (*program, f"--root={store}", f"--runroot={run_root}")
         call(*command, "rm", "--all")  # working containers of interrupted builds
         yield Buildah(command)
+
+
+def _overlay_works_in(directory: Path) -> bool:
+    """Inside a container it often does not, and every layer must then be a full copy."""
+    with tempfile.TemporaryDirectory(dir=directory) as trial:
+        for name in ("lower", "upper", "work", "merged"):
+            Path(trial, name).mkdir()
+        options = f"lowerdir={trial}/lower,upperdir={trial}/upper,workdir={trial}/work"
+        mount = ("mount", "-t", "overlay", "-o", options, "overlay", f"{trial}/merged")
+        return succeeds("unshare", "--mount", *mount)

@@ -77,7 +77,16 @@ class ControlPlane:
     def _write_credentials(self) -> None:
         runtime = self.state.runtime
         for name in ("api", "accounts"):
-            call("openssl", "ecparam", "-genkey", "-name", "prime256v1", "-noout", "-out", runtime / f"{name}.key")
+            call(
+                "openssl",
+                "ecparam",
+                "-genkey",
+                "-name",
+                "prime256v1",
+                "-noout",
+                "-out",
+                runtime / f"{name}.key",
+            )
         call(
             *("openssl", "req", "-x509", "-days", "30", "-subj", "/CN=parity-testbed"),
             *("-addext", f"subjectAltName=IP:{ADDRESS},IP:{API_SERVICE_ADDRESS}"),

@@ -2,13 +2,15 @@
 namespaces; each further one has network, mount and UTS namespaces of its own, and a cable from its
 bridge to the first node's."""
 
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from testbed import node_config, overlay
+from testbed import node_config
 from testbed.daemons import Daemon
 from testbed.processes import call, succeeds
 from testbed.state import ADDRESS, API_SERVICE_ADDRESS, BRIDGE, NODE_NAMES, SERVICE_RANGE, State
+from testbed.thin_archive import thin
 
 # Device plugins and the container runtime expect these very paths, so each node gets its own.
 _PRIVATE_DIRECTORIES = ("/run", "/var/lib/cni", "/var/lib/kubelet")
@@ -42,14 +44,15 @@ class Node:
         self._call("sh", "-c", f"echo {self.name} > /proc/sys/kernel/hostname")
         self._mount_directories()
         self._connect()
-        self._directory.mkdir()
-        node_config.write(self._directory, self.address, self._snapshotter())
+        node_config.write(self._directory, self.address)
         containerd = self._daemon("containerd")
         containerd.start(*self.enter(), "containerd", f"--config={self._directory}/containerd.toml")
         containerd.wait_until(lambda: succeeds(*self.enter(), "ctr", "version"), f"containerd on {self.name}")
 
     def import_image(self, archive: Path) -> None:
-        self._ctr("images", "import", f"--snapshotter={self._snapshotter()}", str(archive))
+        present = self._ctr("content", "list", "--quiet").split()
+        with tempfile.TemporaryDirectory(dir=self._directory) as scratch:
+            self._ctr("images", "import", str(thin(archive, present, Path(scratch, "image.tar"))))
 
     def start(self) -> None:
         """Start the kubelet, unless it is running, and return once pods can be scheduled here."""
@@ -85,7 +88,8 @@ class Node:
     def _mount_directories(self) -> None:
         # The kubelet's volumes reach containers only through shared mounts.
         self._call("mount", "--make-rshared", "/")
-        for directory in _PRIVATE_DIRECTORIES:
+        # Images go in memory too: on a disk, unmounting their layers syncs the whole file system.
+        for directory in (*_PRIVATE_DIRECTORIES, f"{self._directory}/containerd"):
             self._call("mount", "--no-mtab", "--mkdir", "--types=tmpfs", "tmpfs", directory)
         # Pods' logs then outlive a failed run.
         (self.state.logs / self.name).mkdir()
@@ -120,9 +124,6 @@ class Node:
 
     def _get(self, *arguments: str) -> str:
         return call("kubectl", "get", *arguments, env=self.state.environment(), check=False)
-
-    def _snapshotter(self) -> str:
-        return "overlayfs" if overlay.works_in(self._directory) else "native"
 
     def _ctr(self, *arguments: str, check: bool = True) -> str:
         return call(*self.enter(), "ctr", "--namespace=k8s.io", *arguments, check=check)

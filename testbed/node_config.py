@@ -8,11 +8,11 @@ from testbed.images import PAUSE
 from testbed.state import ADDRESS, BRIDGE, SERVICE_RANGE, SUBNET
 
 
-def write(directory: Path, address: str, snapshotter: str) -> None:
+def write(directory: Path, address: str) -> None:
     (directory / "cni").mkdir()
     (directory / "cni" / "pods.conflist").write_text(json.dumps(_network(address)))
     (directory / "kubelet.json").write_text(json.dumps(_kubelet(directory)))
-    (directory / "containerd.toml").write_text(_containerd(directory, snapshotter))
+    (directory / "containerd.toml").write_text(_containerd(directory))
     # runc tolerates read-only cgroups only in rootless mode, for which containerd has no setting.
     (directory / "runc").write_text('#!/bin/sh\nexec runc --rootless=true "$@"\n')
     (directory / "runc").chmod(0o755)
@@ -55,7 +55,7 @@ def _kubelet(directory: Path) -> dict[str, object]:
     }
 
 
-def _containerd(directory: Path, snapshotter: str) -> str:
+def _containerd(directory: Path) -> str:
     cri = 'plugins."io.containerd.grpc.v1.cri"'
     return f"""version = 2
 root = "{directory}/containerd"
@@ -71,9 +71,6 @@ restrict_oom_score_adj = true
 [{cri}.cni]
 bin_dir = "/usr/lib/cni"
 conf_dir = "{directory}/cni"
-
-[{cri}.containerd]
-snapshotter = "{snapshotter}"
 
 [{cri}.containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"

@@ -35,4 +35,7 @@ def _started(pid: int) -> str | None:
         status = Path(f"/proc/{pid}/stat").read_text()
     except (FileNotFoundError, ProcessLookupError):
         return None
-    return status.rpartition(")")[2].split()[19]  # field 22 in proc(5); the name may hold spaces
+    fields = status.rpartition(")")[2].split()  # from field 3 of proc(5); the name may hold spaces
+    state, threads, started = fields[0], fields[17], fields[19]
+    # A zombie's other threads may still be exiting, and hold its ports until they have.
+    return None if (state, threads) == ("Z", "1") else started

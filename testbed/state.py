@@ -47,7 +47,7 @@ class State:
 
     @property
     def runtime(self) -> Path:
-        """Keys, data and unpacked images: large, and of no use once the cluster has ended."""
+        """Keys, configuration and data, which are of no use once the cluster has ended."""
         return self.directory / "runtime"
 
     @property

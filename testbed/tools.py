@@ -3,15 +3,14 @@ the machine needs no conda. `python -m testbed.tools GROUP...` prints their dire
 form of PATH."""
 
 import argparse
-import asyncio
 import os
 import platform
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from testbed import cache, debian
 from testbed.errors import TestbedError, exit_with
+from testbed.processes import call
 
 GROUPS = {
     "llama": ("llama.cpp ==9222 cpu*",),
@@ -36,32 +35,11 @@ def bin_dir(group: str) -> Path:
 
     def build(prefix: Path) -> None:
         cache.note(f"installing {', '.join(GROUPS[group])} from conda-forge")
-        # On its own thread, because the caller may already be running an event loop.
-        with ThreadPoolExecutor(1) as thread:
-            thread.submit(asyncio.run, _install(group, prefix)).result()
+        installer = Path(__file__).with_name("conda.py")
+        call(sys.executable, "-P", installer, prefix, cache.root() / "downloads" / "conda", *GROUPS[group])
 
     key = cache.digest(sys.platform, platform.machine(), *GROUPS[group])
     return cache.entry(f"tools/{group}-{key}", build) / "bin"
-
-
-async def _install(group: str, prefix: Path) -> None:
-    import rattler  # slow to import, and a warm cache does not need it
-
-    downloads = cache.root() / "downloads" / "conda"
-    try:
-        records = await rattler.solve(
-            ["conda-forge"],
-            GROUPS[group],
-            gateway=rattler.Gateway(cache_dir=downloads / "repodata"),
-            virtual_packages=rattler.VirtualPackage.detect(),
-        )
-        await rattler.install(
-            records, prefix, cache_dir=downloads / "packages", execute_link_scripts=False, show_progress=False
-        )
-    except Exception as error:  # rattler's exceptions share no narrower base
-        raise TestbedError(
-            f"could not install {group} from conda-forge for {sys.platform} {platform.machine()}: {error}"
-        ) from error
 
 
 def main() -> int:
