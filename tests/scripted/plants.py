@@ -1,0 +1,117 @@
+"""What can be planted in the server, and when it takes effect.
+
+A plant is written `NAME` or `NAME:KEY=VALUE,...`. These keys narrow when it applies, and all that
+are given must hold:
+
+    start=N     in the N-th start of a server with this state directory
+    request=N   to the N-th completion request of this start
+    since=N     to the N-th and later ones
+    repeat=N    to the N-th time that this start sees a prompt
+    batch=N     to a request that has run in a batch of at least N
+    streamed=1  to requests that come after this start has finished a stream
+    stream=1    to streamed requests (stream=0: to the others)
+    cached=1    to a request that hit the prefix cache
+
+Counts begin at 1. `at=K` is the zero-based index of the output token that a fault strikes.
+"""
+
+import argparse
+
+FAULTS = {
+    "flip-token": "choose another token at `at`, and go on from it",
+    "flip-id": "report another ID at `at`, with the same text",
+    "flip-text": "report other text at `at`, with the same ID",
+    "nudge-logprob": "move the log-prob at `at` to the next float",
+    "degenerate": "cycle through `distinct` tokens (default 1), whatever the prompt",
+    "short-output": "stop at `at` as if the limit were reached",
+    "long-output": "go one token beyond the limit",
+    "http-error": "answer with `status` (default 500)",
+    "error-in-200": "put an error at `at` inside a 200",
+    "cut": "drop the connection at `at`",
+    "no-finish": "end the reply properly, but with no finish reason",
+    "garbage": "send something other than JSON at `at`",
+    "hang": "never go beyond `at`",
+    "stall": "wait at `at` until the file `until` exists",
+    "exit": "exit at `at` with `status` (default 1); a negative status is a signal",
+    "unhealthy": "answer 503 to everything from `at` on",
+    "exit-at-start": "print a message and exit before listening",
+    "never-ready": "listen, but answer 503 to everything",
+    "rewrite": "change the file `path` on starting",
+    "omit-ids": "leave the token IDs out",
+    "omit-text": "leave the text out",
+    "omit-logprobs": "leave the log-probs out",
+    "null-logprobs": "give null for every log-prob",
+    "sticky-cache": "use the prefix cache in spite of every flag, salt and reset",
+    "silent-cache": "report cache hits neither in replies nor in metrics",
+    "refuse-reset": "answer that the cache could not be reset",
+    "no-metrics": "serve no metrics",
+}
+
+QUIRKS = {
+    "dribble": "write `size` bytes at a time (default 3)",
+    "group-tokens": "put `size` tokens in an event (default 3)",
+    "unicode": "repeat 8 tokens: ASCII, a Hangul syllable in 3, ASCII, U+2028 in 3",
+    "sse-comments": "send a comment before every event",
+    "crlf": "end the lines of events with CRLF",
+    "close": "close the connection after every reply",
+    "loading": "answer 503 to the first `probes` health checks (default 2)",
+    "grandchild": "start a process that outlives the server; with `detach=1`, in its own session",
+    "ignore-sigterm": "ignore SIGTERM",
+    "print-env": "print the variable `name` on starting",
+}
+
+_AT_LEAST = {"since": "request", "batch": "batch"}
+_EQUAL = ("start", "request", "repeat", "streamed", "stream", "cached")
+_NUMBERS = {*_AT_LEAST, *_EQUAL, "at", "status", "distinct", "size", "probes", "detach"}
+_STRINGS = {"until", "path", "name"}
+
+DEFAULT_INDEX = 3
+
+
+class Plant:
+    def __init__(self, name: str, settings: dict) -> None:
+        self.name = name
+        self.get = settings.get
+        self._settings = settings
+
+    def applies(self, facts: dict) -> bool:
+        return all(
+            facts.get(_AT_LEAST[key], 0) >= value if key in _AT_LEAST else facts.get(key) == value
+            for key, value in self._settings.items()
+            if key in _AT_LEAST or key in _EQUAL
+        )
+
+
+class Plants:
+    def __init__(self, plants: list[Plant], start: int) -> None:
+        self._plants = plants
+        self._start = start
+
+    def find(self, name: str, facts: dict | None = None, index: int | None = None) -> Plant | None:
+        """The plant of this name that applies to a request's facts and, if given, a token's index."""
+        for plant in self._plants:
+            if (
+                plant.name == name
+                and index in (None, plant.get("at", DEFAULT_INDEX))
+                and plant.applies({"start": self._start, **(facts or {})})
+            ):
+                return plant
+        return None
+
+
+def parser_of(known: dict[str, str]):
+    """Refuses what it does not know: a misspelt fault would leave a test with a sound server."""
+
+    def parse(text: str) -> Plant:
+        name, _, rest = text.partition(":")
+        if name not in known:
+            raise argparse.ArgumentTypeError(f"{name} is not one of {', '.join(known)}")
+        settings = {}
+        for pair in filter(None, rest.split(",")):
+            key, _, value = pair.partition("=")
+            if key not in _NUMBERS | _STRINGS:
+                raise argparse.ArgumentTypeError(f"{name} has no setting {key}")
+            settings[key] = int(value) if key in _NUMBERS else value
+        return Plant(name, settings)
+
+    return parse

@@ -1,0 +1,54 @@
+"""A scripted LLM server for tests: a real engine's wire contract over a fake model, with faults and
+harmless quirks planted by flags (see `plants.py`).
+
+It needs only the standard library and this directory, so it starts fast under `python -S` and runs
+from a volume in a pod.
+"""
+
+import argparse
+import asyncio
+import sys
+from pathlib import Path
+
+import lifecycle
+import wire
+from engine import Engine
+from journal import Journal
+from llama_cpp import LlamaCpp
+from plants import FAULTS, QUIRKS, Plants, parser_of
+from vllm import Vllm
+
+DIALECTS = {"llama.cpp": LlamaCpp, "vllm": Vllm}
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--engine", choices=DIALECTS, required=True)
+    parser.add_argument("--host", default="127.0.0.1")
+    parser.add_argument("--port", type=int, required=True)
+    parser.add_argument("--fault", dest="plants", type=parser_of(FAULTS), action="append", default=[])
+    parser.add_argument("--quirk", dest="plants", type=parser_of(QUIRKS), action="append")
+    parser.add_argument("--state", type=Path, help="a directory for the journal and the count of starts")
+    parser.add_argument("--label", help="goes into the journal, to tell arms apart")
+    parser.add_argument("--slots", type=int, default=256, help="requests that run at once; others queue")
+    parser.add_argument("--context", type=int, default=16384, help="the limit on prompt plus output")
+    parser.add_argument("--step-ms", type=float, default=4, help="the time per token in a batch")
+    parser.add_argument("--no-enable-prefix-caching", action="store_true", help="as in vLLM")
+    parser.add_argument("--enable-prompt-tokens-details", action="store_true", help="as in vLLM")
+    return parser.parse_args()
+
+
+async def main() -> None:
+    options = parse_options()
+    journal = Journal(options.state)
+    plants = Plants(options.plants, journal.start)
+    journal.write("start", label=options.label, argv=sys.argv[1:])
+    lifecycle.on_start(plants, journal)
+    engine = Engine(options, plants, journal)
+    server = await wire.serve(options.host, options.port, DIALECTS[options.engine](engine).handle, plants)
+    print(f"scripted {options.engine} is listening, start {journal.start}", flush=True)
+    await server.serve_forever()
+
+
+if __name__ == "__main__":
+    asyncio.run(main())

@@ -1,0 +1,84 @@
+"""Just enough HTTP/1.1 and server-sent events, with the quirks that concern bytes."""
+
+import asyncio
+import json
+from http import HTTPStatus
+
+from plants import Plants
+
+
+class Cut(Exception):
+    """Drop the connection, wherever the reply has got to."""
+
+
+class Exchange:
+    """One request and the means to answer it."""
+
+    def __init__(self, method, path, headers, body, writer: asyncio.StreamWriter, plants: Plants) -> None:
+        self.method = method
+        self.path = path
+        self.headers = headers
+        self.body = body
+        self.streaming = False
+        self._writer = writer
+        self._plants = plants
+
+    async def reply(self, status: int, content: object, kind: str = "application/json") -> None:
+        body = _encode(content)
+        await self._write(self._head(status, kind, f"Content-Length: {len(body)}") + body)
+
+    async def event(self, content: object) -> None:
+        if not self.streaming:
+            self.streaming = True
+            await self._write(self._head(200, "text/event-stream", "Transfer-Encoding: chunked"))
+        newline = b"\r\n" if self._plants.find("crlf") else b"\n"
+        data = b"data: " + _encode(content) + newline * 2
+        if self._plants.find("sse-comments"):
+            data = b": ping" + newline * 2 + b': data: {"error": "only a comment"}' + newline + data
+        await self._write(b"%x\r\n%b\r\n" % (len(data), data))
+
+    async def end_events(self) -> None:
+        await self._write(b"0\r\n\r\n")
+
+    def _head(self, status: int, kind: str, framing: str) -> bytes:
+        lines = [f"HTTP/1.1 {status} {HTTPStatus(status).phrase}", f"Content-Type: {kind}", framing]
+        if self._plants.find("close"):
+            lines.append("Connection: close")
+        return "\r\n".join([*lines, "", ""]).encode()
+
+    async def _write(self, data: bytes) -> None:
+        dribble = self._plants.find("dribble")
+        size = dribble.get("size", 3) if dribble else len(data)
+        for offset in range(0, len(data), size):
+            self._writer.write(data[offset : offset + size])
+            await self._writer.drain()
+            if dribble:
+                await asyncio.sleep(0)
+
+
+async def serve(host: str, port: int, handle, plants: Plants) -> asyncio.Server:
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        try:
+            while True:
+                await handle(Exchange(*await _read_request(reader), writer, plants))
+                if plants.find("close"):
+                    break
+        except (Cut, ConnectionError, asyncio.IncompleteReadError):
+            pass
+        finally:
+            writer.close()
+
+    return await asyncio.start_server(converse, host, port, backlog=1024)
+
+
+async def _read_request(reader: asyncio.StreamReader) -> tuple[str, str, dict[str, str], bytes]:
+    first, *lines = (await reader.readuntil(b"\r\n\r\n")).decode("latin-1").strip().split("\r\n")
+    method, target, _ = first.split(" ")
+    headers = {name.lower(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    body = await reader.readexactly(int(headers.get("content-length", 0)))
+    return method, target.partition("?")[0], headers, body
+
+
+def _encode(content: object) -> bytes:
+    # Real engines send U+2028 and Hangul unescaped.
+    return content if isinstance(content, bytes) else json.dumps(content, ensure_ascii=False).encode()
