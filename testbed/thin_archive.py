@@ -26,12 +26,8 @@ def thin(archive: Path, present: Collection[str], target: Path) -> Path:
         # buildah stores each layer uncompressed, under its digest. Other tools need not.
         if others or image["Layers"] != [f"{digest.removeprefix('sha256:')}.tar" for digest in digests]:
             return archive
-        members = {
-            digest: source.getmember(name) for digest, name in zip(digests, image["Layers"], strict=True)
-        }
-        layers = [
-            {"mediaType": f"{_OCI}.layer.v1.tar", "digest": d, "size": members[d].size} for d in digests
-        ]
+        members = {digest: source.getmember(name) for digest, name in zip(digests, image["Layers"], strict=True)}
+        layers = [{"mediaType": f"{_OCI}.layer.v1.tar", "digest": d, "size": members[d].size} for d in digests]
 
         with tarfile.open(target, "w") as output:
             for digest, member in members.items():

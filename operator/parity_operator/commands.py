@@ -1,0 +1,7 @@
+"""Adds the commands that need a cluster to `parity`. Nothing heavy is imported until one runs."""
+
+from typing import Any
+
+
+def register(commands: Any) -> None:
+    pass

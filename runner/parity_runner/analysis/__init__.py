@@ -1,0 +1,66 @@
+"""Turns a bundle's raw records into its summary. It is a pure function, so `verify` can do it again."""
+
+from collections.abc import Iterator, Sequence
+
+from parity_runner.analysis.attempt import study
+from parity_runner.analysis.case import Case
+from parity_runner.analysis.gating import Judgement, judge
+from parity_runner.analysis.results import arm_result, block_result, cell_result, comparison
+from parity_runner.bundle.evidence import Attempt
+from parity_runner.phrases import counted, listed
+from parity_runner.plan import make_plan
+from parity_runner.records import Ending, Header
+from parity_runner.summary import ArmResult, CellResult, Summary, Totals
+from parity_runner.verdict import Verdict
+
+
+def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summary:
+    plan = make_plan(header.experiment.spec)
+    case = Case(plan, [study(plan, attempt) for attempt in attempts if attempt.claim.arm in plan.spec.arm_names])
+    cells = [
+        cell_result(case, arm, workload.name, cell)
+        for arm in plan.spec.arm_names
+        for workload in plan.workloads
+        for cell in workload.cells
+    ]
+    arms = [arm_result(case, arm, cells) for arm in plan.spec.arm_names]
+    judgement = judge(case, cells, ending.error)
+    return Summary(
+        name=header.experiment.metadata.name,
+        verdict=judgement.verdict,
+        reasons=judgement.reasons,
+        statement=_statement(judgement, arms),
+        error=ending.error,
+        totals=Totals(
+            checks=sum(arm.checks for arm in arms),
+            mismatches=sum(arm.mismatches for arm in arms),
+            errors=sum(arm.errors for arm in arms),
+        ),
+        findings=judgement.findings,
+        caveats=list(_caveats(case, judgement, cells)),
+        arms=arms,
+        blocks=[block_result(attempt) for attempt in case.attempts],
+        cells=cells,
+        comparisons=[comparison(case, pair, cells) for pair in case.pairs],
+    )
+
+
+def _statement(judgement: Judgement, arms: Sequence[ArmResult]) -> str:
+    if judgement.verdict is Verdict.PASS:
+        return " ".join(arm.statement for arm in sorted(arms, key=lambda arm: not arm.gating))
+    first = next(f for f in judgement.findings if f.gating and f.reason is judgement.reasons[0])
+    where = ", ".join(filter(None, [first.arm, first.cell or first.workload]))
+    return f"{where}: {first.message}" if where else first.message
+
+
+def _caveats(case: Case, judgement: Judgement, cells: Sequence[CellResult]) -> Iterator[str]:
+    for finding in judgement.findings:
+        if not finding.gating and finding.reason.verdict is Verdict.INCONCLUSIVE:
+            yield f"{finding.reason} did not gate: " + ": ".join(filter(None, [finding.arm, finding.message]))
+    for arm in case.spec.arm_names:
+        if short := [cell.id for cell in cells if cell.arm == arm and cell.concurrency_reached is False]:
+            yield f"{arm} fell short of the concurrency asked for in {listed(short)}"
+    for attempt in case.attempts:
+        if attempt.outcome == "Interrupted":
+            voided = f", except {counted(attempt.voided_errors, 'failed request')}" if attempt.voided_errors else ""
+            yield f"{attempt.label} was interrupted ({attempt.message}); its checks count{voided}"

@@ -1,0 +1,38 @@
+"""How many requests a server really decoded at once. Requests in flight prove nothing: queued ones overlap too."""
+
+from collections.abc import Iterable, Sequence
+
+from parity_runner.records import Output
+
+_TRUSTED_READINGS = 5
+_HANDOVER_SECONDS = 0.001
+
+
+def peak_overlap(outputs: Iterable[Output]) -> int | None:
+    intervals = [_decoding(output.event_times) for output in outputs if output.event_times and not output.error]
+    edges = sorted(edge for start, end in intervals if end > start for edge in ((start, 1), (end, -1)))
+    peak = level = 0
+    for _, step in edges:
+        level += step
+        peak = max(peak, level)
+    return max(peak, 1) if intervals else None
+
+
+def _decoding(times: Sequence[float]) -> tuple[float, float]:
+    """From the first token to just short of the last.
+
+    A server that takes requests in turn can have one's last token read just after the next one's first, and
+    that must not look like a batch of two.
+    """
+    reads = sorted(set(times))
+    return reads[0], reads[-2] if len(reads) > 2 else reads[-1] - _HANDOVER_SECONDS
+
+
+def of_checked_wave(size: int, readings: Sequence[int], twin: int | None) -> int | None:
+    """The gauge, if it was read often enough to have seen the peak; otherwise also the timed twin's overlap."""
+    if size == 1:
+        return 1
+    seen = [min(reading, size) for reading in readings]
+    if len(seen) < _TRUSTED_READINGS and twin:
+        seen.append(twin)
+    return max(seen, default=None)

@@ -1,0 +1,114 @@
+"""Decides which findings gate, and the verdict that follows from those."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from parity_runner.analysis.across import findings_across_blocks
+from parity_runner.analysis.case import Case, Pair
+from parity_runner.analysis.sameness import device_doubt, findings_of_changed_provenance
+from parity_runner.analysis.strength import findings_of_weak_evidence
+from parity_runner.analysis.within import findings_within_blocks
+from parity_runner.phrases import counted, listed
+from parity_runner.summary import CellResult, Finding
+from parity_runner.verdict import Reason, Verdict
+
+_LEAVES_NO_REFERENCE = (Reason.NOT_REPEATABLE, Reason.REQUEST_ERRORS, Reason.SERVER_CRASHED)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    verdict: Verdict
+    reasons: list[Reason]
+    findings: list[Finding]
+
+
+def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgement:
+    doubt = device_doubt(case)
+    across = list(findings_across_blocks(case))
+    # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
+    if doubt and Reason.DEVICE_UNPROVEN not in case.spec.gates.tolerate:
+        across = [_reported(finding, "; the device may be the cause") for finding in across]
+    fails = [*findings_within_blocks(case.attempts), *across]
+    fails = [f if f.reason is Reason.ARMS_DIFFER or _is_exact(case, f.arm) else _reported(f) for f in fails]
+
+    doubts = [
+        *_incomplete(case, error),
+        *([Finding(reason=Reason.DEVICE_UNPROVEN, message=doubt)] if doubt else []),
+        *findings_of_changed_provenance(case),
+        *findings_of_weak_evidence(case, cells),
+        *_not_reproduced(case, fails),
+    ]
+    doubts = [_reported(finding) if finding.reason in case.spec.gates.tolerate else finding for finding in doubts]
+    doubts += [finding for pair in case.pairs for finding in _uncompared(case, pair, fails, doubts)]
+
+    findings = fails + doubts
+    gating = {finding.reason for finding in findings if finding.gating}
+    for verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE):
+        if reasons := [reason for reason in Reason if reason in gating and reason.verdict is verdict]:
+            return Judgement(verdict, reasons, findings)
+    return Judgement(Verdict.PASS, [], findings)
+
+
+def _reported(finding: Finding, remark: str = "") -> Finding:
+    return finding.model_copy(update={"gating": False, "message": finding.message + remark})
+
+
+def _is_exact(case: Case, arm: str | None) -> bool:
+    return arm is None or case.spec.arm(arm).expect == "Exact"
+
+
+def _shows(fails: Sequence[Finding], arm: str, reason: str) -> bool:
+    return any((finding.arm, finding.reason) == (arm, reason) for finding in fails)
+
+
+def _breaks_as_expected(case: Case, arm: str, fails: Sequence[Finding]) -> bool:
+    expect = case.spec.arm(arm).expect
+    return expect in _LEAVES_NO_REFERENCE and _shows(fails, arm, expect)
+
+
+def _incomplete(case: Case, error: str | None) -> Iterator[Finding]:
+    if case.unfinished or error:
+        indexes = [block.index for block in case.unfinished]
+        message = f"{len(indexes)} of {counted(len(case.plan.blocks), 'block')} did not finish"
+        yield Finding(reason=Reason.INCOMPLETE, message=f"{message}: {error or listed(indexes)}")
+
+
+def _not_reproduced(case: Case, fails: Sequence[Finding]) -> Iterator[Finding]:
+    for arm in case.spec.arms:
+        judged = case.ran_fully(*case.spec.arm_names) if arm.expect == Reason.ARMS_DIFFER else case.ran_fully(arm.name)
+        if arm.expect not in ("Exact", "Observe") and judged and not _shows(fails, arm.name, arm.expect):
+            yield Finding(
+                reason=Reason.NOT_REPRODUCED,
+                arm=arm.name,
+                message=f"it was expected to show {arm.expect} and did not, so this load cannot vouch for a fix; "
+                "raise the concurrency, the lengths or the repeats, or add logprobs to compare",
+            )
+
+
+def _uncompared(case: Case, pair: Pair, fails: Sequence[Finding], doubts: Sequence[Finding]) -> Iterator[Finding]:
+    """Arms that must agree and could not be compared have not agreed."""
+    arms = (pair.earlier, pair.later)
+    gap = pair.agreement.planned - pair.agreement.compared
+    if not (pair.must_agree and gap and case.ran_fully(*arms)):
+        return
+    explains = (*_LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED)
+    if any(f.gating and f.arm in arms and f.reason in explains for f in (*fails, *doubts)):
+        return
+    if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in doubts):
+        return
+    lacking = [arm for arm in arms if not _has_every_reference(case, arm, pair)]
+    expected = all(_breaks_as_expected(case, arm, fails) for arm in lacking or arms)
+    yield Finding(
+        reason=Reason.MISSING_EVIDENCE,
+        arm=pair.later,
+        workload=pair.workload.name,
+        gating=not expected,
+        message=f"{gap:,} of {counted(pair.agreement.planned, 'reference')} could not be compared with those of "
+        f"{pair.earlier}, since {listed(lacking or arms)} gave no repeatable ones"
+        + ("" if expected else "; mend that, or take the pair out of gates.armsAgree"),
+    )
+
+
+def _has_every_reference(case: Case, arm: str, pair: Pair) -> bool:
+    references = case.references[arm, pair.workload.name]
+    return references.repeatable and len(references.first) == pair.agreement.planned

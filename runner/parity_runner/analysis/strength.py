@@ -1,0 +1,82 @@
+"""Inconclusive findings about the measurements: ways in which equal outputs could mean nothing."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from parity_runner.analysis.attempt import Seen
+from parity_runner.analysis.case import Case
+from parity_runner.phrases import counted
+from parity_runner.plan import WorkloadPlan
+from parity_runner.spec.fields import Evidence
+from parity_runner.summary import CellResult, Finding
+from parity_runner.verdict import Reason
+
+_FEWEST_DISTINCT_TOKENS = 8
+_TOKEN_LIKE = re.compile(r"\w{1,4}|\S")
+
+
+def findings_of_weak_evidence(case: Case, cells: Sequence[CellResult]) -> Iterator[Finding]:
+    for arm in case.spec.arm_names:
+        attempts = case.of(arm)
+        for workload in case.plan.workloads:
+            every = [attempt.workloads[workload.name] for attempt in attempts]
+            own_cells = [cell for cell in cells if (cell.arm, cell.workload) == (arm, workload.name)]
+            doubts = {
+                Reason.MISSING_EVIDENCE: _missing(workload, every),
+                Reason.CACHE_NOT_ISOLATED: _cache(every),
+            }
+            # An arm that never got through a block is Incomplete or crashed, and that says enough.
+            if any(attempt.complete for attempt in attempts):
+                doubts[Reason.CONCURRENCY_NOT_REACHED] = _concurrency(own_cells)
+                doubts[Reason.DEGENERATE_OUTPUT] = _degenerate(workload, every)
+            for reason, message in doubts.items():
+                if message:
+                    yield Finding(reason=reason, arm=arm, workload=workload.name, message=message)
+
+
+def _missing(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+    missing: Counter[Evidence] = sum((seen.missing for seen in every), Counter())
+    if missing:
+        gaps = "; ".join(f"no {kind} in {counted(count, 'output')}" for kind, count in missing.items())
+        return f"the server returned {gaps}; make it return them, or take them out of compare"
+    references = [output for seen in every for output in seen.references.values()]
+    if "text" in workload.compare and references and not any(output.text for output in references):
+        return "the text of every reference is empty; make the server return it, or take it out of compare"
+    return None
+
+
+def _cache(every: Sequence[Seen]) -> str | None:
+    fix = "switch the server's prefix cache off, or choose another server.prefixCache"
+    if hits := sum(seen.cache_hits for seen in every):
+        return f"the engine reported a prefix cache hit in {counted(hits, 'wave')}; {fix}"
+    if unknown := sum(seen.cache_unknown for seen in every):
+        return f"nothing shows that {counted(unknown, 'wave')} missed the prefix cache; {fix}"
+    return None
+
+
+def _concurrency(cells: Sequence[CellResult]) -> str | None:
+    asked = max(cell.concurrency for cell in cells)
+    reached = max(cell.achieved_concurrency or 0 for cell in cells)
+    if reached >= asked:
+        return None
+    return (
+        f"at most {reached} of {asked} requests were decoded at once; give the server more slots, "
+        "make outputs longer, or ask for a lower concurrency"
+    )
+
+
+def _degenerate(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+    if "logprobs" in workload.compare:
+        return None
+    references = {request: output for seen in every for request, output in seen.references.items()}.values()
+    if any(seen.missing for seen in every) or not any(output.tokens or output.text for output in references):
+        return None
+    distinct = {token for output in references for token in output.tokens or _TOKEN_LIKE.findall(output.text or "")}
+    length = sum(output.token_count or 0 for output in references)
+    if len(distinct) < _FEWEST_DISTINCT_TOKENS <= length:
+        return (
+            f"the references hold only {counted(len(distinct), 'distinct token')} in {length:,}, so a fault could "
+            "hide; use a real model and longer outputs, or add logprobs to compare"
+        )
+    return None

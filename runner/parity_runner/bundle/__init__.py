@@ -1,0 +1,1 @@
+"""Stores an experiment's evidence, seals it under hashes, and verifies it."""

@@ -1,0 +1,38 @@
+"""The list of a bundle's files and their hashes."""
+
+import hashlib
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+from parity_runner.bundle import layout
+from parity_runner.bundle.store import Store
+from parity_runner.document import Document
+from parity_runner.records import FORMAT_VERSION
+
+
+class Entry(Document):
+    sha256: str
+    size: int
+
+
+class Manifest(Document):
+    format_version: int = FORMAT_VERSION
+    files: dict[str, Entry]
+
+    def sums(self) -> bytes:
+        """The file that `sha256sum -c` reads."""
+        lines = (f"{entry.sha256}  {path}\n" for path, entry in sorted(self.files.items()) if path != layout.SUMS)
+        return "".join(lines).encode()
+
+
+def entry_of(chunks: Iterable[bytes]) -> Entry:
+    digest, size = hashlib.sha256(), 0
+    for chunk in chunks:
+        digest.update(chunk)
+        size += len(chunk)
+    return Entry(sha256=digest.hexdigest(), size=size)
+
+
+def entries(store: Store, paths: list[str]) -> dict[str, Entry]:
+    with ThreadPoolExecutor(8) as pool:
+        return dict(zip(paths, pool.map(lambda path: entry_of(store.chunks(path)), paths), strict=True))

@@ -1,0 +1,50 @@
+"""Starts a bundle, or takes up an unfinished one of the same plan."""
+
+import hashlib
+import json
+
+from parity_runner import __version__
+from parity_runner.bundle import layout
+from parity_runner.bundle.evidence import read_header
+from parity_runner.bundle.store import Store
+from parity_runner.clock import timestamp
+from parity_runner.errors import BadInput
+from parity_runner.records import Header
+from parity_runner.redaction import Redactor, secrets_in_spec
+from parity_runner.spec.experiment import Experiment
+
+# These change nothing that is measured, so a run may resume under other values.
+_NOT_IN_THE_PLAN = {"artifacts": True, "timeouts": {"scheduling", "startup", "total"}}
+_MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
+
+
+def open_bundle(store: Store, experiment: Experiment) -> None:
+    header = _header(experiment)
+    store.discard_partial_writes()
+    paths = store.paths()
+    if layout.MANIFEST in paths:
+        raise BadInput(f"{store.url}: holds a sealed bundle, which is never changed; choose another --out")
+    if not paths and store.create(layout.HEADER, header.encoded()):
+        return
+    if paths and layout.HEADER not in paths:
+        raise BadInput(f"{store.url}: holds files that are no bundle, such as {paths[0]}; choose an empty --out")
+    if read_header(store).plan_sha256 != header.plan_sha256:
+        raise BadInput(
+            f"{store.url}: holds an unfinished bundle of another plan; choose another --out, "
+            f"or resume with the spec in its {layout.HEADER}"
+        )
+
+
+def _header(experiment: Experiment) -> Header:
+    document = experiment.plain(exclude_none=True)
+    redact = Redactor(secrets_in_spec(document))
+    for server in (document["spec"]["server"], *document["spec"]["arms"]):
+        server.update({key: redact.within(server[key]) for key in server.keys() & _MAY_HOLD_SECRETS})
+    stored = Experiment.model_validate(document)
+    plan = stored.spec.model_dump(mode="json", exclude_none=True, exclude=_NOT_IN_THE_PLAN)  # type: ignore[arg-type]
+    return Header(
+        generator=f"fleet-parity {__version__}",
+        created_at=timestamp(),
+        plan_sha256=hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest(),
+        experiment=stored,
+    )

@@ -1,0 +1,43 @@
+"""Seals a bundle: analyses the records, writes the summary and the report, and then the manifest."""
+
+import hashlib
+from dataclasses import dataclass
+
+from parity_runner.analysis import analyse
+from parity_runner.bundle import layout
+from parity_runner.bundle.evidence import read_attempts, read_header, require
+from parity_runner.bundle.manifest import Manifest, entries, entry_of
+from parity_runner.bundle.store import Store
+from parity_runner.clock import timestamp
+from parity_runner.records import Ending
+from parity_runner.report.html import render_html
+from parity_runner.summary import Summary
+
+
+@dataclass(frozen=True)
+class Sealed:
+    summary: Summary
+    manifest_sha256: str
+
+
+def seal(store: Store, error: str | None) -> Sealed:
+    """`error` says why the experiment ended early. Sealing a sealed bundle changes nothing."""
+    if (manifest := store.get(layout.MANIFEST)) is None:
+        manifest = _write(store, Ending(error=error, sealed_at=timestamp()))
+    return Sealed(require(store, layout.SUMMARY, Summary), hashlib.sha256(manifest).hexdigest())
+
+
+def _write(store: Store, ending: Ending) -> bytes:
+    header, attempts = read_header(store), read_attempts(store)
+    summary = analyse(header, attempts, ending)
+    store.put(layout.ENDING, ending.encoded())
+    store.put(layout.SUMMARY, summary.encoded())
+    store.put(layout.REPORT, render_html(summary).encode())
+
+    store.discard_partial_writes()
+    files = entries(store, [path for path in store.paths() if path != layout.SUMS])
+    sums = Manifest(files=files).sums()
+    store.put(layout.SUMS, sums)
+    manifest = Manifest(files={layout.SUMS: entry_of([sums])} | files).encoded()
+    store.create(layout.MANIFEST, manifest)
+    return store.get(layout.MANIFEST) or manifest

@@ -1,0 +1,106 @@
+"""Checks every hash of a bundle, then recomputes its summary from the raw records."""
+
+import hashlib
+import json
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from parity_runner.analysis import analyse
+from parity_runner.bundle import layout
+from parity_runner.bundle.evidence import Unreadable, read_attempts, read_header, require
+from parity_runner.bundle.manifest import Manifest, entries
+from parity_runner.bundle.store import Store
+from parity_runner.document import Document
+from parity_runner.errors import BadInput
+from parity_runner.phrases import listed
+from parity_runner.records import Ending
+from parity_runner.summary import ANALYSIS_VERSION
+from parity_runner.verdict import Verdict
+
+
+class Verification(Document):
+    intact: bool
+    problems: list[str]
+    files: int = 0
+    manifest_sha256: str | None = None
+    verdict: Verdict | None = None
+    """The verdict that the bundle states."""
+    current_verdict: Verdict | None = None
+    """The verdict that this release's analysis gives."""
+    analysis_version: int | None = None
+
+
+class _Stated(Document):
+    analysis_version: int
+    verdict: Verdict
+
+
+def verify(store: Store) -> Verification:
+    paths = store.paths()
+    if not {layout.MANIFEST, layout.HEADER, layout.SUMS} & set(paths):
+        raise BadInput(f"{store.url}: is not a bundle; give the directory or URL that holds {layout.MANIFEST}")
+    if layout.MANIFEST not in paths:
+        return Verification(intact=False, problems=[f"{layout.MANIFEST}: missing; the bundle is not sealed"])
+    try:
+        manifest = require(store, layout.MANIFEST, Manifest)
+        if problems := list(_file_problems(store, manifest, set(paths) - {layout.MANIFEST})):
+            return Verification(intact=False, problems=problems, files=len(manifest.files))
+        return _recomputed(store, manifest)
+    except Unreadable as error:
+        return Verification(intact=False, problems=[str(error)])
+
+
+def _file_problems(store: Store, manifest: Manifest, present: set[str]) -> Iterator[str]:
+    # Only paths that the store itself listed are opened, so a manifest cannot point outside the bundle.
+    found = entries(store, sorted(filter(store.is_plain, present & manifest.files.keys())))
+    for path in sorted(present | manifest.files.keys()):
+        if path not in present:
+            yield f"{path}: missing"
+        elif path not in manifest.files:
+            yield f"{path}: extra; the manifest does not list it"
+        elif path not in found:
+            yield f"{path}: not a plain file"
+        elif found[path] != manifest.files[path]:
+            yield f"{path}: changed; its SHA-256 or size is not the manifest's"
+    for path in (layout.SUMS, layout.REPORT):
+        if path not in present | manifest.files.keys():
+            yield f"{path}: missing"
+    if layout.SUMS in found and store.get(layout.SUMS) != manifest.sums():
+        yield f"{layout.SUMS}: does not list what the manifest lists"
+
+
+def _recomputed(store: Store, manifest: Manifest) -> Verification:
+    stated = require(store, layout.SUMMARY, _Stated)
+    current = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
+    problems = []
+    if stated.analysis_version < 1:
+        problems.append(f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}")
+    elif stated.analysis_version == ANALYSIS_VERSION:
+        stored = json.loads(store.get(layout.SUMMARY) or b"")
+        if differences := list(_differences(stored, current.plain(), "")):
+            problems.append(f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}")
+    return Verification(
+        intact=not problems,
+        problems=problems,
+        files=len(manifest.files),
+        manifest_sha256=hashlib.sha256(store.get(layout.MANIFEST) or b"").hexdigest(),
+        verdict=stated.verdict,
+        current_verdict=current.verdict,
+        analysis_version=stated.analysis_version,
+    )
+
+
+def _differences(stored: Any, current: Any, path: str) -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(current, dict):
+        for key in current | stored:
+            yield from _differences(stored.get(key, ...), current.get(key, ...), f"{path}.{key}".lstrip("."))
+    elif isinstance(stored, list) and isinstance(current, list) and len(stored) == len(current):
+        for index, pair in enumerate(zip(stored, current, strict=True)):
+            yield from _differences(*pair, f"{path}[{index}]")
+    elif isinstance(stored, float) and isinstance(current, float):
+        # The last digits of a logarithm differ between platforms.
+        if not math.isclose(stored, current, rel_tol=1e-9, abs_tol=1e-12):
+            yield path
+    elif stored != current:
+        yield path

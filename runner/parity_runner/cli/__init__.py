@@ -1,0 +1,82 @@
+"""The `parity` command. Each subcommand imports what it needs only when it runs, so that help is quick."""
+
+import argparse
+import os
+import sys
+import traceback
+from importlib import import_module
+from importlib.metadata import entry_points
+from typing import NoReturn
+
+from parity_runner import __version__
+from parity_runner.errors import BadInput, ParityError
+from parity_runner.phrases import printable
+from parity_runner.verdict import Exit
+
+_EXIT_STATUSES = "exit status: 0 Pass, 1 Fail, 2 bad input, 3 Inconclusive, 4 could not run"
+
+
+def main() -> NoReturn:
+    sys.exit(int(_status()))
+
+
+def _status() -> int:
+    try:
+        arguments = _parser().parse_args()
+        status: int = import_module(arguments.module).command(arguments)
+        sys.stdout.flush()
+    except ParityError as error:
+        print(*(f"error: {line}" for line in printable(str(error)).splitlines()), sep="\n", file=sys.stderr)
+        return Exit.BAD_INPUT if isinstance(error, BadInput) else Exit.COULD_NOT_RUN
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return Exit.COULD_NOT_RUN
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Exit.COULD_NOT_RUN
+    except SystemExit:
+        raise
+    except BaseException:
+        # Python's own status for this is 1, which would read as Fail.
+        traceback.print_exc()
+        print("error: Fleet Parity itself failed; please report the traceback above", file=sys.stderr)
+        return Exit.COULD_NOT_RUN
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="parity",
+        description="Does a change to an LLM server alter its output or its speed on this very accelerator?",
+        epilog=_EXIT_STATUSES,
+    )
+    parser.add_argument("--version", action="version", version=f"fleet-parity {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(name: str, summary: str, subject: str, epilog: str | None = None) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
+        about = {"file": "a ParityExperiment's YAML, or - for standard input", "bundle": "a directory or URL"}
+        command.add_argument(subject, metavar=subject.upper(), help=about[subject])
+        command.add_argument("--json", action="store_true", help="print only the result, as JSON")
+        command.set_defaults(module=f"parity_runner.cli.{name}")
+        return command
+
+    add("plan", "check a spec and show what it would run", "file")
+    run = add("run", "run an experiment on this machine, or resume it", "file", _EXIT_STATUSES)
+    run.add_argument(
+        "--out",
+        metavar="DIR_OR_URL",
+        help="the bundle's root: a directory, s3://, gs:// or az:// (default: out/NAME)",
+    )
+    add(
+        "verify",
+        "check a bundle's hashes and recompute its summary",
+        "bundle",
+        "exit status: 0 intact, 1 not intact, 3 intact but this release gives another verdict",
+    )
+    report = add("report", "print a bundle's result", "bundle")
+    report.add_argument("--format", choices=["table", "markdown", "junit"], default="table", help="default: table")
+
+    for plugin in entry_points(group="fleet_parity.commands"):
+        plugin.load()(commands)
+    return parser

@@ -1,0 +1,60 @@
+"""Shows a local run's progress on standard error: a bar on a terminal, and a line per block anywhere."""
+
+import time
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from parity_runner.plan import Block, Plan
+from parity_runner.records import End
+
+_REDRAW_SECONDS = 0.2
+
+
+class ProgressDisplay:
+    def __init__(self, plan: Plan) -> None:
+        self._blocks = len(plan.blocks)
+        self._per_block = plan.requests_per_block
+        console = Console(stderr=True, highlight=False, markup=False)
+        # The bar is drawn between waves only: a drawing thread would delay the reads of a timed wave.
+        self.bar = Progress(
+            TextColumn("{task.description}", markup=False),
+            BarColumn(),
+            MofNCompleteColumn(),
+            TimeElapsedColumn(),
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            disable=not console.is_terminal,
+        )
+        self._task = self.bar.add_task("opening the bundle", total=self._blocks * self._per_block)
+        self._began = self._drawn = 0.0
+
+    def _name(self, block: Block) -> str:
+        return f"[{block.index + 1}/{self._blocks}] {block.arm}"
+
+    def _say(self, line: str) -> None:
+        self.bar.console.print(line, soft_wrap=True)
+
+    def _draw(self, block: Block, doing: str, requests: int) -> None:
+        self._drawn = time.monotonic()
+        done = block.index * self._per_block + requests
+        self.bar.update(self._task, description=f"{self._name(block)}: {doing}", completed=done, refresh=True)
+
+    def skipped(self, block: Block) -> None:
+        self._say(f"{self._name(block)}: finished in an earlier run")
+
+    def starting(self, block: Block, attempt: int) -> None:
+        self._began = time.monotonic()
+        doing = "starting the server" + (f" for attempt {attempt}" if attempt else "")
+        if self.bar.disable:
+            self._say(f"{self._name(block)}: {doing}")
+        self._draw(block, doing, 0)
+
+    def progressed(self, block: Block, requests: int) -> None:
+        if not requests or time.monotonic() - self._drawn > _REDRAW_SECONDS:
+            self._draw(block, "measuring", requests)
+
+    def ended(self, block: Block, end: End) -> None:
+        self._say(f"{self._name(block)}: {end.outcome} after {time.monotonic() - self._began:.1f} s")

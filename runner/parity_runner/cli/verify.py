@@ -1,0 +1,33 @@
+"""`parity verify`."""
+
+import sys
+from argparse import Namespace
+
+from parity_runner.bundle.store import Store
+from parity_runner.bundle.verify import Verification, verify
+from parity_runner.phrases import counted, printable
+from parity_runner.summary import ANALYSIS_VERSION
+from parity_runner.verdict import Exit
+
+
+def command(arguments: Namespace) -> int:
+    result = verify(Store(arguments.bundle))
+    if arguments.json:
+        sys.stdout.buffer.write(result.encoded())
+    else:
+        print(printable(_words(result)))
+    if not result.intact:
+        return Exit.FAIL
+    return Exit.PASS if result.verdict == result.current_verdict else Exit.INCONCLUSIVE
+
+
+def _words(result: Verification) -> str:
+    if not result.intact:
+        return "\n  ".join(["Not intact:", *result.problems])
+    hashes = f"Intact: {counted(result.files, 'file')} match the manifest (SHA-256 {result.manifest_sha256})."
+    if result.analysis_version == ANALYSIS_VERSION:
+        return f"{hashes}\nThe summary follows from the records. Its verdict is {result.verdict}."
+    return (
+        f"{hashes}\nIts verdict is {result.verdict}, by analysis {result.analysis_version}. This release has "
+        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}; the figures were not compared."
+    )

@@ -1,0 +1,101 @@
+"""What every engine provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar, NamedTuple
+
+from pydantic import BaseModel, ConfigDict
+
+from parity_runner.spec.server import CacheMode
+
+Ask = Callable[[str, str, dict[str, Any] | None], Awaitable[Any]]
+"""Sends (method, path, JSON body) and gives the JSON reply, None for an empty one, or raises CouldNotRun."""
+
+
+class Reply(BaseModel):
+    """The part of an engine's JSON that is read. A field of the wrong type makes the request an error."""
+
+    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
+
+
+@dataclass(frozen=True)
+class Identity:
+    version: str | None
+    model: str | None
+
+
+@dataclass(frozen=True)
+class Call:
+    prompt: Sequence[int]
+    output_tokens: int
+    streamed: bool
+    logprobs: bool
+    seed: int
+    model: str | None
+    salt: str | None
+
+
+class Piece(NamedTuple):
+    """What one event, or one whole reply, adds to an output. None means that it did not say."""
+
+    tokens: list[int] | None = None
+    text: str | None = None
+    logprobs: list[float | None] | None = None
+    tokens_so_far: int | None = None
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+
+
+class Engine(ABC):
+    health_path: ClassVar[str] = "/health"
+    running_gauge: ClassVar[str]
+    hit_counter: ClassVar[str | None] = None
+    cache_modes: ClassVar[tuple[CacheMode, ...]]
+    ends_with_done: ClassVar[bool] = False
+    """Whether a whole stream ends with a [DONE] event."""
+    full_length: ClassVar[str]
+    """The finish reason of an output that reached its length."""
+
+    @abstractmethod
+    async def identify(self, ask: Ask) -> Identity: ...
+
+    @abstractmethod
+    async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
+        """The token IDs of `text`, with whatever special tokens the model expects at the start."""
+
+    @abstractmethod
+    def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
+        """The path and body. Every sampling setting is explicit: servers fill gaps from the model's files."""
+
+    @abstractmethod
+    def decode(self, data: bytes) -> Piece:
+        """Read one event or one whole reply. Raises ValueError if it is malformed."""
+
+    def cache_is_off(self, command: Sequence[str]) -> bool:
+        """Whether the command line switches the prefix cache off."""
+        return False
+
+    async def reset_cache(self, ask: Ask) -> bool:
+        """Try once to empty the prefix cache. False means that the server was busy."""
+        raise NotImplementedError
+
+
+def error_text(error: object) -> str:
+    """The message in any of the shapes that engines give their errors."""
+    while isinstance(error, dict) and (key := next((k for k in ("error", "message", "detail") if k in error), None)):
+        error = error[key]
+    return str(error)
+
+
+def text_at(document: object, *path: str | int) -> str | None:
+    """The string at `path` in a JSON value, if there is one."""
+    value: Any = document
+    try:
+        for step in path:
+            value = value[step]
+    except (LookupError, TypeError):
+        return None
+    return value if isinstance(value, str) else None

@@ -1,0 +1,94 @@
+"""llama-server, through its native /completion route: its OpenAI route returns no token IDs."""
+
+from contextlib import suppress
+from typing import Any
+
+from parity_runner.engines.engine import Ask, Call, Engine, Identity, Piece, Reply, error_text, text_at
+from parity_runner.errors import CouldNotRun
+
+
+class _Scored(Reply):
+    id: int
+    logprob: float | None = None
+
+
+class _Timings(Reply):
+    cache_n: int | None = None
+
+
+class _Completion(Reply):
+    error: Any = None
+    content: str | None = None
+    tokens: list[int] | None = None
+    tokens_predicted: int | None = None
+    tokens_evaluated: int | None = None
+    stop_type: str | None = None
+    truncated: bool = False
+    timings: _Timings | None = None
+    completion_probabilities: list[_Scored] | None = None
+
+
+class LlamaCpp(Engine):
+    running_gauge = "llamacpp:requests_processing"
+    cache_modes = ("Disabled",)
+    full_length = "limit"
+
+    async def identify(self, ask: Ask) -> Identity:
+        props = None
+        with suppress(CouldNotRun):
+            props = await ask("GET", "/props", None)
+        return Identity(text_at(props, "build_info"), text_at(props, "model_path"))
+
+    async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
+        return await ask("POST", "/tokenize", {"content": text, "add_special": True})
+
+    def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
+        return "/completion", {
+            "prompt": call.prompt,
+            "n_predict": call.output_tokens,
+            "stream": call.streamed,
+            "ignore_eos": True,
+            "return_tokens": True,
+            "n_probs": int(call.logprobs),
+            "cache_prompt": False,
+            "seed": call.seed,
+            "temperature": 0,
+            "top_k": 1,
+            "top_p": 1,
+            "min_p": 0,
+            "repeat_penalty": 1,
+            "presence_penalty": 0,
+            "frequency_penalty": 0,
+            "dry_multiplier": 0,
+            "xtc_probability": 0,
+            "mirostat": 0,
+        }
+
+    def decode(self, data: bytes) -> Piece:
+        reply = _Completion.model_validate_json(data)
+        error = None if reply.error is None else error_text(reply.error)
+        if reply.truncated:
+            error = "the slot's context ran out; raise -c, which -np divides among the slots"
+        return Piece(
+            tokens=reply.tokens,
+            text=reply.content,
+            logprobs=_aligned(reply.tokens, reply.completion_probabilities),
+            tokens_so_far=reply.tokens_predicted,
+            prompt_tokens=reply.tokens_evaluated,
+            cached_tokens=reply.timings.cache_n if reply.timings else None,
+            finish_reason=None if reply.stop_type == "none" else reply.stop_type,
+            error=error,
+        )
+
+
+def _aligned(tokens: list[int] | None, scored: list[_Scored] | None) -> list[float | None] | None:
+    """A token that ends inside a character gets no entry, so entries are matched by ID and not by index."""
+    if not scored:
+        return None
+    if not tokens:
+        return [entry.logprob for entry in scored]
+    waiting = scored[::-1]
+    aligned = [waiting.pop().logprob if waiting and waiting[-1].id == token else None for token in tokens]
+    if waiting:
+        raise ValueError("its log-probs are for other tokens than the ones it gave")
+    return aligned

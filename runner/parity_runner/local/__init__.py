@@ -1,0 +1,1 @@
+"""Runs an experiment on this machine, with each block's server as a child process."""

@@ -1,0 +1,38 @@
+"""Gives a local server the command and variables that Kubernetes would give its container."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
+from parity_runner.spec.experiment import Spec
+from parity_runner.spec.server import Server
+from parity_runner.spec.variables import expand
+
+
+@dataclass(frozen=True)
+class Invocation:
+    argv: list[str]
+    own_env: dict[str, str]
+    """What the spec adds to the inherited environment."""
+    hash_paths: list[str]
+
+
+def invocation(server: Server, host: str, port: int, inherited: Mapping[str, str]) -> Invocation:
+    own = {"HOST": host, "PORT": str(port)}
+    for variable in server.env:
+        if variable.value_from is None:
+            own[variable.name] = expand(variable.value or "", {**inherited, **own})
+        elif variable.name in inherited:
+            own[variable.name] = inherited[variable.name]
+    known = {**inherited, **own}
+    return Invocation([expand(word, known) for word in server.argv], own, [expand(p, known) for p in server.hash_paths])
+
+
+def local_redactor(spec: Spec, inherited: Mapping[str, str]) -> Redactor:
+    secrets = [*secrets_by_name(inherited), *secrets_in_spec(spec.plain())]
+    for arm in spec.arm_names:
+        server = spec.server_for(arm)
+        filled = invocation(server, "", 0, inherited)
+        secrets += [*secrets_by_name(filled.own_env), *secrets_in_spec(filled.argv)]
+        secrets += (inherited.get(each.name, "") for each in server.env if "secretKeyRef" in (each.value_from or {}))
+    return Redactor(secrets)

@@ -1,0 +1,26 @@
+"""Hashes the paths in hashPaths. The pods' start script gives the same digests with sha256sum."""
+
+import hashlib
+import os
+from pathlib import Path
+
+from parity_runner.errors import CouldNotRun
+
+
+def hash_path(path: str) -> str:
+    """A directory's hash is that of the sorted `sha256sum` listing of its files."""
+    root = Path(path)
+    try:
+        if not root.is_dir():
+            return _of_file(root)
+        files = [Path(parent, name) for parent, _, names in os.walk(root, followlinks=True) for name in names]
+        names = sorted(os.fsencode(f"./{file.relative_to(root)}") for file in files if file.is_file())
+        listing = (b"%s  %s\n" % (_of_file(root / os.fsdecode(name)).encode(), name) for name in names)
+        return hashlib.sha256(b"".join(listing)).hexdigest()
+    except OSError as error:
+        raise CouldNotRun(f"hashPaths: {error.filename}: {error.strerror}; fix the path, or remove it") from None
+
+
+def _of_file(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()

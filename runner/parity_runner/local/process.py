@@ -1,0 +1,127 @@
+"""One block's server as a process of this machine."""
+
+import asyncio
+import os
+import secrets
+import signal
+import socket
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from typing import IO, Self
+
+from parity_runner import devices
+from parity_runner.errors import CouldNotRun
+from parity_runner.local import guard
+from parity_runner.local.environment import Invocation, invocation
+from parity_runner.local.hashing import hash_path
+from parity_runner.measure.log import BoundedLog
+from parity_runner.measure.server import Fate
+from parity_runner.records import Launch
+from parity_runner.spec.experiment import Accelerator
+from parity_runner.spec.server import Server
+
+_HOST = "127.0.0.1"
+
+
+class LocalServer:
+    """As a context manager, it leaves no process behind."""
+
+    def __init__(self, settings: Server, accelerator: Accelerator | None) -> None:
+        self._settings = settings
+        self._accelerator = accelerator
+        self._log = BoundedLog()
+        self._log_lock = threading.Lock()
+        self._mark = secrets.token_hex(16)
+        self._process: subprocess.Popen[bytes] | None = None
+        self._guard: subprocess.Popen[bytes] | None = None
+        self._reader: threading.Thread | None = None
+
+    async def launch(self) -> tuple[str, Launch]:
+        port = _claim_port(self._settings.port)
+        call = invocation(self._settings, _HOST, port, os.environ)
+        hashes = {path: await asyncio.to_thread(hash_path, path) for path in call.hash_paths}
+        node = socket.gethostname()
+        kind = self._accelerator.type if self._accelerator else devices.local_type()
+        reading = devices.identify(kind, node, subprocess.getoutput(devices.CPU_PROBE))
+        self._start(call)
+        return f"http://{_HOST}:{port}", Launch(
+            command=call.argv,
+            env=call.own_env,
+            file_hashes=hashes,
+            node=node,
+            devices=list(reading.devices),
+            device_problem=reading.problem,
+        )
+
+    def _start(self, call: Invocation) -> None:
+        try:
+            # In a session of its own, a Ctrl-C does not reach the server and get taken for a crash.
+            self._process = subprocess.Popen(
+                call.argv,
+                env={**os.environ, **call.own_env, guard.MARK_VARIABLE: self._mark},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                bufsize=0,
+                start_new_session=True,
+            )
+        except (OSError, ValueError) as error:
+            cause = error.strerror if isinstance(error, OSError) else error
+            raise CouldNotRun(
+                f'the server "{call.argv[0]}" could not be started: {cause}; install it, or fix server.command'
+            ) from None
+        self._guard = subprocess.Popen(
+            [sys.executable, "-P", guard.__file__, str(self._process.pid), self._mark],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        self._reader = threading.Thread(target=self._read_log, args=[self._process.stdout], daemon=True)
+        self._reader.start()
+
+    def _read_log(self, pipe: IO[bytes]) -> None:
+        with pipe:
+            while data := pipe.read(1 << 16):
+                with self._log_lock:
+                    self._log.write(data)
+
+    async def fate(self) -> Fate | None:
+        if self._process is None or (status := self._process.poll()) is None:
+            return None
+        if self._reader:
+            await asyncio.to_thread(self._reader.join, 0.5)
+        if status >= 0:
+            return Fate("Crashed", f"the server exited with status {status}")
+        return Fate("Crashed", f"the server was killed by signal {-status} ({signal.strsignal(-status)})")
+
+    def log(self) -> str:
+        with self._log_lock:
+            return self._log.text()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._process:
+            try:
+                guard.end_family(self._process.pid, self._mark)
+                with suppress(subprocess.TimeoutExpired):
+                    self._process.wait(1)
+            finally:
+                if self._guard:
+                    self._guard.kill()
+                    self._guard.communicate()
+
+
+def _claim_port(wanted: int | None) -> int:
+    """A port on which nothing listens: a stranger there would be measured in place of the arm."""
+    with socket.socket() as probe:
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        try:
+            probe.bind((_HOST, wanted or 0))
+        except OSError as error:
+            raise CouldNotRun(f"server.port: {wanted}: {error.strerror}; free it, or leave port out") from None
+        return int(probe.getsockname()[1])

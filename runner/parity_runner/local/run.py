@@ -1,0 +1,83 @@
+"""Runs the blocks of a plan one after another, and seals the bundle."""
+
+import asyncio
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Protocol
+
+from parity_runner.bundle.evidence import read_attempts
+from parity_runner.bundle.opening import open_bundle
+from parity_runner.bundle.seal import Sealed, seal
+from parity_runner.bundle.store import PATIENT, Store
+from parity_runner.errors import BadInput
+from parity_runner.local.environment import local_redactor
+from parity_runner.local.process import LocalServer
+from parity_runner.measure.block import Assignment, measure
+from parity_runner.plan import Block, Plan, make_plan
+from parity_runner.records import FINISHED, End
+from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.fields import seconds
+
+
+class Onlooker(Protocol):
+    def skipped(self, block: Block) -> None: ...
+    def starting(self, block: Block, attempt: int) -> None: ...
+    def progressed(self, block: Block, requests: int) -> None: ...
+    def ended(self, block: Block, end: End) -> None: ...
+
+
+async def run_locally(experiment: Experiment, out: str, onlooker: Onlooker) -> Sealed:
+    """If it is cancelled, the bundle stays open and the same call resumes it."""
+    first_contact = Store(out, create=True)
+    with _sole_writer(first_contact):
+        open_bundle(first_contact, experiment)
+        store = Store(out, patience=PATIENT)
+        total = experiment.spec.timeouts.total
+        try:
+            async with asyncio.timeout(seconds(total)):
+                error = await _run_blocks(make_plan(experiment.spec), store, onlooker)
+        except TimeoutError:
+            error = f"the experiment took longer than {total}; raise timeouts.total"
+        return seal(store, error)
+
+
+async def _run_blocks(plan: Plan, store: Store, onlooker: Onlooker) -> str | None:
+    """Gives the reason for an early end."""
+    earlier = read_attempts(store)
+    redact = local_redactor(plan.spec, os.environ)
+    for block in plan.blocks:
+        own = [attempt for attempt in earlier if attempt.claim.index == block.index]
+        if any(attempt.end and attempt.end.outcome in FINISHED for attempt in own):
+            onlooker.skipped(block)
+            continue
+        number = max((attempt.claim.attempt + 1 for attempt in own), default=0)
+        onlooker.starting(block, number)
+        assignment = Assignment(plan, block, number, store, redact, partial(onlooker.progressed, block))
+        with LocalServer(plan.spec.server_for(block.arm), plan.spec.accelerator) as server:
+            end = await measure(assignment, server)
+        onlooker.ended(block, end)
+        if end.outcome not in FINISHED:
+            return f"block {block.index} ({block.arm}): {end.message}"
+    return None
+
+
+@contextmanager
+def _sole_writer(store: Store) -> Iterator[None]:
+    """A second run would take the first one's live attempt for a broken one. Only a directory can be locked."""
+    if store.directory is None:
+        yield
+        return
+    descriptor = os.open(store.directory, os.O_RDONLY)
+    try:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise BadInput(f"{store.url}: another run is writing here; wait for it, or choose another --out") from None
+        except OSError:
+            pass  # Some network file systems have no locks; attempts are still claimed one by one.
+        yield
+    finally:
+        os.close(descriptor)

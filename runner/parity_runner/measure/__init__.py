@@ -1,0 +1,1 @@
+"""Measures one block against a running server. Local runs and the operator's Jobs share this code."""

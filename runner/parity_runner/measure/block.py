@@ -1,0 +1,173 @@
+"""Measures one attempt at one block, from the server's launch to the attempt's last record."""
+
+import asyncio
+import platform
+import resource
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from parity_runner import __version__
+from parity_runner.bundle.store import Store
+from parity_runner.clock import timestamp
+from parity_runner.engines import ENGINES
+from parity_runner.errors import CouldNotRun, StoreUnavailable
+from parity_runner.measure.driver import Driver
+from parity_runner.measure.endpoint import Endpoint
+from parity_runner.measure.health import await_ready, examine, last_words
+from parity_runner.measure.inputs import inputs_for
+from parity_runner.measure.journal import Journal
+from parity_runner.measure.server import Fate, RunningServer, Stopped
+from parity_runner.plan import Block, Plan, WorkloadPlan
+from parity_runner.records import End, Launch, Provenance, WaveRecord
+from parity_runner.redaction import Redactor
+from parity_runner.spec.fields import seconds
+from parity_runner.spec.server import CacheMode
+from parity_runner.wire.transport import timing_client
+from parity_runner.workloads.waves import Wave
+
+_REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
+
+
+@dataclass(frozen=True)
+class Assignment:
+    plan: Plan
+    block: Block
+    attempt: int
+    store: Store
+    redact: Redactor
+    on_progress: Callable[[int], None]
+    """Told how many planned requests are done: first 0, when the server is ready."""
+
+
+async def measure(assignment: Assignment, server: RunningServer) -> End:
+    """Every way out but SIGKILL and a failing store leaves an end record."""
+    journal = Journal(assignment.store, assignment.block, assignment.attempt, server, assignment.redact)
+    try:
+        _allow_many_sockets(assignment.plan)
+        url, launch = await server.launch()
+        async with timing_client(url, seconds(assignment.plan.spec.timeouts.request)) as client:
+            engine = ENGINES[assignment.plan.spec.server_for(assignment.block.arm).engine]
+            await _Attempt(assignment, server, Endpoint(client, engine), journal).run(launch)
+    except Stopped as stopped:
+        return journal.close(stopped.fate)
+    except StoreUnavailable:
+        raise
+    except CouldNotRun as error:
+        return journal.close(Fate("CouldNotRun", str(error)))
+    except asyncio.CancelledError:
+        with suppress(CouldNotRun):
+            journal.close(Fate("Interrupted", "the runner was stopped"))
+        raise
+    return journal.close(Fate("Complete", ""))
+
+
+def _allow_many_sockets(plan: Plan) -> None:
+    needed = 256 + max(len(wave.requests) for workload in plan.workloads for wave in workload.waves)
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < needed:
+        raise CouldNotRun(f"the widest wave needs {needed} open files and the limit is {hard}; raise ulimit -Hn")
+    if 0 <= soft < needed:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+
+
+class _Attempt:
+    def __init__(self, assignment: Assignment, server: RunningServer, endpoint: Endpoint, journal: Journal) -> None:
+        self._assignment = assignment
+        self._plan = assignment.plan
+        self._settings = assignment.plan.spec.server_for(assignment.block.arm)
+        self._server = server
+        self._endpoint = endpoint
+        self._journal = journal
+        self._accepted: set[str] = set()
+
+    async def run(self, launch: Launch) -> None:
+        provenance = Provenance(
+            **dict(launch),
+            engine=self._settings.engine,
+            cache_off_flag=self._endpoint.engine.cache_is_off(launch.command),
+            client=f"fleet-parity {__version__} on Python {platform.python_version()}",
+        )
+        self._journal.provenance(provenance)
+        await await_ready(self._server, self._endpoint, self._plan.spec.timeouts.startup)
+        ready_at = timestamp()
+        self._assignment.on_progress(0)
+
+        identity = await self._endpoint.engine.identify(self._endpoint.ask)
+        driver = await self._driver(identity.model)
+        await self._isolate_cache(driver, provenance.cache_off_flag)
+        learned = {
+            "engine_version": identity.version,
+            "model": identity.model,
+            "prefix_cache": driver.cache_mode,
+        }
+        self._journal.provenance(provenance.model_copy(update=learned | {"ready_at": ready_at}))
+
+        done = 0
+        for workload in self._plan.workloads:
+            for wave in workload.waves:
+                await self._send(driver, workload, wave)
+                done += len(wave.requests)
+                self._assignment.on_progress(done)
+        # Every record is in, so only the server's own death can still change the attempt.
+        if (fate := await self._examine()) and fate.outcome == "Crashed":
+            raise Stopped(fate)
+
+    async def _examine(self) -> Fate | None:
+        fate = await examine(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)
+        if fate and fate.outcome == "Crashed":
+            return replace(fate, message=fate.message + last_words(self._server))
+        return fate
+
+    async def _driver(self, model: str | None) -> Driver:
+        task = self._assignment
+        try:
+            inputs = await inputs_for(self._plan, task.block.arm, task.store, self._endpoint, model)
+        except CouldNotRun:
+            if fate := await self._examine():
+                raise Stopped(fate) from None
+            raise
+        return Driver(self._endpoint, inputs, model, self._plan.spec.seed, task.redact)
+
+    async def _isolate_cache(self, driver: Driver, off_by_flag: bool) -> None:
+        """Choose the first mode in which sending the longest prompt twice provably hits no cache."""
+        asked = self._settings.prefix_cache
+        modes = self._endpoint.engine.cache_modes if asked == "Auto" else (asked,)
+        warm_ups = [(w, wave) for w in self._plan.workloads for wave in w.waves if wave.role == "warmup"]
+        workload, longest = max(warm_ups, key=lambda pair: pair[1].requests[0].prompt.tokens)
+        probe = Wave("probe", (replace(longest.requests[0], key=f"{workload.name}/probe", output_tokens=1),))
+        # Where nothing can be proven, a salt is the best guess; analysis then says that it is unproven.
+        fallback: CacheMode = "Salt" if "Salt" in modes else modes[0]
+        for mode in modes if len(modes) > 1 else ():
+            driver.cache_mode = mode
+            await self._send(driver, workload, probe)
+            second = await self._send(driver, workload, probe)
+            reports = [second.cache_hits, second.outputs[0].cached_tokens]
+            if not any(reports) and (0 in reports or second.cache_reset or off_by_flag):
+                return
+        driver.cache_mode = fallback
+
+    async def _send(self, driver: Driver, workload: WorkloadPlan, wave: Wave) -> WaveRecord:
+        record = fate = None
+        try:
+            record = await driver.send(workload, wave)
+            if any(output.error for output in record.outputs):
+                fate = await self._examine() or self._refusal(record)
+        except asyncio.CancelledError:
+            if record := record or driver.unfinished:
+                with suppress(CouldNotRun):
+                    self._journal.add(record.model_copy(update={"errors_explained_by": "Interrupted"}))
+            raise
+        if fate:
+            self._journal.add(record.model_copy(update={"errors_explained_by": fate.outcome}))
+            raise Stopped(fate)
+        self._accepted.update(output.request for output in record.outputs if not output.error)
+        self._journal.add(record)
+        return record
+
+    def _refusal(self, record: WaveRecord) -> Fate | None:
+        """A lone request that the server has never accepted and calls invalid is a fault of the spec."""
+        output = record.outputs[0]
+        if len(record.outputs) == 1 and output.status in _REFUSALS and output.request not in self._accepted:
+            return Fate("CouldNotRun", f"the server refused the lone request {output.request}: {output.error}")
+        return None

@@ -1,0 +1,57 @@
+"""The small questions that are put to a server between and during waves."""
+
+import math
+import re
+from typing import Any
+
+import httpx
+
+from parity_runner.engines.engine import Engine
+from parity_runner.errors import CouldNotRun
+from parity_runner.measure.outputs import http_error_text
+
+_GLANCE_SECONDS = 5.0
+
+
+class Endpoint:
+    def __init__(self, client: httpx.AsyncClient, engine: Engine) -> None:
+        self.client = client
+        self.engine = engine
+        self._has_metrics = True
+
+    async def ask(self, method: str, path: str, body: dict[str, Any] | None) -> Any:
+        try:
+            reply = await self.client.request(method, path, json=body)
+        except httpx.HTTPError as error:
+            raise CouldNotRun(f"{method} {path} failed: {error}") from error
+        if not reply.is_success:
+            raise CouldNotRun(f"{method} {path} gave HTTP {reply.status_code}: {http_error_text(reply.content)}")
+        try:
+            return reply.json() if reply.content else None
+        except ValueError:
+            raise CouldNotRun(f"{method} {path} gave no JSON: {http_error_text(reply.content)}") from None
+
+    async def sickness(self) -> str | None:
+        """None if the server is healthy, else what its health check did."""
+        path = self.engine.health_path
+        try:
+            reply = await self.client.get(path, timeout=_GLANCE_SECONDS)
+        except httpx.HTTPError as error:
+            return f"{path}: {error}"
+        return None if reply.status_code == 200 else f"{path} gave HTTP {reply.status_code}"
+
+    async def metric(self, name: str | None) -> int | None:
+        """A metric's sum over its labels. Only that metric is parsed: the page can be large and is polled."""
+        if name is None or not self._has_metrics:
+            return None
+        try:
+            reply = await self.client.get("/metrics", timeout=_GLANCE_SECONDS)
+        except httpx.HTTPError:
+            return None
+        self._has_metrics = reply.status_code not in (404, 501)
+        samples = re.findall(rf"^{re.escape(name)}(?:\{{.*\}})? +([-+0-9.eE]+)", reply.text, re.MULTILINE)
+        try:
+            total = sum(map(float, samples))
+        except ValueError:
+            return None
+        return round(total) if samples and reply.is_success and math.isfinite(total) else None

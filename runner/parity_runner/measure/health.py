@@ -1,0 +1,46 @@
+"""Waits for a server to become ready, and finds out what became of one whose requests failed."""
+
+import asyncio
+import time
+
+from parity_runner.errors import CouldNotRun
+from parity_runner.measure.endpoint import Endpoint
+from parity_runner.measure.server import Fate, RunningServer, Stopped
+from parity_runner.phrases import shortened
+from parity_runner.spec.fields import seconds
+
+
+async def await_ready(server: RunningServer, endpoint: Endpoint, startup: str) -> None:
+    deadline = time.monotonic() + seconds(startup)
+    pause = 0.02
+    while sickness := await endpoint.sickness():
+        if fate := await server.fate():
+            if fate.outcome != "Crashed":
+                raise Stopped(fate)
+            raise CouldNotRun(f"{fate.message} before it was ready{last_words(server)}")
+        if time.monotonic() > deadline:
+            raise CouldNotRun(
+                f"the server was not ready after {startup} ({sickness}); check that it listens on "
+                f"$(HOST) and $(PORT), or raise timeouts.startup{last_words(server)}"
+            )
+        await asyncio.sleep(pause)
+        pause = min(pause * 1.2, 0.5)
+
+
+async def examine(server: RunningServer, endpoint: Endpoint, patience: str) -> Fate | None:
+    """None if the server is well, or gets well in time."""
+    deadline = time.monotonic() + seconds(patience)
+    while True:
+        sickness = await endpoint.sickness()
+        if fate := await server.fate():
+            return fate
+        if not sickness:
+            return None
+        if time.monotonic() > deadline:
+            return Fate("Crashed", f"the server stayed unhealthy for {patience} ({sickness})")
+        await asyncio.sleep(0.1)
+
+
+def last_words(server: RunningServer) -> str:
+    lines = [line for line in server.log().splitlines()[-50:] if line.strip()][-8:]
+    return "".join([". Its log ends:", *(f"\n  {shortened(line, 300)}" for line in lines)]) if lines else ""

@@ -1,0 +1,72 @@
+"""Writes one attempt into the store as it goes, so that a killed runner loses no finding."""
+
+import time
+
+from parity_runner.bundle import layout
+from parity_runner.bundle.store import Store
+from parity_runner.clock import timestamp
+from parity_runner.errors import CouldNotRun
+from parity_runner.measure.server import Fate, RunningServer
+from parity_runner.plan import Block
+from parity_runner.records import Claim, End, Provenance, WaveRecord
+from parity_runner.redaction import Redactor
+
+_FLUSH_SECONDS = 5.0
+
+
+class Journal:
+    def __init__(self, store: Store, block: Block, attempt: int, server: RunningServer, redact: Redactor) -> None:
+        self._store = store
+        self._server = server
+        self._redact = redact
+        self._directory = layout.attempt(block, attempt)
+        self._pending: list[bytes] = []
+        self._references: dict[str, int] = {}
+        self._waves = self._files = 0
+        self._flushed = time.monotonic()
+        self._log = ("", 0.0)
+        claim = Claim(index=block.index, round=block.round, arm=block.arm, attempt=attempt, started_at=timestamp())
+        if not store.create(f"{self._directory}/{layout.CLAIM}", claim.encoded()):
+            raise CouldNotRun(f"{self._directory} is taken; another runner is writing to {store.url}")
+
+    def provenance(self, provenance: Provenance) -> None:
+        redacted = Provenance.model_validate(self._redact.within(provenance.plain()))
+        self._store.put(f"{self._directory}/{layout.PROVENANCE}", redacted.encoded())
+
+    def add(self, wave: WaveRecord) -> None:
+        self._pending.append(wave.model_dump_json(exclude_defaults=True).encode() + b"\n")
+        self._waves += 1
+        if self._could_hold_a_finding(wave) or time.monotonic() - self._flushed > _FLUSH_SECONDS:
+            self._flush()
+            if time.monotonic() - self._log[1] > _FLUSH_SECONDS:
+                self._save_log()
+
+    def close(self, fate: Fate) -> End:
+        self._flush()
+        self._save_log()
+        end = End(outcome=fate.outcome, message=self._redact(fate.message), waves=self._waves, ended_at=timestamp())
+        self._store.put(f"{self._directory}/{layout.END}", end.encoded())
+        return end
+
+    def _could_hold_a_finding(self, wave: WaveRecord) -> bool:
+        """Unremarkable lone requests are written in batches: a file for each would make thousands."""
+        output = wave.outputs[0]
+        if wave.cell or output.error:
+            return True
+        if wave.role not in ("before", "after"):
+            return False
+        fingerprint = hash((tuple(output.tokens or ()), output.text, tuple(output.logprobs or ())))
+        return self._references.setdefault(output.request, fingerprint) != fingerprint
+
+    def _flush(self) -> None:
+        if self._pending:
+            self._store.put(f"{self._directory}/{layout.records(self._files)}", b"".join(self._pending))
+            self._pending.clear()
+            self._files += 1
+        self._flushed = time.monotonic()
+
+    def _save_log(self) -> None:
+        log = self._server.log()
+        if log != self._log[0] or not self._log[1]:
+            self._store.put(f"{self._directory}/{layout.LOG}", self._redact(log).encode())
+        self._log = (log, time.monotonic())

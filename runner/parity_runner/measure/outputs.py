@@ -1,0 +1,141 @@
+"""Turns one raw exchange into an Output. HTTP 200 alone is never success."""
+
+import json
+from dataclasses import dataclass, field
+
+from pydantic import ValidationError
+
+from parity_runner.engines.engine import Call, Engine, Piece, error_text
+from parity_runner.phrases import shortened
+from parity_runner.records import Output
+from parity_runner.redaction import Redactor
+from parity_runner.wire.sse import events
+from parity_runner.wire.transport import Trace
+
+_MOST_BODY_BYTES = 1 << 20
+
+
+@dataclass
+class Exchange:
+    request: str
+    input_sha256: str
+    call: Call
+    trace: Trace
+    began: float
+    failure: str | None = "the attempt was interrupted"
+    """Why the transport gave no whole reply."""
+
+
+@dataclass
+class _Assembly:
+    tokens: list[int] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    logprobs: list[float | None] = field(default_factory=list)
+    event_times: list[float] = field(default_factory=list)
+    first_event_tokens: int | None = None
+    sent_tokens: int | None = None
+    reported_count: int | None = None
+    prompt_tokens: int | None = None
+    cached_tokens: int | None = None
+    finish_reason: str | None = None
+    error: str | None = None
+    closed: bool = False
+
+    def add(self, piece: Piece, arrival: float) -> None:
+        self.tokens += piece.tokens or ()
+        self.logprobs += piece.logprobs or ()
+        if piece.text is not None:
+            self.texts.append(piece.text)
+        if piece.tokens or piece.text:
+            self.sent_tokens = piece.tokens_so_far
+            if not self.event_times:
+                self.first_event_tokens = piece.tokens_so_far or len(self.tokens) or None
+            self.event_times.append(arrival)
+        if piece.tokens_so_far is not None:
+            self.reported_count = piece.tokens_so_far
+        if piece.cached_tokens is not None:
+            self.cached_tokens = max(piece.cached_tokens, self.cached_tokens or 0)
+        self.prompt_tokens = piece.prompt_tokens or self.prompt_tokens
+        self.finish_reason = piece.finish_reason or self.finish_reason
+        self.error = self.error or piece.error
+
+    @property
+    def count(self) -> int | None:
+        return (len(self.tokens) or None) if self.reported_count is None else self.reported_count
+
+
+def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redactor) -> Output:
+    trace, call = exchange.trace, exchange.call
+    reply = _Assembly()
+    if trace.status in (200, None):
+        _assemble(reply, exchange, engine)
+        error = reply.error or exchange.failure or _shortfall(reply, call, engine)
+    else:
+        error = f"HTTP {trace.status}: {http_error_text(b''.join(trace.chunks))}"
+    sent = trace.sent or exchange.began
+    count = reply.count or 0
+    return Output(
+        request=exchange.request,
+        input_sha256=exchange.input_sha256,
+        sent=round(sent - origin, 6),
+        ended=round(max(trace.ended or sent, sent) - origin, 6),
+        status=trace.status,
+        error=shortened(redact(error), 500) if error else None,
+        body=redact(b"".join(trace.chunks)[:_MOST_BODY_BYTES].decode(errors="replace")) if error else None,
+        tokens=reply.tokens or None,
+        text="".join(reply.texts) if reply.texts else None,
+        logprobs=reply.logprobs or None,
+        token_count=reply.count,
+        cached_tokens=reply.cached_tokens,
+        finish_reason=reply.finish_reason,
+        event_times=[round(time - origin, 6) for time in reply.event_times] if call.streamed else None,
+        first_event_tokens=reply.first_event_tokens if call.streamed else None,
+        unsent_tokens=max(0, count - (reply.sent_tokens or count)),
+    )
+
+
+def http_error_text(body: bytes) -> str:
+    try:
+        return error_text(json.loads(body)).encode(errors="replace").decode()
+    except (ValueError, RecursionError):
+        return " ".join(body[:2000].decode(errors="replace").split()) or "no message"
+
+
+def _assemble(reply: _Assembly, exchange: Exchange, engine: Engine) -> None:
+    trace = exchange.trace
+    try:
+        if exchange.call.streamed:
+            for chunk, data in events(trace.chunks):
+                if data == b"[DONE]":
+                    reply.closed = True
+                elif data:
+                    reply.add(engine.decode(data), trace.arrivals[chunk])
+        elif not exchange.failure:
+            reply.add(engine.decode(b"".join(trace.chunks)), 0)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reply.error = f"the reply is malformed: {'.'.join(map(str, first['loc']))} {first['msg']}"
+    except ValueError as error:
+        reply.error = f"the reply is malformed: {error}"
+
+
+def _shortfall(reply: _Assembly, call: Call, engine: Engine) -> str | None:
+    """Why a reply that arrived whole is still not what was asked for."""
+    if reply.finish_reason is None:
+        return "the stream was cut before its finish reason" if call.streamed else "the reply has no finish reason"
+    if call.streamed and engine.ends_with_done and not reply.closed:
+        return "the stream was cut before [DONE]"
+    if reply.count is None:
+        return "the reply has neither token IDs nor a token count, so its length is unknown"
+    if reply.count != call.output_tokens:
+        length = "short" if reply.count < call.output_tokens else "long"
+        return f"{length} output: {reply.count} tokens, not {call.output_tokens} (finish: {reply.finish_reason})"
+    if not call.streamed and reply.tokens and len(reply.tokens) != reply.count:
+        return f"the reply counts {reply.count} tokens and lists {len(reply.tokens)}"
+    if reply.finish_reason != engine.full_length:
+        return f"the request ended with {reply.finish_reason!r} instead of {engine.full_length!r}"
+    if reply.prompt_tokens not in (None, len(call.prompt)):
+        return f"the server read {reply.prompt_tokens} prompt tokens, but {len(call.prompt)} were sent"
+    if call.streamed and not reply.event_times:
+        return "the stream bore no token"
+    return None

@@ -1,0 +1,123 @@
+"""The raw evidence in a bundle. Analysis reads nothing else."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from parity_runner.document import Document
+from parity_runner.spec.experiment import Experiment
+from parity_runner.workloads.waves import Role
+
+FORMAT_VERSION = 1
+
+Outcome = Literal["Complete", "Crashed", "Interrupted", "CouldNotRun"]
+FINISHED: tuple[Outcome, ...] = ("Complete", "Crashed")
+"""A crash is a finding, so its block is not run again."""
+
+
+class Header(Document):
+    """What the bundle is evidence of."""
+
+    format_version: int = FORMAT_VERSION
+    generator: str
+    created_at: str
+    plan_sha256: str
+    experiment: Experiment
+
+
+class Inputs(Document):
+    prompts: dict[str, list[int]]
+
+
+class Output(Document):
+    """One request's result. Times are seconds since the attempt began."""
+
+    request: str
+    input_sha256: str
+    sent: float
+    ended: float
+    status: int | None = None
+    error: str | None = None
+    body: str | None = None
+    """The raw reply, for a failed request."""
+    tokens: list[int] | None = None
+    text: str | None = None
+    logprobs: list[float | None] | None = None
+    """One per token; None where the engine gave none."""
+    token_count: int | None = None
+    cached_tokens: int | None = None
+    finish_reason: str | None = None
+    event_times: list[float] | None = None
+    """When each event that bore a token arrived."""
+    first_event_tokens: int | None = None
+    unsent_tokens: int = 0
+    """Tokens at a stream's end that the engine counted and sent no event for."""
+
+
+class WaveRecord(Document):
+    workload: str
+    role: Role
+    cell: str | None = None
+    repeat: int = 0
+    streamed: bool = False
+    running: list[int] = Field(default_factory=list)
+    """The readings of the engine's running gauge that were above zero."""
+    cache_reset: bool = False
+    cache_hits: int | None = None
+    """How far the engine's hit counter moved."""
+    errors_explained_by: Outcome | None = None
+    """Set when the attempt ended in this wave, so that its errors are no finding of their own."""
+    outputs: list[Output]
+
+
+class Claim(Document):
+    index: int
+    round: int
+    arm: str
+    attempt: int
+    started_at: str
+
+
+class Device(Document):
+    id: str
+    model: str | None = None
+
+
+class Launch(Document):
+    """What is known of a server before it loads its model."""
+
+    command: list[str]
+    env: dict[str, str]
+    image: str | None = None
+    image_digest: str | None = None
+    file_hashes: dict[str, str]
+    node: str
+    devices: list[Device]
+    device_problem: str | None = None
+    """Why the devices could not be identified."""
+    driver: str | None = None
+
+
+class Provenance(Launch):
+    engine: str
+    engine_version: str | None = None
+    model: str | None = None
+    prefix_cache: str | None = None
+    cache_off_flag: bool = False
+    ready_at: str | None = None
+    client: str
+
+
+class End(Document):
+    outcome: Outcome
+    message: str = ""
+    waves: int
+    ended_at: str
+
+
+class Ending(Document):
+    """What whoever ran the blocks knew when sealing."""
+
+    error: str | None = None
+    """Why the experiment ended early."""
+    sealed_at: str

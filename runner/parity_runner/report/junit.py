@@ -1,0 +1,45 @@
+"""The report as JUnit XML: a case per cell and arm, and one for the verdict.
+
+A gating Fail is a failure and a gating Inconclusive is an error, so that no CI system shows either as green.
+"""
+
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
+
+from parity_runner.phrases import printable
+from parity_runner.report.tables import finding_line, headline
+from parity_runner.summary import Finding, Summary
+from parity_runner.verdict import Verdict
+
+
+def render_junit(summary: Summary) -> str:
+    root = Element("testsuites", name="fleet-parity")
+    suite = SubElement(root, "testsuite", name=summary.name)
+    verdict = _case(suite, summary.name, "verdict", summary.findings)
+    SubElement(verdict, "system-out").text = printable(f"{headline(summary)}\n{summary.statement}")
+    for cell in summary.cells:
+        findings = [finding for finding in summary.findings if (finding.arm, finding.cell) == (cell.arm, cell.id)]
+        case = _case(suite, f"{summary.name}.{cell.arm}", cell.id, findings)
+        if not cell.outputs.checks and not len(case):
+            SubElement(case, "skipped", message="nothing was checked")
+        lines = [f"{cell.outputs.mismatches} of {cell.outputs.checks} differed", *map(finding_line, findings)]
+        SubElement(case, "system-out").text = "\n".join(lines)
+    for attribute, tag in {
+        "tests": "testcase",
+        "failures": "failure",
+        "errors": "error",
+        "skipped": "skipped",
+    }.items():
+        for element in (root, suite):
+            element.set(attribute, str(len(list(suite.iter(tag)))))
+    indent(root)
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="unicode") + "\n"
+
+
+def _case(suite: Element, group: str, name: str, findings: list[Finding]) -> Element:
+    case = SubElement(suite, "testcase", classname=group, name=name)
+    for tag, verdict in (("failure", Verdict.FAIL), ("error", Verdict.INCONCLUSIVE)):
+        if gating := [f for f in findings if f.gating and f.reason.verdict is verdict]:
+            problem = SubElement(case, tag, type=gating[0].reason, message=printable(gating[0].message))
+            problem.text = "\n".join(map(finding_line, gating))
+            break
+    return case

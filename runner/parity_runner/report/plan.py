@@ -1,0 +1,119 @@
+"""Describes a plan: its blocks, how the arms differ, and how many requests they get."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from parity_runner.phrases import counted, listed, printable
+from parity_runner.plan import Plan, WorkloadPlan
+from parity_runner.redaction import Redactor, secrets_in_spec
+from parity_runner.report.tables import Table, Value
+from parity_runner.report.terminal import print_table
+from parity_runner.spec.server import Server
+from parity_runner.verdict import Reason
+
+
+def plan_document(name: str, plan: Plan) -> dict[str, Any]:
+    spec = plan.spec
+    redact = Redactor(secrets_in_spec(spec.plain()))
+    baseline = spec.server_for(spec.arms[0].name)
+    return {
+        "name": name,
+        "blocks": [{"index": block.index, "round": block.round, "arm": block.arm} for block in plan.blocks],
+        "arms": [
+            {
+                "name": arm.name,
+                "expect": arm.expect,
+                "command": redact.within(list(spec.server_for(arm.name).argv)),
+                "differences": redact.within(list(_differences(baseline, spec.server_for(arm.name)))),
+            }
+            for arm in spec.arms
+        ],
+        "armsAgree": spec.agreeing_pairs,
+        "workloads": [_counts(workload) for workload in plan.workloads],
+        "requestsPerBlock": plan.requests_per_block,
+        "requests": plan.requests_per_block * len(plan.blocks),
+    }
+
+
+def print_plan(document: dict[str, Any], console: Console) -> None:
+    def say(text: str, style: str = "") -> None:
+        console.print(Text(printable(text), style), soft_wrap=True)
+
+    blocks = document["blocks"]
+    say(
+        f"{document['name']}: {counted(len(blocks), 'block')}, {counted(document['requests'], 'request')}\n",
+        "bold",
+    )
+    say("Blocks", "bold")
+    for number in sorted({block["round"] for block in blocks}):
+        say(f"  round {number}: " + ", ".join(block["arm"] for block in blocks if block["round"] == number))
+    say("\nArms", "bold")
+    for index, arm in enumerate(document["arms"]):
+        say(f"  {arm['name']} ({'baseline, ' if index == 0 else ''}expect {arm['expect']})")
+        for line in [shlex.join(arm["command"])] if index == 0 else arm["differences"] or ["same as the baseline"]:
+            say(f"    {line}")
+    if len(document["arms"]) > 1:
+        pairs = listed((" = ".join(pair) for pair in document["armsAgree"]), most=15)
+        say(f"  References must be equal: {pairs}" if pairs else "  The arms' references need not be equal")
+    say("")
+    counts = ["cells", "warmups", "references", "checked", "timed"]
+    rows = [
+        [Value(each["name"]), Value(", ".join(each["compare"])), *(Value(f"{each[key]:,}") for key in counts)]
+        for each in document["workloads"]
+    ]
+    print_table(Table("Requests per block", "", ["workload", "compare", *counts], rows, 2), console)
+
+
+def plan_warnings(plan: Plan) -> Iterator[str]:
+    """Specs that are valid, and probably not what was meant."""
+    spec = plan.spec
+    for index, arm in enumerate(spec.arms):
+        server = spec.server_for(arm.name)
+        words = [*server.argv, *(variable.value or "" for variable in server.env)]
+        if server.port is None and not any("PORT" in word for word in words):
+            yield (
+                f"spec.arms[{index}]: its command never uses $(PORT); unless the server reads the PORT variable, "
+                "pass it as an argument or set server.port"
+            )
+        if arm.expect == Reason.ARMS_DIFFER and any(later == arm.name for _, later in spec.agreeing_pairs):
+            yield (
+                f"spec.arms[{index}].expect: ArmsDiffer fails the experiment while gates.armsAgree "
+                "groups this arm with an earlier one; take it out of the group"
+            )
+
+
+def _counts(workload: WorkloadPlan) -> dict[str, Any]:
+    roles = Counter(wave.role for wave in workload.waves for _ in wave.requests)
+    return {
+        "name": workload.name,
+        "compare": workload.compare,
+        "cells": len(workload.cells),
+        "warmups": roles["warmup"],
+        "references": roles["before"] + roles["after"],
+        "checked": roles["checked"],
+        "timed": roles["timed"],
+    }
+
+
+def _differences(baseline: Server, server: Server) -> Iterator[str]:
+    old, new = baseline.plain(), server.plain()
+    for field in (field for field in new if new[field] != old[field]):
+        if field in ("command", "args"):
+            pairs = zip(old[field], new[field], strict=False)
+            shared = next((i for i, (a, b) in enumerate(pairs) if a != b), min(len(old[field]), len(new[field])))
+            # A changed value is shown with its flag.
+            if shared and new[field][shared - 1].startswith("-") and not "".join(new[field][shared:]).startswith("-"):
+                shared -= 1
+            removed, added = shlex.join(old[field][shared:]), shlex.join(new[field][shared:])
+            yield f"{field}: " + " instead of ".join(filter(None, [added or "nothing", removed]))
+        elif field == "env":
+            changed = [f"{v.name}={v.value or '(from valueFrom)'}" for v in server.env if v not in baseline.env]
+            unset = {v.name for v in baseline.env} - {v.name for v in server.env}
+            yield "env: " + " ".join([*changed, *(f"no {name}" for name in sorted(unset))])
+        else:
+            yield f"{field}: {new[field]} instead of {old[field]}"

@@ -1,0 +1,43 @@
+"""The report as a terminal shows it. The verdict comes last, where the eye lands."""
+
+from rich import box
+from rich.console import Console
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from parity_runner.phrases import printable
+from parity_runner.report.tables import Table, headline, sections, tables
+from parity_runner.summary import Summary
+from parity_runner.verdict import Verdict
+
+_COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "yellow"}
+_WIDE_ENOUGH = 400
+
+
+def print_summary(summary: Summary, console: Console) -> None:
+    for table in tables(summary):
+        print_table(table, console)
+    for heading, lines in sections(summary).items():
+        console.print(Text(heading, "bold"))
+        for line in lines:
+            console.print(Text("  " + line.replace("\n", "\n  ")), soft_wrap=True)
+        console.print()
+    verdict = Text(headline(summary), f"bold {_COLOURS[summary.verdict]}")
+    console.print(Text.assemble(f"{printable(summary.name)}: ", verdict), soft_wrap=True)
+
+
+def print_table(table: Table, console: Console) -> None:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    for index, column in enumerate(table.columns):
+        drawn.add_column(column, justify="left" if index < table.text_columns else "right", overflow="fold")
+    for row in table.rows:
+        drawn.add_row(*(Text(value.text, "bold red" if value.alarming else "") for value in row))
+    console.print(Text.assemble((table.title, "bold"), (f"  {table.note}".rstrip(), "dim")), soft_wrap=True)
+    console.print(drawn)
+    console.print()
+
+
+def standard_output() -> Console:
+    """A file or a pipe has no width, so its rows are never folded."""
+    console = Console(highlight=False)
+    return console if console.is_terminal else Console(highlight=False, width=_WIDE_ENOUGH)

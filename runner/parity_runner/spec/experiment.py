@@ -1,0 +1,182 @@
+"""The whole ParityExperiment, and the checks that span its sections."""
+
+from itertools import combinations
+from typing import Annotated, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from parity_runner.engines import ENGINES
+from parity_runner.phrases import listed
+from parity_runner.spec.fields import (
+    Compare,
+    Duration,
+    Flag,
+    Line,
+    Name,
+    Problem,
+    ResourceName,
+    Section,
+    Whole,
+    refuse_repeats,
+)
+from parity_runner.spec.server import Arm, Server, ServerSettings, server_of
+from parity_runner.spec.workload import Workload
+from parity_runner.verdict import Reason
+
+GROUP = "fleetparity.dev"
+VERSION = "v1alpha1"
+KIND = "ParityExperiment"
+MOST_ARMS = 6
+MOST_REQUESTS_PER_BLOCK = 1_000_000
+
+AcceleratorType = Literal["rngd", "nvidia", "amd", "cpu"]
+Tolerable = Literal["ConcurrencyNotReached", "DeviceUnproven", "CacheNotIsolated"]
+Group = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MOST_ARMS)]
+
+
+class Accelerator(Section):
+    type: AcceleratorType
+    """The kind of device."""
+    count: Annotated[Whole, Field(ge=1, le=32)] = 1
+    """Devices per server."""
+    allocation: Literal["Auto", "PerPod"] = "Auto"
+    """How blocks get their device. PerPod makes a pod per block, all on one node."""
+
+
+class Gates(Section):
+    arms_agree: Annotated[tuple[Group, ...], Field(max_length=16)] | None = None
+    """Groups of arms whose references must be equal. By default all arms form one group; [] means none."""
+    tolerate: Annotated[tuple[Tolerable, ...], Field(max_length=3)] = ()
+    """Reasons to show as a caveat, without letting them block a Pass."""
+
+
+class Timeouts(Section):
+    scheduling: Duration = "30m"
+    """How long a pod may wait for a node, a device and its image."""
+    startup: Duration = "30m"
+    """How long a server may take to become ready."""
+    request: Duration = "10m"
+    """How long one request may take, from the send to its last byte."""
+    unhealthy: Duration = "15s"
+    """How long a server that was ready may fail its health check before it counts as crashed."""
+    total: Duration = "12h"
+    """How long the whole experiment may run."""
+
+
+def _object_url(url: str) -> str:
+    parts = urlsplit(url)
+    if parts.scheme not in ("s3", "gs", "az") or not parts.netloc:
+        raise ValueError("is not a bucket's URL; write s3://bucket/path, gs://bucket/path or az://container/path")
+    if "@" in parts.netloc or parts.query:
+        raise ValueError("holds credentials or options; put those into the Secret that secretName names")
+    return url.rstrip("/")
+
+
+class Artifacts(Section):
+    url: Annotated[Line, AfterValidator(_object_url)]
+    """An s3://, gs:// or az:// URL. The bundle goes to <url>/<namespace>/<name>/<uid>/."""
+    secret_name: ResourceName | None = None
+    """A Secret whose keys are the store's environment variables, such as AWS_ACCESS_KEY_ID,
+    AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."""
+    instance_credentials: Flag = False
+    """Whether the store's client may ask the cloud's metadata service for credentials."""
+
+
+class Spec(Section):
+    server: ServerSettings = ServerSettings()
+    """What all arms share."""
+    arms: Annotated[tuple[Arm, ...], Field(min_length=1, max_length=MOST_ARMS)]
+    """The server configurations to compare. The first is the baseline. Each may set any field of server."""
+    accelerator: Accelerator | None = None
+    """The device that every block runs on. Required in a cluster; a local run takes the cards that it sees,
+    or else the CPU."""
+    rounds: Annotated[Whole, Field(ge=1, le=16)] = 1
+    """How often the arms run forward and then backward. Even rounds swap the order: ABBA, BAAB."""
+    seed: Annotated[Whole, Field(ge=0, le=2**31 - 1)] = 0
+    """Chooses the synthetic prompts."""
+    compare: Compare = ("tokens", "text")
+    """What must be equal. Add logprobs for a bitwise comparison."""
+    workloads: Annotated[tuple[Workload, ...], Field(min_length=1, max_length=16)]
+    """The requests that every block gets."""
+    gates: Gates = Gates()
+    """What decides the verdict. A gate that is left out stays strict."""
+    timeouts: Timeouts = Timeouts()
+    """Deadlines, written like 90s, 30m or 1h30m."""
+    artifacts: Artifacts | None = None
+    """Where the operator stores the bundle. Optional where the chart sets a default. A local run uses --out."""
+
+    def server_for(self, arm: str) -> Server:
+        return server_of(self.server, self.arm(arm))
+
+    def arm(self, name: str) -> Arm:
+        return next(arm for arm in self.arms if arm.name == name)
+
+    @property
+    def arm_names(self) -> list[str]:
+        return [arm.name for arm in self.arms]
+
+    @property
+    def agreeing_pairs(self) -> list[tuple[str, str]]:
+        """The pairs whose references must be equal, the earlier arm first."""
+        groups = [self.arm_names] if self.gates.arms_agree is None else self.gates.arms_agree
+        return [pair for pair in combinations(self.arm_names, 2) if any(set(pair) <= set(g) for g in groups)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        refuse_repeats(self.arm_names, "arms", "give each arm its own name", "name")
+        refuse_repeats([w.name for w in self.workloads], "workloads", "give each workload its own name", "name")
+        for index, arm in enumerate(self.arms):
+            self._check_server(index, arm)
+        self._check_gates()
+        if sum(workload.recipe.size() for workload in self.workloads) > MOST_REQUESTS_PER_BLOCK:
+            raise Problem(
+                ("workloads",),
+                f"plan more than {MOST_REQUESTS_PER_BLOCK:,} requests per block; use fewer cells or repeats",
+            )
+        return self
+
+    def _check_server(self, index: int, arm: Arm) -> None:
+        for field, example in (("engine", listed(ENGINES, last="or")), ("command", "[vllm, serve, MODEL]")):
+            own = getattr(arm, field)
+            if not (getattr(self.server, field) if own is None else own):
+                where = ("server", field) if own is None else ("arms", index, field)
+                raise Problem(where, f'is missing for arm "{arm.name}"; set it, for example to {example}')
+        server = self.server_for(arm.name)
+        modes = ENGINES[server.engine].cache_modes
+        if server.prefix_cache not in ("Auto", *modes):
+            where = ("arms", index, "prefixCache") if arm.prefix_cache else ("server", "prefixCache")
+            choices = listed(("Auto", *modes), last="or")
+            raise Problem(where, f"{server.engine} has no {server.prefix_cache}; use {choices}")
+
+    def _check_gates(self) -> None:
+        for number, group in enumerate(self.gates.arms_agree or ()):
+            for position, name in enumerate(group):
+                where = ("gates", "armsAgree", number, position)
+                if name not in self.arm_names:
+                    raise Problem(where, f'no arm is named "{name}"; use {listed(self.arm_names, last="or")}')
+                if name in group[:position]:
+                    raise Problem(where, f'"{name}" is used twice; name each arm of a group once')
+        if self.arms[0].expect == Reason.ARMS_DIFFER:
+            raise Problem(("arms", 0, "expect"), "ArmsDiffer belongs to the later arm of a pair; expect it there")
+        if not self.agreeing_pairs and all(arm.expect == "Observe" for arm in self.arms):
+            raise Problem(
+                ("arms",),
+                "nothing could fail, since every arm is Observe and no two arms must agree; "
+                "make an arm Exact, or name a group in gates.armsAgree",
+            )
+
+
+class Metadata(Section):
+    model_config = ConfigDict(extra="ignore")
+
+    name: Annotated[ResourceName, Field(max_length=63)]
+    namespace: str | None = None
+    uid: str | None = None
+
+
+class Experiment(Section):
+    api_version: Literal["fleetparity.dev/v1alpha1"]
+    kind: Literal["ParityExperiment"]
+    metadata: Metadata
+    spec: Spec

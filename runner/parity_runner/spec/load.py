@@ -1,0 +1,90 @@
+"""Loads the one ParityExperiment of a file."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path as File
+from typing import Any
+
+from pydantic import ValidationError
+
+from parity_runner.errors import BadInput
+from parity_runner.spec.experiment import GROUP, KIND, VERSION, Experiment
+from parity_runner.spec.explain import dotted, problems
+from parity_runner.spec.fields import Path
+from parity_runner.spec.source import MOST_BYTES, Source, read_documents
+
+# kubectl reads YAML 1.1, in which these words are booleans.
+_OLD_BOOLEANS = {"y", "n", "yes", "no", "on", "off"}
+
+
+@dataclass(frozen=True)
+class Loaded:
+    experiment: Experiment
+    warnings: tuple[str, ...]
+
+
+def load(file: str) -> Loaded:
+    """Read `file`, or standard input for `-`."""
+    if file == "-":
+        return parse(sys.stdin.buffer.read(MOST_BYTES + 1), "<stdin>")
+    try:
+        with File(file).open("rb") as stream:
+            return parse(stream.read(MOST_BYTES + 1), file)
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}; give the path of a {KIND}'s YAML file") from None
+
+
+def parse(data: bytes, name: str) -> Loaded:
+    source = _the_experiment(read_documents(data, name), name)
+    source.value.pop("status", None)
+    _drop_nulls(source.value)
+    words = [path for path in _wanting_text(source) if path in source.unquoted]
+    for path in words:
+        # The spelling counts, not the number: 1.10 stays "1.10".
+        source.replace(path, source.unquoted[path])
+    words += [path for path, word in source.unquoted.items() if word.lower() in _OLD_BOOLEANS]
+
+    def at(path: Path) -> str:
+        return f"{name}:{source.line(path)}: {dotted(path)}"
+
+    try:
+        experiment = Experiment.model_validate(source.value)
+    except ValidationError as error:
+        raise BadInput("\n".join(f"{at(path)}: {text}" for path, text in problems(error, Experiment))) from None
+    warnings = (
+        f'{at(path)}: read as the text "{source.unquoted[path]}"; put it in quotes, or kubectl apply refuses it'
+        for path in words
+    )
+    return Loaded(experiment, tuple(warnings))
+
+
+def _the_experiment(documents: list[Source], name: str) -> Source:
+    found = [each for each in documents if isinstance(each.value, dict) and each.value.get("kind") == KIND]
+    if not found:
+        raise BadInput(
+            f"{name}: kind: no document is a {KIND}; begin with `apiVersion: {GROUP}/{VERSION}` and `kind: {KIND}`"
+        )
+    if len(found) > 1:
+        raise BadInput(f"{name}:{found[1].line(())}: a second {KIND}; give each its own file")
+    return found[0]
+
+
+def _drop_nulls(value: Any) -> None:
+    """As the API server does, take an empty field as left out. In a pod template, null deletes."""
+    if isinstance(value, list):
+        for item in value:
+            _drop_nulls(item)
+    elif isinstance(value, dict):
+        for key, item in list(value.items()):
+            if item is None:
+                del value[key]
+            elif key != "podTemplate":
+                _drop_nulls(item)
+
+
+def _wanting_text(source: Source) -> list[Path]:
+    try:
+        Experiment.model_validate(source.value)
+    except ValidationError as error:
+        return [detail["loc"] for detail in error.errors() if detail["type"] == "string_type"]
+    return []

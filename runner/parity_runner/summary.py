@@ -1,0 +1,139 @@
+"""The result of an experiment, as summary.json holds it. None means not measured, and is never 0."""
+
+from typing import Literal
+
+from parity_runner.document import Document
+from parity_runner.records import FORMAT_VERSION, Outcome, Provenance
+from parity_runner.verdict import Reason, Verdict
+
+ANALYSIS_VERSION = 1
+"""Raise this with any change to what analysis makes of the same records, its messages included."""
+
+
+class Finding(Document):
+    reason: Reason
+    arm: str | None = None
+    workload: str | None = None
+    cell: str | None = None
+    gating: bool = True
+    message: str
+
+
+class Count(Document):
+    checks: int
+    mismatches: int
+
+
+class Divergence(Document):
+    min: int
+    p50: int
+    unit: Literal["token", "character"]
+
+
+class Quantiles(Document):
+    p50: float | None
+    p99: float | None
+
+
+class Measures(Document):
+    achieved_concurrency: int | None
+    timed_concurrency: int | None
+    errors: int
+    outputs: Count
+    """Outputs held against their reference, and those that differed in any compared way."""
+    tokens: Count | None
+    text: Count | None
+    logprobs: Count | None
+    first_divergence: Divergence | None
+    ttft_seconds: Quantiles
+    tpot_seconds: Quantiles
+    latency_seconds: Quantiles
+    event_gap_seconds: Quantiles
+    output_tokens_per_second: float | None
+
+
+class BlockMeasures(Measures):
+    index: int
+    attempt: int
+
+
+class CellIdentity(Document):
+    id: str
+    workload: str
+    arm: str
+    params: dict[str, int]
+    concurrency: int
+    concurrency_reached: bool | None
+
+
+class CellResult(Measures, CellIdentity):
+    per_block: list[BlockMeasures]
+
+
+class BlockResult(Document):
+    index: int
+    round: int
+    attempt: int
+    arm: str
+    node: str | None
+    devices: list[str]
+    outcome: Outcome
+    message: str
+    started_at: str
+    ended_at: str | None
+    provenance: Provenance | None
+
+
+class ArmResult(Document):
+    name: str
+    expect: str
+    gating: bool
+    checks: int
+    mismatches: int
+    errors: int
+    loaded_waves: int
+    missed_fault_rate: float | None
+    """With no mismatch: the share of waves that a fault could hit and still go unseen one time in twenty."""
+    statement: str
+
+
+class Interval(Document):
+    estimate: float
+    low: float
+    high: float
+
+
+class Comparison(Document):
+    workload: str
+    arm: str
+    against: str
+    references_equal: bool | None
+    references: Count
+    mismatch_rate_change: Interval | None
+    latency_ratio: float | None
+    equal_output: bool
+    statement: str
+
+
+class Totals(Document):
+    checks: int
+    mismatches: int
+    errors: int
+
+
+class Summary(Document):
+    format_version: int = FORMAT_VERSION
+    analysis_version: int = ANALYSIS_VERSION
+    name: str
+    verdict: Verdict
+    reasons: list[Reason]
+    statement: str
+    error: str | None
+    """Why the experiment ended early."""
+    totals: Totals
+    findings: list[Finding]
+    caveats: list[str]
+    arms: list[ArmResult]
+    blocks: list[BlockResult]
+    cells: list[CellResult]
+    comparisons: list[Comparison]

@@ -1,0 +1,54 @@
+"""The verdicts, their reasons and the exit statuses that stand for them."""
+
+from enum import IntEnum, StrEnum
+
+
+class Verdict(StrEnum):
+    PASS = "Pass"
+    FAIL = "Fail"
+    INCONCLUSIVE = "Inconclusive"
+
+
+class Reason(StrEnum):
+    NOT_REPEATABLE = "NotRepeatable"
+    BATCH_DEPENDENT = "BatchDependent"
+    ARMS_DIFFER = "ArmsDiffer"
+    REQUEST_ERRORS = "RequestErrors"
+    SERVER_CRASHED = "ServerCrashed"
+    CONCURRENCY_NOT_REACHED = "ConcurrencyNotReached"
+    MISSING_EVIDENCE = "MissingEvidence"
+    DEGENERATE_OUTPUT = "DegenerateOutput"
+    CACHE_NOT_ISOLATED = "CacheNotIsolated"
+    DEVICE_UNPROVEN = "DeviceUnproven"
+    PROVENANCE_CHANGED = "ProvenanceChanged"
+    NOT_REPRODUCED = "NotReproduced"
+    INCOMPLETE = "Incomplete"
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.FAIL if self in FAIL_REASONS else Verdict.INCONCLUSIVE
+
+
+FAIL_REASONS = (
+    Reason.NOT_REPEATABLE,
+    Reason.BATCH_DEPENDENT,
+    Reason.ARMS_DIFFER,
+    Reason.REQUEST_ERRORS,
+    Reason.SERVER_CRASHED,
+)
+
+
+class Exit(IntEnum):
+    PASS = 0
+    FAIL = 1
+    BAD_INPUT = 2
+    INCONCLUSIVE = 3
+    COULD_NOT_RUN = 4
+
+
+def exit_status(verdict: Verdict, *, ended_early: bool) -> Exit:
+    if verdict is Verdict.FAIL:
+        return Exit.FAIL
+    if ended_early:
+        return Exit.COULD_NOT_RUN
+    return Exit.PASS if verdict is Verdict.PASS else Exit.INCONCLUSIVE

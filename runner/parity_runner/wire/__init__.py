@@ -1,0 +1,1 @@
+"""HTTP and server-sent events, as a measuring client needs them."""

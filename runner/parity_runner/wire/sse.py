@@ -1,0 +1,30 @@
+"""Frames server-sent events on bytes.
+
+Decoding first would go wrong twice: a read can end inside a character, and text functions also split lines at
+U+2028, which JSON allows inside a string.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
+
+
+def events(chunks: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
+    """Yield each whole event's data, with the index of the chunk in which it ended."""
+    chunk_ends = list(accumulate(map(len, chunks)))
+    chunk = offset = 0
+    data: list[bytes] = []
+    for raw in b"".join(chunks).splitlines(keepends=True):
+        line = raw.rstrip(b"\r\n")
+        if offset == 0:
+            line = line.removeprefix(b"\xef\xbb\xbf")
+        offset += len(raw)
+        if line.startswith(b"data:"):
+            data.append(line[5:].removeprefix(b" "))
+        elif line.startswith(b"error:"):
+            # Older llama.cpp builds put a failure into a field of this name.
+            data.append(b'{"error":%s}' % line[6:])
+        elif not line and data:
+            while chunk_ends[chunk] < offset:
+                chunk += 1
+            yield chunk, b"\n".join(data)
+            data = []

@@ -1,0 +1,143 @@
+"""An httpx transport that is fit for timing.
+
+httpx's own transport spends so long on each event that, with many streams, it measures itself. This one
+connects before the clock starts, stamps bytes as they arrive, and leaves all decoding until the wave is over.
+Each request has a fresh connection, so none is ever retried or queued behind another.
+"""
+
+import asyncio
+import functools
+import ssl
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+
+import httptools
+import httpx
+
+MOST_REPLY_BYTES = 128 << 20
+_CONNECT_SECONDS = 30.0
+
+
+@dataclass
+class Trace:
+    """One exchange as it happened. It keeps what had arrived even if the request fails."""
+
+    release: Callable[[], Awaitable[None]] | None = None
+    """Awaited between connecting and sending."""
+    sent: float | None = None
+    ended: float | None = None
+    status: int | None = None
+    chunks: list[bytes] = field(default_factory=list)
+    arrivals: list[float] = field(default_factory=list)
+
+
+class TimingTransport(httpx.AsyncBaseTransport):
+    """Fills in the request's `timing` extension, a Trace. The read time-out covers the whole reply."""
+
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        trace: Trace = request.extensions.get("timing") or Trace()
+        limit: float | None = request.extensions["timeout"]["read"]
+        message = _head(request) + await request.aread()
+        socket, reader = await _connect(request.url, trace, min(limit or _CONNECT_SECONDS, _CONNECT_SECONDS))
+        try:
+            if trace.release:
+                await trace.release()
+            async with asyncio.timeout(limit):
+                trace.sent = time.perf_counter()
+                if not socket.is_closing():
+                    socket.write(message)
+                failure = await reader.done
+        except TimeoutError:
+            raise httpx.ReadTimeout(f"timed out after {limit:g} s") from None
+        finally:
+            socket.abort()
+        if failure or trace.status is None:
+            raise httpx.RemoteProtocolError(failure or "the reply had no status")
+        return httpx.Response(trace.status, headers=reader.headers, stream=httpx.ByteStream(b"".join(trace.chunks)))
+
+
+def timing_client(url: str, timeout: float) -> httpx.AsyncClient:
+    return httpx.AsyncClient(
+        base_url=url,
+        transport=TimingTransport(),
+        timeout=timeout,
+        headers={"Accept-Encoding": "identity", "Connection": "close"},
+        trust_env=False,
+    )
+
+
+def _head(request: httpx.Request) -> bytes:
+    lines = [b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
+    lines += [b"%s: %s" % header for header in request.headers.raw]
+    return b"\r\n".join(lines) + b"\r\n\r\n"
+
+
+@functools.cache
+def _tls() -> ssl.SSLContext:
+    return ssl.create_default_context()
+
+
+async def _connect(url: httpx.URL, trace: Trace, limit: float) -> tuple[asyncio.Transport, "_Reader"]:
+    secure = url.scheme == "https"
+    try:
+        async with asyncio.timeout(limit):
+            return await asyncio.get_running_loop().create_connection(
+                lambda: _Reader(trace),
+                url.host,
+                url.port or (443 if secure else 80),
+                ssl=_tls() if secure else None,
+            )
+    except OSError as error:
+        raise httpx.ConnectError(f"could not connect: {error.strerror or 'timed out'}") from error
+
+
+class _Reader(asyncio.Protocol):
+    """Takes one reply. `done` gives None, or why the reply is not whole."""
+
+    def __init__(self, trace: Trace) -> None:
+        self.done: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self.headers: list[tuple[bytes, bytes]] = []
+        self._trace = trace
+        self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
+        self._now = 0.0
+        self._size = 0
+
+    def data_received(self, data: bytes) -> None:
+        self._now = time.perf_counter()
+        self._size += len(data)
+        if self._size > MOST_REPLY_BYTES:
+            self._finish(f"the reply grew past {MOST_REPLY_BYTES >> 20} MiB")
+        elif self._parser:
+            try:
+                self._parser.feed_data(data)
+            except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
+                self._finish(f"the reply is not valid HTTP: {error}")
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._now = time.perf_counter()
+        framed = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
+        if self._trace.status is None:
+            self._finish("the server closed the connection without a reply")
+        else:
+            self._finish("the connection was cut in mid-reply" if framed or exc else None)
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        self.headers.append((name, value))
+
+    def on_headers_complete(self) -> None:
+        if self._parser:
+            self._trace.status = self._parser.get_status_code()
+
+    def on_body(self, chunk: bytes) -> None:
+        self._trace.chunks.append(chunk)
+        self._trace.arrivals.append(self._now)
+
+    def on_message_complete(self) -> None:
+        self._finish(None)
+
+    def _finish(self, failure: str | None) -> None:
+        self._parser = None
+        if not self.done.done():
+            self._trace.ended = self._now
+            self.done.set_result(failure)
