@@ -44,6 +44,8 @@ class Output(Document):
     text: str | None = None
     logprobs: list[float | None] | None = None
     """One per token; None where the engine gave none."""
+    excused_logprobs: int = 0
+    """How many log-probs the engine may have skipped because their tokens end inside a character."""
     token_count: int | None = None
     cached_tokens: int | None = None
     finish_reason: str | None = None

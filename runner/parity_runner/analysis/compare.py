@@ -35,10 +35,8 @@ def has(output: Output, kind: Evidence) -> bool:
         return bool(output.tokens)
     if kind == "text":
         return output.text is not None
-    # An engine may skip a token that ends inside a character; each skip needs a non-ASCII byte to excuse it.
     scored = sum(value is not None for value in output.logprobs or ())
-    excused = sum(byte > 0x7F for byte in (output.text or "").encode())
-    return scored > 0 and scored + excused >= (output.token_count or 0)
+    return scored > 0 and scored + output.excused_logprobs >= (output.token_count or 0)
 
 
 def check(reference: Output, output: Output, compare: Sequence[Evidence], *, streamed: bool = False) -> Check:

@@ -56,6 +56,8 @@ class Engine(ABC):
     cache_modes: ClassVar[tuple[CacheMode, ...]]
     ends_with_done: ClassVar[bool] = False
     """Whether a whole stream ends with a [DONE] event."""
+    skips_cut_characters: ClassVar[bool] = False
+    """Whether a token that ends inside a character gets no log-prob."""
     full_length: ClassVar[str]
     """The finish reason of an output that reached its length."""
 

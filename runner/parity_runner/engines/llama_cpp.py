@@ -31,6 +31,7 @@ class _Completion(Reply):
 class LlamaCpp(Engine):
     running_gauge = "llamacpp:requests_processing"
     cache_modes = ("Disabled",)
+    skips_cut_characters = True
     full_length = "limit"
 
     async def identify(self, ask: Ask) -> Identity:

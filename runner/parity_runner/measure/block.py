@@ -19,7 +19,7 @@ from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
 from parity_runner.measure.server import Fate, RunningServer, Stopped
 from parity_runner.plan import Block, Plan, WorkloadPlan
-from parity_runner.records import End, Launch, Provenance, WaveRecord
+from parity_runner.records import End, Launch, Outcome, Provenance, WaveRecord
 from parity_runner.redaction import Redactor
 from parity_runner.spec.fields import seconds
 from parity_runner.spec.server import CacheMode
@@ -69,6 +69,10 @@ def _allow_many_sockets(plan: Plan) -> None:
         raise CouldNotRun(f"the widest wave needs {needed} open files and the limit is {hard}; raise ulimit -Hn")
     if 0 <= soft < needed:
         resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+
+
+def _explained(record: WaveRecord, outcome: Outcome) -> WaveRecord:
+    return record.model_copy(update={"errors_explained_by": outcome})
 
 
 class _Attempt:
@@ -149,17 +153,22 @@ class _Attempt:
 
     async def _send(self, driver: Driver, workload: WorkloadPlan, wave: Wave) -> WaveRecord:
         record = fate = None
+        if wave.cell:
+            # The load may hang until the runner is killed, and another start may contradict the references.
+            self._journal.flush()
         try:
             record = await driver.send(workload, wave)
             if any(output.error for output in record.outputs):
+                # A sick server is given time to recover, and the runner may be killed meanwhile.
+                self._journal.draft(_explained(record, "Interrupted"))
                 fate = await self._examine() or self._refusal(record)
         except asyncio.CancelledError:
             if record := record or driver.unfinished:
                 with suppress(CouldNotRun):
-                    self._journal.add(record.model_copy(update={"errors_explained_by": "Interrupted"}))
+                    self._journal.add(_explained(record, "Interrupted"))
             raise
         if fate:
-            self._journal.add(record.model_copy(update={"errors_explained_by": fate.outcome}))
+            self._journal.add(_explained(record, fate.outcome))
             raise Stopped(fate)
         self._accepted.update(output.request for output in record.outputs if not output.error)
         self._journal.add(record)

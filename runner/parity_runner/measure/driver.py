@@ -20,7 +20,7 @@ from parity_runner.spec.server import CacheMode
 from parity_runner.wire.transport import Trace
 from parity_runner.workloads.waves import Request, Wave
 
-_RESET_TRIES = 50
+_RESET_RETRIES = 50
 
 
 class _StartingLine:
@@ -63,6 +63,7 @@ class Driver:
         self._redact = redact
         self._origin = time.perf_counter()
         self._hits: int | None = None
+        self._reset_retries = _RESET_RETRIES
 
     async def send(self, workload: WorkloadPlan, wave: Wave) -> WaveRecord:
         endpoint = self._endpoint
@@ -139,8 +140,11 @@ class Driver:
 
     async def _reset_cache(self) -> bool:
         with suppress(CouldNotRun):
-            for _ in range(_RESET_TRIES):
+            for retries in range(self._reset_retries, -1, -1):
                 if await self._endpoint.engine.reset_cache(self._endpoint.ask):
                     return True
-                await asyncio.sleep(0.1)
+                if retries:
+                    await asyncio.sleep(0.1)
+            # This server is not merely busy, and waiting again before every wave would add minutes.
+            self._reset_retries = 0
         return False

@@ -34,15 +34,26 @@ class Journal:
         self._store.put(f"{self._directory}/{layout.PROVENANCE}", redacted.encoded())
 
     def add(self, wave: WaveRecord) -> None:
-        self._pending.append(wave.model_dump_json(exclude_defaults=True).encode() + b"\n")
+        self._pending.append(_line(wave))
         self._waves += 1
         if self._could_hold_a_finding(wave) or time.monotonic() - self._flushed > _FLUSH_SECONDS:
-            self._flush()
+            self.flush()
             if time.monotonic() - self._log[1] > _FLUSH_SECONDS:
                 self._save_log()
 
+    def draft(self, wave: WaveRecord) -> None:
+        """Store a wave at once, in a form that the `add` which follows replaces."""
+        self._write([*self._pending, _line(wave)])
+
+    def flush(self) -> None:
+        if self._pending:
+            self._write(self._pending)
+            self._pending.clear()
+            self._files += 1
+        self._flushed = time.monotonic()
+
     def close(self, fate: Fate) -> End:
-        self._flush()
+        self.flush()
         self._save_log()
         end = End(outcome=fate.outcome, message=self._redact(fate.message), waves=self._waves, ended_at=timestamp())
         self._store.put(f"{self._directory}/{layout.END}", end.encoded())
@@ -58,15 +69,15 @@ class Journal:
         fingerprint = hash((tuple(output.tokens or ()), output.text, tuple(output.logprobs or ())))
         return self._references.setdefault(output.request, fingerprint) != fingerprint
 
-    def _flush(self) -> None:
-        if self._pending:
-            self._store.put(f"{self._directory}/{layout.records(self._files)}", b"".join(self._pending))
-            self._pending.clear()
-            self._files += 1
-        self._flushed = time.monotonic()
+    def _write(self, lines: list[bytes]) -> None:
+        self._store.put(f"{self._directory}/{layout.records(self._files)}", b"".join(lines))
 
     def _save_log(self) -> None:
         log = self._server.log()
         if log != self._log[0] or not self._log[1]:
             self._store.put(f"{self._directory}/{layout.LOG}", self._redact(log).encode())
         self._log = (log, time.monotonic())
+
+
+def _line(wave: WaveRecord) -> bytes:
+    return wave.model_dump_json(exclude_defaults=True).encode() + b"\n"

@@ -85,6 +85,7 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         tokens=reply.tokens or None,
         text="".join(reply.texts) if reply.texts else None,
         logprobs=reply.logprobs or None,
+        excused_logprobs=_excused_logprobs(reply, engine),
         token_count=reply.count,
         cached_tokens=reply.cached_tokens,
         finish_reason=reply.finish_reason,
@@ -92,6 +93,13 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         first_event_tokens=reply.first_event_tokens if call.streamed else None,
         unsent_tokens=max(0, count - (reply.sent_tokens or count)),
     )
+
+
+def _excused_logprobs(reply: _Assembly, engine: Engine) -> int:
+    """Each skipped token needs a non-ASCII byte to excuse it."""
+    if not (engine.skips_cut_characters and reply.logprobs):
+        return 0
+    return sum(byte > 0x7F for text in reply.texts for byte in text.encode())
 
 
 def http_error_text(body: bytes) -> str:
