@@ -13,13 +13,10 @@ import model
 from journal import Journal
 from plants import Plants
 from prefix_cache import PrefixCache
-from wire import Cut
+from wire import Arrivals, Cut
 
 # `text` is empty while a character is incomplete; the token that completes it carries all of it.
 Token = collections.namedtuple("Token", "id text logprob")
-
-# Long enough for the rest of a wave to arrive before its first request is answered.
-_GATHER_SECONDS = 0.004
 
 
 class Refusal(Exception):
@@ -55,18 +52,20 @@ class Engine:
         self.options = options
         self.plants = plants
         self.journal = journal
+        self.arrivals = Arrivals()
         self.cache = PrefixCache()
         self.healthy = not plants.find("never-ready")
         self.running: set[Job] = set()
         self.waiting = 0
         self._slots = asyncio.Semaphore(options.slots)
+        self._single_file = asyncio.Lock()
         self._prompts = collections.Counter()
-        self._streamed = 0
+        self._late = 0
 
     def admit(self, job: Job, body: dict) -> None:
         self._prompts[str(job.prompt)] += 1
         job.facts.update(request=self._prompts.total(), repeat=self._prompts[str(job.prompt)])
-        job.facts["streamed"] = self._streamed
+        job.facts["late"] = self._late
         self.journal.write("completion", request=job.facts["request"], body=body)
         if not job.prompt or not all(type(t) is int and 0 <= t < model.VOCABULARY for t in job.prompt):
             raise Refusal(400, "the prompt is empty or holds invalid tokens")
@@ -82,7 +81,7 @@ class Engine:
 
     async def generate(self, job: Job) -> AsyncIterator[Token]:
         self.waiting += 1
-        async with self._slots:
+        async with self._single_file if self.plants.find("serialize", job.facts) else self._slots:
             self.waiting -= 1
             self.running.add(job)
             try:
@@ -91,20 +90,23 @@ class Engine:
                     yield token
             finally:
                 self.running.discard(job)
-                self._streamed |= job.stream
-                self.journal.write("done", **job.facts)
+                self._late |= job.stream and job.facts["batch"] > 1
+                self.journal.write("done", tokens=job.produced, **job.facts)
 
     async def _prefill(self, job: Job) -> None:
-        if self.plants.find("sticky-cache", job.facts):
+        if self.plants.find("sticky-cache"):
             job.cached = self.cache.use(job.prompt, None)
         elif job.use_cache:
             job.cached = self.cache.use(job.prompt, job.salt)
         job.facts["cached"] = int(job.cached > 0)
-        await self._step(job, _GATHER_SECONDS)
+        if self.plants.find("deny-hit", job.facts):
+            job.cached = 0
+        await self._step(0)
+        await self.arrivals.gather()
         if plant := self.plants.find("http-error", job.facts):
             raise Refusal(plant.get("status", 500), "the planted error")
 
-    async def _step(self, job: Job, seconds: float) -> None:
+    async def _step(self, seconds: float) -> None:
         for peer in self.running:
             peer.facts["batch"] = max(peer.facts.get("batch", 1), len(self.running))
         await asyncio.sleep(seconds)
@@ -115,15 +117,13 @@ class Engine:
         for index in range(job.limit + bool(self.plants.find("long-output", job.facts))):
             # Nobody can watch the pace of a lone request that is not streamed, so it costs no time.
             watched = job.stream or job.facts["batch"] > 1 or self.waiting
-            await self._step(job, self.options.step_ms / 1000 if watched else 0)
+            await self._step(self.options.step_ms / 1000 if watched else 0)
             await self._misbehave(job, index)
             if self.plants.find("short-output", job.facts, index):
                 break
             token = self._choose(job, context, index)
             job.produced += 1
-            yield self._distort(
-                job, index, Token(token, decoder.decode(model.piece(token)), context.logprob())
-            )
+            yield self._distort(job, index, Token(token, decoder.decode(model.piece(token)), context.logprob()))
             context.append(token)
         job.tail = decoder.decode(b"", final=True)
 
@@ -140,7 +140,7 @@ class Engine:
             token = token._replace(text=token.text.upper())
         if self.plants.find("nudge-logprob", job.facts, index):
             token = token._replace(logprob=math.nextafter(token.logprob, 0))
-        if self.plants.find("null-logprobs", job.facts):
+        if self.plants.find("null-logprobs", job.facts) or self.plants.find("skip-logprob", job.facts, index):
             token = token._replace(logprob=None)
         return token
 

@@ -20,9 +20,9 @@ def on_start(plants: Plants, journal: Journal) -> None:
         print(f"{plant.get('name')} is {os.environ.get(plant.get('name'))}", flush=True)
     if plant := plants.find("rewrite"):
         Path(plant.get("path")).write_text(f"rewritten in start {journal.start}")
-    if plant := plants.find("grandchild"):
+    for name in filter(plants.find, ("grandchild", "daemon")):
         command = [sys.executable, "-S", "-c", _LINGER, *sys.argv[1:]]  # recognisable by its arguments
-        child = subprocess.Popen(command, start_new_session=bool(plant.get("detach")))
+        child = subprocess.Popen(command, start_new_session=name == "daemon")
         journal.write("grandchild", pid=child.pid)
     if plant := plants.find("exit-at-start"):
         die("the weights could not be loaded", plant.get("status", 1))

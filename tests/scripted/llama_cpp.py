@@ -20,9 +20,7 @@ class LlamaCpp(Dialect):
         }
 
     def error(self, status: int, message: str) -> dict:
-        return {
-            "error": {"code": status, "message": message, "type": _ERROR_TYPES.get(status, "server_error")}
-        }
+        return {"error": {"code": status, "message": message, "type": _ERROR_TYPES.get(status, "server_error")}}
 
     def whole(self, job: Job, tokens: list[Token]) -> dict:
         reply = self._output(job, tokens, job.tail)
@@ -79,9 +77,7 @@ class LlamaCpp(Dialect):
         return job
 
     def _tokenize(self, body: dict) -> dict:
-        return {
-            "tokens": [model.BOS] * body.get("add_special", False) + model.tokenize(body.get("content", ""))
-        }
+        return {"tokens": [model.BOS] * body.get("add_special", False) + model.tokenize(body.get("content", ""))}
 
     def _props(self, body: dict) -> dict:
         return {

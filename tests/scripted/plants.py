@@ -8,7 +8,7 @@ are given must hold:
     since=N     to the N-th and later ones
     repeat=N    to the N-th time that this start sees a prompt
     batch=N     to a request that has run in a batch of at least N
-    streamed=1  to requests that come after this start has finished a stream
+    late=1      to requests that come after this start has finished a stream in a batch
     stream=1    to streamed requests (stream=0: to the others)
     cached=1    to a request that hit the prefix cache
 
@@ -41,8 +41,11 @@ FAULTS = {
     "omit-text": "leave the text out",
     "omit-logprobs": "leave the log-probs out",
     "null-logprobs": "give null for every log-prob",
+    "skip-logprob": "give null for the log-prob at `at`",
+    "serialize": "run one at a time the requests that it applies to",
     "sticky-cache": "use the prefix cache in spite of every flag, salt and reset",
     "silent-cache": "report cache hits neither in replies nor in metrics",
+    "deny-hit": "report 0 cached tokens in the reply, whatever was cached",
     "refuse-reset": "answer that the cache could not be reset",
     "no-metrics": "serve no metrics",
 }
@@ -55,14 +58,15 @@ QUIRKS = {
     "crlf": "end the lines of events with CRLF",
     "close": "close the connection after every reply",
     "loading": "answer 503 to the first `probes` health checks (default 2)",
-    "grandchild": "start a process that outlives the server; with `detach=1`, in its own session",
+    "grandchild": "start a process that outlives the server",
+    "daemon": "the same, in a session of its own",
     "ignore-sigterm": "ignore SIGTERM",
     "print-env": "print the variable `name` on starting",
 }
 
 _AT_LEAST = {"since": "request", "batch": "batch"}
-_EQUAL = ("start", "request", "repeat", "streamed", "stream", "cached")
-_NUMBERS = {*_AT_LEAST, *_EQUAL, "at", "status", "distinct", "size", "probes", "detach"}
+_EQUAL = ("start", "request", "repeat", "late", "stream", "cached")
+_NUMBERS = {*_AT_LEAST, *_EQUAL, "at", "status", "distinct", "size", "probes"}
 _STRINGS = {"until", "path", "name"}
 
 DEFAULT_INDEX = 3

@@ -45,7 +45,8 @@ async def main() -> None:
     journal.write("start", label=options.label, argv=sys.argv[1:])
     lifecycle.on_start(plants, journal)
     engine = Engine(options, plants, journal)
-    server = await wire.serve(options.host, options.port, DIALECTS[options.engine](engine).handle, plants)
+    dialect = DIALECTS[options.engine](engine)
+    server = await wire.serve(options.host, options.port, dialect.handle, plants, engine.arrivals)
     print(f"scripted {options.engine} is listening, start {journal.start}", flush=True)
     await server.serve_forever()
 

@@ -56,16 +56,39 @@ class Exchange:
                 await asyncio.sleep(0)
 
 
-async def serve(host: str, port: int, handle, plants: Plants) -> asyncio.Server:
+class Arrivals:
+    """The connections that have not sent a request yet.
+
+    A client that connects for a whole wave before sending shows how many requests are still to come,
+    so the wave can form one batch however busy the machine is.
+    """
+
+    def __init__(self) -> None:
+        self.silent: set[asyncio.StreamWriter] = set()
+
+    async def gather(self) -> None:
+        for _ in range(10):  # accepting a connection takes asyncio a few turns
+            await asyncio.sleep(0)
+        for _ in range(2000):
+            if not self.silent:
+                break
+            await asyncio.sleep(0.001)
+
+
+async def serve(host: str, port: int, handle, plants: Plants, arrivals: Arrivals) -> asyncio.Server:
     async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        arrivals.silent.add(writer)
         try:
             while True:
-                await handle(Exchange(*await _read_request(reader), writer, plants))
+                request = await _read_request(reader)
+                arrivals.silent.discard(writer)
+                await handle(Exchange(*request, writer, plants))
                 if plants.find("close"):
                     break
         except (Cut, ConnectionError, asyncio.IncompleteReadError):
             pass
         finally:
+            arrivals.silent.discard(writer)
             writer.close()
 
     return await asyncio.start_server(converse, host, port, backlog=1024)

@@ -14,9 +14,7 @@ def contents(directory: Path) -> dict[str, bytes]:
 
 def attempts(bundle: Path) -> list[str]:
     """Such as `000-a/attempt-0`."""
-    return sorted(
-        path.relative_to(bundle / "blocks").as_posix() for path in bundle.glob("blocks/*/attempt-*")
-    )
+    return sorted(path.relative_to(bundle / "blocks").as_posix() for path in bundle.glob("blocks/*/attempt-*"))
 
 
 def records(directory: Path) -> list[Json]:

@@ -1,0 +1,137 @@
+"""A bundle's hashes, and what `parity verify` makes of tampering."""
+
+import hashlib
+import json
+import shutil
+import subprocess
+
+import pytest
+
+from tests.support import bundles
+from tests.support.cli import BAD_INPUT, INCONCLUSIVE, parity
+
+NOT_INTACT = 1
+LOG = "blocks/000-sound/attempt-0/server.log"
+
+
+def assert_not_intact(bundle, culprit):
+    result = parity("verify", bundle)
+    assert result.status == NOT_INTACT, result
+    assert culprit in result.output
+    assert "Traceback" not in result.output
+
+
+def test_an_intact_bundle_verifies_wherever_it_lies_and_whatever_its_verdict(bundle):
+    before = bundles.contents(bundle)
+    result = parity("verify", bundle, "--json")
+
+    assert result.status == 0, result
+    assert "Fail" in result.json.values()
+    assert bundles.contents(bundle) == before
+
+
+def test_the_manifest_has_the_hash_and_size_of_every_other_file(bundle):
+    files = bundles.contents(bundle)
+    manifest = json.loads(files.pop("manifest.json"))
+
+    assert manifest["files"] == {
+        name: {"sha256": hashlib.sha256(data).hexdigest(), "size": len(data)} for name, data in files.items()
+    }
+    assert {"SHA256SUMS", "summary.json", "report.html", "experiment.json", LOG} <= files.keys()
+
+
+@pytest.mark.skipif(not shutil.which("sha256sum"), reason="needs sha256sum")
+def test_sha256sum_checks_all_the_evidence(bundle):
+    done = subprocess.run(["sha256sum", "-c", "SHA256SUMS"], cwd=bundle, capture_output=True, text=True)
+
+    assert done.returncode == 0
+    checked = {line.rpartition(":")[0] for line in done.stdout.splitlines()}
+    assert checked == bundles.contents(bundle).keys() - {"manifest.json", "SHA256SUMS"}
+
+
+@pytest.mark.parametrize("name", [LOG, "summary.json", "SHA256SUMS"])
+def test_one_changed_bit_is_found(bundle, name):
+    data = (bundle / name).read_bytes()
+    (bundle / name).write_bytes(bytes([data[0] ^ 1]) + data[1:])
+
+    assert_not_intact(bundle, name)
+
+
+@pytest.mark.parametrize("name", [LOG, "experiment.json", "manifest.json"])
+def test_a_missing_file_is_found(bundle, name):
+    (bundle / name).unlink()
+
+    assert_not_intact(bundle, name)
+
+
+@pytest.mark.parametrize("name", ["blocks/000-sound/notes.txt", ".hidden", "blocks/manifest.json", "draft#1"])
+def test_an_extra_file_is_found(bundle, name):
+    (bundle / name).write_text("")
+
+    assert_not_intact(bundle, name)
+
+
+@pytest.mark.parametrize("text", ["{", "[]", '{"formatVersion": 1, "files": {}}'])
+def test_a_damaged_manifest_is_not_intact(bundle, text):
+    (bundle / "manifest.json").write_text(text)
+
+    assert_not_intact(bundle, "manifest")
+
+
+def test_redoing_the_hashes_alone_leaves_a_bundle_intact(bundle):
+    bundles.edit(bundle / "summary.json")
+    bundles.redo_hashes(bundle)
+
+    assert parity("verify", bundle).status == 0
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"verdict": "Pass", "reasons": [], "findings": []}, {"cells": []}, {"endorsement": "none was given"}],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_doctored_summary_is_found_though_its_hashes_were_redone(bundle, change):
+    bundles.edit(bundle / "summary.json", **change)
+    bundles.redo_hashes(bundle)
+
+    assert_not_intact(bundle, "summary.json")
+
+
+def test_removed_records_are_found_though_the_hashes_were_redone(bundle):
+    for path in bundle.glob("blocks/001-broken/*/records-*"):
+        path.unlink()
+    bundles.redo_hashes(bundle)
+
+    assert_not_intact(bundle, "summary.json")
+
+
+def test_unreadable_records_are_found_though_the_hashes_were_redone(bundle):
+    path = min(bundle.glob("blocks/001-broken/*/records-*"))
+    path.write_text("not a record\n")
+    bundles.redo_hashes(bundle)
+
+    assert_not_intact(bundle, path.name)
+
+
+def test_a_bundle_of_another_analysis_version_is_still_intact(bundle):
+    bundles.edit(bundle / "summary.json", analysisVersion=99, cells=[])
+    bundles.redo_hashes(bundle)
+
+    assert parity("verify", bundle).status == 0
+
+
+def test_another_verdict_from_another_analysis_version_is_pointed_out(bundle):
+    bundles.edit(bundle / "summary.json", analysisVersion=99, verdict="Pass", reasons=[])
+    bundles.redo_hashes(bundle)
+    result = parity("verify", bundle)
+
+    assert result.status == INCONCLUSIVE, result
+    assert "Pass" in result.output
+    assert "Fail" in result.output
+
+
+@pytest.mark.parametrize("command", ["verify", "report"])
+def test_a_path_that_does_not_exist_is_bad_input_and_is_not_created(tmp_path, command):
+    parity(command, tmp_path / "absent").assert_error(BAD_INPUT, "absent")
+
+    assert not (tmp_path / "absent").exists()
