@@ -28,7 +28,7 @@ _ARCHIVES_KEPT = 3
 _MMDEBSTRAP = (
     "mmdebstrap",
     "--variant=essential",
-    "--include=python3,python3-venv,python-is-python3,ca-certificates",
+    "--include=apt,python3,python3-venv,python-is-python3,ca-certificates",
     *(f"--dpkgopt=path-exclude=/usr/share/{name}/*" for name in ("doc", "info", "locale", "man")),
     "bookworm",
 )

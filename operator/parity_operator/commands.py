@@ -1,7 +1,8 @@
-"""Adds the commands that need a cluster to `parity`. Nothing heavy is imported until one runs."""
+"""Adds the commands that need a cluster to `parity`. Nothing heavy is imported until one of them runs."""
 
-from typing import Any
+from argparse import ArgumentParser, _SubParsersAction
 
 
-def register(commands: Any) -> None:
-    pass
+def register(commands: "_SubParsersAction[ArgumentParser]") -> None:
+    about = "run the operator; the Helm chart does this, with its settings in PARITY_SETTINGS"
+    commands.add_parser("operator", help=about, description=about).set_defaults(module="parity_operator.main")

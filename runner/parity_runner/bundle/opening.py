@@ -14,7 +14,7 @@ from parity_runner.redaction import Redactor, secrets_in_spec
 from parity_runner.spec.experiment import Experiment
 
 # These change nothing that is measured, so a run may resume under other values.
-_NOT_IN_THE_PLAN = {"artifacts": True, "timeouts": {"scheduling", "startup", "total"}}
+_NOT_IN_THE_PLAN = {"artifacts": True, "retries": True, "suspend": True, "timeouts": {"scheduling", "startup", "total"}}
 _MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
 
 

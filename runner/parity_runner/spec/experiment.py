@@ -27,6 +27,7 @@ from parity_runner.verdict import Reason
 GROUP = "fleetparity.dev"
 VERSION = "v1alpha1"
 KIND = "ParityExperiment"
+PLURAL = "parityexperiments"
 MOST_ARMS = 6
 MOST_REQUESTS_PER_BLOCK = 1_000_000
 
@@ -105,6 +106,11 @@ class Spec(Section):
     """Deadlines, written like 90s, 30m or 1h30m."""
     artifacts: Artifacts | None = None
     """Where the operator stores the bundle. Optional where the chart sets a default. A local run uses --out."""
+    retries: Annotated[Whole, Field(ge=0, le=20)] = 5
+    """How many attempts the operator may repeat, in all, after an eviction or another disruption from outside.
+    A finding is never retried."""
+    suspend: Flag = False
+    """Stops the running block and frees the device until it is false again. No other field can be changed."""
 
     def server_for(self, arm: str) -> Server:
         return server_of(self.server, self.arm(arm))

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo cluster-demo test lint generate
+
+demo: .venv/.demo
+	@mkdir -p models
+	@model=$$($(BIN)/python -m testbed.model) && ln -sf "$$model" models/model.gguf
+	@rm -rf out/demo
+	@llama=$$($(BIN)/python -m testbed.tools llama) && set -x && \
+	  PATH="$$llama:$$PATH" $(BIN)/parity run examples/quickstart.yaml --out out/demo
+
+cluster-demo: .venv/.dev
+	$(BIN)/python -m testbed.cluster_demo
+
+# ARGS go to pytest: make test ARGS='-k resume'
+test: .venv/.dev
+	$(BIN)/python -m testbed.suite $(ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	helm=$$($(BIN)/python -m testbed.tools helm) && "$$helm/helm" lint --strict charts/fleet-parity
+
+generate: .venv/.dev
+	$(BIN)/python -m testbed.generate
+
+# The stamp's name is the extra to install.
+.venv/.%: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed; set PYTHON=...")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[$*]'
+	@touch $@

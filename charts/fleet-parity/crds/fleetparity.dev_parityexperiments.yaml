@@ -1,0 +1,637 @@
+# Generated from the models by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: parityexperiments.fleetparity.dev
+spec:
+  group: fleetparity.dev
+  scope: Namespaced
+  names:
+    kind: ParityExperiment
+    plural: parityexperiments
+    singular: parityexperiment
+    shortNames:
+    - pex
+    categories:
+    - parity
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Verdict
+      type: string
+      jsonPath: .status.verdict
+      priority: 0
+    - name: Mismatches
+      type: integer
+      jsonPath: .status.mismatches
+      priority: 0
+    - name: Blocks
+      type: string
+      jsonPath: .status.progress
+      priority: 0
+    - name: Node
+      type: string
+      jsonPath: .status.node
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Checks on one device whether an LLM server's output depends on its batch or its settings.
+        required:
+        - spec
+        properties:
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 63
+          spec:
+            type: object
+            required:
+            - arms
+            - workloads
+            - accelerator
+            properties:
+              server:
+                description: What all arms share.
+                type: object
+                properties:
+                  engine:
+                    description: The server's wire protocol. Required here or on every arm.
+                    type: string
+                    enum:
+                    - llama.cpp
+                    - vllm
+                  image:
+                    description: The server's image. Required in a cluster; a local run ignores it.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  command:
+                    description: "The program and its first arguments. Required here or on every arm: the image's entry point is not used."
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 32768
+                  args:
+                    description: Further arguments. The server must listen on $(HOST) and $(PORT). An arm's follow the shared ones.
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: string
+                      maxLength: 32768
+                  env:
+                    description: Environment variables, as in a container. An arm's replace shared ones of the same name.
+                    type: array
+                    maxItems: 128
+                    items:
+                      type: object
+                      required:
+                      - name
+                      properties:
+                        name:
+                          description: The variable's name.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        value:
+                          description: Its value. $(VAR) stands for an earlier variable.
+                          type: string
+                          maxLength: 32768
+                        valueFrom:
+                          description: Its source, as in a container. A local run takes the variable of this name from its own environment.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                  port:
+                    description: The value of $(PORT). By default 8000 in a pod, and a free port in a local run.
+                    type: integer
+                    minimum: 1
+                    maximum: 65535
+                  prefixCache:
+                    description: 'How a reference is kept from warming the cache: the server has it off (Disabled), each request has its own salt (Salt), or it is emptied before each wave (Reset). The default, Auto, takes the first that provably works.'
+                    type: string
+                    enum:
+                    - Auto
+                    - Disabled
+                    - Salt
+                    - Reset
+                  hashPaths:
+                    description: Files or directories to hash where the server runs, before each start. They must never change.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                  podTemplate:
+                    description: A strategic merge onto the server's pod, whose container is named server. An arm's is merged last.
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+              arms:
+                description: The server configurations to compare. The first is the baseline. Each may set any field of server.
+                type: array
+                minItems: 1
+                maxItems: 6
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    engine:
+                      description: The server's wire protocol. Required here or on every arm.
+                      type: string
+                      enum:
+                      - llama.cpp
+                      - vllm
+                    image:
+                      description: The server's image. Required in a cluster; a local run ignores it.
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                    command:
+                      description: "The program and its first arguments. Required here or on every arm: the image's entry point is not used."
+                      type: array
+                      maxItems: 256
+                      items:
+                        type: string
+                        maxLength: 32768
+                    args:
+                      description: Further arguments. The server must listen on $(HOST) and $(PORT). An arm's follow the shared ones.
+                      type: array
+                      maxItems: 256
+                      items:
+                        type: string
+                        maxLength: 32768
+                    env:
+                      description: Environment variables, as in a container. An arm's replace shared ones of the same name.
+                      type: array
+                      maxItems: 128
+                      items:
+                        type: object
+                        required:
+                        - name
+                        properties:
+                          name:
+                            description: The variable's name.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          value:
+                            description: Its value. $(VAR) stands for an earlier variable.
+                            type: string
+                            maxLength: 32768
+                          valueFrom:
+                            description: Its source, as in a container. A local run takes the variable of this name from its own environment.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                    port:
+                      description: The value of $(PORT). By default 8000 in a pod, and a free port in a local run.
+                      type: integer
+                      minimum: 1
+                      maximum: 65535
+                    prefixCache:
+                      description: 'How a reference is kept from warming the cache: the server has it off (Disabled), each request has its own salt (Salt), or it is emptied before each wave (Reset). The default, Auto, takes the first that provably works.'
+                      type: string
+                      enum:
+                      - Auto
+                      - Disabled
+                      - Salt
+                      - Reset
+                    hashPaths:
+                      description: Files or directories to hash where the server runs, before each start. They must never change.
+                      type: array
+                      maxItems: 32
+                      items:
+                        type: string
+                        minLength: 1
+                        maxLength: 1024
+                    podTemplate:
+                      description: A strategic merge onto the server's pod, whose container is named server. An arm's is merged last.
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    name:
+                      description: The arm's name in results and metrics.
+                      type: string
+                      pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                      maxLength: 40
+                    expect:
+                      description: Exact (any Fail finding fails the experiment), Observe (Fail findings are only reported), or the Fail reason that the arm must show.
+                      type: string
+                      enum:
+                      - Exact
+                      - Observe
+                      - NotRepeatable
+                      - BatchDependent
+                      - ArmsDiffer
+                      - RequestErrors
+                      - ServerCrashed
+                x-kubernetes-validations:
+                - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                  message: a name is used twice; give each arm its own
+              accelerator:
+                description: The device that every block runs on. Required in a cluster; a local run takes the cards that it sees, or else the CPU.
+                type: object
+                required:
+                - type
+                properties:
+                  type:
+                    description: The kind of device.
+                    type: string
+                    enum:
+                    - rngd
+                    - nvidia
+                    - amd
+                    - cpu
+                  count:
+                    description: Devices per server.
+                    type: integer
+                    minimum: 1
+                    maximum: 32
+                  allocation:
+                    description: How blocks get their device. PerPod makes a pod per block, all on one node.
+                    type: string
+                    enum:
+                    - Auto
+                    - PerPod
+              rounds:
+                description: 'How often the arms run forward and then backward. Even rounds swap the order: ABBA, BAAB.'
+                type: integer
+                minimum: 1
+                maximum: 16
+              seed:
+                description: Chooses the synthetic prompts.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
+              compare:
+                description: What must be equal. Add logprobs for a bitwise comparison.
+                type: array
+                minItems: 1
+                maxItems: 3
+                items:
+                  type: string
+                  enum:
+                  - tokens
+                  - text
+                  - logprobs
+              workloads:
+                description: The requests that every block gets.
+                type: array
+                minItems: 1
+                maxItems: 16
+                items:
+                  type: object
+                  required:
+                  - name
+                  properties:
+                    name:
+                      description: The workload's name in results and metrics.
+                      type: string
+                      pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                      maxLength: 40
+                    compare:
+                      description: Replaces spec.compare for this workload.
+                      type: array
+                      minItems: 1
+                      maxItems: 3
+                      items:
+                        type: string
+                        enum:
+                        - tokens
+                        - text
+                        - logprobs
+                    matrix:
+                      description: Every combination of input length, output length and concurrency.
+                      type: object
+                      properties:
+                        inputTokens:
+                          description: Prompt lengths, in tokens.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        outputTokens:
+                          description: Output lengths, in tokens. The end-of-sequence token does not stop a request.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        concurrency:
+                          description: How many requests are sent at once.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 4096
+                        repeats:
+                          description: Checked waves, and as many timed waves, per cell and block.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                  x-kubernetes-validations:
+                  - rule: '[has(self.matrix)].exists_one(given, given)'
+                    message: 'needs exactly one kind: matrix'
+                x-kubernetes-validations:
+                - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                  message: a name is used twice; give each workload its own
+              gates:
+                description: What decides the verdict. A gate that is left out stays strict.
+                type: object
+                properties:
+                  armsAgree:
+                    description: Groups of arms whose references must be equal. By default all arms form one group; [] means none.
+                    type: array
+                    maxItems: 16
+                    items:
+                      type: array
+                      minItems: 1
+                      maxItems: 6
+                      items:
+                        type: string
+                        pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                        maxLength: 40
+                  tolerate:
+                    description: Reasons to show as a caveat, without letting them block a Pass.
+                    type: array
+                    maxItems: 3
+                    items:
+                      type: string
+                      enum:
+                      - ConcurrencyNotReached
+                      - DeviceUnproven
+                      - CacheNotIsolated
+              timeouts:
+                description: Deadlines, written like 90s, 30m or 1h30m.
+                type: object
+                properties:
+                  scheduling:
+                    description: How long a pod may wait for a node, a device and its image.
+                    type: string
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    maxLength: 24
+                  startup:
+                    description: How long a server may take to become ready.
+                    type: string
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    maxLength: 24
+                  request:
+                    description: How long one request may take, from the send to its last byte.
+                    type: string
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    maxLength: 24
+                  unhealthy:
+                    description: How long a server that was ready may fail its health check before it counts as crashed.
+                    type: string
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    maxLength: 24
+                  total:
+                    description: How long the whole experiment may run.
+                    type: string
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    maxLength: 24
+              artifacts:
+                description: Where the operator stores the bundle. Optional where the chart sets a default. A local run uses --out.
+                type: object
+                required:
+                - url
+                properties:
+                  url:
+                    description: An s3://, gs:// or az:// URL. The bundle goes to <url>/<namespace>/<name>/<uid>/.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  secretName:
+                    description: A Secret whose keys are the store's environment variables, such as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL.
+                    type: string
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    maxLength: 253
+                  instanceCredentials:
+                    description: Whether the store's client may ask the cloud's metadata service for credentials.
+                    type: boolean
+              retries:
+                description: How many attempts the operator may repeat, in all, after an eviction or another disruption from outside. A finding is never retried.
+                type: integer
+                minimum: 0
+                maximum: 20
+              suspend:
+                description: Stops the running block and frees the device until it is false again. No other field can be changed.
+                type: boolean
+            x-kubernetes-validations:
+            - rule: has(self.server) == has(oldSelf.server) && (!has(self.server) || self.server == oldSelf.server) && has(self.arms) == has(oldSelf.arms) && (!has(self.arms) || self.arms == oldSelf.arms) && has(self.accelerator) == has(oldSelf.accelerator) && (!has(self.accelerator) || self.accelerator == oldSelf.accelerator) && has(self.rounds) == has(oldSelf.rounds) && (!has(self.rounds) || self.rounds == oldSelf.rounds) && has(self.seed) == has(oldSelf.seed) && (!has(self.seed) || self.seed == oldSelf.seed) && has(self.compare) == has(oldSelf.compare) && (!has(self.compare) || self.compare == oldSelf.compare) && has(self.workloads) == has(oldSelf.workloads) && (!has(self.workloads) || self.workloads == oldSelf.workloads) && has(self.gates) == has(oldSelf.gates) && (!has(self.gates) || self.gates == oldSelf.gates) && has(self.timeouts) == has(oldSelf.timeouts) && (!has(self.timeouts) || self.timeouts == oldSelf.timeouts) && has(self.artifacts) == has(oldSelf.artifacts) && (!has(self.artifacts) || self.artifacts == oldSelf.artifacts) && has(self.retries) == has(oldSelf.retries) && (!has(self.retries) || self.retries == oldSelf.retries)
+              message: is immutable except for suspend; delete the experiment, or use a new name
+            - rule: (has(self.server) && has(self.server.engine)) || self.arms.all(arm, has(arm.engine))
+              message: server.engine is missing; set it there, or on every arm
+            - rule: (has(self.server) && has(self.server.image)) || self.arms.all(arm, has(arm.image))
+              message: server.image is missing; set it there, or on every arm
+            - rule: (has(self.server) && has(self.server.command)) || self.arms.all(arm, has(arm.command))
+              message: server.command is missing; set it there, or on every arm
+            - rule: '!has(self.gates) || !has(self.gates.armsAgree) || self.gates.armsAgree.all(group, group.all(name, self.arms.exists(arm, arm.name == name)))'
+              message: gates.armsAgree names an arm that does not exist; use the names in arms
+            description: What to run. Only suspend can be changed.
+          status:
+            type: object
+            properties:
+              phase:
+                description: Whether the experiment ran. What it found is its verdict.
+                type: string
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Sealing
+                - Completed
+                - Errored
+              verdict:
+                description: What the experiment found.
+                type: string
+                enum:
+                - Pass
+                - Fail
+                - Inconclusive
+              reasons:
+                description: The reasons of the gating findings that have the verdict's rank.
+                type: array
+                items:
+                  type: string
+              message:
+                description: What is happening, what it waits for, or how it ended.
+                type: string
+              progress:
+                description: Finished blocks, out of those planned.
+                type: string
+              node:
+                description: The node that every block runs on.
+                type: string
+              devices:
+                description: The identities of the devices.
+                type: array
+                items:
+                  type: string
+              allocation:
+                description: How blocks get their device.
+                type: string
+              blocks:
+                description: Every attempt at a block so far, in order.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - index
+                  - round
+                  - arm
+                  - attempt
+                  properties:
+                    index:
+                      description: The block's place in the plan, from 0.
+                      type: integer
+                    round:
+                      description: Its round, from 0.
+                      type: integer
+                    arm:
+                      description: Its arm.
+                      type: string
+                    attempt:
+                      description: The attempt's number, from 0.
+                      type: integer
+                    outcome:
+                      description: How the attempt ended. Absent while it runs.
+                      type: string
+                      enum:
+                      - Complete
+                      - Crashed
+                      - Interrupted
+                      - CouldNotRun
+                    message:
+                      description: Why it did not complete.
+                      type: string
+              images:
+                description: The servers' images.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - image
+                  - digest
+                  properties:
+                    image:
+                      description: The image as the spec names it.
+                      type: string
+                    digest:
+                      description: What it first resolved to. Later blocks use this.
+                      type: string
+              checks:
+                description: Outputs that were held against a reference, over all arms.
+                type: integer
+              mismatches:
+                description: Those that differed, on arms that do not gate as well.
+                type: integer
+              errors:
+                description: Requests that failed.
+                type: integer
+              bundle:
+                description: Where the evidence is.
+                type: object
+                required:
+                - url
+                properties:
+                  url:
+                    description: The bundle's root.
+                    type: string
+                  manifestSha256:
+                    description: The SHA-256 of manifest.json, once the bundle is sealed.
+                    type: string
+              error:
+                description: Why the experiment ended early.
+                type: string
+              retries:
+                description: How much of spec.retries is spent.
+                type: integer
+              step:
+                description: The operator's place within the phase. Its values may change between releases.
+                type: string
+                enum:
+                - Opening
+                - Starting
+                - Measuring
+                - Stopping
+                - Releasing
+                - Suspended
+                - Sealing
+                - Done
+              stepSince:
+                description: When that step began.
+                type: string
+              jobAttempt:
+                description: The attempt of the Job that opens or seals the bundle.
+                type: integer
+              startedAt:
+                description: When the clock of timeouts.total started.
+                type: string
+              finishedAt:
+                description: When the experiment ended.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                type: integer
+              conditions:
+                description: Finished and Passed.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  properties:
+                    type:
+                      description: Finished is true at any end; Passed is true for a Pass only.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: The phase, or the verdict's first reason.
+                      type: string
+                    message:
+                      description: The same, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When status last changed.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it is about.
+                      type: integer
+            description: Where the experiment stands, and what it found.

@@ -1,0 +1,56 @@
+{{- $role := ternary "ClusterRole" "Role" .Values.clusterWide -}}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{- include "parity.metadata" . | nindent 2 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role }}
+metadata:
+  name: {{ include "parity.name" . }}
+  {{- if not .Values.clusterWide }}
+  namespace: {{ .Release.Namespace }}
+  {{- end }}
+  labels: {{- include "parity.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [fleetparity.dev]
+    resources: [parityexperiments]
+    verbs: [get, list, watch]
+  - apiGroups: [fleetparity.dev]
+    resources: [parityexperiments/status]
+    verbs: [patch]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [get, list, watch, create, delete]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list, watch, create, delete]
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [list, watch, create, patch]
+  # Some reasons for a pod's wait, such as a volume's missing Secret, are told in Events alone.
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [list, watch, create]
+  # Each experiment's Jobs get a Role limited to their own objects. The operator can grant only what it holds,
+  # which is why it may get pods and their logs, and patch ConfigMaps.
+  - apiGroups: [""]
+    resources: [serviceaccounts]
+    verbs: [create, patch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: [create, patch]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $role }}Binding
+metadata:
+  name: {{ include "parity.name" . }}
+  {{- if not .Values.clusterWide }}
+  namespace: {{ .Release.Namespace }}
+  {{- end }}
+  labels: {{- include "parity.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $role }}, name: {{ include "parity.name" . }}}
+subjects:
+  - {kind: ServiceAccount, name: {{ include "parity.name" . }}, namespace: {{ .Release.Namespace }}}

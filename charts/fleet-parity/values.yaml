@@ -1,0 +1,35 @@
+# The image of the operator and of the runner's Jobs. Build it from the Dockerfile and push it where your nodes can pull.
+image:
+  repository: localhost/fleet-parity
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+# These Secrets must also exist in every namespace that has experiments.
+imagePullSecrets: []
+
+# false serves the release's namespace only, with a Role in place of a ClusterRole.
+clusterWide: true
+
+# The store for experiments that name none. The Secret is looked up in the experiment's namespace.
+artifacts:
+  url: ""
+  secretName: ""
+  instanceCredentials: false
+
+runner:
+  # No CPU limit: a throttled client would report its own delays as the server's.
+  resources:
+    requests: {cpu: 250m, memory: 256Mi}
+    limits: {memory: 2Gi}
+  # For workload identity. Each experiment's Jobs get a ServiceAccount of their own with these annotations.
+  serviceAccountAnnotations: {}
+
+# The rest is for the operator's own pod.
+resources:
+  requests: {cpu: 50m, memory: 192Mi}
+  limits: {memory: 1Gi}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""

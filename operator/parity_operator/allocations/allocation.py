@@ -1,0 +1,25 @@
+"""What every way of giving blocks their device provides."""
+
+from abc import ABC, abstractmethod
+
+from parity_operator.kinds import Object
+from parity_operator.run import Run
+from parity_runner.pod.protocol import Turn
+
+
+class Allocation(ABC):
+    @abstractmethod
+    def turn(self, run: Run) -> Turn:
+        """Where the latest attempt's server runs."""
+
+    @abstractmethod
+    def serving(self, run: Run) -> list[Object]:
+        """The children that start the latest attempt's server."""
+
+    def between_blocks(self, run: Run) -> list[Object]:
+        """The children that outlast a block. Leaving the others out stops its server."""
+        return []
+
+    @abstractmethod
+    def samples(self, run: Run) -> list[Object]:
+        """A pod of every shape that the experiment will need, for a dry run."""

@@ -1,0 +1,25 @@
+"""PerPod: a pod per block on one node. Nothing is held, so a later block may get another device."""
+
+from parity_operator.allocations.allocation import Allocation
+from parity_operator.kinds import Object
+from parity_operator.manifests.server import CONTAINER, request_devices, server_container, server_pod
+from parity_operator.run import Run
+from parity_runner.pod.protocol import Turn
+
+
+class PerPod(Allocation):
+    def turn(self, run: Run) -> Turn:
+        index, attempt = run.block.index, run.block.attempt
+        return Turn(index=index, attempt=attempt, pod=run.name("server", index, attempt), container=CONTAINER)
+
+    def serving(self, run: Run) -> list[Object]:
+        turn = self.turn(run)
+        return [self._pod(run, run.block.arm, turn.pod, turn.id)]
+
+    def samples(self, run: Run) -> list[Object]:
+        return [self._pod(run, arm, run.name("arm", number), "") for number, arm in enumerate(run.spec.arm_names)]
+
+    def _pod(self, run: Run, arm: str, name: str, turn: str) -> Object:
+        pod = server_pod(run, arm, name, turn)
+        request_devices(run, server_container(pod))
+        return pod

@@ -1,0 +1,75 @@
+"""Calls to the API server with plain dicts, through the official asyncio client."""
+
+import json
+from collections.abc import Mapping
+from typing import Any, Protocol
+
+import aiohttp
+from kubernetes.aio import client, config
+
+from parity_operator.kinds import Object
+from parity_runner.errors import CouldNotRun
+
+JSON = "application/json"
+MERGE_PATCH = "application/merge-patch+json"
+APPLY = "application/apply-patch+yaml"
+
+
+class ApiError(Exception):
+    def __init__(self, status: int | None, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        """None if no answer came, in which case a write may or may not have happened."""
+
+
+class Api(Protocol):
+    async def __call__(
+        self,
+        method: str,
+        path: str,
+        body: Object | None = None,
+        query: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+    ) -> Object: ...
+
+
+class KubernetesApi:
+    def __init__(self, configuration: Any, timeout: float) -> None:
+        self.client = client.ApiClient(configuration)
+        self._timeout = aiohttp.ClientTimeout(total=timeout)
+
+    async def __call__(
+        self,
+        method: str,
+        path: str,
+        body: Object | None = None,
+        query: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+    ) -> Object:
+        _, url, headers, *_ = await self.client.param_serialize(
+            method,
+            path,
+            query_params=list((query or {}).items()),
+            header_params={"Accept": JSON, "Content-Type": content_type},
+            auth_settings=["BearerToken"],
+        )
+        try:
+            reply = await self.client.call_api(method, url, headers, body, _request_timeout=self._timeout)
+            document: Object = json.loads(await reply.read())
+        except (aiohttp.ClientError, OSError, ValueError) as error:
+            raise ApiError(None, f"{method} {path}: {error!r}") from error
+        if reply.status >= 400:
+            raise ApiError(reply.status, document.get("message", reply.reason))
+        return document
+
+
+async def load_configuration() -> Any:
+    configuration = client.Configuration()
+    try:
+        config.load_incluster_config(configuration)
+    except config.ConfigException:
+        try:
+            await config.load_kube_config(client_configuration=configuration)
+        except (config.ConfigException, OSError) as error:
+            raise CouldNotRun(f"no cluster to work on ({error}); run in a pod, or set KUBECONFIG") from None
+    return configuration

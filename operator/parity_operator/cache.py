@@ -1,0 +1,131 @@
+"""The operator's picture of the cluster, fed by watches, by lists and by the replies to its own writes.
+
+It may lag, but it never goes back in time and never lacks a child that the operator made. So a child that is
+absent here is gone, which is what "never two servers at once" rests on.
+"""
+
+import logging
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
+from typing import TypeVar
+
+from pydantic import ValidationError
+
+from parity_operator.kinds import CONFIG_MAP, EVENT, EXPERIMENT, JOB, OWNER_LABEL, POD, Kind, Object
+from parity_operator.observed import Observed, Refusal
+from parity_runner.pod.protocol import Report
+
+T = TypeVar("T")
+
+_MOST_WARNINGS = 2000
+_MOST_TOMBSTONES = 5000
+_METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
+
+_log = logging.getLogger(__name__)
+
+
+class Cache:
+    def __init__(self, changed: Callable[[str], None]) -> None:
+        """`changed` is told the uid of each experiment that may need another look."""
+        self._changed = changed
+        self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
+        self._children: dict[str, dict[str, Object]] = {}
+        self._warnings: OrderedDict[str, str] = OrderedDict()
+        self._tombstones: OrderedDict[str, None] = OrderedDict()
+
+    def get(self, kind: Kind, uid: str) -> Object | None:
+        return self._objects[kind.name].get(uid)
+
+    def all(self, kind: Kind) -> list[Object]:
+        return list(self._objects[kind.name].values())
+
+    def put(self, kind: Kind, resource: Object) -> None:
+        if kind is EVENT:
+            self._note_warning(resource)
+            return
+        uid = resource["metadata"]["uid"]
+        known = self.get(kind, uid)
+        if uid in self._tombstones or (known and _version(known) >= _version(resource)):
+            return
+        self._objects[kind.name][uid] = slim = _slim(kind, resource)
+        if owner := slim.get("owner"):
+            self._children.setdefault(owner, {})[uid] = slim
+        self._changed(owner or uid)
+
+    def drop(self, kind: Kind, uid: str) -> None:
+        _remember(self._tombstones, uid, None, _MOST_TOMBSTONES)
+        if known := self._objects[kind.name].pop(uid, None):
+            if owner := known.get("owner"):
+                del self._children[owner][uid]
+                if not self._children[owner]:
+                    del self._children[owner]
+            self._changed(owner or uid)
+
+    def keep_only(self, kind: Kind, uids: set[str], listed_at: int) -> None:
+        """Forget what a list did not have. A watch that had to start over misses deletions."""
+        for uid, known in list(self._objects[kind.name].items()):
+            if uid not in uids and _version(known) <= listed_at:
+                self.drop(kind, uid)
+
+    def observe(self, experiment: Object, refusal: Refusal | None = None) -> Observed:
+        # Where two have one name, the newer comes first.
+        children = sorted(self._children_of(experiment), key=_version, reverse=True)
+        uids = (child["metadata"]["uid"] for child in children)
+        return Observed(
+            children=children,
+            reports={report.job: report for report in self.reports(experiment)},
+            warnings={uid: self._warnings[uid] for uid in uids if uid in self._warnings},
+            refusal=refusal,
+        )
+
+    def reports(self, experiment: Object) -> Iterator[Report]:
+        for child in self._children_of(experiment):
+            yield from child.get("reports", ())
+
+    def _children_of(self, experiment: Object) -> list[Object]:
+        metadata = experiment["metadata"]
+        # Anyone can put the label on an object in a namespace of their own.
+        children = self._children.get(metadata["uid"], {}).values()
+        return [child for child in children if child["metadata"]["namespace"] == metadata["namespace"]]
+
+    def _note_warning(self, event: Object) -> None:
+        about, reason = event.get("involvedObject", {}), event.get("reason", "")
+        # The pod's own condition tells of scheduling, and unlike an Event it goes away.
+        if about.get("kind") in (POD.name, JOB.name) and reason.startswith("Failed") and reason != "FailedScheduling":
+            _remember(self._warnings, about.get("uid", ""), event.get("message", "")[:1000], _MOST_WARNINGS)
+
+
+def _remember(entries: OrderedDict[str, T], key: str, value: T, most: int) -> None:
+    entries[key] = value
+    entries.move_to_end(key)
+    if len(entries) > most:
+        entries.popitem(last=False)
+
+
+def _version(resource: Object) -> int:
+    return int(resource["metadata"]["resourceVersion"])
+
+
+def _slim(kind: Kind, resource: Object) -> Object:
+    """Only what decisions read, since thousands of finished experiments stay here."""
+    metadata = resource["metadata"]
+    slim: Object = {"kind": kind.name, "metadata": {key: metadata[key] for key in _METADATA if key in metadata}}
+    if kind.label_selector:
+        slim["owner"] = metadata.get("labels", {}).get(OWNER_LABEL)
+    if kind is CONFIG_MAP:
+        return slim | {"reports": list(_reports(resource))}
+    slim["status"] = resource.get("status") or {}
+    if kind is EXPERIMENT and slim["status"].get("step") != "Done":
+        slim["spec"] = resource["spec"]
+    if kind is POD:
+        slim["metadata"]["ownerReferences"] = metadata.get("ownerReferences", ())
+        slim["spec"] = {"nodeName": resource["spec"].get("nodeName")}
+    return slim
+
+
+def _reports(config_map: Object) -> Iterator[Report]:
+    for key, text in (config_map.get("data") or {}).items():
+        try:
+            yield Report.model_validate_json(text)
+        except ValidationError:
+            _log.warning("ignoring the key %s of ConfigMap %s: it is no report", key, config_map["metadata"]["name"])

@@ -1,0 +1,73 @@
+"""The operator's whole judgement, as a pure function of an experiment, what is observed, and the time."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import datetime
+
+from parity_operator.admission import admit
+from parity_operator.children import Action, actions, deletions, unwanted
+from parity_operator.conditions import presented
+from parity_operator.kinds import Object
+from parity_operator.observed import Observed
+from parity_operator.run import Notice, Run
+from parity_operator.settings import Settings
+from parity_operator.status import Status, Step
+from parity_operator.steps.blocks import measuring, starting, stopping
+from parity_operator.steps.ending import ended_without_bundle, releasing, sealing
+from parity_operator.steps.opening import accept, opening
+from parity_operator.steps.overrides import overridden, suspended
+from parity_runner.errors import BadInput
+
+_RECHECK_SECONDS = 2.0
+
+_STEPS: dict[Step, Callable[[Run], Run]] = {
+    "Opening": opening,
+    "Stopping": stopping,
+    "Starting": starting,
+    "Measuring": measuring,
+    "Suspended": suspended,
+    "Releasing": releasing,
+    "Sealing": sealing,
+}
+
+
+@dataclass(frozen=True)
+class Decision:
+    status: Status
+    actions: list[Action]
+    """To be taken only once `status` is stored."""
+    notices: tuple[Notice, ...] = ()
+    recheck_after: float | None = None
+    """Seconds until a deadline may have passed without any event."""
+
+
+def decide(resource: Object, observed: Observed, settings: Settings, now: datetime) -> Decision:
+    status = Status.model_validate(resource.get("status") or {})
+    generation = resource["metadata"]["generation"]
+    if status.step == "Done":
+        return Decision(presented(status, generation, now), deletions(unwanted(observed, [])))
+    try:
+        run = admit(resource, status, observed, settings, now)
+    except BadInput as error:
+        ended = presented(ended_without_bundle(status, str(error), now), generation, now)
+        return Decision(ended, [], (Notice("InvalidSpec", str(error), warning=True),))
+
+    run = _advance(run if status.step_since else accept(run))
+    run = run.update(progress=f"{run.finished_blocks}/{len(run.planned)}")
+    idle = run.status.step in ("Done", "Suspended")
+    return Decision(
+        presented(run.status, generation, now), actions(run), run.notices, None if idle else _RECHECK_SECONDS
+    )
+
+
+def _advance(run: Run) -> Run:
+    """Take steps until one has to wait. A step goes before an override, so that no finished block is lost."""
+    while (step := run.status.step) != "Done":
+        run = overridden(run) if step == "Stopping" else run
+        if run.status.step == step:
+            run = _STEPS[step](run)
+        if run.status.step == step:
+            run = overridden(run)
+        if run.status.step == step:
+            break
+    return run

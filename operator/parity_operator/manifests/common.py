@@ -1,0 +1,70 @@
+"""What all children share."""
+
+from parity_operator.kinds import EXPERIMENT, NAME_LABEL, OWNER_LABEL, ROLE_LABEL, Kind, Object
+from parity_operator.run import Run
+
+RUNNER_USER = 65532
+RESTRICTED: Object = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "readOnlyRootFilesystem": True,
+    "runAsNonRoot": True,
+    "runAsUser": RUNNER_USER,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+TINY: Object = {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}}
+
+
+def labels(run: Run, role: str) -> dict[str, str]:
+    return {
+        "app.kubernetes.io/managed-by": "fleet-parity",
+        NAME_LABEL: run.metadata["name"],
+        OWNER_LABEL: run.metadata["uid"],
+        ROLE_LABEL: role,
+    }
+
+
+def child(run: Run, kind: Kind, name: str, role: str, **body: object) -> Object:
+    owner = {
+        "apiVersion": EXPERIMENT.api_version,
+        "kind": EXPERIMENT.name,
+        "name": run.metadata["name"],
+        "uid": run.metadata["uid"],
+        "controller": True,
+    }
+    metadata = {
+        "name": name,
+        "namespace": run.metadata["namespace"],
+        "labels": labels(run, role),
+        "ownerReferences": [owner],
+    }
+    return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
+
+
+def own_container(run: Run, name: str, command: list[str], **fields: object) -> Object:
+    """A container of Fleet Parity's own image."""
+    runner = run.settings.runner
+    return {
+        "name": name,
+        "image": runner.image,
+        "imagePullPolicy": runner.image_pull_policy,
+        "command": command,
+        "resources": TINY,
+        "securityContext": RESTRICTED,
+        "terminationMessagePolicy": "FallbackToLogsOnError",
+        **fields,
+    }
+
+
+def pinned(affinity: Object, node: str | None) -> Object:
+    """Pin with affinity: nodeName would skip the scheduler, and with it the allocation of devices."""
+    if node is None:
+        return affinity
+    required = "requiredDuringSchedulingIgnoredDuringExecution"
+    own = affinity.get("nodeAffinity", {})
+    pin = {"key": "metadata.name", "operator": "In", "values": [node]}
+    terms = [
+        term | {"matchFields": [*term.get("matchFields", ()), pin]}
+        for term in own.get(required, {}).get("nodeSelectorTerms") or [{}]
+    ]
+    return affinity | {"nodeAffinity": own | {required: {"nodeSelectorTerms": terms}}}

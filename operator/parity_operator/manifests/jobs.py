@@ -1,0 +1,101 @@
+"""The runner's Jobs, and the rights that they get."""
+
+from collections.abc import Iterator
+
+from parity_operator.kinds import CONFIG_MAP, JOB, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Object
+from parity_operator.manifests.common import child, labels, own_container, pinned
+from parity_operator.manifests.server import template_of
+from parity_operator.run import Run
+from parity_runner.bundle.credentials import OPT_IN
+from parity_runner.pod.protocol import ORDER_VARIABLE, REDACT_PREFIX, Order, Task, Turn
+from parity_runner.spec.experiment import GROUP, PLURAL
+from parity_runner.spec.variables import escape
+
+
+def job_name(run: Run, task: Task) -> str:
+    if task == "measure":
+        return run.name(task, run.block.index, run.block.attempt)
+    return run.name(task, run.status.job_attempt)
+
+
+def mailbox(run: Run) -> Object:
+    """The ConfigMap into which the Jobs report."""
+    return child(run, CONFIG_MAP, run.name(), "reports")
+
+
+def runner_job(run: Run, task: Task, turn: Turn | None = None) -> Object:
+    order = Order(
+        task=task,
+        job=job_name(run, task),
+        namespace=run.metadata["namespace"],
+        experiment=run.metadata["name"],
+        config_map=run.name(),
+        bundle=run.status.bundle.url if run.status.bundle else "",
+        turn=turn,
+        error=run.status.error,
+    )
+    env: list[Object] = [{"name": ORDER_VARIABLE, "value": escape(order.model_dump_json(exclude_none=True))}]
+    if run.artifacts.instance_credentials:
+        env.append({"name": OPT_IN, "value": "true"})
+    env_from = [{"secretRef": {"name": run.artifacts.secret_name}}] if run.artifacts.secret_name else []
+    # A fleet may have no node but its tainted accelerator nodes, so every Job may go where the server goes.
+    server = template_of(run, run.block.arm if turn else run.spec.arms[0].name)["spec"]
+    spec = {
+        "restartPolicy": "Never",
+        "serviceAccountName": run.name(),
+        "enableServiceLinks": False,
+        "imagePullSecrets": run.settings.runner.image_pull_secrets,
+        "tolerations": server.get("tolerations", []),
+    }
+    if turn:
+        spec["affinity"] = pinned({}, run.status.node)
+        spec |= {key: server[key] for key in ("priorityClassName",) if key in server}
+        env += _secret_keys(server)
+        env_from += _whole_secrets(server)
+    container = own_container(
+        run,
+        "runner",
+        ["python3", "-m", "parity_runner.pod"],
+        env=env,
+        envFrom=env_from,
+        resources=run.settings.runner.resources,
+    )
+    template = {"metadata": {"labels": labels(run, task)}, "spec": spec | {"containers": [container]}}
+    job = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template}
+    return child(run, JOB, order.job, task, spec=job)
+
+
+def runner_rights(run: Run, turn: Turn | None) -> list[Object]:
+    """A Job may read its experiment, patch one ConfigMap, and watch the one server that it measures."""
+    rules = [
+        {"apiGroups": [GROUP], "resources": [PLURAL], "resourceNames": [run.metadata["name"]], "verbs": ["get"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [run.name()], "verbs": ["patch"]},
+    ]
+    if turn:
+        rules.append(
+            {"apiGroups": [""], "resources": ["pods", "pods/log"], "resourceNames": [turn.pod], "verbs": ["get"]}
+        )
+    account = child(run, SERVICE_ACCOUNT, run.name(), "runner")
+    account["metadata"]["annotations"] = run.settings.runner.service_account_annotations
+    binding = child(
+        run,
+        ROLE_BINDING,
+        run.name(),
+        "runner",
+        roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": ROLE.name, "name": run.name()},
+        subjects=[{"kind": SERVICE_ACCOUNT.name, "name": run.name(), "namespace": run.metadata["namespace"]}],
+    )
+    return [account, child(run, ROLE, run.name(), "runner", rules=rules), binding]
+
+
+def _secret_keys(server: Object) -> Iterator[Object]:
+    variables = (variable for container in server["containers"] for variable in container.get("env", ()))
+    references = filter(None, (variable.get("valueFrom", {}).get("secretKeyRef") for variable in variables))
+    for number, reference in enumerate(references):
+        yield {"name": f"{REDACT_PREFIX}{number}", "valueFrom": {"secretKeyRef": reference | {"optional": True}}}
+
+
+def _whole_secrets(server: Object) -> Iterator[Object]:
+    sources = (source for container in server["containers"] for source in container.get("envFrom", ()))
+    for number, reference in enumerate(filter(None, (source.get("secretRef") for source in sources))):
+        yield {"prefix": f"{REDACT_PREFIX}{number}_", "secretRef": reference | {"optional": True}}

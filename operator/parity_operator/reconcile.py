@@ -1,0 +1,159 @@
+"""Carries a decision out. Status is stored first, under its resourceVersion, and children follow it.
+
+So an operator that dies at any point, or that decided on an outdated experiment, has done nothing that the
+stored status does not call for.
+"""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+
+from parity_operator.api import APPLY, MERGE_PATCH, Api, ApiError
+from parity_operator.cache import Cache
+from parity_operator.children import Action, Create, Delete
+from parity_operator.decide import decide
+from parity_operator.kinds import BY_NAME, EVENT, EXPERIMENT, JOB, Kind, Object, is_leaving, name_of
+from parity_operator.listing import relist
+from parity_operator.observed import Refusal
+from parity_operator.run import Notice
+from parity_operator.settings import Settings
+from parity_runner.clock import timestamp
+from parity_runner.phrases import shortened
+
+_STRICT = {"fieldValidation": "Strict", "fieldManager": "fleet-parity"}
+
+_log = logging.getLogger(__name__)
+
+
+class Reconciler:
+    def __init__(self, api: Api, cache: Cache, settings: Settings, clock: Callable[[], datetime]) -> None:
+        self._api = api
+        self._cache = cache
+        self._settings = settings
+        self._clock = clock
+        self._refusals: dict[str, Refusal] = {}
+        self._unsure: dict[str, Kind] = {}
+        """By experiment: the kind of a child whose creation may have happened unseen."""
+
+    async def reconcile(self, uid: str) -> float | None:
+        """Gives the seconds after which to look again, if no event comes first."""
+        if uid in self._unsure:
+            await relist(self._api, self._cache, self._unsure[uid], self._settings.namespace)
+            del self._unsure[uid]
+        experiment = self._cache.get(EXPERIMENT, uid)
+        refusal = self._refusals.pop(uid, None)
+        if experiment is None or is_leaving(experiment):
+            return None
+        decision = decide(experiment, self._cache.observe(experiment, refusal), self._settings, self._clock())
+        if not await self._store(experiment, decision.status.plain(exclude_none=True)):
+            return 0.0
+        for notice in decision.notices:
+            await self._announce(experiment, notice)
+        for action in decision.actions:
+            if not await self._take(uid, action):
+                break
+        return decision.recheck_after
+
+    async def _store(self, experiment: Object, status: Object) -> bool:
+        """False if the experiment had changed meanwhile."""
+        if status == experiment["status"]:
+            return True
+        metadata = experiment["metadata"]
+        path = EXPERIMENT.path(metadata["namespace"], metadata["name"])
+        patch = {
+            "metadata": {"resourceVersion": metadata["resourceVersion"]},
+            "status": dict.fromkeys(experiment["status"]) | status,
+        }
+        try:
+            self._cache.put(EXPERIMENT, await self._api("PATCH", f"{path}/status", patch, content_type=MERGE_PATCH))
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            await self._refetch(path, metadata["uid"])
+            return False
+        return True
+
+    async def _refetch(self, path: str, uid: str) -> None:
+        try:
+            current = await self._api("GET", path)
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        else:
+            self._cache.put(EXPERIMENT, current)
+            if current["metadata"]["uid"] == uid:
+                return
+        self._cache.drop(EXPERIMENT, uid)
+
+    async def _take(self, uid: str, action: Action) -> bool:
+        """False if the API server refused, so that what depends on the action is left for later."""
+        if isinstance(action, Delete):
+            await self._delete(action)
+            return True
+        try:
+            await self._create(uid, action)
+        except ApiError as error:
+            if error.status not in (400, 403, 422):
+                raise
+            refused = f"the API server refused it: {error}"
+            self._refusals[uid] = Refusal(shortened(refused, 2000), final=error.status != 403)
+            return False
+        return True
+
+    async def _create(self, uid: str, action: Create) -> None:
+        kind, namespace = BY_NAME[action.manifest["kind"]], action.manifest["metadata"]["namespace"]
+        for sample in action.rehearse_first:
+            try:
+                await self._api("POST", BY_NAME[sample["kind"]].path(namespace), sample, _STRICT | {"dryRun": "All"})
+            except ApiError as error:
+                # A quota that is used up now may be free when the pod's turn comes.
+                if "exceeded quota" not in str(error):
+                    raise
+        for each in action.apply_first:
+            path = BY_NAME[each["kind"]].path(namespace, name_of(each))
+            await self._api("PATCH", path, each, _STRICT | {"force": "true"}, APPLY)
+        self._unsure[uid] = kind
+        try:
+            self._cache.put(kind, await self._api("POST", kind.path(namespace), action.manifest, _STRICT))
+        except ApiError as error:
+            if error.status == 409:
+                return
+            if error.status and error.status < 500:
+                del self._unsure[uid]
+            raise
+        del self._unsure[uid]
+
+    async def _delete(self, action: Delete) -> None:
+        kind, metadata = BY_NAME[action.child["kind"]], action.child["metadata"]
+        # In the foreground, a Job stays until its pod is gone.
+        policy = "Foreground" if kind is JOB else "Background"
+        options = {"preconditions": {"uid": metadata["uid"]}, "propagationPolicy": policy}
+        try:
+            reply = await self._api("DELETE", kind.path(metadata["namespace"], metadata["name"]), options)
+        except ApiError as error:
+            if error.status not in (404, 409):
+                raise
+            self._cache.drop(kind, metadata["uid"])
+        else:
+            if reply.get("kind") == kind.name:
+                self._cache.put(kind, reply)
+
+    async def _announce(self, experiment: Object, notice: Notice) -> None:
+        metadata, now = experiment["metadata"], timestamp(self._clock())
+        _log.info("%s/%s: %s: %s", metadata["namespace"], metadata["name"], notice.reason, notice.message)
+        about = {key: metadata[key] for key in ("name", "namespace", "uid")}
+        event = {
+            "metadata": {"generateName": f"{metadata['name']}-"},
+            "involvedObject": about | {"apiVersion": EXPERIMENT.api_version, "kind": EXPERIMENT.name},
+            "type": "Warning" if notice.warning else "Normal",
+            "reason": notice.reason,
+            "message": shortened(notice.message, 1000),
+            "source": {"component": "fleet-parity"},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+            "count": 1,
+        }
+        # Status says the same, so a lost Event must not hold the experiment up.
+        with suppress(ApiError):
+            await self._api("POST", EVENT.path(metadata["namespace"]), event)

@@ -1,0 +1,77 @@
+"""One experiment as a decision sees it, with the ways in which its status can move on."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Self
+
+from parity_operator.kinds import Object
+from parity_operator.observed import Observed
+from parity_operator.settings import Settings
+from parity_operator.status import BlockStatus, Status, Step
+from parity_runner.clock import timestamp
+from parity_runner.plan import Block, blocks_of
+from parity_runner.records import FINISHED
+from parity_runner.spec.experiment import Accelerator, Artifacts, Spec
+from parity_runner.spec.fields import seconds
+
+
+@dataclass(frozen=True)
+class Notice:
+    """Becomes an Event once the status that it belongs to is stored."""
+
+    reason: str
+    message: str
+    warning: bool = False
+
+
+@dataclass(frozen=True)
+class Run:
+    metadata: Object
+    spec: Spec
+    accelerator: Accelerator
+    artifacts: Artifacts
+    settings: Settings
+    status: Status
+    observed: Observed
+    now: datetime
+    notices: tuple[Notice, ...] = ()
+
+    def name(self, *parts: object) -> str:
+        """A child's name. The uid keeps it apart from those of an earlier experiment of the same name."""
+        stem = self.metadata["name"].replace(".", "-")[:32].rstrip("-")
+        return "-".join(map(str, [stem, self.metadata["uid"][:6], *parts]))
+
+    @property
+    def planned(self) -> tuple[Block, ...]:
+        return blocks_of(self.spec)
+
+    @property
+    def block(self) -> BlockStatus:
+        """The latest attempt."""
+        return self.status.blocks[-1]
+
+    @property
+    def finished_blocks(self) -> int:
+        return sum(block.outcome in FINISHED for block in self.status.blocks)
+
+    def overdue(self, limit: str, since: str | None = None) -> bool:
+        start = since or self.status.step_since
+        return start is not None and (self.now - datetime.fromisoformat(start)).total_seconds() > seconds(limit)
+
+    def update(self, **fields: Any) -> Self:
+        return replace(self, status=self.status.model_copy(update=fields))
+
+    def enter(self, step: Step, **fields: Any) -> Self:
+        # A refusal was about the step that is left.
+        left = replace(self, observed=replace(self.observed, refusal=None))
+        return left.update(step=step, step_since=timestamp(self.now), **fields)
+
+    def notice(self, reason: str, message: str, *, warning: bool = False) -> Self:
+        return replace(self.update(message=message), notices=(*self.notices, Notice(reason, message, warning)))
+
+    def wait(self, message: str, obstacle: str | None = None) -> Self:
+        """Say what is awaited. An obstacle is announced once."""
+        if obstacle is None:
+            return self.update(message=message)
+        message = f"{message}: {obstacle}"
+        return self if message == self.status.message else self.notice("Waiting", message, warning=True)

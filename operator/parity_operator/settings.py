@@ -1,0 +1,26 @@
+"""How the operator is set up. The chart passes this as JSON."""
+
+from typing import Any
+
+from pydantic import Field
+
+from parity_runner.spec.experiment import Artifacts
+from parity_runner.spec.fields import Section
+
+VARIABLE = "PARITY_SETTINGS"
+
+
+class Runner(Section):
+    image: str
+    image_pull_policy: str = "IfNotPresent"
+    image_pull_secrets: list[dict[str, str]] = Field(default_factory=list)
+    resources: dict[str, Any] = Field(default_factory=dict)
+    service_account_annotations: dict[str, str] = Field(default_factory=dict)
+
+
+class Settings(Section):
+    runner: Runner
+    namespace: str | None = None
+    """The one namespace to serve; None for all."""
+    artifacts: Artifacts | None = None
+    port: int = 8080

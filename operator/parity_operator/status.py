@@ -1,0 +1,108 @@
+"""An experiment's status. It is also the operator's only memory of where the experiment stands."""
+
+from typing import Literal
+
+from pydantic import ConfigDict
+
+from parity_runner.document import Document
+from parity_runner.records import Outcome
+
+Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
+Step = Literal["Opening", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
+
+
+class _Part(Document):
+    model_config = ConfigDict(use_attribute_docstrings=True)
+
+
+class Condition(_Part):
+    type: str
+    """Finished is true at any end; Passed is true for a Pass only."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """The phase, or the verdict's first reason."""
+    message: str
+    """The same, for people."""
+    last_transition_time: str
+    """When status last changed."""
+    observed_generation: int
+    """The generation of the spec that it is about."""
+
+
+class BlockStatus(_Part):
+    index: int
+    """The block's place in the plan, from 0."""
+    round: int
+    """Its round, from 0."""
+    arm: str
+    """Its arm."""
+    attempt: int
+    """The attempt's number, from 0."""
+    outcome: Outcome | None = None
+    """How the attempt ended. Absent while it runs."""
+    message: str | None = None
+    """Why it did not complete."""
+
+
+class PinnedImage(_Part):
+    image: str
+    """The image as the spec names it."""
+    digest: str
+    """What it first resolved to. Later blocks use this."""
+
+
+class Bundle(_Part):
+    url: str
+    """The bundle's root."""
+    manifest_sha256: str | None = None
+    """The SHA-256 of manifest.json, once the bundle is sealed."""
+
+
+class Status(_Part):
+    phase: Phase = "Pending"
+    """Whether the experiment ran. What it found is its verdict."""
+    verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
+    """What the experiment found."""
+    reasons: tuple[str, ...] = ()
+    """The reasons of the gating findings that have the verdict's rank."""
+    message: str = ""
+    """What is happening, what it waits for, or how it ended."""
+    progress: str | None = None
+    """Finished blocks, out of those planned."""
+    node: str | None = None
+    """The node that every block runs on."""
+    devices: tuple[str, ...] = ()
+    """The identities of the devices."""
+    allocation: str | None = None
+    """How blocks get their device."""
+    blocks: tuple[BlockStatus, ...] = ()
+    """Every attempt at a block so far, in order."""
+    images: tuple[PinnedImage, ...] = ()
+    """The servers' images."""
+    checks: int | None = None
+    """Outputs that were held against a reference, over all arms."""
+    mismatches: int | None = None
+    """Those that differed, on arms that do not gate as well."""
+    errors: int | None = None
+    """Requests that failed."""
+    bundle: Bundle | None = None
+    """Where the evidence is."""
+    error: str | None = None
+    """Why the experiment ended early."""
+    retries: int = 0
+    """How much of spec.retries is spent."""
+    step: Step = "Opening"
+    """The operator's place within the phase. Its values may change between releases."""
+    step_since: str | None = None
+    """When that step began."""
+    job_attempt: int = 0
+    """The attempt of the Job that opens or seals the bundle."""
+    started_at: str | None = None
+    """When the clock of timeouts.total started."""
+    finished_at: str | None = None
+    """When the experiment ended."""
+    observed_generation: int | None = None
+    """The generation of the spec that this status is about."""
+    conditions: tuple[Condition, ...] = ()
+    """Finished and Passed."""

@@ -1,0 +1,83 @@
+"""How an experiment ends: it lets go of the device, seals the bundle, and states the result."""
+
+from datetime import datetime
+
+from parity_operator.children import leftovers
+from parity_operator.run import Run
+from parity_operator.status import Status
+from parity_operator.steps.jobs import Unfinished, job_state
+from parity_runner.clock import timestamp
+from parity_runner.pod.protocol import Digest
+from parity_runner.verdict import Reason, Verdict
+
+STOP_LIMIT = "10m"
+_SEAL_LIMIT = "2h"
+_SEAL_ATTEMPTS = 5
+
+
+def ended_without_bundle(status: Status, error: str, now: datetime) -> Status:
+    return status.model_copy(
+        update={
+            "step": "Done",
+            "step_since": timestamp(now),
+            "finished_at": timestamp(now),
+            "verdict": Verdict.INCONCLUSIVE.value,
+            "reasons": (Reason.INCOMPLETE.value,),
+            "error": error,
+            "message": error,
+        }
+    )
+
+
+def abandon(run: Run, error: str) -> Run:
+    """End with no sealed bundle."""
+    return run.update(**dict(ended_without_bundle(run.status, error, run.now))).notice("Errored", error, warning=True)
+
+
+def interrupt_attempt(run: Run, why: str) -> Run:
+    if not run.status.blocks or run.block.outcome:
+        return run
+    block = run.block.model_copy(update={"outcome": "Interrupted", "message": why})
+    return run.update(blocks=(*run.status.blocks[:-1], block))
+
+
+def end_early(run: Run, error: str) -> Run:
+    return interrupt_attempt(run, error).enter("Releasing", error=error).notice("EndingEarly", error, warning=True)
+
+
+def releasing(run: Run) -> Run:
+    """Seal only once the measuring Job is gone, so that nothing writes into the bundle afterwards."""
+    if leftovers(run) and not run.overdue(STOP_LIMIT):
+        return run.wait("Waiting for the last pods to stop")
+    return run.enter("Sealing", job_attempt=0).notice("Sealing", "Sealing the bundle")
+
+
+def sealing(run: Run) -> Run:
+    state = job_state(run, "seal")
+    if isinstance(state, Unfinished):
+        if not run.overdue(_SEAL_LIMIT):
+            return run.wait("Sealing the bundle", state.obstacle)
+        cause = f"it took longer than {_SEAL_LIMIT}"
+    elif state.digest:
+        return _finish(run, state.digest)
+    elif state.outcome == "Interrupted" and run.status.job_attempt + 1 < _SEAL_ATTEMPTS:
+        again = run.enter("Sealing", job_attempt=run.status.job_attempt + 1)
+        return again.notice("Retrying", f"Sealing again, since {state.message}", warning=True)
+    else:
+        cause = state.message
+    earlier = f"{run.status.error}; and then " if run.status.error else ""
+    return abandon(run, f"{earlier}the bundle could not be sealed: {cause}")
+
+
+def _finish(run: Run, digest: Digest) -> Run:
+    bundle = run.status.bundle and run.status.bundle.model_copy(update={"manifest_sha256": digest.manifest_sha256})
+    done = run.enter(
+        "Done",
+        verdict=digest.verdict.value,
+        reasons=tuple(reason.value for reason in digest.reasons),
+        error=digest.error,
+        bundle=bundle,
+        finished_at=timestamp(run.now),
+        **dict(digest.totals),
+    )
+    return done.notice(digest.verdict.value, digest.statement, warning=digest.verdict is not Verdict.PASS)

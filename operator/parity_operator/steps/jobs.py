@@ -1,0 +1,45 @@
+"""Tells how a runner's Job is doing."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from parity_operator.kinds import JOB
+from parity_operator.manifests.jobs import job_name
+from parity_operator.obstacles import how_it_ended, job_obstacle
+from parity_operator.run import Run
+from parity_runner.pod.facts import condition
+from parity_runner.pod.protocol import Report, Task
+
+_REPORT_DELAY_SECONDS = 90
+
+
+@dataclass(frozen=True)
+class Unfinished:
+    progress: str = ""
+    obstacle: str | None = None
+
+
+def job_state(run: Run, task: Task) -> Report | Unfinished:
+    """A Report here always has an outcome: the Job's own, or one that stands for its silence."""
+    name = job_name(run, task)
+    report, job, pod = run.observed.reports.get(name), run.observed.child(JOB, name), run.observed.pod_of(name)
+    if report and report.outcome:
+        return report
+    if job and condition(job, "Failed").get("status") == "True":
+        return Report(
+            job=name, outcome="Interrupted", message=f"the runner's pod {how_it_ended(pod) if pod else 'was deleted'}"
+        )
+    if job and (done := condition(job, "Complete")).get("status") == "True":
+        # The report comes through another watch, which may lag.
+        if (run.now - datetime.fromisoformat(done["lastTransitionTime"])).total_seconds() > _REPORT_DELAY_SECONDS:
+            return Report(job=name, outcome="Interrupted", message="the runner's report was lost")
+        return Unfinished()
+    if report or (pod and pod.get("status", {}).get("phase", "Pending") != "Pending"):
+        return Unfinished(progress=report.message if report else "")
+    obstacle, refusal = job_obstacle(name, run.observed), run.observed.refusal
+    if refusal and refusal.final:
+        return Report(job=name, outcome="CouldNotRun", message=refusal.message)
+    if run.overdue(limit := run.spec.timeouts.scheduling):
+        cause = obstacle or "its pod is still pending"
+        return Report(job=name, outcome="CouldNotRun", message=f"the runner did not start within {limit}: {cause}")
+    return Unfinished(obstacle=obstacle)

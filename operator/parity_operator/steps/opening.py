@@ -1,0 +1,31 @@
+"""The first step: a short Job tries the store, before any device is taken."""
+
+from parity_operator.allocations import choose
+from parity_operator.run import Run
+from parity_operator.status import Bundle
+from parity_operator.steps.ending import abandon
+from parity_operator.steps.jobs import Unfinished, job_state
+from parity_runner.clock import timestamp
+
+
+def accept(run: Run) -> Run:
+    """Fix what must not change later, even if the operator's settings do."""
+    url = "/".join([run.artifacts.url, *(run.metadata[key] for key in ("namespace", "name", "uid"))])
+    accepted = run.enter("Opening", allocation=choose(run), bundle=Bundle(url=url), started_at=timestamp(run.now))
+    return accepted.notice("Accepted", f"Planned {len(run.planned)} blocks; the bundle goes to {url}")
+
+
+def opening(run: Run) -> Run:
+    state = job_state(run, "open")
+    if isinstance(state, Unfinished):
+        if not run.overdue(run.spec.timeouts.total):
+            return run.wait("Trying the store", state.obstacle)
+        error = f"the store was still being tried after {run.spec.timeouts.total}"
+    elif state.outcome == "Complete":
+        return run.enter("Stopping")
+    elif state.outcome == "Interrupted" and run.status.retries < run.spec.retries:
+        again = run.enter("Opening", job_attempt=run.status.job_attempt + 1, retries=run.status.retries + 1)
+        return again.notice("Retrying", f"Trying the store again, since {state.message}", warning=True)
+    else:
+        error = state.message
+    return abandon(run.update(bundle=None), error)

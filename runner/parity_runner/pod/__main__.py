@@ -1,0 +1,37 @@
+"""A Job's entry point. It exits 0 whenever it could report, whatever it found: the operator owns retries."""
+
+import os
+import sys
+
+from parity_runner.errors import ParityError
+from parity_runner.eventloop import run_until_signalled
+from parity_runner.phrases import printable
+from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.protocol import ORDER_VARIABLE, Order, Report
+from parity_runner.pod.tasks import carry_out, pod_redactor
+from parity_runner.verdict import Exit
+
+
+async def _work(order: Order) -> None:
+    api = Api(order)
+    async with api.client:
+        try:
+            report = await carry_out(order, api)
+        except ApiUnavailable:
+            raise
+        except ParityError as error:
+            report = Report(job=order.job, outcome="CouldNotRun", message=pod_redactor()(str(error)))
+        print(printable(f"{order.task}: {report.outcome} {report.message}"))
+        await api.report(report)
+
+
+def main() -> int:
+    try:
+        run_until_signalled(_work(Order.model_validate_json(os.environ[ORDER_VARIABLE])))
+    except (ApiUnavailable, KeyboardInterrupt) as error:
+        print(str(error) or "the runner was stopped", file=sys.stderr)
+        return Exit.COULD_NOT_RUN
+    return 0
+
+
+sys.exit(main())

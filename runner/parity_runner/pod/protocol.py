@@ -1,0 +1,95 @@
+"""What the operator tells a Job, and what the Job writes back into the experiment's ConfigMap."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from parity_runner.document import Document
+from parity_runner.records import Outcome
+from parity_runner.summary import CellIdentity, Measures, Summary, Totals
+from parity_runner.verdict import Reason, Verdict
+
+ORDER_VARIABLE = "PARITY_ORDER"
+REDACT_PREFIX = "PARITY_REDACT_"
+"""A Job gets the server's Secrets under this prefix, for the one purpose of masking them in its log."""
+
+TOOLS = "/parity"
+WRAPPER = (f"{TOOLS}/sh", f"{TOOLS}/serve.sh")
+ANY_ADDRESS = "0.0.0.0"
+
+_MOST_DIGEST_BYTES = 512 << 10
+
+Task = Literal["open", "measure", "seal"]
+
+
+class Turn(Document):
+    """One attempt at one block, and where its server runs."""
+
+    index: int
+    attempt: int
+    pod: str
+    container: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.index}.{self.attempt}"
+
+
+class Order(Document):
+    task: Task
+    job: str
+    namespace: str
+    experiment: str
+    config_map: str
+    bundle: str
+    turn: Turn | None = None
+    error: str | None = None
+    """For sealing: why the experiment ended early."""
+
+
+class CellDigest(Measures, CellIdentity):
+    pass
+
+
+class Digest(Document):
+    """As much of a summary as status and metrics need, within a ConfigMap's size."""
+
+    verdict: Verdict
+    reasons: list[Reason]
+    statement: str
+    error: str | None
+    totals: Totals
+    manifest_sha256: str
+    cells: list[CellDigest]
+    omitted_cells: int
+
+
+class Report(Document):
+    """A Job's word, under the key of its task. Without an outcome, the Job is still at work."""
+
+    job: str
+    outcome: Outcome | None = None
+    message: str = ""
+    devices: list[str] = Field(default_factory=list)
+    digest: Digest | None = None
+
+
+def digest_of(summary: Summary, manifest_sha256: str) -> Digest:
+    """If not all cells fit, those with mismatches or errors are kept first."""
+    cells: list[CellDigest] = []
+    room = _MOST_DIGEST_BYTES
+    for cell in sorted(summary.cells, key=lambda cell: not (cell.outputs.mismatches or cell.errors)):
+        brief = CellDigest(**{name: value for name, value in cell if name != "per_block"})
+        if (room := room - len(brief.model_dump_json())) < 0:
+            break
+        cells.append(brief)
+    return Digest(
+        verdict=summary.verdict,
+        reasons=summary.reasons,
+        statement=summary.statement,
+        error=summary.error,
+        totals=summary.totals,
+        manifest_sha256=manifest_sha256,
+        cells=cells,
+        omitted_cells=len(summary.cells) - len(cells),
+    )

@@ -1,0 +1,138 @@
+"""One block's server as a container of a pod, which the runner can watch but not touch."""
+
+import asyncio
+import time
+from contextlib import suppress
+from typing import Any
+
+import httpx
+
+from parity_runner import devices
+from parity_runner.errors import CouldNotRun
+from parity_runner.measure.server import Fate, Stopped
+from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.facts import Pod, container_status, disruption
+from parity_runner.pod.protocol import WRAPPER, Turn
+from parity_runner.pod.transcript import Transcript
+from parity_runner.records import Launch
+from parity_runner.spec.experiment import Spec
+from parity_runner.spec.fields import seconds
+from parity_runner.spec.variables import expand
+
+_KILLED = 137
+_LOG_DELAY_SECONDS = 5.0
+
+
+class PodServer:
+    def __init__(self, api: Api, spec: Spec, arm: str, turn: Turn) -> None:
+        self.devices: list[str] = []
+        self._api = api
+        self._spec = spec
+        self._arm = arm
+        self._turn = turn
+        self._transcript = Transcript(turn.id)
+        self._pod: Pod = {}
+        self._terminated_at: float | None = None
+
+    async def follow_log(self) -> None:
+        while True:
+            self._transcript.reconnected()
+            with suppress(httpx.HTTPError):
+                async for data in self._api.log(self._turn.pod, self._turn.container, self._transcript.last_time):
+                    self._transcript.feed(data)
+            await asyncio.sleep(0.5)
+
+    async def launch(self) -> tuple[str, Launch]:
+        startup = self._spec.timeouts.startup
+        deadline = time.monotonic() + seconds(startup)
+        while True:
+            fate = await self.fate()
+            if problem := self._transcript.problem:
+                raise CouldNotRun(problem)
+            if self._transcript.started and (fate or self._pod["status"].get("podIP")):
+                return self._launched()
+            if fate and fate.outcome == "Crashed":
+                raise CouldNotRun(f"{fate.message} before it started")
+            if fate:
+                raise Stopped(fate)
+            if time.monotonic() > deadline:
+                raise CouldNotRun(f"the server had not started after {startup}; hash less, or raise timeouts.startup")
+            await asyncio.sleep(0.2)
+
+    def _launched(self) -> tuple[str, Launch]:
+        if not self._pod:
+            raise Stopped(Fate("Interrupted", "the server's pod was deleted"))
+        spec, name = self._pod["spec"], self._turn.container
+        container = next(
+            each for each in (*spec.get("initContainers", ()), *spec["containers"]) if each["name"] == name
+        )
+        values, shown = _environment(container)
+        kind = self._spec.accelerator.type if self._spec.accelerator else "cpu"
+        reading = devices.identify(kind, spec["nodeName"], "\n".join(self._transcript.probe))
+        self.devices = sorted(device.id for device in reading.devices)
+        words = [*container["command"][len(WRAPPER) :], *container.get("args", ())]
+        url = httpx.URL(scheme="http", host=self._pod["status"].get("podIP") or "localhost", port=int(values["PORT"]))
+        return str(url), Launch(
+            command=[expand(word, values) for word in words],
+            env=shown,
+            image=self._spec.server_for(self._arm).image or container["image"],
+            image_digest=container_status(self._pod, name).get("imageID") or None,
+            file_hashes=self._transcript.hashes,
+            node=spec["nodeName"],
+            devices=list(reading.devices),
+            device_problem=reading.problem,
+        )
+
+    async def fate(self) -> Fate | None:
+        try:
+            pod = await self._api.pod(self._turn.pod)
+        except ApiUnavailable as error:
+            return Fate("Interrupted", str(error))
+        self._pod = pod or self._pod
+        said = self._transcript
+        outside = disruption(pod) if pod else "was deleted"
+        # An eviction can SIGKILL the server an instant before its wrapper; any other exit is the server's own.
+        if said.exit_status is not None and not (outside and said.exit_status == _KILLED):
+            return Fate("Crashed", _exit_words(said.exit_status))
+        if outside or said.signalled:
+            return Fate("Interrupted", f"the server's pod {outside or 'was told to stop'}")
+        if ended := container_status(self._pod, self._turn.container).get("state", {}).get("terminated"):
+            return self._ended_silently(ended)
+        return None
+
+    def _ended_silently(self, ended: dict[str, Any]) -> Fate | None:
+        if ended.get("reason") == "OOMKilled":
+            return Fate("Crashed", "the server ran out of memory and was killed (OOMKilled)")
+        self._terminated_at = self._terminated_at or time.monotonic()
+        if time.monotonic() - self._terminated_at < _LOG_DELAY_SECONDS:
+            return None
+        # With no sign of a disruption, the death is the server's: retrying it away could give a false Pass.
+        outside = ended.get("reason") in ("Unknown", "ContainerStatusUnknown")
+        return Fate("Interrupted" if outside else "Crashed", _exit_words(ended.get("exitCode", 0)))
+
+    def log(self) -> str:
+        return self._transcript.log.text()
+
+
+def _exit_words(status: int) -> str:
+    return (
+        f"the server was killed by signal {status - 128}"
+        if 128 < status < 193
+        else f"the server exited with status {status}"
+    )
+
+
+def _environment(container: dict[str, Any]) -> tuple[dict[str, str], dict[str, str]]:
+    """The literal variables, and all of the user's as provenance shows them: a Secret by its name."""
+    values: dict[str, str] = {}
+    shown: dict[str, str] = {}
+    for variable in container.get("env", ()):
+        name = variable["name"]
+        if sources := variable.get("valueFrom"):
+            kind, source = next(iter(sources.items()))
+            shown[name] = (
+                f"<{kind} {'/'.join(str(source[key]) for key in ('name', 'key', 'fieldPath') if key in source)}>"
+            )
+        else:
+            values[name] = shown[name] = expand(variable.get("value", ""), values)
+    return values, {name: value for name, value in shown.items() if not name.startswith("PARITY_")}

@@ -1,0 +1,73 @@
+"""The three things that a Job can be ordered to do."""
+
+import asyncio
+import os
+from contextlib import suppress
+from typing import Any
+
+from parity_runner.bundle.evidence import read_header
+from parity_runner.bundle.opening import open_bundle
+from parity_runner.bundle.seal import seal
+from parity_runner.bundle.store import PATIENT, Store
+from parity_runner.errors import CouldNotRun
+from parity_runner.measure.block import Assignment, measure
+from parity_runner.plan import make_plan
+from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.protocol import REDACT_PREFIX, Order, Report, Turn, digest_of
+from parity_runner.pod.server import PodServer
+from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
+from parity_runner.spec.experiment import Experiment
+
+_PROGRESS_SECONDS = 5.0
+
+
+async def carry_out(order: Order, api: Api) -> Report:
+    if order.turn:
+        return await _measure(order, order.turn, api)
+    if order.task == "open":
+        resource = await _resource(api)
+        resource.pop("status", None)
+        open_bundle(Store(order.bundle), Experiment.model_validate(resource))
+        return Report(job=order.job, outcome="Complete")
+    sealed = seal(Store(order.bundle, patience=PATIENT), order.error)
+    return Report(job=order.job, outcome="Complete", digest=digest_of(sealed.summary, sealed.manifest_sha256))
+
+
+def pod_redactor(spec: object = None) -> Redactor:
+    given = [value for name, value in os.environ.items() if name.startswith(REDACT_PREFIX)]
+    return Redactor([*given, *secrets_by_name(os.environ), *secrets_in_spec(spec)])
+
+
+async def _resource(api: Api) -> dict[str, Any]:
+    if (resource := await api.experiment()) is None:
+        raise CouldNotRun("the experiment was deleted")
+    return resource
+
+
+async def _measure(order: Order, turn: Turn, api: Api) -> Report:
+    store = Store(order.bundle, patience=PATIENT)
+    # The stored spec has its defaults filled in, so an upgrade in mid-experiment cannot change the plan.
+    plan = make_plan(read_header(store).experiment.spec)
+    block = plan.blocks[turn.index]
+    server = PodServer(api, plan.spec, block.arm, turn)
+    progress: list[str] = []
+
+    def progressed(requests: int) -> None:
+        progress[:] = [f"{requests:,} of {plan.requests_per_block:,} requests done"]
+
+    async def publish_progress() -> None:
+        while True:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            if progress:
+                with suppress(ApiUnavailable):
+                    await api.report(Report(job=order.job, message=progress.pop()), patience=0)
+
+    redact = pod_redactor((await _resource(api))["spec"])
+    background = [asyncio.create_task(work) for work in (server.follow_log(), publish_progress())]
+    try:
+        end = await measure(Assignment(plan, block, turn.attempt, store, redact, progressed), server)
+    finally:
+        for task in background:
+            task.cancel()
+        await asyncio.wait(background)
+    return Report(job=order.job, outcome=end.outcome, message=end.message, devices=server.devices)

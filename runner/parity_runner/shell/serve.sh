@@ -1,0 +1,74 @@
+# Runs a server in its pod: serve.sh COMMAND...
+#
+# The server's image may have no shell, so a static busybox is copied in beside this file and runs it. It
+# reports to the runner through the log, in lines that begin with "parity[TURN]": what the server runs on,
+# when it starts, and whether it ended by itself or was ended from outside.
+
+exec 2>&1
+tools=${0%/*}
+server_path=$PATH
+PATH=$tools:$PATH
+server=
+
+say() {
+  printf '\nparity[%s] %s\n' "$turn" "$*"
+}
+
+# The image's own sha256sum is often several times faster than busybox's.
+sha256sum=$(PATH=$server_path "$tools/which" sha256sum) || sha256sum=$tools/sha256sum
+
+digest_of() {
+  if [ -d "$1" ]; then
+    listing=$(cd "$1" && set -o pipefail && find -L . -type f -print0 | LC_ALL=C sort -z | xargs -0r "$sha256sum") &&
+      printf '%s' "${listing:+$listing
+}" | "$sha256sum"
+  else
+    "$sha256sum" <"$1"
+  fi
+}
+
+inspect() {
+  sh "$tools/probe-$PARITY_ACCELERATOR.sh" 2>&1 | while IFS= read -r line; do say "probe $line"; done
+  printf '%s\n' "$PARITY_HASH_PATHS" | while IFS= read -r path; do
+    [ -n "$path" ] || continue
+    if digest=$(digest_of "$path"); then say "hash ${digest%% *} $path"; else say "unreadable $path"; fi
+  done
+}
+
+end_server() {
+  [ -n "$server" ] || return 0
+  kill -TERM -"$server" 2>/dev/null || kill -TERM "$server" 2>/dev/null
+  for _ in $(seq 200); do
+    kill -0 -"$server" 2>/dev/null || break
+    sleep 0.05
+  done
+  # A worker that lived on would keep the device. As the container's first process, this script may end all.
+  if [ $$ = 1 ]; then kill -KILL -1; else kill -KILL -"$server"; fi 2>/dev/null
+  wait "$server" 2>/dev/null
+  server=
+}
+
+serve() {
+  say begin
+  inspect &
+  wait $!
+  # Looked up here, since busybox would prefer its own applet to the image's program of the same name.
+  if ! program=$(PATH=$server_path "$tools/which" "$1"); then
+    say "absent $1"
+    return 127
+  fi
+  shift
+  say start
+  PATH=$server_path "$tools/setsid" "$program" "$@" &
+  server=$!
+  wait "$server"
+  status=$?
+  say "exit $status"
+  end_server
+  return $status
+}
+
+trap 'say signalled; end_server; exit 143' TERM INT
+
+turn=$PARITY_TURN
+serve "$@"

@@ -1,0 +1,88 @@
+"""Writes the files that are generated from the models. `make generate` runs it, and a test fails on drift."""
+
+import io
+import json
+from collections.abc import Iterator
+
+from ruamel.yaml import YAML
+
+from parity_operator.crd import definition, structural
+from parity_operator.kinds import Object
+from parity_operator.metrics import FAMILIES
+from parity_operator.status import Status
+from parity_runner.spec.experiment import GROUP, PLURAL, Spec
+from parity_runner.spec.server import ServerSettings
+from testbed.images import CHECKOUT
+
+_BEGIN, _END = "<!-- generated: {} -->\n", "<!-- end generated -->"
+
+
+def generated() -> dict[str, str]:
+    """The text that each file should have, by its path in the checkout."""
+    crd = _yaml(definition())
+    return {
+        f"crds/{GROUP}_{PLURAL}.yaml": crd,
+        f"charts/fleet-parity/crds/{GROUP}_{PLURAL}.yaml": crd,
+        "docs/spec.md": _filled("docs/spec.md", spec=_spec_table(), status=_status_table()),
+        "docs/metrics.md": _filled("docs/metrics.md", results=_metrics_table()),
+    }
+
+
+def _yaml(document: Object) -> str:
+    yaml, text = YAML(), io.StringIO()
+    yaml.width = 1 << 16
+    # kubectl reads YAML 1.1, whose quoting rules are stricter.
+    yaml.version = (1, 1)
+    yaml.dump(json.loads(json.dumps(document)), text)
+    return "# Generated from the models by `make generate`.\n" + text.getvalue().partition("---\n")[2]
+
+
+def _filled(path: str, **tables: list[str]) -> str:
+    text = (CHECKOUT / path).read_text()
+    for name, rows in tables.items():
+        before, begin, rest = text.partition(_BEGIN.format(name))
+        text = before + begin + "\n".join(rows) + "\n" + rest[rest.index(_END) :]
+    return text
+
+
+def _spec_table() -> list[str]:
+    schema = structural(Spec, defaults=True)
+    arm = schema["properties"]["arms"]["items"]
+    shared = structural(ServerSettings)["properties"]
+    arm["properties"] = {name: field for name, field in arm["properties"].items() if name not in shared}
+    rows = (f"| `{path}` | {_shape(f)} | {default} | {f['description']} |" for path, f, default in _fields(schema, ""))
+    return ["| Field | Type | Default | Meaning |", "|---|---|---|---|", *rows]
+
+
+def _status_table() -> list[str]:
+    rows = (f"| `{path}` | {_shape(f)} | {f['description']} |" for path, f, _ in _fields(structural(Status), ""))
+    return ["| Field | Type | Meaning |", "|---|---|---|", *rows]
+
+
+def _metrics_table() -> list[str]:
+    rows = (f"| `{name}` | {', '.join(labels)} | {about} |" for name, (labels, about) in FAMILIES.items())
+    return ["| Metric | Labels | Meaning |", "|---|---|---|", *rows]
+
+
+def _fields(schema: Object, prefix: str) -> Iterator[tuple[str, Object, str]]:
+    for name, field in schema.get("properties", {}).items():
+        default = field.get("default")
+        shown = "" if default is None or default == [] or isinstance(default, dict) else f"`{json.dumps(default)}`"
+        yield prefix + name, field, "required" if name in schema.get("required", ()) else shown.replace('"', "")
+        yield from _fields(field.get("items", field), f"{prefix}{name}{'[]' if 'items' in field else ''}.")
+
+
+def _shape(field: Object) -> str:
+    if "items" in field:
+        return f"list of {_shape(field['items'])}"
+    if "enum" in field:
+        return ", ".join(f"`{choice}`" for choice in field["enum"])
+    if "minimum" in field and "maximum" in field:
+        return f"{field['minimum']:,} to {field['maximum']:,}"
+    return str(field["type"])
+
+
+if __name__ == "__main__":
+    for file, content in generated().items():
+        (CHECKOUT / file).parent.mkdir(parents=True, exist_ok=True)
+        (CHECKOUT / file).write_text(content)

@@ -1,0 +1,96 @@
+"""`kubectl apply` to verdict, metrics and bundle, with the real llama-server on a cut-down model."""
+
+import hashlib
+import subprocess
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+from ruamel.yaml import YAML
+
+from testbed import model, tools
+from testbed.images import CHECKOUT
+from tests.support.pods import in_pods
+from tests.support.specs import BATCH_DEPENDENT, arm
+
+pytestmark = pytest.mark.cluster
+
+
+def samples(site, name):
+    found = {}
+    for family in text_string_to_metric_families(site.scrape()):
+        for sample in family.samples:
+            if sample.labels.get("name") == name:
+                keys = ("arm", "cell", "evidence", "percentile", "verdict", "reason")
+                found[sample.name, *filter(None, map(sample.labels.get, keys))] = sample.value
+    return found
+
+
+def test_the_quick_start_runs_on_real_pods_and_its_metrics_agree_with_its_bundle(site, submit):
+    manifest = YAML(typ="safe").load(CHECKOUT / "examples" / "quickstart.yaml")
+    manifest["spec"]["compare"] = ["tokens", "text", "logprobs"]
+    run = submit(manifest)
+    site.kubectl("wait", "--for=condition=Finished", "--timeout=280s", "parityexperiment/quickstart")
+    status, summary = run.status, run.summary()
+
+    assert (status["phase"], status["verdict"], summary["verdict"]) == ("Completed", "Pass", "Pass"), summary["findings"]
+    assert {c["type"]: c["status"] for c in status["conditions"]} == {"Finished": "True", "Passed": "True"}
+    assert status["bundle"]["url"] == f"s3://parity/runs/parity/quickstart/{run.uid}"
+    assert {key: status[key] for key in summary["totals"]} == summary["totals"]
+    blocks = summary["blocks"]
+    assert [block["arm"] for block in blocks] == ["shared-kv", "split-kv", "split-kv", "shared-kv"]
+    assert {block["node"] for block in blocks} == {status["node"]}
+    assert all(block["devices"] == status["devices"] != [] for block in blocks)
+    assert [(arm["name"], arm["mismatches"] > 0) for arm in summary["arms"]] == [("shared-kv", True), ("split-kv", False)]
+    assert all(cell["concurrencyReached"] for cell in summary["cells"])
+
+    provenance = blocks[0]["provenance"]
+    assert provenance["fileHashes"] == {"models/model.gguf": hashlib.sha256(model.gguf(2).read_bytes()).hexdigest()}
+    assert provenance["command"][:7] == ["llama-server", "--model", "models/model.gguf", "--host", "0.0.0.0", "--port", "8000"]
+    assert "sha256:" in provenance["imageDigest"]
+    assert "listening" in (run.directory / "blocks/000-shared-kv/attempt-0/server.log").read_text()
+
+    metrics = samples(site, "quickstart")
+    assert [metrics["parity_verdict", verdict] for verdict in ("Pass", "Fail", "Inconclusive")] == [1, 0, 0]
+    for cell in summary["cells"]:
+        at = (cell["arm"], cell["id"])
+        assert metrics["parity_checks", *at] == cell["outputs"]["checks"] > 0
+        assert metrics["parity_mismatches", *at] == cell["outputs"]["mismatches"]
+        assert metrics["parity_evidence_mismatches", *at, "tokens"] == cell["tokens"]["mismatches"]
+        assert metrics["parity_latency_seconds", *at, "50"] == cell["latencySeconds"]["p50"]
+        assert ("parity_latency_seconds", *at, "99") not in metrics
+    promtool = [tools.bin_dir("prometheus") / "promtool", "check", "metrics"]
+    linted = subprocess.run(promtool, input=site.scrape(), text=True, capture_output=True)
+    assert linted.returncode == 0, linted.stderr
+    assert site.scrape("/healthz").startswith("ok")
+
+    header, row = (line.split() for line in site.kubectl("get", "pex", "quickstart").splitlines())
+    assert header == ["NAME", "PHASE", "VERDICT", "MISMATCHES", "BLOCKS", "NODE", "AGE"]
+    assert row[:6] == ["quickstart", "Completed", "Pass", str(status["mismatches"]), "4/4", status["node"]]
+    reasons = [event["reason"] for event in run.events() if event["type"] == "Normal"]
+    assert reasons == ["Accepted", *["StartingServer", "Measuring", "BlockComplete"] * 4, "Sealing", "Pass"]
+    assert run.left_nothing()
+
+
+def test_killing_the_operator_changes_neither_the_result_nor_the_metrics(site, submit):
+    def kill_the_operator():
+        for pod in site.operator_pods():
+            site.kubectl("delete", "pod", pod["metadata"]["name"], "--force", "--grace-period=0")
+
+    run = submit(in_pods("restarts", arm("broken", BATCH_DEPENDENT), arm("sound")))
+    run.until(lambda status: status["step"] == "Measuring")
+    kill_the_operator()
+    run.until(lambda status: len(status["blocks"]) >= 3)
+    kill_the_operator()
+    summary = run.summary()
+
+    assert (summary["verdict"], summary["reasons"], run.status["phase"]) == ("Fail", ["BatchDependent"], "Completed")
+    assert [(b["arm"], b["attempt"], b["outcome"]) for b in summary["blocks"]] == [
+        (name, 0, "Complete") for name in ("broken", "sound", "sound", "broken")
+    ]
+    assert [(each["checks"], each["mismatches"]) for each in summary["arms"]] == [(8, 8), (8, 0)]
+    site.await_operator()
+    before = samples(site, "restarts")
+    kill_the_operator()
+    site.await_operator()
+    assert samples(site, "restarts") == before
+    assert before["parity_reason", "BatchDependent"] == 1
