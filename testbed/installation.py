@@ -86,9 +86,13 @@ class Installation:
         pods = self.get("pods", "--selector", OPERATOR)["items"]
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
 
+    def operator_addresses(self) -> list[str]:
+        """The cluster has no kube-proxy, so the Service cannot be used."""
+        return [f"{pod['status']['podIP']}:8080" for pod in self.operator_pods()]
+
     def scrape(self, path: str = "/metrics") -> str:
-        """What all replicas of the operator serve. The cluster has no kube-proxy, so this goes to the pods."""
-        urls = (f"http://{pod['status']['podIP']}:8080{path}" for pod in self.operator_pods())
+        """What all replicas of the operator serve."""
+        urls = (f"http://{address}{path}" for address in self.operator_addresses())
         return "".join(httpx.get(url, trust_env=False).raise_for_status().text for url in urls)
 
     def download(self, url: str, directory: Path) -> None:

@@ -1,14 +1,14 @@
 """`kubectl apply` to verdict, metrics and bundle, with the real llama-server on a cut-down model."""
 
 import hashlib
-import subprocess
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
 
-from testbed import model, tools
+from testbed import model
 from testbed.images import CHECKOUT
+from testbed.prometheus import prometheus
 from tests.support.pods import in_pods
 from tests.support.specs import BATCH_DEPENDENT, arm
 
@@ -25,14 +25,16 @@ def samples(site, name):
     return found
 
 
-def test_the_quick_start_runs_on_real_pods_and_its_metrics_agree_with_its_bundle(site, submit):
+def test_the_quick_start_runs_on_real_pods_and_its_metrics_agree_with_its_bundle(site, submit, tmp_path):
     manifest = YAML(typ="safe").load(CHECKOUT / "examples" / "quickstart.yaml")
     manifest["spec"]["compare"] = ["tokens", "text", "logprobs"]
     run = submit(manifest)
     site.kubectl("wait", "--for=condition=Finished", "--timeout=280s", "parityexperiment/quickstart")
     status, summary = run.status, run.summary()
 
-    assert (status["phase"], status["verdict"], summary["verdict"]) == ("Completed", "Pass", "Pass"), summary["findings"]
+    assert (status["phase"], status["verdict"], summary["verdict"]) == ("Completed", "Pass", "Pass"), summary[
+        "findings"
+    ]
     assert {c["type"]: c["status"] for c in status["conditions"]} == {"Finished": "True", "Passed": "True"}
     assert status["bundle"]["url"] == f"s3://parity/runs/parity/quickstart/{run.uid}"
     assert {key: status[key] for key in summary["totals"]} == summary["totals"]
@@ -40,12 +42,23 @@ def test_the_quick_start_runs_on_real_pods_and_its_metrics_agree_with_its_bundle
     assert [block["arm"] for block in blocks] == ["shared-kv", "split-kv", "split-kv", "shared-kv"]
     assert {block["node"] for block in blocks} == {status["node"]}
     assert all(block["devices"] == status["devices"] != [] for block in blocks)
-    assert [(arm["name"], arm["mismatches"] > 0) for arm in summary["arms"]] == [("shared-kv", True), ("split-kv", False)]
+    assert [(arm["name"], arm["mismatches"] > 0) for arm in summary["arms"]] == [
+        ("shared-kv", True),
+        ("split-kv", False),
+    ]
     assert all(cell["concurrencyReached"] for cell in summary["cells"])
 
     provenance = blocks[0]["provenance"]
     assert provenance["fileHashes"] == {"models/model.gguf": hashlib.sha256(model.gguf(2).read_bytes()).hexdigest()}
-    assert provenance["command"][:7] == ["llama-server", "--model", "models/model.gguf", "--host", "0.0.0.0", "--port", "8000"]
+    assert provenance["command"][:7] == [
+        "llama-server",
+        "--model",
+        "models/model.gguf",
+        "--host",
+        "0.0.0.0",
+        "--port",
+        "8000",
+    ]
     assert "sha256:" in provenance["imageDigest"]
     assert "listening" in (run.directory / "blocks/000-shared-kv/attempt-0/server.log").read_text()
 
@@ -58,9 +71,9 @@ def test_the_quick_start_runs_on_real_pods_and_its_metrics_agree_with_its_bundle
         assert metrics["parity_evidence_mismatches", *at, "tokens"] == cell["tokens"]["mismatches"]
         assert metrics["parity_latency_seconds", *at, "50"] == cell["latencySeconds"]["p50"]
         assert ("parity_latency_seconds", *at, "99") not in metrics
-    promtool = [tools.bin_dir("prometheus") / "promtool", "check", "metrics"]
-    linted = subprocess.run(promtool, input=site.scrape(), text=True, capture_output=True)
-    assert linted.returncode == 0, linted.stderr
+    with prometheus(tmp_path, site.operator_addresses()) as query:
+        (total,) = query('sum(parity_mismatches{namespace="parity", name="quickstart"})')
+    assert int(total["value"][1]) == summary["totals"]["mismatches"]
     assert site.scrape("/healthz").startswith("ok")
 
     header, row = (line.split() for line in site.kubectl("get", "pex", "quickstart").splitlines())

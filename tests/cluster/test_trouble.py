@@ -16,8 +16,12 @@ def with_server(manifest, **fields):
 def test_a_bad_store_or_template_ends_the_experiment_before_any_server_starts(submit):
     misspelt = {"containers": [{"name": "server", "workDir": "/"}]}
     cases = {
-        'the bucket "absent" does not exist': in_pods("bucket", artifacts={"url": "s3://absent", "secretName": "parity-s3"}),
-        "no credentials; set AWS_ACCESS_KEY_ID": in_pods("keys", artifacts={"url": "s3://parity", "secretName": "endpoint"}),
+        'the bucket "absent" does not exist': in_pods(
+            "bucket", artifacts={"url": "s3://absent", "secretName": "parity-s3"}
+        ),
+        "no credentials; set AWS_ACCESS_KEY_ID": in_pods(
+            "keys", artifacts={"url": "s3://parity", "secretName": "endpoint"}
+        ),
         'unknown field "spec.containers[0].workDir"': in_pods("typo", template=misspelt),
         "spec.arms: nothing could fail": in_pods("toothless", arm("a", expect="Observe")),
     }
@@ -33,7 +37,9 @@ def test_a_bad_store_or_template_ends_the_experiment_before_any_server_starts(su
 @pytest.fixture(autouse=True, scope="module")
 def secrets(site):
     contents = {"endpoint": {"AWS_ENDPOINT_URL": site.store.endpoint}, "hub": {"value": "hunter2-hunter2"}}
-    site.apply(*({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": n}, "stringData": d} for n, d in contents.items()))
+    site.apply(
+        *({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": n}, "stringData": d} for n, d in contents.items())
+    )
 
 
 def test_a_server_that_cannot_start_is_sealed_as_incomplete_with_its_own_words(submit):
