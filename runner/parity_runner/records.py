@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from parity_runner.devices.device import Device
 from parity_runner.document import Document
 from parity_runner.spec.experiment import Experiment
 from parity_runner.workloads.waves import Role
@@ -78,11 +79,6 @@ class Claim(Document):
     arm: str
     attempt: int
     started_at: str
-
-
-class Device(Document):
-    id: str
-    model: str | None = None
 
 
 class Launch(Document):

@@ -5,7 +5,7 @@ from copy import deepcopy
 from parity_operator.kinds import ARM_LABEL, POD, Object
 from parity_operator.manifests.common import child, own_container, pinned
 from parity_operator.run import Run
-from parity_runner.devices import RESOURCES
+from parity_runner.devices import PRESETS
 from parity_runner.pod.protocol import ANY_ADDRESS, TOOLS, WRAPPER
 from parity_runner.spec.merge import patched
 
@@ -66,7 +66,7 @@ def server_pod(run: Run, arm: str, name: str, turn: str) -> Object:
 
 def request_devices(run: Run, container: Object) -> None:
     """Ask the device plugin, unless the podTemplate names one of the vendor's resources, such as a MIG slice."""
-    if resource := RESOURCES[run.accelerator.type]:
+    if resource := PRESETS[run.accelerator.type].resource:
         limits = container.setdefault("resources", {}).setdefault("limits", {})
         if not any(name.startswith(resource.partition("/")[0] + "/") for name in limits):
             limits[resource] = str(run.accelerator.count)

@@ -1,0 +1,28 @@
+"""One accelerator as the evidence records it, and what came of trying to tell which ones a server has."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from parity_runner.document import Document
+
+Sharing = Literal["mig", "time-slicing", "mps", "partition"]
+
+
+class Device(Document):
+    id: str
+    model: str | None = None
+    serial: str | None = None
+    driver: str | None = None
+    firmware: str | None = None
+    parent: str | None = None
+    """The card of a MIG slice or of a partition."""
+    sharing: Sharing | None = None
+    """How other tenants may be using the same card."""
+
+
+@dataclass(frozen=True)
+class Reading:
+    devices: Sequence[Device] = ()
+    problem: str | None = None
+    """Why the devices are in doubt, and what to do about it."""
