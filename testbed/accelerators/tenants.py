@@ -1,0 +1,110 @@
+"""Foreign pods that keep all of a node's devices taken. One more is waiting, so a device that an experiment lets go
+of is gone at once; and every few seconds the oldest leaves, so devices keep changing hands."""
+
+import json
+import secrets
+import threading
+import time
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any
+
+from testbed.accelerators.kinds import DEVICES_PER_NODE, DRA, Kind
+from testbed.api import Api
+from testbed.cluster import Cluster
+from testbed.images import PAUSE
+from testbed.processes import wait_until
+
+NAMESPACE = "tenants"
+_STAY_SECONDS = 5.0
+_POLL_SECONDS = 1.0
+
+
+@contextmanager
+def tenants(cluster: Cluster, kind: Kind, node: str) -> Iterator[None]:
+    crowd = _Crowd(cluster, kind, node)
+    crowd.fill()
+    leave = threading.Event()
+    with ThreadPoolExecutor(1) as threads:
+        churning = threads.submit(crowd.churn, leave)
+        try:
+            yield
+        finally:
+            leave.set()
+            churning.result()
+            crowd.disperse()
+
+
+class _Crowd:
+    def __init__(self, cluster: Cluster, kind: Kind, node: str) -> None:
+        self._cluster = cluster
+        self._kind = kind
+        self._node = node
+        self._api = Api(cluster.state, NAMESPACE)
+        self._everywhere = Api(cluster.state)
+
+    def fill(self) -> None:
+        request = {"name": "gpu", "exactly": {"deviceClassName": DRA.resource}}
+        shared = [
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}},
+            {
+                "apiVersion": "resource.k8s.io/v1",
+                "kind": "ResourceClaimTemplate",
+                "metadata": {"name": "gpu", "namespace": NAMESPACE},
+                "spec": {"spec": {"devices": {"requests": [request]}}},
+            },
+        ]
+        listed = {"apiVersion": "v1", "kind": "List", "items": shared}
+        self._cluster.kubectl("apply", "--filename=-", stdin=json.dumps(listed))
+        wait_until(lambda: self._api.get("serviceaccounts/default"), "the tenants' service account")
+        for _ in range(DEVICES_PER_NODE + 1):
+            self._arrive()
+        wait_until(lambda: any(map(_waiting, self._pods())), f"the devices of {self._node} to be taken")
+
+    def churn(self, leave: threading.Event) -> None:
+        turned = time.monotonic()
+        while not leave.wait(_POLL_SECONDS):
+            pods = self._pods()
+            running = [pod for pod in pods if pod["status"]["phase"] == "Running"]
+            # The scheduler favours newcomers, so tenants that never gave way could starve an experiment.
+            give_way = any(map(self._is_rival, self._everywhere.items("pods", "!tenant")))
+            if running and (give_way or time.monotonic() - turned > _STAY_SECONDS):
+                self._depart(min(running, key=lambda pod: pod["metadata"]["creationTimestamp"]))
+                turned = time.monotonic()
+            if not give_way and all("nodeName" in pod["spec"] for pod in pods):
+                self._arrive()
+
+    def disperse(self) -> None:
+        for pod in sorted(self._pods(), key=_waiting, reverse=True):
+            self._depart(pod)
+        wait_until(lambda: not self._api.items("pods", f"tenant={self._kind.name}"), "the tenants to leave")
+
+    def _pods(self) -> list[Any]:
+        pods = self._api.items("pods", f"tenant={self._kind.name}")
+        return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def _is_rival(self, pod: Any) -> bool:
+        wants = "resourceClaims" in pod["spec"] if self._kind is DRA else self._kind.resource in str(pod["spec"])
+        return wants and _waiting(pod)
+
+    def _arrive(self) -> None:
+        wanted = {"claims": [{"name": "gpu"}]} if self._kind is DRA else {"limits": {self._kind.resource: "1"}}
+        # As a container's first process, a bare sleep would ignore SIGTERM and keep its device for the grace period.
+        command = ["sh", "-c", "trap exit TERM; sleep inf & wait"]
+        spec: dict[str, Any] = {
+            "containers": [{"name": "tenant", "image": PAUSE, "command": command, "resources": wanted}],
+            "nodeSelector": {"kubernetes.io/hostname": self._node},
+            "automountServiceAccountToken": False,
+        }
+        if self._kind is DRA:
+            spec["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": "gpu"}]
+        metadata = {"name": f"tenant-{secrets.token_hex(4)}", "labels": {"tenant": self._kind.name}}
+        self._api.create("pods", {"metadata": metadata, "spec": spec})
+
+    def _depart(self, pod: Any) -> None:
+        self._api.delete(f"pods/{pod['metadata']['name']}")
+
+
+def _waiting(pod: Any) -> bool:
+    return any(each.get("reason") == "Unschedulable" for each in pod["status"].get("conditions", ()))
