@@ -1,33 +1,88 @@
-"""What differs between kinds of accelerator: how to ask for one, and how to tell which one it is."""
+"""What differs between kinds of accelerator: how to ask for one, and how to tell which one a server has.
+
+A reading without a problem allows a Pass, so whatever is in doubt is a problem.
+"""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
-from parity_runner.devices.device import Device, Reading
+from parity_runner.devices.amd import Amd
+from parity_runner.devices.cpu import Cpu
+from parity_runner.devices.device import Device, Doubt, Reading
+from parity_runner.devices.nvidia import Nvidia
 from parity_runner.devices.preset import Preset
+from parity_runner.devices.probe import parse, quoted
+from parity_runner.devices.rngd import Rngd
+from parity_runner.phrases import counted, listed
 
-PRESETS = {
-    "rngd": Preset("furiosa.ai/rngd", "npu.furiosa.ai", "npu.furiosa.ai", seccomp_profile={"type": "Unconfined"}),
-    "nvidia": Preset("nvidia.com/gpu", "gpu.nvidia.com", "gpu.nvidia.com"),
-    "amd": Preset("amd.com/gpu", "gpu.amd.com", "gpu.amd.com"),
-    "cpu": Preset(),
+__all__ = ["PRESETS", "Device", "Preset", "Reading", "identify", "identify_any"]
+
+PRESETS: dict[str, Preset] = {
+    "rngd": Rngd(),
+    "nvidia": Nvidia(),
+    "amd": Amd(),
+    "cpu": Cpu(),
 }
-_DEVICE_FILES = {"rngd": "rngd/npu*mgmt", "nvidia": "nvidia[0-9]*", "amd": "kfd"}
-
-CPU_PROBE = (
-    "sed -n 's/^model name[[:space:]]*: *//p' /proc/cpuinfo 2>/dev/null | head -n 1 | grep . "
-    "|| sysctl -n machdep.cpu.brand_string 2>/dev/null || uname -m"
-)
-
-
-def local_type() -> str:
-    return next((kind for kind, files in _DEVICE_FILES.items() if any(Path("/dev").glob(files))), "cpu")
 
 
 def identify(
     kind: str, node: str, probe: str, *, count: int = 1, claimed: Sequence[Device] = (), labels: Mapping[str, str] = {}
 ) -> Reading:
-    if kind != "cpu":
-        return Reading(problem=f"the identity of {kind} devices is not read")
-    model = " ".join(probe.split())
-    return Reading([Device(id=f"{node}/{model}", model=model)]) if model else Reading(problem="no CPU model was read")
+    """The devices of a server, from its probe's output, its DRA allocation and its node's labels."""
+    preset = PRESETS[kind]
+    try:
+        found = parse(probe)
+        seen = preset.visible(node, found)
+    except Doubt as doubt:
+        return Reading(problem=str(doubt))
+    if kind == "cpu":
+        return Reading(seen)
+    settings = [f"{name}={quoted(value)}" for name in preset.variables for value in found.all(name)]
+    if not seen and settings:
+        return Reading(
+            problem=f"no {kind} device was found under {listed(settings)}; unset that, or name a device that it has"
+        )
+    claims = {device.id: device.model_dump() for device in claimed}
+    devices = [preset.labelled(device.completed(**claims.get(device.id, {})), labels) for device in seen or claimed]
+    return Reading(devices, _repeated(devices) or _unclaimed(devices, claimed) or _miscounted(kind, devices, count))
+
+
+def identify_any(node: str, probes: Mapping[str, str]) -> Reading:
+    """For a spec that names no accelerator: every card in the probes of all kinds, or else the CPU."""
+    try:
+        cards = [card for kind in PRESETS if kind != "cpu" for card in PRESETS[kind].visible(node, parse(probes[kind]))]
+    except Doubt as doubt:
+        return Reading(problem=str(doubt))
+    return Reading(cards, _repeated(cards)) if cards else identify("cpu", node, probes["cpu"])
+
+
+def _repeated(devices: Sequence[Device]) -> str | None:
+    ids = [device.id for device in devices]
+    if twice := next((each for each in ids if ids.count(each) > 1), None):
+        return f"{counted(ids.count(twice), 'device')} have the identity {twice}; give the server distinct devices"
+    return None
+
+
+def _unclaimed(devices: Sequence[Device], claimed: Sequence[Device]) -> str | None:
+    seen, given = sorted(device.id for device in devices), sorted(device.id for device in claimed)
+    if not given or seen == given:
+        return None
+    return (
+        f"the server sees {listed(seen)}, but its claim holds {listed(given)}; "
+        "do not make its container privileged, and do not give or hide devices in its env or podTemplate"
+    )
+
+
+def _miscounted(kind: str, devices: Sequence[Device], count: int) -> str | None:
+    if len(devices) == count:
+        return None
+    if not devices:
+        return (
+            f"no {kind} device was found where the server runs; "
+            "check the driver and the server's access to it, or set accelerator.type to what the server uses"
+        )
+    fix = (
+        f"set {PRESETS[kind].variables[0]} to the ones to use, and in a pod do not make the container privileged"
+        if len(devices) > count
+        else f"lower it, or check that {PRESETS[kind].variables[0]} hides none"
+    )
+    return f"the server sees {counted(len(devices), f'{kind} device')}, but accelerator.count is {count}; {fix}"

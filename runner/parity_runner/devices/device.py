@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, Self
 
 from parity_runner.document import Document
 
@@ -20,9 +20,18 @@ class Device(Document):
     sharing: Sharing | None = None
     """How other tenants may be using the same card."""
 
+    def completed(self, **details: str | None) -> Self:
+        """With those of the details that it lacks."""
+        lacking = {name: value for name, value in details.items() if value and not getattr(self, name)}
+        return self.model_copy(update=lacking)
+
 
 @dataclass(frozen=True)
 class Reading:
     devices: Sequence[Device] = ()
     problem: str | None = None
     """Why the devices are in doubt, and what to do about it."""
+
+
+class Doubt(Exception):
+    """The devices cannot be told for certain. The message names the cause and the fix."""

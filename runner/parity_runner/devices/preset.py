@@ -1,23 +1,42 @@
 """What a kind of accelerator must say about itself."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 from parity_runner.devices.device import Device
+from parity_runner.devices.probe import Probe
 
 
-@dataclass(frozen=True)
-class Preset:
+class Preset(ABC):
     resource: str | None = None
+    """What its device plugin offers."""
     device_class: str | None = None
     driver: str | None = None
-    tolerations: tuple[dict[str, str], ...] = ()
-    seccomp_profile: dict[str, str] = field(default_factory=lambda: {"type": "RuntimeDefault"})
+    """Its DRA driver."""
+    seccomp_profile: ClassVar[dict[str, str]] = {"type": "RuntimeDefault"}
     node_labels: tuple[str, ...] = ()
+    """The keys that `labelled` reads."""
+    variables: tuple[str, ...] = ()
+    """The variables that hide devices from a server, first the one to advise."""
+
+    @property
+    def tolerations(self) -> tuple[dict[str, str], ...]:
+        """Clusters taint such nodes with the resource's name, and nothing adds the toleration for a DRA claim."""
+        return ({"key": self.resource, "operator": "Exists", "effect": "NoSchedule"},) if self.resource else ()
+
+    @abstractmethod
+    def visible(self, node: str, probe: Probe) -> list[Device]:
+        """The devices that the server can use. Raises Doubt, rather than leave out one that cannot be told."""
+
+    def labelled(self, device: Device, labels: Mapping[str, str]) -> Device:
+        """With what its node's labels add."""
+        return device
 
     def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
+        """One of a ResourceSlice's spec.devices, or None if it bears no identity."""
         return None
 
     def selector(self, ids: Sequence[str]) -> str:
+        """A CEL expression for the devices with these ids."""
         return "false"

@@ -8,10 +8,12 @@ import socket
 import subprocess
 import sys
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Self
 
 from parity_runner import devices
+from parity_runner.devices.probe import run_probe
 from parity_runner.errors import CouldNotRun
 from parity_runner.local import guard
 from parity_runner.local.environment import Invocation, invocation
@@ -43,8 +45,7 @@ class LocalServer:
         call = invocation(self._settings, _HOST, port, os.environ)
         hashes = {path: await asyncio.to_thread(hash_path, path) for path in call.hash_paths}
         node = socket.gethostname()
-        kind = self._accelerator.type if self._accelerator else devices.local_type()
-        reading = devices.identify(kind, node, subprocess.getoutput(devices.CPU_PROBE))
+        reading = await asyncio.to_thread(self._identify, node, {**os.environ, **call.own_env})
         self._start(call)
         return f"http://{_HOST}:{port}", Launch(
             command=call.argv,
@@ -54,6 +55,11 @@ class LocalServer:
             devices=list(reading.devices),
             device_problem=reading.problem,
         )
+
+    def _identify(self, node: str, env: Mapping[str, str]) -> devices.Reading:
+        if wanted := self._accelerator:
+            return devices.identify(wanted.type, node, run_probe(wanted.type, env), count=wanted.count)
+        return devices.identify_any(node, {kind: run_probe(kind, env) for kind in devices.PRESETS})
 
     def _start(self, call: Invocation) -> None:
         try:

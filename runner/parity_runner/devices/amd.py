@@ -1,0 +1,162 @@
+"""AMD: a card is its node and PCI address, since some cards have no UUID and the DRA driver publishes none.
+
+The card's unique ID, where it has one, is recorded as its serial. A partition adds its render node to its card's id.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from parity_runner.devices import slices, visibility
+from parity_runner.devices.device import Device, Doubt
+from parity_runner.devices.preset import Preset
+from parity_runner.devices.probe import Probe
+
+_DRIVER = "gpu.amd.com"
+_STANDARD = "resource.kubernetes.io"
+_DRIVER_LABEL = "amd.com/gpu.driver-version"
+_PRODUCT_LABEL = "amd.com/gpu.product-name"
+_VENDOR = "0x1002"
+_ADDRESS = re.compile(r"[0-9a-f]{4,8}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-7]")
+_ID = re.compile(rf"[^/]+/({_ADDRESS.pattern})(?:/renderD([1-9][0-9]{{0,6}}))?")
+_SLICE_NAME = re.compile(r"gpu-[0-9]+-([0-9]+)")
+_NVIDIA_UUID = re.compile(r"MIG-|GPU-[0-9a-f]{8}-")
+# Where the driver's releases have put a card's address.
+_ADDRESS_ATTRIBUTES = ((_STANDARD, "pciBusID"), (_DRIVER, "pciAddr"), (_DRIVER, "parentPciAddr"))
+
+
+@dataclass(frozen=True)
+class _Agent:
+    device: Device
+    order: int | None
+    """Its KFD node's number, by which ROCm counts."""
+
+
+class Amd(Preset):
+    resource = "amd.com/gpu"
+    device_class = _DRIVER
+    driver = _DRIVER
+    node_labels = (_DRIVER_LABEL, _PRODUCT_LABEL)
+    variables = ("ROCR_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "CUDA_VISIBLE_DEVICES")
+
+    def visible(self, node: str, probe: Probe) -> list[Device]:
+        # HIP counts among the devices that ROCr has left, and reads CUDA's variable if its own is unset.
+        rocr, hip, cuda = self.variables
+        names = (rocr, cuda if probe.one(hip) is None else hip)
+        lists = {name: value for name in names if (value := probe.one(name)) is not None}
+        if any(map(visibility.hides_all, lists.values())) or _NVIDIA_UUID.match(lists.get(cuda, "")):
+            return []
+        agents = sorted(_agents(node, probe), key=lambda agent: agent.order or 0)
+        for name, value in lists.items():
+            agents = _chosen(agents, name, value)
+        return [agent.device for agent in agents]
+
+    def labelled(self, device: Device, labels: Mapping[str, str]) -> Device:
+        return device.completed(driver=labels.get(_DRIVER_LABEL), model=labels.get(_PRODUCT_LABEL))
+
+    def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
+        found = slices.attributes(_DRIVER, device)
+        names = (f"{domain}/{name}".removeprefix(f"{_DRIVER}/") for domain, name in _ADDRESS_ATTRIBUTES)
+        address = next(filter(None, map(found.get, names)), "")
+        if not _ADDRESS.fullmatch(address):
+            return None
+        card = Device(id=f"{node}/{address}").completed(
+            model=found.get("productName"), driver=found.get("driverVersionFull") or found.get("driverVersion")
+        )
+        if found.get("type") != "amdgpu-partition":
+            return card
+        # A partition that the driver makes on demand has no render node yet.
+        name = _SLICE_NAME.fullmatch(device.get("name", ""))
+        return _partition(card, f"renderD{name[1]}") if name else None
+
+    def selector(self, ids: Sequence[str]) -> str:
+        """CEL sees neither a device's node nor its name, so this may match more than the ids: check the allocation."""
+        found = list(filter(None, map(_ID.fullmatch, ids)))
+        partition = slices.one_of(_DRIVER, "type", ["amdgpu-partition"])
+        render = slices.attribute(_DRIVER, "renderIndex")
+        terms = []
+        if cards := [each[1] for each in found if not each[2]]:
+            terms.append(f"(!{partition} && {_at(cards)})")
+        if parts := [each for each in found if each[2]]:
+            minors = ", ".join(each[2] for each in parts)
+            at = _at([each[1] for each in parts])
+            terms.append(f"({partition} && {at} && (!has({render}) || {render} in [{minors}]))")
+        return " || ".join(terms) or "false"
+
+
+def _at(addresses: Sequence[str]) -> str:
+    return f"({' || '.join(slices.one_of(domain, name, addresses) for domain, name in _ADDRESS_ATTRIBUTES)})"
+
+
+def _partition(card: Device, render: str) -> Device:
+    return card.model_copy(update={"id": f"{card.id}/{render}", "parent": card.id, "sharing": "partition"})
+
+
+def _agents(node: str, probe: Probe) -> list[_Agent]:
+    topology = {
+        f"renderD{properties['drm_render_minor']}": (int(name.removeprefix("kfd")), properties)
+        for name, properties in probe.devices.items()
+        if re.fullmatch("kfd[0-9]+", name) and "drm_render_minor" in properties
+    }
+    agents = []
+    for render, files in probe.devices.items():
+        if not render.startswith("renderD"):
+            continue
+        order, properties = topology.get(render, (None, {}))
+        address = files.get("address", "")
+        if files.get("vendor") == _VENDOR and _ADDRESS.fullmatch(address):
+            split = files.get("current_compute_partition", "SPX") in ("DPX", "TPX", "QPX", "CPX")
+        elif located := _location(properties):
+            address, split = located, address.startswith("amdgpu_xcp")
+        elif _unaccounted(files, order, probe, has_topology=bool(topology)):
+            raise Doubt(
+                f"sysfs does not say which card /dev/dri/{render} is; "
+                "let the server read /sys/class/drm and /sys/class/kfd"
+            )
+        else:
+            continue
+        card = Device(
+            id=f"{node}/{address}",
+            model=files.get("product_name"),
+            serial=_unique_id(properties.get("unique_id", ""), 10) or _unique_id(files.get("unique_id", ""), 16),
+            driver=probe.one("version"),
+            firmware=files.get("vbios_version"),
+        )
+        agents.append(_Agent(_partition(card, render) if split else card, order))
+    return agents
+
+
+def _unaccounted(files: Mapping[str, str], order: int | None, probe: Probe, *, has_topology: bool) -> bool:
+    """Whether a render node without an address may be an AMD device, not another vendor's or a spare."""
+    if order is not None or files.get("vendor") == _VENDOR:
+        return True
+    # A card that can be partitioned has a render node for every partition that it could have.
+    if files.get("address", "").startswith("amdgpu_xcp"):
+        return not has_topology
+    return not files.get("address") and probe.one("file") is not None
+
+
+def _location(properties: Mapping[str, str]) -> str | None:
+    """The kernel puts a partition's number where the PCI function would be."""
+    try:
+        domain, location = int(properties["domain"]), int(properties["location_id"])
+    except (KeyError, ValueError):
+        return None
+    return f"{domain:04x}:{location >> 8 & 0xFF:02x}:{location >> 3 & 0x1F:02x}.0" if domain or location else None
+
+
+def _unique_id(text: str, base: int) -> str | None:
+    """As ROCm writes it. Zero stands for none."""
+    try:
+        number = int(text, base)
+    except ValueError:
+        return None
+    return f"GPU-{number:016x}" if number else None
+
+
+def _chosen(agents: Sequence[_Agent], variable: str, value: str) -> list[_Agent]:
+    if len(agents) > 1 and any(agent.order is None for agent in agents):
+        raise Doubt(f"{variable} cannot be followed without the cards' order; let the server read /sys/class/kfd")
+    uuids = [agent.device.serial or "" for agent in agents]
+    return [agents[at] for at in visibility.positions(variable, value, uuids)] if agents else []

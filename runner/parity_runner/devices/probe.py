@@ -1,0 +1,79 @@
+"""Runs a probe script on this machine, and parses what one printed here or in a pod."""
+
+import os
+import re
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from uuid import UUID
+
+from parity_runner.devices.device import Doubt
+from parity_runner.phrases import printable, shortened
+
+SCRIPTS = Path(__file__).parents[1] / "shell"
+_LIMIT_SECONDS = 150
+_FACT = re.compile(r"(\w+)=(.*)")
+
+
+@dataclass(frozen=True)
+class Probe:
+    facts: dict[str, list[str]] = field(default_factory=dict)
+    """What came before the first device, variables included."""
+    devices: dict[str, dict[str, str]] = field(default_factory=dict)
+
+    def all(self, key: str) -> list[str]:
+        return self.facts.get(key, [])
+
+    def one(self, key: str) -> str | None:
+        return next(iter(self.all(key)), None)
+
+
+def parse(output: str) -> Probe:
+    lines = output.strip().split("\n")
+    if lines[-1] != "end":
+        said = f"ended with {quoted(lines[-1])}" if lines[-1] else "printed nothing"
+        raise Doubt(f"the device probe did not finish: it {said}; check that the driver responds, and run again")
+    probe = Probe()
+    device: dict[str, str] | None = None
+    for fact in filter(None, map(_FACT.fullmatch, lines)):
+        key, value = fact.groups()
+        if key == "device":
+            device = probe.devices.setdefault(value, {})
+        elif device is None:
+            probe.facts.setdefault(key, []).append(value)
+        else:
+            device[key] = value
+    return probe
+
+
+def run_probe(kind: str, env: Mapping[str, str], root: str = "") -> str:
+    """The probe's output under a server's environment. A failure comes back as output without its end."""
+    # An arm may have set a PATH that leads to its server alone.
+    path = os.pathsep.join(filter(None, (env.get("PATH"), os.environ.get("PATH"), os.defpath, "/usr/sbin")))
+    try:
+        return subprocess.run(
+            ["/bin/sh", SCRIPTS / f"probe-{kind}.sh", root],
+            env={**env, "PATH": path},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=_LIMIT_SECONDS,
+        ).stdout.decode(errors="replace")
+    except subprocess.TimeoutExpired:
+        return f"no answer in {_LIMIT_SECONDS}s"
+    except (OSError, ValueError) as error:
+        return str(error)
+
+
+def as_uuid(text: str) -> str | None:
+    """In lower case. None also for all zeros or all ones, as an unprogrammed or unreachable card reads."""
+    try:
+        uuid = UUID(text)
+    except ValueError:
+        return None
+    return None if set(uuid.hex) in ({"0"}, {"f"}) else str(uuid)
+
+
+def quoted(text: str) -> str:
+    return f'"{printable(shortened(text.strip(), 200))}"'
