@@ -9,6 +9,12 @@ imagePullSecrets: []
 
 # false serves the release's namespace only, with a Role in place of a ClusterRole.
 clusterWide: true
+# Whether the operator may read nodes, DeviceClasses and ResourceSlices, which takes a small ClusterRole even in a
+# namespaced install. See docs/placement.md for what is lost without it.
+readCluster: true
+
+# How long a node must be NotReady before its experiment is ended.
+nodeLossSeconds: 60
 
 # The store for experiments that name none. The Secret is looked up in the experiment's namespace.
 artifacts:
@@ -24,7 +30,9 @@ runner:
   # For workload identity. Each experiment's Jobs get a ServiceAccount of their own with these annotations.
   serviceAccountAnnotations: {}
 
-# The rest is for the operator's own pod.
+# The rest is for the operator's own pods.
+# One replica leads; the others stand by.
+replicas: 2
 resources:
   requests: {cpu: 50m, memory: 192Mi}
   limits: {memory: 1Gi}

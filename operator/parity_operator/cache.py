@@ -4,32 +4,30 @@ It may lag, but it never goes back in time and never lacks a child that the oper
 absent here is gone, which is what "never two servers at once" rests on.
 """
 
-import logging
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
 from typing import TypeVar
 
-from pydantic import ValidationError
-
-from parity_operator.kinds import CONFIG_MAP, EVENT, EXPERIMENT, JOB, OWNER_LABEL, POD, Kind, Object
+from parity_operator.fleet import Fleet
+from parity_operator.kinds import DEVICE_CLASS, EVENT, EXPERIMENT, JOB, NODE, POD, SLICE, Kind, Object, name_of
 from parity_operator.observed import Observed, Refusal
+from parity_operator.slim import slimmed
 from parity_runner.pod.protocol import Report
 
 T = TypeVar("T")
 
 _MOST_WARNINGS = 2000
 _MOST_TOMBSTONES = 5000
-_METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
-
-_log = logging.getLogger(__name__)
 
 
 class Cache:
-    def __init__(self, changed: Callable[[str], None]) -> None:
+    def __init__(self, changed: Callable[[str], None], *, reads_cluster: bool) -> None:
         """`changed` is told the uid of each experiment that may need another look."""
         self._changed = changed
+        self._reads_cluster = reads_cluster
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
         self._children: dict[str, dict[str, Object]] = {}
+        self._unfinished: dict[str, Object] = {}
         self._warnings: OrderedDict[str, str] = OrderedDict()
         self._tombstones: OrderedDict[str, None] = OrderedDict()
 
@@ -47,10 +45,15 @@ class Cache:
         known = self.get(kind, uid)
         if uid in self._tombstones or (known and _version(known) >= _version(resource)):
             return
-        self._objects[kind.name][uid] = slim = _slim(kind, resource)
+        self._objects[kind.name][uid] = slim = slimmed(kind, resource)
         if owner := slim.get("owner"):
             self._children.setdefault(owner, {})[uid] = slim
-        self._changed(owner or uid)
+            self._changed(owner)
+        elif kind is EXPERIMENT:
+            self._unfinished.pop(uid, None)
+            if slim["status"].get("step") != "Done":
+                self._unfinished[uid] = slim
+            self._changed(uid)
 
     def drop(self, kind: Kind, uid: str) -> None:
         _remember(self._tombstones, uid, None, _MOST_TOMBSTONES)
@@ -59,7 +62,8 @@ class Cache:
                 del self._children[owner][uid]
                 if not self._children[owner]:
                     del self._children[owner]
-            self._changed(owner or uid)
+                self._changed(owner)
+            self._unfinished.pop(uid, None)
 
     def keep_only(self, kind: Kind, uids: set[str], listed_at: int) -> None:
         """Forget what a list did not have. A watch that had to start over misses deletions."""
@@ -76,6 +80,15 @@ class Cache:
             reports={report.job: report for report in self.reports(experiment)},
             warnings={uid: self._warnings[uid] for uid in uids if uid in self._warnings},
             refusal=refusal,
+            fleet=self._fleet(),
+        )
+
+    def _fleet(self) -> Fleet:
+        return Fleet(
+            nodes={name_of(node): node for node in self.all(NODE)} if self._reads_cluster else None,
+            device_classes=set(map(name_of, self.all(DEVICE_CLASS))) if self._reads_cluster else None,
+            slices=self.all(SLICE),
+            unfinished=list(self._unfinished.values()),
         )
 
     def reports(self, experiment: Object) -> Iterator[Report]:
@@ -104,28 +117,3 @@ def _remember(entries: OrderedDict[str, T], key: str, value: T, most: int) -> No
 
 def _version(resource: Object) -> int:
     return int(resource["metadata"]["resourceVersion"])
-
-
-def _slim(kind: Kind, resource: Object) -> Object:
-    """Only what decisions read, since thousands of finished experiments stay here."""
-    metadata = resource["metadata"]
-    slim: Object = {"kind": kind.name, "metadata": {key: metadata[key] for key in _METADATA if key in metadata}}
-    if kind.label_selector:
-        slim["owner"] = metadata.get("labels", {}).get(OWNER_LABEL)
-    if kind is CONFIG_MAP:
-        return slim | {"reports": list(_reports(resource))}
-    slim["status"] = resource.get("status") or {}
-    if kind is EXPERIMENT and slim["status"].get("step") != "Done":
-        slim["spec"] = resource["spec"]
-    if kind is POD:
-        slim["metadata"]["ownerReferences"] = metadata.get("ownerReferences", ())
-        slim["spec"] = {"nodeName": resource["spec"].get("nodeName")}
-    return slim
-
-
-def _reports(config_map: Object) -> Iterator[Report]:
-    for key, text in (config_map.get("data") or {}).items():
-        try:
-            yield Report.model_validate_json(text)
-        except ValidationError:
-            _log.warning("ignoring the key %s of ConfigMap %s: it is no report", key, config_map["metadata"]["name"])

@@ -1,12 +1,14 @@
-"""Which children a status calls for, and what must be created or deleted to get there."""
+"""Which children a status calls for, and what must be created, changed or deleted to get there."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from parity_operator.allocations import allocation_of
-from parity_operator.kinds import CONFIG_MAP, JOB, POD, Object, is_leaving, name_of
+from parity_operator.kinds import CONFIG_MAP, JOB, POD, TURN_ANNOTATION, Object, is_leaving, name_of
 from parity_operator.manifests.jobs import mailbox, runner_job, runner_rights
 from parity_operator.observed import Observed, job_of
 from parity_operator.run import Run
+from parity_runner.pod.protocol import Setting
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,19 @@ class Create:
 
 
 @dataclass(frozen=True)
+class Annotate:
+    child: Object
+    annotations: dict[str, str]
+
+
+@dataclass(frozen=True)
 class Delete:
     child: Object
+    force: bool = False
+    """For a pod on a lost node, whose kubelet will never confirm that it has stopped."""
 
 
-Action = Create | Delete
+Action = Create | Annotate | Delete
 
 
 def wanted(run: Run) -> list[Object]:
@@ -33,7 +43,11 @@ def wanted(run: Run) -> list[Object]:
         case "Starting":
             return allocation.serving(run)
         case "Measuring":
-            return [mailbox(run), *allocation.serving(run), runner_job(run, "measure", allocation.turn(run))]
+            return [
+                mailbox(run),
+                *allocation.serving(run),
+                runner_job(run, "measure", allocation.turn(run), _setting(run)),
+            ]
         case "Stopping":
             return allocation.between_blocks(run)
         case "Sealing":
@@ -41,13 +55,27 @@ def wanted(run: Run) -> list[Object]:
     return []
 
 
+def _setting(run: Run) -> Setting:
+    labels = run.observed.fleet.labels(run.status.node)
+    return Setting(
+        series=run.status.series,
+        may_have_moved=run.may_have_moved,
+        claimed=allocation_of(run).claimed(run) or [],
+        node_labels={key: labels[key] for key in run.preset.node_labels if key in labels},
+    )
+
+
+def _key(resource: Object) -> tuple[str, str]:
+    return resource["kind"], name_of(resource)
+
+
 def unwanted(observed: Observed, manifests: list[Object]) -> list[Object]:
     """The ConfigMap stays as long as the experiment: metrics are rebuilt from it."""
-    keys = {(manifest["kind"], name_of(manifest)) for manifest in manifests}
+    keys = set(map(_key, manifests))
     return [
         each
         for each in observed.children
-        if each["kind"] != CONFIG_MAP.name and not keys & {(each["kind"], name_of(each)), (JOB.name, job_of(each))}
+        if each["kind"] != CONFIG_MAP.name and not keys & {_key(each), (JOB.name, job_of(each))}
     ]
 
 
@@ -56,18 +84,27 @@ def leftovers(run: Run) -> list[Object]:
     return unwanted(run.observed, wanted(run))
 
 
-def deletions(children: list[Object]) -> list[Action]:
-    return [Delete(each) for each in children if not is_leaving(each) and not job_of(each)]
+def deletions(children: list[Object], is_lost: Callable[[str | None], bool]) -> Iterator[Action]:
+    for each in children:
+        if each["kind"] == POD.name and is_lost(each["spec"].get("nodeName")):
+            yield Delete(each, force=True)
+        elif not is_leaving(each) and not job_of(each):
+            yield Delete(each)
 
 
-def actions(run: Run) -> list[Action]:
+def actions(run: Run) -> Iterator[Action]:
     manifests = wanted(run)
-    present = {(each["kind"], name_of(each)) for each in run.observed.children}
-    if run.status.step == "Measuring":
-        # A server that vanished under its runner must not come back as if it were the same one.
-        present.add((POD.name, allocation_of(run).turn(run).pod))
-    missing = [manifest for manifest in manifests if (manifest["kind"], name_of(manifest)) not in present]
-    return [*deletions(unwanted(run.observed, manifests)), *(_creation(run, manifest) for manifest in missing)]
+    yield from deletions(unwanted(run.observed, manifests), run.is_lost)
+    present = {_key(each): each for each in reversed(run.observed.children)}
+    # A server that vanished under its runner must not come back as if it were the same one.
+    measured = (POD.name, allocation_of(run).turn(run).pod) if run.status.step == "Measuring" else None
+    for manifest in manifests:
+        turn = manifest["metadata"].get("annotations", {}).get(TURN_ANNOTATION)
+        if existing := present.get(_key(manifest)):
+            if turn and turn != existing.get("turn"):
+                yield Annotate(existing, {TURN_ANNOTATION: turn})
+        elif _key(manifest) != measured:
+            yield _creation(run, manifest)
 
 
 def _creation(run: Run, manifest: Object) -> Create:

@@ -43,4 +43,4 @@ def _phase(status: Status) -> Phase:
             return "Sealing"
         case "Suspended":
             return "Suspended"
-    return "Running" if status.node else "Pending"
+    return "Running" if status.node_taken_at else "Pending"

@@ -5,23 +5,26 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from parity_operator.admission import admit
-from parity_operator.children import Action, actions, deletions, unwanted
+from parity_operator.children import Action, Delete, actions, deletions, unwanted
 from parity_operator.conditions import presented
 from parity_operator.kinds import Object
 from parity_operator.observed import Observed
 from parity_operator.run import Notice, Run
 from parity_operator.settings import Settings
 from parity_operator.status import Status, Step
-from parity_operator.steps.blocks import measuring, starting, stopping
 from parity_operator.steps.ending import ended_without_bundle, releasing, sealing
+from parity_operator.steps.measuring import measuring, stopping
 from parity_operator.steps.opening import accept, opening
 from parity_operator.steps.overrides import overridden, suspended
+from parity_operator.steps.queued import queued
+from parity_operator.steps.starting import starting
 from parity_runner.errors import BadInput
 
 _RECHECK_SECONDS = 2.0
 
 _STEPS: dict[Step, Callable[[Run], Run]] = {
     "Opening": opening,
+    "Queued": queued,
     "Stopping": stopping,
     "Starting": starting,
     "Measuring": measuring,
@@ -45,7 +48,7 @@ def decide(resource: Object, observed: Observed, settings: Settings, now: dateti
     status = Status.model_validate(resource.get("status") or {})
     generation = resource["metadata"]["generation"]
     if status.step == "Done":
-        return Decision(presented(status, generation, now), deletions(unwanted(observed, [])))
+        return _afterwards(resource, presented(status, generation, now), observed, settings, now)
     try:
         run = admit(resource, status, observed, settings, now)
     except BadInput as error:
@@ -54,16 +57,29 @@ def decide(resource: Object, observed: Observed, settings: Settings, now: dateti
 
     run = _advance(run if status.step_since else accept(run))
     run = run.update(progress=f"{run.finished_blocks}/{len(run.planned)}")
-    idle = run.status.step in ("Done", "Suspended")
+    idle = run.status.step == "Suspended" and not run.status.node_taken_at
     return Decision(
-        presented(run.status, generation, now), actions(run), run.notices, None if idle else _RECHECK_SECONDS
+        presented(run.status, generation, now), list(actions(run)), run.notices, None if idle else _RECHECK_SECONDS
     )
+
+
+def _afterwards(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Decision:
+    left = unwanted(observed, [])
+    chores = list(deletions(left, lambda node: observed.fleet.is_lost(node, now, settings.node_loss_seconds)))
+    waits = [_RECHECK_SECONDS] if left else []
+    if (ttl := resource["spec"].get("ttlSecondsAfterFinished")) is not None and status.finished_at:
+        remaining = ttl - (now - datetime.fromisoformat(status.finished_at)).total_seconds()
+        if remaining > 0:
+            waits.append(remaining)
+        else:
+            chores.append(Delete(resource))
+    return Decision(status, chores, recheck_after=min(waits, default=None))
 
 
 def _advance(run: Run) -> Run:
     """Take steps until one has to wait. A step goes before an override, so that no finished block is lost."""
     while (step := run.status.step) != "Done":
-        run = overridden(run) if step == "Stopping" else run
+        run = overridden(run) if step in ("Queued", "Stopping") else run
         if run.status.step == step:
             run = _STEPS[step](run)
         if run.status.step == step:

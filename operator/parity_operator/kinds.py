@@ -10,7 +10,8 @@ Object = dict[str, Any]
 OWNER_LABEL = f"{GROUP}/uid"
 NAME_LABEL = f"{GROUP}/experiment"
 ROLE_LABEL = f"{GROUP}/role"
-ARM_LABEL = f"{GROUP}/arm"
+SHARE_LABEL = f"{GROUP}/shares-node"
+TURN_ANNOTATION = f"{GROUP}/turn"
 
 
 @dataclass(frozen=True)
@@ -20,10 +21,11 @@ class Kind:
     plural: str
     label_selector: str | None = None
     field_selector: str | None = None
+    namespaced: bool = True
 
     def path(self, namespace: str | None, name: str | None = None) -> str:
         root = "apis" if "/" in self.api_version else "api"
-        scope = f"namespaces/{namespace}" if namespace else None
+        scope = f"namespaces/{namespace}" if namespace and self.namespaced else None
         return "/" + "/".join(filter(None, [root, self.api_version, scope, self.plural, name]))
 
 
@@ -31,12 +33,17 @@ EXPERIMENT = Kind(KIND, f"{GROUP}/{VERSION}", PLURAL)
 POD = Kind("Pod", "v1", "pods", OWNER_LABEL)
 JOB = Kind("Job", "batch/v1", "jobs", OWNER_LABEL)
 CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps", OWNER_LABEL)
+CLAIM = Kind("ResourceClaim", "resource.k8s.io/v1", "resourceclaims", OWNER_LABEL)
+NODE = Kind("Node", "v1", "nodes", namespaced=False)
+DEVICE_CLASS = Kind("DeviceClass", "resource.k8s.io/v1", "deviceclasses", namespaced=False)
+SLICE = Kind("ResourceSlice", "resource.k8s.io/v1", "resourceslices", namespaced=False)
+LEASE = Kind("Lease", "coordination.k8s.io/v1", "leases")
 EVENT = Kind("Event", "v1", "events", field_selector="type=Warning")
 SERVICE_ACCOUNT = Kind("ServiceAccount", "v1", "serviceaccounts")
 ROLE = Kind("Role", "rbac.authorization.k8s.io/v1", "roles")
 ROLE_BINDING = Kind("RoleBinding", "rbac.authorization.k8s.io/v1", "rolebindings")
 
-BY_NAME = {kind.name: kind for kind in (EXPERIMENT, POD, JOB, CONFIG_MAP, EVENT, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)}
+BY_NAME = {kind.name: kind for kind in (EXPERIMENT, POD, JOB, CLAIM, CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)}
 
 
 def name_of(resource: Object) -> str:

@@ -1,8 +1,37 @@
-"""Brings one kind in the cache up to date with a list, where a watch alone cannot be relied on."""
+"""Brings the cache up to date with lists, where a watch alone cannot be relied on."""
 
-from parity_operator.api import Api
+import asyncio
+import itertools
+import logging
+from collections.abc import Sequence
+
+from parity_operator.api import Api, ApiError
 from parity_operator.cache import Cache
-from parity_operator.kinds import Kind
+from parity_operator.health import LAST_LISTED
+from parity_operator.kinds import CLAIM, CONFIG_MAP, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD, SLICE, Kind
+from parity_operator.settings import Settings
+
+_SHORT_LIVED = (POD, JOB, CLAIM)
+_RELIST_SECONDS = 30
+_FULL_RELIST_EVERY = 20
+_RETRY_SECONDS = 2
+
+_log = logging.getLogger(__name__)
+
+
+async def mirrored_kinds(api: Api, settings: Settings) -> list[Kind]:
+    """Kubernetes before 1.34 has no DRA, and a namespaced install may have no right to read the cluster."""
+    kinds = [EXPERIMENT, CONFIG_MAP, POD, JOB, CLAIM, *([NODE, DEVICE_CLASS, SLICE] if settings.read_cluster else [])]
+    while True:
+        try:
+            await api("GET", f"/apis/{CLAIM.api_version}")
+        except ApiError as error:
+            if error.status == 404:
+                return [kind for kind in kinds if kind.api_version != CLAIM.api_version]
+            _log.warning("cannot reach the API server: %s", error)
+            await asyncio.sleep(_RETRY_SECONDS)
+        else:
+            return kinds
 
 
 async def relist(api: Api, cache: Cache, kind: Kind, namespace: str | None) -> None:
@@ -17,3 +46,22 @@ async def relist(api: Api, cache: Cache, kind: Kind, namespace: str | None) -> N
             cache.keep_only(kind, seen, int(page["metadata"]["resourceVersion"]))
             return
         query["continue"] = page["metadata"]["continue"]
+
+
+async def relist_all(api: Api, cache: Cache, kinds: Sequence[Kind], namespace: str | None) -> None:
+    for kind in kinds:
+        while True:
+            try:
+                await relist(api, cache, kind, namespace)
+                break
+            except ApiError as error:
+                _log.warning("cannot list %s: %s", kind.plural, error)
+                await asyncio.sleep(_RETRY_SECONDS)
+    LAST_LISTED.set_to_current_time()
+
+
+async def keep_relisting(api: Api, cache: Cache, kinds: Sequence[Kind], namespace: str | None) -> None:
+    for number in itertools.count(1):
+        await asyncio.sleep(_RELIST_SECONDS)
+        due = [kind for kind in kinds if kind in _SHORT_LIVED or not number % _FULL_RELIST_EVERY]
+        await relist_all(api, cache, due, namespace)

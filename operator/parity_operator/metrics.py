@@ -1,7 +1,7 @@
 """Experiments' results as metrics. Each scrape reads them from the cache, so a restart loses none."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import get_args
 
@@ -39,12 +39,13 @@ _Sample = tuple[str, tuple[str, ...], float | None]
 
 
 class Results(Collector):
-    def __init__(self, cache: Cache) -> None:
+    def __init__(self, cache: Cache, is_due: Callable[[], bool]) -> None:
         self._cache = cache
+        self._is_due = is_due
 
     def collect(self) -> Iterator[Metric]:
         families = {name: GaugeMetricFamily(name, about, labels=labels) for name, (labels, about) in FAMILIES.items()}
-        for name, labels, value in self._samples():
+        for name, labels, value in self._samples() if self._is_due() else ():
             # What was not measured has no series; it is never 0.
             if value is not None:
                 families[name].add_metric(labels, value)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from parity_operator.fleet import Fleet
 from parity_operator.kinds import JOB, POD, Kind, Object, name_of
 from parity_runner.pod.protocol import Report
 
@@ -24,6 +25,7 @@ class Observed:
     warnings: Mapping[str, str] = field(default_factory=dict)
     """The latest warning Event of a child, by its uid."""
     refusal: Refusal | None = None
+    fleet: Fleet = field(default_factory=Fleet)
 
     def child(self, kind: Kind, name: str) -> Object | None:
         return next((each for each in self.children if (each["kind"], name_of(each)) == (kind.name, name)), None)

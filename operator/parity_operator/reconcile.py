@@ -11,7 +11,7 @@ from datetime import datetime
 
 from parity_operator.api import APPLY, MERGE_PATCH, Api, ApiError
 from parity_operator.cache import Cache
-from parity_operator.children import Action, Create, Delete
+from parity_operator.children import Action, Annotate, Create, Delete
 from parity_operator.decide import decide
 from parity_operator.kinds import BY_NAME, EVENT, EXPERIMENT, JOB, Kind, Object, is_leaving, name_of
 from parity_operator.listing import relist
@@ -91,10 +91,13 @@ class Reconciler:
         if isinstance(action, Delete):
             await self._delete(action)
             return True
+        if isinstance(action, Annotate):
+            await self._annotate(action)
+            return True
         try:
             await self._create(uid, action)
         except ApiError as error:
-            if error.status not in (400, 403, 422):
+            if error.status not in (400, 403, 404, 422):
                 raise
             refused = f"the API server refused it: {error}"
             self._refusals[uid] = Refusal(shortened(refused, 2000), final=error.status != 403)
@@ -124,11 +127,19 @@ class Reconciler:
             raise
         del self._unsure[uid]
 
+    async def _annotate(self, action: Annotate) -> None:
+        kind, metadata = BY_NAME[action.child["kind"]], action.child["metadata"]
+        patch = {"metadata": {"uid": metadata["uid"], "annotations": action.annotations}}
+        path = kind.path(metadata["namespace"], metadata["name"])
+        self._cache.put(kind, await self._api("PATCH", path, patch, content_type=MERGE_PATCH))
+
     async def _delete(self, action: Delete) -> None:
         kind, metadata = BY_NAME[action.child["kind"]], action.child["metadata"]
         # In the foreground, a Job stays until its pod is gone.
         policy = "Foreground" if kind is JOB else "Background"
-        options = {"preconditions": {"uid": metadata["uid"]}, "propagationPolicy": policy}
+        options: Object = {"preconditions": {"uid": metadata["uid"]}, "propagationPolicy": policy}
+        if action.force:
+            options["gracePeriodSeconds"] = 0
         try:
             reply = await self._api("DELETE", kind.path(metadata["namespace"], metadata["name"]), options)
         except ApiError as error:

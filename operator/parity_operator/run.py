@@ -9,6 +9,8 @@ from parity_operator.observed import Observed
 from parity_operator.settings import Settings
 from parity_operator.status import BlockStatus, Status, Step
 from parity_runner.clock import timestamp
+from parity_runner.devices import PRESETS
+from parity_runner.devices.preset import Preset
 from parity_runner.plan import Block, blocks_of
 from parity_runner.records import FINISHED
 from parity_runner.spec.experiment import Accelerator, Artifacts, Spec
@@ -51,8 +53,34 @@ class Run:
         return self.status.blocks[-1]
 
     @property
+    def title(self) -> str:
+        return f"block {self.block.index} ({self.block.arm})"
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.accelerator.type]
+
+    @property
+    def series(self) -> list[BlockStatus]:
+        """The attempts since the experiment last started over."""
+        return [block for block in self.status.blocks if block.series == self.status.series]
+
+    @property
     def finished_blocks(self) -> int:
-        return sum(block.outcome in FINISHED for block in self.status.blocks)
+        return sum(block.outcome in FINISHED for block in self.series)
+
+    @property
+    def may_have_moved(self) -> bool:
+        """Whether the device was let go since the last finished block, so that another one is no anomaly."""
+        earlier = [block for block in self.series[:-1] if block.tenure]
+        finished = [block for block in earlier if block.outcome in FINISHED]
+        return finished[-1].tenure != self.block.tenure if finished else bool(earlier)
+
+    def pinned_image(self, image: str) -> str:
+        return next((pin.digest for pin in self.status.images if pin.image == image), image)
+
+    def is_lost(self, node: str | None) -> bool:
+        return self.observed.fleet.is_lost(node, self.now, self.settings.node_loss_seconds)
 
     def overdue(self, limit: str, since: str | None = None) -> bool:
         start = since or self.status.step_since
@@ -60,6 +88,9 @@ class Run:
 
     def update(self, **fields: Any) -> Self:
         return replace(self, status=self.status.model_copy(update=fields))
+
+    def update_block(self, **fields: Any) -> Self:
+        return self.update(blocks=(*self.status.blocks[:-1], self.block.model_copy(update=fields)))
 
     def enter(self, step: Step, **fields: Any) -> Self:
         # A refusal was about the step that is left.

@@ -18,9 +18,19 @@ class Runner(Section):
     service_account_annotations: dict[str, str] = Field(default_factory=dict)
 
 
+class Lease(Section):
+    namespace: str
+    name: str
+
+
 class Settings(Section):
     runner: Runner
+    lease: Lease
     namespace: str | None = None
     """The one namespace to serve; None for all."""
     artifacts: Artifacts | None = None
+    read_cluster: bool = True
+    """Whether the operator may read nodes, DeviceClasses and ResourceSlices."""
+    node_loss_seconds: float = 60
+    """How long a node must be NotReady to count as lost."""
     port: int = 8080

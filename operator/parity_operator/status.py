@@ -8,7 +8,7 @@ from parity_runner.document import Document
 from parity_runner.records import Outcome
 
 Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
-Step = Literal["Opening", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
+Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
 
 
 class _Part(Document):
@@ -39,6 +39,10 @@ class BlockStatus(_Part):
     """Its arm."""
     attempt: int
     """The attempt's number, from 0."""
+    series: int = 0
+    """How often the experiment had started over before it."""
+    tenure: str | None = None
+    """Equal for attempts between which the device was never let go."""
     outcome: Outcome | None = None
     """How the attempt ended. Absent while it runs."""
     message: str | None = None
@@ -92,6 +96,10 @@ class Status(_Part):
     """Why the experiment ended early."""
     retries: int = 0
     """How much of spec.retries is spent."""
+    series: int = 0
+    """How often the experiment has started over, because it got another device."""
+    node_taken_at: str | None = None
+    """Since when it has had its node. Absent while other experiments may use that."""
     step: Step = "Opening"
     """The operator's place within the phase. Its values may change between releases."""
     step_since: str | None = None
@@ -99,7 +107,7 @@ class Status(_Part):
     job_attempt: int = 0
     """The attempt of the Job that opens or seals the bundle."""
     started_at: str | None = None
-    """When the clock of timeouts.total started."""
+    """When the experiment was accepted, or last resumed."""
     finished_at: str | None = None
     """When the experiment ended."""
     observed_generation: int | None = None

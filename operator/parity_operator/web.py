@@ -1,7 +1,6 @@
 """Serves /metrics, /healthz and /readyz from the operator's own event loop, so that a stuck loop fails them."""
 
-import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from aiohttp import web
@@ -9,7 +8,7 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 
 @asynccontextmanager
-async def serving(port: int, ready: asyncio.Event) -> AsyncIterator[None]:
+async def serving(port: int, is_ready: Callable[[], bool]) -> AsyncIterator[None]:
     async def metrics(_: web.Request) -> web.Response:
         return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
@@ -17,7 +16,7 @@ async def serving(port: int, ready: asyncio.Event) -> AsyncIterator[None]:
         return web.Response(text="ok\n")
 
     async def readyz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n") if ready.is_set() else web.Response(status=503, text="reading the cluster\n")
+        return web.Response(text="ok\n") if is_ready() else web.Response(status=503, text="reading the cluster\n")
 
     application = web.Application()
     application.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])

@@ -30,6 +30,10 @@ class WorkQueue:
             if key not in self._busy:
                 self._queue.put_nowait(key)
 
+    def _wake(self, key: str) -> None:
+        del self._timers[key]
+        self.add(key)
+
     async def run(self, reconcile: Callable[[str], Awaitable[float | None]]) -> None:
         async with asyncio.TaskGroup() as group:
             for _ in range(_WORKERS):
@@ -42,12 +46,18 @@ class WorkQueue:
             self._busy.add(key)
             if timer := self._timers.pop(key, None):
                 timer.cancel()
-            delay = await self._attempt(reconcile, key)
-            self._busy.remove(key)
-            if key in self._waiting:
-                self._queue.put_nowait(key)
-            elif delay is not None:
-                self._timers[key] = asyncio.get_running_loop().call_later(delay, self.add, key)
+            try:
+                delay = await self._attempt(reconcile, key)
+            except asyncio.CancelledError:
+                # This replica has stepped down, and may lead again.
+                self._waiting.add(key)
+                raise
+            finally:
+                self._busy.remove(key)
+                if key in self._waiting:
+                    self._queue.put_nowait(key)
+            if delay is not None and key not in self._waiting:
+                self._timers[key] = asyncio.get_running_loop().call_later(delay, self._wake, key)
             # A reconcile that had nothing to write never yielded, and scrapes and watches must get their turn.
             await asyncio.sleep(0)
 

@@ -70,8 +70,17 @@ def _plan_workload(spec: Spec, workload: Workload) -> WorkloadPlan:
         *(Wave("before", (request,)) for request in requests),
         *load,
         *(Wave("after", (request,)) for request in requests),
+        *_stream_control(load),
     )
     return WorkloadPlan(workload.name, workload.compare or spec.compare, cells, requests, waves)
+
+
+def _stream_control(load: list[Wave]) -> list[Wave]:
+    """Without one lone stream, a fault of streaming would be blamed on the batch."""
+    streamed = [wave for wave in load if wave.streamed]
+    if all(len(wave.requests) > 1 for wave in streamed):
+        return [Wave("after", wave.requests[:1], streamed=True) for wave in streamed[:1]]
+    return []
 
 
 def _warm_ups(workload: str, requests: tuple[Request, ...]) -> list[Wave]:

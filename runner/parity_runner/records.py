@@ -11,7 +11,7 @@ from parity_runner.workloads.waves import Role
 
 FORMAT_VERSION = 1
 
-Outcome = Literal["Complete", "Crashed", "Interrupted", "CouldNotRun"]
+Outcome = Literal["Complete", "Crashed", "Interrupted", "CouldNotRun", "DeviceChanged"]
 FINISHED: tuple[Outcome, ...] = ("Complete", "Crashed")
 """A crash is a finding, so its block is not run again."""
 
@@ -39,6 +39,8 @@ class Output(Document):
     ended: float
     status: int | None = None
     error: str | None = None
+    cancelled: bool = False
+    """The runner itself gave the request up, so its error says nothing about the server."""
     body: str | None = None
     """The raw reply, for a failed request."""
     tokens: list[int] | None = None
@@ -69,8 +71,12 @@ class WaveRecord(Document):
     cache_hits: int | None = None
     """How far the engine's hit counter moved."""
     errors_explained_by: Outcome | None = None
-    """Set when the attempt ended in this wave, so that its errors are no finding of their own."""
+    """Set when the server died, was evicted or refused in this wave, so that its errors are no finding of their own."""
     outputs: list[Output]
+
+    def failures(self) -> list[Output]:
+        """The errors that are the server's to answer for."""
+        return [] if self.errors_explained_by else [each for each in self.outputs if each.error and not each.cancelled]
 
 
 class Claim(Document):
@@ -78,6 +84,8 @@ class Claim(Document):
     round: int
     arm: str
     attempt: int
+    series: int = 0
+    """How often the experiment had started over, on another device."""
     started_at: str
 
 
@@ -93,7 +101,6 @@ class Launch(Document):
     devices: list[Device]
     device_problem: str | None = None
     """Why the devices could not be identified."""
-    driver: str | None = None
 
 
 class Provenance(Launch):
@@ -118,4 +125,6 @@ class Ending(Document):
 
     error: str | None = None
     """Why the experiment ended early."""
+    series: int = 0
+    """The series that the experiment ended in."""
     sealed_at: str

@@ -74,6 +74,7 @@ class BlockResult(Document):
     index: int
     round: int
     attempt: int
+    series: int
     arm: str
     node: str | None
     devices: list[str]

@@ -114,10 +114,19 @@ def test_unreadable_records_are_found_though_the_hashes_were_redone(bundle):
 
 
 def test_a_bundle_of_another_analysis_version_is_still_intact(bundle):
-    bundles.edit(bundle / "summary.json", analysisVersion=99, cells=[])
+    bundles.edit(bundle / "summary.json", analysisVersion=99)
     bundles.redo_hashes(bundle)
 
     assert parity("verify", bundle).status == 0
+
+
+def test_figures_of_a_newer_analysis_that_cannot_be_recomputed_are_not_vouched_for(bundle):
+    bundles.edit(bundle / "summary.json", analysisVersion=99, cells=[])
+    bundles.redo_hashes(bundle)
+    result = parity("verify", bundle)
+
+    assert result.status == INCONCLUSIVE
+    assert "NOT confirmed" in result.output
 
 
 def test_another_verdict_from_another_analysis_version_is_pointed_out(bundle):

@@ -266,11 +266,38 @@ spec:
                     minimum: 1
                     maximum: 32
                   allocation:
-                    description: How blocks get their device. PerPod makes a pod per block, all on one node.
+                    description: How all blocks get one device. Auto is DRA where the vendor's DeviceClass exists, Hold for other accelerators, and PerPod for a CPU.
                     type: string
                     enum:
                     - Auto
+                    - DRA
+                    - Hold
                     - PerPod
+                  nodeName:
+                    description: The node to run on.
+                    type: string
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    maxLength: 253
+                  nodeSelector:
+                    description: Labels that the node must have.
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                    maxProperties: 32
+                  deviceIds:
+                    description: The devices to choose from, as status.devices names them. Needs DRA.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 256
+                  deviceClass:
+                    description: A DeviceClass to use in place of the vendor's usual one, such as mig.nvidia.com. Needs DRA.
+                    type: string
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    maxLength: 253
               rounds:
                 description: 'How often the arms run forward and then backward. Even rounds swap the order: ABBA, BAAB.'
                 type: integer
@@ -439,11 +466,19 @@ spec:
                 type: integer
                 minimum: 0
                 maximum: 20
+              shareNode:
+                description: Lets the experiment run beside others that allow it too, at the cost of its timing. By default experiments queue for a node.
+                type: boolean
+              ttlSecondsAfterFinished:
+                description: When to delete the finished experiment, and with it its metrics. Its bundle stays.
+                type: integer
+                minimum: 0
+                maximum: 2147483647
               suspend:
                 description: Stops the running block and frees the device until it is false again. No other field can be changed.
                 type: boolean
             x-kubernetes-validations:
-            - rule: has(self.server) == has(oldSelf.server) && (!has(self.server) || self.server == oldSelf.server) && has(self.arms) == has(oldSelf.arms) && (!has(self.arms) || self.arms == oldSelf.arms) && has(self.accelerator) == has(oldSelf.accelerator) && (!has(self.accelerator) || self.accelerator == oldSelf.accelerator) && has(self.rounds) == has(oldSelf.rounds) && (!has(self.rounds) || self.rounds == oldSelf.rounds) && has(self.seed) == has(oldSelf.seed) && (!has(self.seed) || self.seed == oldSelf.seed) && has(self.compare) == has(oldSelf.compare) && (!has(self.compare) || self.compare == oldSelf.compare) && has(self.workloads) == has(oldSelf.workloads) && (!has(self.workloads) || self.workloads == oldSelf.workloads) && has(self.gates) == has(oldSelf.gates) && (!has(self.gates) || self.gates == oldSelf.gates) && has(self.timeouts) == has(oldSelf.timeouts) && (!has(self.timeouts) || self.timeouts == oldSelf.timeouts) && has(self.artifacts) == has(oldSelf.artifacts) && (!has(self.artifacts) || self.artifacts == oldSelf.artifacts) && has(self.retries) == has(oldSelf.retries) && (!has(self.retries) || self.retries == oldSelf.retries)
+            - rule: has(self.server) == has(oldSelf.server) && (!has(self.server) || self.server == oldSelf.server) && has(self.arms) == has(oldSelf.arms) && (!has(self.arms) || self.arms == oldSelf.arms) && has(self.accelerator) == has(oldSelf.accelerator) && (!has(self.accelerator) || self.accelerator == oldSelf.accelerator) && has(self.rounds) == has(oldSelf.rounds) && (!has(self.rounds) || self.rounds == oldSelf.rounds) && has(self.seed) == has(oldSelf.seed) && (!has(self.seed) || self.seed == oldSelf.seed) && has(self.compare) == has(oldSelf.compare) && (!has(self.compare) || self.compare == oldSelf.compare) && has(self.workloads) == has(oldSelf.workloads) && (!has(self.workloads) || self.workloads == oldSelf.workloads) && has(self.gates) == has(oldSelf.gates) && (!has(self.gates) || self.gates == oldSelf.gates) && has(self.timeouts) == has(oldSelf.timeouts) && (!has(self.timeouts) || self.timeouts == oldSelf.timeouts) && has(self.artifacts) == has(oldSelf.artifacts) && (!has(self.artifacts) || self.artifacts == oldSelf.artifacts) && has(self.retries) == has(oldSelf.retries) && (!has(self.retries) || self.retries == oldSelf.retries) && has(self.shareNode) == has(oldSelf.shareNode) && (!has(self.shareNode) || self.shareNode == oldSelf.shareNode) && has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished) || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
               message: is immutable except for suspend; delete the experiment, or use a new name
             - rule: (has(self.server) && has(self.server.engine)) || self.arms.all(arm, has(arm.engine))
               message: server.engine is missing; set it there, or on every arm
@@ -519,6 +554,12 @@ spec:
                     attempt:
                       description: The attempt's number, from 0.
                       type: integer
+                    series:
+                      description: How often the experiment had started over before it.
+                      type: integer
+                    tenure:
+                      description: Equal for attempts between which the device was never let go.
+                      type: string
                     outcome:
                       description: How the attempt ended. Absent while it runs.
                       type: string
@@ -527,6 +568,7 @@ spec:
                       - Crashed
                       - Interrupted
                       - CouldNotRun
+                      - DeviceChanged
                     message:
                       description: Why it did not complete.
                       type: string
@@ -572,11 +614,18 @@ spec:
               retries:
                 description: How much of spec.retries is spent.
                 type: integer
+              series:
+                description: How often the experiment has started over, because it got another device.
+                type: integer
+              nodeTakenAt:
+                description: Since when it has had its node. Absent while other experiments may use that.
+                type: string
               step:
                 description: The operator's place within the phase. Its values may change between releases.
                 type: string
                 enum:
                 - Opening
+                - Queued
                 - Starting
                 - Measuring
                 - Stopping
@@ -591,7 +640,7 @@ spec:
                 description: The attempt of the Job that opens or seals the bundle.
                 type: integer
               startedAt:
-                description: When the clock of timeouts.total started.
+                description: When the experiment was accepted, or last resumed.
                 type: string
               finishedAt:
                 description: When the experiment ended.

@@ -1,7 +1,8 @@
 {{/* The operator's PARITY_SETTINGS. */}}
 {{- define "parity.settings" -}}
 {{- $runner := dict "image" (include "parity.image" .) "imagePullPolicy" .Values.image.pullPolicy "imagePullSecrets" .Values.imagePullSecrets -}}
-{{- $settings := dict "runner" (merge $runner .Values.runner) -}}
+{{- $lease := dict "namespace" .Release.Namespace "name" (include "parity.name" .) -}}
+{{- $settings := dict "runner" (merge $runner .Values.runner) "lease" $lease "readCluster" .Values.readCluster "nodeLossSeconds" .Values.nodeLossSeconds -}}
 {{- if not .Values.clusterWide -}}
 {{- $_ := set $settings "namespace" .Release.Namespace -}}
 {{- end -}}

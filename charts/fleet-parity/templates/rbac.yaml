@@ -14,13 +14,18 @@ metadata:
 rules:
   - apiGroups: [fleetparity.dev]
     resources: [parityexperiments]
-    verbs: [get, list, watch]
+    # delete is for ttlSecondsAfterFinished.
+    verbs: [get, list, watch, delete]
   - apiGroups: [fleetparity.dev]
     resources: [parityexperiments/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, create, delete]
+    # patch sets the annotation that tells the servers of one pod whose turn it is.
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [list, watch, create, delete]
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [list, watch, create, delete]

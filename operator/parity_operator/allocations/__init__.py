@@ -1,14 +1,30 @@
 """The ways of giving blocks their device. Nothing outside this package knows one by name."""
 
 from parity_operator.allocations.allocation import Allocation
+from parity_operator.allocations.dra import Dra
+from parity_operator.allocations.hold import Hold
 from parity_operator.allocations.per_pod import PerPod
 from parity_operator.run import Run
+from parity_runner.errors import BadInput
 
-_ALLOCATIONS: dict[str, Allocation] = {"PerPod": PerPod()}
+_ALLOCATIONS: dict[str, Allocation] = {"DRA": Dra(), "Hold": Hold(), "PerPod": PerPod()}
 
 
 def choose(run: Run) -> str:
-    return "PerPod"
+    accelerator, known = run.accelerator, run.observed.fleet.device_classes
+    device_class = accelerator.device_class or run.preset.device_class
+    if accelerator.allocation == "DRA" or accelerator.device_ids or accelerator.device_class:
+        if known is not None and device_class not in known:
+            raise BadInput(
+                f"spec.accelerator: needs DRA, but the cluster has no DeviceClass {device_class}; install the "
+                "vendor's DRA driver, or leave out allocation, deviceIds and deviceClass"
+            )
+        return "DRA"
+    if accelerator.allocation != "Auto":
+        return accelerator.allocation
+    if run.preset.resource is None:
+        return "PerPod"
+    return "DRA" if device_class in (known or ()) else "Hold"
 
 
 def allocation_of(run: Run) -> Allocation:

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 from parity_operator.kinds import Object
 from parity_operator.run import Run
+from parity_runner.devices.device import Device
 from parity_runner.pod.protocol import Turn
 
 
@@ -22,4 +23,12 @@ class Allocation(ABC):
 
     @abstractmethod
     def samples(self, run: Run) -> list[Object]:
-        """A pod of every shape that the experiment will need, for a dry run."""
+        """A child of every shape that the experiment will need, for a dry run."""
+
+    def holder(self, run: Run) -> Object | None:
+        """The pod whose existence keeps the device. With another one, the device may be another too."""
+        return None
+
+    def claimed(self, run: Run) -> list[Device] | None:
+        """The devices that Kubernetes says the server has, if it says. None means that it is too early to tell."""
+        return []

@@ -2,7 +2,7 @@
 
 from parity_operator.allocations.allocation import Allocation
 from parity_operator.kinds import Object
-from parity_operator.manifests.server import CONTAINER, request_devices, server_container, server_pod
+from parity_operator.manifests.server import CONTAINER, request_devices, server_container, server_pod, template_of, wrap
 from parity_operator.run import Run
 from parity_runner.pod.protocol import Turn
 
@@ -20,6 +20,10 @@ class PerPod(Allocation):
         return [self._pod(run, arm, run.name("arm", number), "") for number, arm in enumerate(run.spec.arm_names)]
 
     def _pod(self, run: Run, arm: str, name: str, turn: str) -> Object:
-        pod = server_pod(run, arm, name, turn)
-        request_devices(run, server_container(pod))
-        return pod
+        template = template_of(run, arm)
+        wrap(run, arm, server_container(template), PARITY_TURN=turn)
+        self._attach_devices(run, template)
+        return server_pod(run, template, name)
+
+    def _attach_devices(self, run: Run, template: Object) -> None:
+        request_devices(run, server_container(template))

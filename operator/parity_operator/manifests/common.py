@@ -2,6 +2,7 @@
 
 from parity_operator.kinds import EXPERIMENT, NAME_LABEL, OWNER_LABEL, ROLE_LABEL, Kind, Object
 from parity_operator.run import Run
+from parity_runner.pod.protocol import TOOLS
 
 RUNNER_USER = 65532
 RESTRICTED: Object = {
@@ -12,6 +13,8 @@ RESTRICTED: Object = {
     "runAsUser": RUNNER_USER,
     "seccompProfile": {"type": "RuntimeDefault"},
 }
+TOOLS_IN_IMAGE = "/opt/parity/tools"
+TOOLS_MOUNT = {"name": "parity-tools", "mountPath": TOOLS}
 TINY: Object = {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}}
 
 
@@ -54,17 +57,3 @@ def own_container(run: Run, name: str, command: list[str], **fields: object) -> 
         "terminationMessagePolicy": "FallbackToLogsOnError",
         **fields,
     }
-
-
-def pinned(affinity: Object, node: str | None) -> Object:
-    """Pin with affinity: nodeName would skip the scheduler, and with it the allocation of devices."""
-    if node is None:
-        return affinity
-    required = "requiredDuringSchedulingIgnoredDuringExecution"
-    own = affinity.get("nodeAffinity", {})
-    pin = {"key": "metadata.name", "operator": "In", "values": [node]}
-    terms = [
-        term | {"matchFields": [*term.get("matchFields", ()), pin]}
-        for term in own.get(required, {}).get("nodeSelectorTerms") or [{}]
-    ]
-    return affinity | {"nodeAffinity": own | {required: {"nodeSelectorTerms": terms}}}

@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 
 from parity_operator.kinds import CONFIG_MAP, JOB, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Object
-from parity_operator.manifests.common import child, labels, own_container, pinned
+from parity_operator.manifests.common import child, labels, own_container
+from parity_operator.manifests.placement import away_from_servers, pinned
 from parity_operator.manifests.server import template_of
 from parity_operator.run import Run
 from parity_runner.bundle.credentials import OPT_IN
-from parity_runner.pod.protocol import ORDER_VARIABLE, REDACT_PREFIX, Order, Task, Turn
+from parity_runner.pod.protocol import ORDER_VARIABLE, REDACT_PREFIX, Order, Setting, Task, Turn
 from parity_runner.spec.experiment import GROUP, PLURAL
 from parity_runner.spec.variables import escape
 
@@ -23,7 +24,7 @@ def mailbox(run: Run) -> Object:
     return child(run, CONFIG_MAP, run.name(), "reports")
 
 
-def runner_job(run: Run, task: Task, turn: Turn | None = None) -> Object:
+def runner_job(run: Run, task: Task, turn: Turn | None = None, setting: Setting | None = None) -> Object:
     order = Order(
         task=task,
         job=job_name(run, task),
@@ -32,6 +33,7 @@ def runner_job(run: Run, task: Task, turn: Turn | None = None) -> Object:
         config_map=run.name(),
         bundle=run.status.bundle.url if run.status.bundle else "",
         turn=turn,
+        setting=setting or Setting(series=run.status.series),
         error=run.status.error,
     )
     env: list[Object] = [{"name": ORDER_VARIABLE, "value": escape(order.model_dump_json(exclude_none=True))}]
@@ -45,10 +47,10 @@ def runner_job(run: Run, task: Task, turn: Turn | None = None) -> Object:
         "serviceAccountName": run.name(),
         "enableServiceLinks": False,
         "imagePullSecrets": run.settings.runner.image_pull_secrets,
+        "affinity": pinned({}, run.status.node) if turn else away_from_servers(),
         "tolerations": server.get("tolerations", []),
     }
     if turn:
-        spec["affinity"] = pinned({}, run.status.node)
         spec |= {key: server[key] for key in ("priorityClassName",) if key in server}
         env += _secret_keys(server)
         env_from += _whole_secrets(server)

@@ -2,17 +2,15 @@
 
 from copy import deepcopy
 
-from parity_operator.kinds import ARM_LABEL, POD, Object
-from parity_operator.manifests.common import child, own_container, pinned
+from parity_operator.kinds import POD, Object
+from parity_operator.manifests.common import TOOLS_IN_IMAGE, TOOLS_MOUNT, child, own_container
+from parity_operator.manifests.placement import placed
 from parity_operator.run import Run
-from parity_runner.devices import PRESETS
 from parity_runner.pod.protocol import ANY_ADDRESS, TOOLS, WRAPPER
 from parity_runner.spec.merge import patched
 
 CONTAINER = "server"
 _DEFAULT_PORT = 8000
-_TOOLS_IN_IMAGE = "/opt/parity/tools"
-_TOOLS_MOUNT = {"name": "parity-tools", "mountPath": TOOLS}
 
 
 def template_of(run: Run, arm: str) -> Object:
@@ -29,12 +27,14 @@ def template_of(run: Run, arm: str) -> Object:
     }
     spec = {
         "containers": [container],
-        "securityContext": {"seccompProfile": {"type": "RuntimeDefault"}},
+        "securityContext": {"seccompProfile": run.preset.seccomp_profile},
         "imagePullSecrets": run.settings.runner.image_pull_secrets,
         # A Service named vllm would otherwise set VLLM_PORT, which vLLM reads.
         "enableServiceLinks": False,
     }
-    return deepcopy(patched({"metadata": {}, "spec": spec}, server.pod_template))
+    pod = deepcopy(patched({"metadata": {}, "spec": spec}, server.pod_template))
+    pod["spec"]["tolerations"] = [*run.preset.tolerations, *pod["spec"].get("tolerations", ())]
+    return pod
 
 
 def server_container(pod: Object) -> Object:
@@ -42,47 +42,38 @@ def server_container(pod: Object) -> Object:
     return next(container for container in containers if container["name"] == CONTAINER)
 
 
-def server_pod(run: Run, arm: str, name: str, turn: str) -> Object:
-    template = template_of(run, arm)
-    _wrap(run, arm, server_container(template), turn)
-    spec = template["spec"]
+def server_pod(run: Run, template: Object, name: str) -> Object:
+    """Finish a template whose servers have been wrapped."""
+    spec, theirs = template["spec"], template.get("metadata", {})
     install = own_container(
-        run, "parity-tools", ["cp", "-dR", f"{_TOOLS_IN_IMAGE}/.", TOOLS], volumeMounts=[_TOOLS_MOUNT]
+        run, "parity-tools", ["cp", "-dR", f"{TOOLS_IN_IMAGE}/.", TOOLS], volumeMounts=[TOOLS_MOUNT]
     )
     spec["initContainers"] = [install, *spec.get("initContainers", ())]
-    spec["volumes"] = [*spec.get("volumes", ()), {"name": _TOOLS_MOUNT["name"], "emptyDir": {}}]
-    spec["affinity"] = pinned(spec.get("affinity", {}), run.status.node or spec.get("nodeName"))
-    spec.pop("nodeName", None)
-    spec |= {"restartPolicy": "Never", "automountServiceAccountToken": False}
-
+    spec["volumes"] = [*spec.get("volumes", ()), {"name": TOOLS_MOUNT["name"], "emptyDir": {}}]
     pod = child(run, POD, name, "server", spec=spec)
-    theirs = template.get("metadata", {})
-    pod["metadata"]["labels"] = theirs.get("labels", {}) | pod["metadata"]["labels"] | {ARM_LABEL: arm}
-    pod["metadata"]["annotations"] = {"kubectl.kubernetes.io/default-container": CONTAINER} | theirs.get(
-        "annotations", {}
-    )
-    return pod
+    pod["metadata"]["labels"] = theirs.get("labels", {}) | pod["metadata"]["labels"]
+    pod["metadata"]["annotations"] = theirs.get("annotations", {})
+    return placed(run, pod)
 
 
 def request_devices(run: Run, container: Object) -> None:
     """Ask the device plugin, unless the podTemplate names one of the vendor's resources, such as a MIG slice."""
-    if resource := PRESETS[run.accelerator.type].resource:
+    if resource := run.preset.resource:
         limits = container.setdefault("resources", {}).setdefault("limits", {})
         if not any(name.startswith(resource.partition("/")[0] + "/") for name in limits):
             limits[resource] = str(run.accelerator.count)
 
 
-def _wrap(run: Run, arm: str, container: Object, turn: str) -> None:
-    container["image"] = next(
-        (p.digest for p in run.status.images if p.image == container["image"]), container["image"]
-    )
+def wrap(run: Run, arm: str, container: Object, **settings: str) -> None:
+    """Put a server under serve.sh, which `settings` are for."""
+    container["image"] = run.pinned_image(container["image"])
     container["command"] = [*WRAPPER, *container["command"]]
     container["env"] += [
-        {"name": "PARITY_TURN", "value": turn},
+        *({"name": name, "value": value} for name, value in settings.items()),
         {"name": "PARITY_ACCELERATOR", "value": run.accelerator.type},
         {"name": "PARITY_HASH_PATHS", "value": "\n".join(run.spec.server_for(arm).hash_paths)},
     ]
-    container["volumeMounts"] = [*container.get("volumeMounts", ()), _TOOLS_MOUNT | {"readOnly": True}]
+    container["volumeMounts"] = [*container.get("volumeMounts", ()), TOOLS_MOUNT | {"readOnly": True}]
     container["terminationMessagePolicy"] = "File"
     # The runner judges health. A kubelet that killed a hung server would make the hang look like an eviction.
     for probe in ("livenessProbe", "readinessProbe", "startupProbe"):

@@ -37,8 +37,7 @@ def abandon(run: Run, error: str) -> Run:
 def interrupt_attempt(run: Run, why: str) -> Run:
     if not run.status.blocks or run.block.outcome:
         return run
-    block = run.block.model_copy(update={"outcome": "Interrupted", "message": why})
-    return run.update(blocks=(*run.status.blocks[:-1], block))
+    return run.update_block(outcome="Interrupted", message=why)
 
 
 def end_early(run: Run, error: str) -> Run:
@@ -49,7 +48,7 @@ def releasing(run: Run) -> Run:
     """Seal only once the measuring Job is gone, so that nothing writes into the bundle afterwards."""
     if leftovers(run) and not run.overdue(STOP_LIMIT):
         return run.wait("Waiting for the last pods to stop")
-    return run.enter("Sealing", job_attempt=0).notice("Sealing", "Sealing the bundle")
+    return run.enter("Sealing", job_attempt=0, node_taken_at=None).notice("Sealing", "Sealing the bundle")
 
 
 def sealing(run: Run) -> Run:

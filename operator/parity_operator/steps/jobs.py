@@ -25,6 +25,8 @@ def job_state(run: Run, task: Task) -> Report | Unfinished:
     report, job, pod = run.observed.reports.get(name), run.observed.child(JOB, name), run.observed.pod_of(name)
     if report and report.outcome:
         return report
+    if pod and run.is_lost(node := pod["spec"].get("nodeName")):
+        return Report(job=name, outcome="Interrupted", message=f"the runner's node {node} was lost")
     if job and condition(job, "Failed").get("status") == "True":
         return Report(
             job=name, outcome="Interrupted", message=f"the runner's pod {how_it_ended(pod) if pod else 'was deleted'}"

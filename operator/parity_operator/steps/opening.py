@@ -22,7 +22,7 @@ def opening(run: Run) -> Run:
             return run.wait("Trying the store", state.obstacle)
         error = f"the store was still being tried after {run.spec.timeouts.total}"
     elif state.outcome == "Complete":
-        return run.enter("Stopping")
+        return run.enter("Queued")
     elif state.outcome == "Interrupted" and run.status.retries < run.spec.retries:
         again = run.enter("Opening", job_attempt=run.status.job_attempt + 1, retries=run.status.retries + 1)
         return again.notice("Retrying", f"Trying the store again, since {state.message}", warning=True)

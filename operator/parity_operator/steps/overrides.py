@@ -1,25 +1,32 @@
-"""What can cut any step of a running experiment short: its deadline, and suspension."""
+"""What can cut any step of a running experiment short: suspension, the loss of its node, and its deadline."""
 
+from parity_operator.children import leftovers
 from parity_operator.run import Run
-from parity_operator.steps.ending import end_early, interrupt_attempt
+from parity_operator.steps.ending import STOP_LIMIT, end_early, interrupt_attempt
 from parity_runner.clock import timestamp
 
-RUNNING_STEPS = ("Starting", "Measuring", "Stopping")
+_RUNNING_STEPS = ("Queued", "Starting", "Measuring", "Stopping")
 
 
 def overridden(run: Run) -> Run:
-    if run.status.step not in RUNNING_STEPS or run.finished_blocks == len(run.planned):
+    status = run.status
+    if status.step not in _RUNNING_STEPS or run.finished_blocks == len(run.planned):
         return run
     if run.spec.suspend:
         suspended = interrupt_attempt(run, "the experiment was suspended").enter("Suspended")
         return suspended.notice("Suspended", "Suspended; set spec.suspend to false to go on")
-    if run.overdue(total := run.spec.timeouts.total, run.status.started_at):
-        return end_early(run, f"the experiment took longer than {total}; raise timeouts.total")
+    if run.is_lost(status.node):
+        return end_early(run, f"the node {status.node} was lost, and an experiment never goes on elsewhere")
+    # The wait in the queue and the run itself each get the whole allowance.
+    if run.overdue(total := run.spec.timeouts.total, status.node_taken_at or status.started_at):
+        where = "" if status.node_taken_at else f" without getting a node ({status.message})"
+        return end_early(run, f"the experiment took longer than {total}{where}; raise timeouts.total")
     return run
 
 
 def suspended(run: Run) -> Run:
     """As with a Job, resuming starts the clock of the overall deadline anew."""
-    if run.spec.suspend:
-        return run
-    return run.enter("Stopping", started_at=timestamp(run.now)).notice("Resumed", "Resumed")
+    if not run.spec.suspend:
+        resumed = run.enter("Queued", started_at=timestamp(run.now), node_taken_at=None)
+        return resumed.notice("Resumed", "Resumed")
+    return run if leftovers(run) and not run.overdue(STOP_LIMIT) else run.update(node_taken_at=None)

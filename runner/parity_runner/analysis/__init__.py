@@ -16,7 +16,12 @@ from parity_runner.verdict import Verdict
 
 def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summary:
     plan = make_plan(header.experiment.spec)
-    case = Case(plan, [study(plan, attempt) for attempt in attempts if attempt.claim.arm in plan.spec.arm_names])
+    studied = [study(plan, attempt) for attempt in attempts if attempt.claim.arm in plan.spec.arm_names]
+    *earlier, last = (
+        [attempt for attempt in studied if attempt.claim.series == series]
+        for series in sorted({ending.series, *(attempt.claim.series for attempt in studied)})
+    )
+    case = Case(plan, last, [Case(plan, series) for series in earlier])
     cells = [
         cell_result(case, arm, workload.name, cell)
         for arm in plan.spec.arm_names
@@ -39,7 +44,7 @@ def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summ
         findings=judgement.findings,
         caveats=list(_caveats(case, judgement, cells)),
         arms=arms,
-        blocks=[block_result(attempt) for attempt in case.attempts],
+        blocks=[block_result(attempt) for attempt in case.ever()],
         cells=cells,
         comparisons=[comparison(case, pair, cells) for pair in case.pairs],
     )
@@ -60,7 +65,17 @@ def _caveats(case: Case, judgement: Judgement, cells: Sequence[CellResult]) -> I
     for arm in case.spec.arm_names:
         if short := [cell.id for cell in cells if cell.arm == arm and cell.concurrency_reached is False]:
             yield f"{arm} fell short of the concurrency asked for in {listed(short)}"
-    for attempt in case.attempts:
+    if case.earlier:
+        yield (
+            f"the experiment started over {counted(len(case.earlier), 'time')} on another device; the earlier "
+            "attempts' checks and findings count, and their timing does not"
+        )
+    devices = (device for attempt in case.attempts if attempt.provenance for device in attempt.provenance.devices)
+    if sharing := sorted({device.sharing for device in devices if device.sharing}):
+        yield f"the device is shared ({listed(sharing)}), so other tenants may have distorted the timing"
+    if case.spec.share_node:
+        yield "shareNode is set, so other experiments on the node may have distorted the timing"
+    for attempt in case.ever():
         if attempt.outcome == "Interrupted":
             voided = f", except {counted(attempt.voided_errors, 'failed request')}" if attempt.voided_errors else ""
             yield f"{attempt.label} was interrupted ({attempt.message}); its checks count{voided}"

@@ -16,6 +16,7 @@ class Mismatch:
     request: str
     cell: str | None
     alone: bool
+    streamed: bool
     check: Check
 
 
@@ -40,11 +41,10 @@ class Seen:
     cache_unknown: int = 0
     """Waves for which nothing shows that there was no hit."""
     cells: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
-    _waiting: list[tuple[int, WaveRecord, Output]] = field(default_factory=list)
+    _waiting: list[tuple[WaveRecord, Output]] = field(default_factory=list)
 
-    def add(self, number: int, wave: WaveRecord, cache_is_off: bool) -> None:
-        if not wave.errors_explained_by:
-            self.failures += (Failure(o.request, wave.cell, o.error) for o in wave.outputs if o.error)
+    def add(self, wave: WaveRecord, cache_is_off: bool) -> None:
+        self.failures += (Failure(output.request, wave.cell, output.error or "") for output in wave.failures())
         if wave.role in ("probe", "warmup"):
             return
         if wave.cell:
@@ -57,26 +57,25 @@ class Seen:
         for output in answered:
             self.missing.update(k for k in wanted(self.plan.compare, streamed=wave.streamed) if not has(output, k))
             if output.request in self.references:
-                self._check(number, wave, output)
-            elif wave.role in ("before", "after"):
+                self._check(wave, output)
+            elif wave.role in ("before", "after") and not wave.streamed:
                 self.references[output.request] = output
             else:
-                self._waiting.append((number, wave, output))
+                self._waiting.append((wave, output))
 
     def finish(self) -> None:
         """Check the outputs whose first reference failed against their second."""
-        for number, wave, output in self._waiting:
+        for wave, output in self._waiting:
             if output.request in self.references:
-                self._check(number, wave, output)
+                self._check(wave, output)
         self._waiting.clear()
 
-    def _check(self, number: int, wave: WaveRecord, output: Output) -> None:
+    def _check(self, wave: WaveRecord, output: Output) -> None:
         result = check(self.references[output.request], output, self.plan.compare, streamed=wave.streamed)
-        alone = len(wave.outputs) == 1
         if wave.cell:
-            self.cells[wave.cell].add_check(result, None if alone else number)
+            self.cells[wave.cell].add_check(result, wave)
         if result.differing:
-            self.mismatches.append(Mismatch(output.request, wave.cell, alone, result))
+            self.mismatches.append(Mismatch(output.request, wave.cell, len(wave.outputs) == 1, wave.streamed, result))
 
     @property
     def unstable(self) -> set[str]:
@@ -121,11 +120,12 @@ def study(plan: Plan, attempt: Attempt) -> Studied:
     waves = voided = planned = 0
     for wave in attempt.waves():
         if wave.workload in workloads:
-            workloads[wave.workload].add(waves, wave, cache_is_off)
+            workloads[wave.workload].add(wave, cache_is_off)
         waves += 1
         planned += len(wave.outputs) if wave.role != "probe" else 0
-        if wave.errors_explained_by == "Interrupted":
-            voided += sum(output.error is not None for output in wave.outputs)
+        voided += sum(
+            o.cancelled or (wave.errors_explained_by == "Interrupted" and bool(o.error)) for o in wave.outputs
+        )
     for seen in workloads.values():
         seen.finish()
 

@@ -19,7 +19,10 @@ class Pair:
 
 
 class Case:
-    def __init__(self, plan: Plan, attempts: Sequence[Studied]) -> None:
+    """One series: the attempts between two starts of the whole experiment. Two series are never compared."""
+
+    def __init__(self, plan: Plan, attempts: Sequence[Studied], earlier: Sequence["Case"] = ()) -> None:
+        self.earlier = earlier
         self.plan = plan
         self.spec = plan.spec
         self.attempts = attempts
@@ -46,6 +49,10 @@ class Case:
 
     def of(self, arm: str) -> list[Studied]:
         return [attempt for attempt in self.attempts if attempt.arm == arm]
+
+    def ever(self, arm: str | None = None) -> list[Studied]:
+        """The attempts of this series and all earlier ones."""
+        return [each for case in (*self.earlier, self) for each in case.attempts if arm in (None, each.arm)]
 
     def ran_fully(self, *arms: str) -> bool:
         return not any(block.arm in arms for block in self.unfinished)

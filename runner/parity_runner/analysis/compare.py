@@ -26,7 +26,7 @@ class Check:
 
 
 def wanted(compare: Sequence[Evidence], *, streamed: bool) -> list[Evidence]:
-    """Streams can drop token IDs and carry no log-probs, so only their text is compared."""
+    """Streams can drop token IDs and carry no log-probs, so they owe only their text."""
     return [kind for kind in compare if kind == "text" or not streamed]
 
 
@@ -41,6 +41,8 @@ def has(output: Output, kind: Evidence) -> bool:
 
 def check(reference: Output, output: Output, compare: Sequence[Evidence], *, streamed: bool = False) -> Check:
     compared = [kind for kind in wanted(compare, streamed=streamed) if has(reference, kind) and has(output, kind)]
+    if streamed and "text" not in compare and reference.tokens and len(output.tokens or ()) == output.token_count:
+        compared = ["tokens"] if "tokens" in compare else []
     differing = [kind for kind in compared if not _equal(reference, output, kind, streamed)]
     if not differing:
         return Check(tuple(compared), ())
@@ -64,7 +66,7 @@ def first_difference(left: Sequence[object], right: Sequence[object]) -> int | N
 def _equal(reference: Output, output: Output, kind: Evidence, streamed: bool) -> bool:
     if getattr(reference, kind) == getattr(output, kind):
         return True
-    return streamed and _lacks_only_a_cut_character(reference.text or "", output)
+    return streamed and kind == "text" and _lacks_only_a_cut_character(reference.text or "", output)
 
 
 def _lacks_only_a_cut_character(whole: str, stream: Output) -> bool:

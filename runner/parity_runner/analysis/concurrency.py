@@ -33,6 +33,7 @@ def of_checked_wave(size: int, readings: Sequence[int], twin: int | None) -> int
     if size == 1:
         return 1
     seen = [min(reading, size) for reading in readings]
-    if len(seen) < _TRUSTED_READINGS and twin:
+    serialized = len(seen) > 1 and max(seen) == 1
+    if len(seen) < _TRUSTED_READINGS and twin and not serialized:
         seen.append(twin)
     return max(seen, default=None)

@@ -23,14 +23,11 @@ class Judgement:
 
 
 def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgement:
-    doubt = device_doubt(case)
-    across = list(findings_across_blocks(case))
-    # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
-    if doubt and Reason.DEVICE_UNPROVEN not in case.spec.gates.tolerate:
-        across = [_reported(finding, "; the device may be the cause") for finding in across]
-    fails = [*findings_within_blocks(case.attempts), *across]
-    fails = [f if f.reason is Reason.ARMS_DIFFER or _is_exact(case, f.arm) else _reported(f) for f in fails]
-
+    fails = _fails(case)
+    # An earlier series can fail the experiment, but what it reproduced vouches for nothing on this device.
+    inherited = [_remarked(each, " (before starting over)") for series in case.earlier for each in _fails(series)]
+    moved = [attempt.message for attempt in case.attempts if attempt.outcome == "DeviceChanged"]
+    doubt = device_doubt(case) or next(iter(moved), None)
     doubts = [
         *_incomplete(case, error),
         *([Finding(reason=Reason.DEVICE_UNPROVEN, message=doubt)] if doubt else []),
@@ -41,7 +38,7 @@ def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgeme
     doubts = [_reported(finding) if finding.reason in case.spec.gates.tolerate else finding for finding in doubts]
     doubts += [finding for pair in case.pairs for finding in _uncompared(case, pair, fails, doubts)]
 
-    findings = fails + doubts
+    findings = inherited + fails + doubts
     gating = {finding.reason for finding in findings if finding.gating}
     for verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE):
         if reasons := [reason for reason in Reason if reason in gating and reason.verdict is verdict]:
@@ -49,8 +46,21 @@ def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgeme
     return Judgement(Verdict.PASS, [], findings)
 
 
-def _reported(finding: Finding, remark: str = "") -> Finding:
-    return finding.model_copy(update={"gating": False, "message": finding.message + remark})
+def _fails(case: Case) -> list[Finding]:
+    across = list(findings_across_blocks(case))
+    # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
+    if device_doubt(case) and Reason.DEVICE_UNPROVEN not in case.spec.gates.tolerate:
+        across = [_reported(_remarked(finding, "; the device may be the cause")) for finding in across]
+    fails = [*findings_within_blocks(case.attempts), *across]
+    return [f if f.reason is Reason.ARMS_DIFFER or _is_exact(case, f.arm) else _reported(f) for f in fails]
+
+
+def _remarked(finding: Finding, remark: str) -> Finding:
+    return finding.model_copy(update={"message": finding.message + remark})
+
+
+def _reported(finding: Finding) -> Finding:
+    return finding.model_copy(update={"gating": False})
 
 
 def _is_exact(case: Case, arm: str | None) -> bool:
@@ -97,7 +107,9 @@ def _uncompared(case: Case, pair: Pair, fails: Sequence[Finding], doubts: Sequen
     if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in doubts):
         return
     lacking = [arm for arm in arms if not _has_every_reference(case, arm, pair)]
-    expected = all(_breaks_as_expected(case, arm, fails) for arm in lacking or arms)
+    expected = case.spec.gates.arms_agree is None and all(
+        _breaks_as_expected(case, arm, fails) for arm in lacking or arms
+    )
     yield Finding(
         reason=Reason.MISSING_EVIDENCE,
         arm=pair.later,

@@ -35,8 +35,9 @@ def block_result(attempt: Studied) -> BlockResult:
 
 
 def cell_result(case: Case, arm: str, workload: str, cell: Cell) -> CellResult:
-    tallies = [(a, tally) for a in case.of(arm) if (tally := a.workloads[workload].cells.get(cell.id))]
-    overall = measures([tally for _, tally in tallies], [tally for a, tally in tallies if a.complete])
+    tallies = [(a, tally) for a in case.ever(arm) if (tally := a.workloads[workload].cells.get(cell.id))]
+    current = {attempt.label for attempt in case.of(arm) if attempt.complete}
+    overall = measures([tally for _, tally in tallies], [tally for a, tally in tallies if a.label in current])
     achieved = overall.achieved_concurrency
     return CellResult(
         id=cell.id,
@@ -61,14 +62,8 @@ def arm_result(case: Case, name: str, cells: Sequence[CellResult]) -> ArmResult:
     own = [cell for cell in cells if cell.arm == name]
     checks = sum(cell.outputs.checks for cell in own)
     mismatches = sum(cell.outputs.mismatches for cell in own)
-    errors = sum(len(seen.failures) for attempt in case.of(name) for seen in attempt.workloads.values())
-    # A wave that the server took one request at a time had no chance to show a fault of batching.
-    waves = sum(
-        len(tally.loaded)
-        for workload in case.plan.workloads
-        for tally in case.tallies(name, workload.name)
-        if (tally.concurrency or 0) > 1
-    )
+    errors = sum(len(seen.failures) for attempt in case.ever(name) for seen in attempt.workloads.values())
+    waves = sum(tally.batched_waves for each in case.plan.workloads for tally in case.tallies(name, each.name))
     missed = None if mismatches else missed_fault_rate(waves)
     expect = case.spec.arm(name).expect
 

@@ -51,29 +51,28 @@ class Tally:
     outputs: int = 0
     mismatches: list[Check] = field(default_factory=list)
     checks: Counter[Evidence] = field(default_factory=Counter)
-    loaded: dict[int, list[bool]] = field(default_factory=dict)
-    """Per wave of several requests: whether each output differed."""
+    loaded: dict[tuple[bool, int], list[bool]] = field(default_factory=dict)
+    """Per wave of several requests, by whether it streamed and its repeat: whether each output differed."""
     timing: Timing = field(default_factory=Timing)
     _gauges: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
     _overlaps: dict[int, int | None] = field(default_factory=dict)
 
     def add_wave(self, wave: WaveRecord) -> None:
-        if not wave.errors_explained_by:
-            self.errors += sum(output.error is not None for output in wave.outputs)
+        self.errors += len(wave.failures())
         if wave.streamed:
             self.timing.add(wave.outputs)
             self._overlaps[wave.repeat] = peak_overlap(wave.outputs)
         elif answered := sum(output.error is None for output in wave.outputs):
             self._gauges[wave.repeat] = (answered, wave.running)
 
-    def add_check(self, result: Check, loaded_wave: int | None) -> None:
+    def add_check(self, result: Check, wave: WaveRecord) -> None:
         if result.compared:
             self.outputs += 1
             self.checks.update(result.compared)
             if result.differing:
                 self.mismatches.append(result)
-            if loaded_wave is not None:
-                self.loaded.setdefault(loaded_wave, []).append(bool(result.differing))
+            if len(wave.outputs) > 1:
+                self.loaded.setdefault((wave.streamed, wave.repeat), []).append(bool(result.differing))
 
     @property
     def timed_concurrency(self) -> int | None:
@@ -81,11 +80,16 @@ class Tally:
 
     @property
     def concurrency(self) -> int | None:
-        checked = (
-            of_checked_wave(size, readings, self._overlaps.get(repeat))
-            for repeat, (size, readings) in self._gauges.items()
-        )
-        return _highest(checked) or self.timed_concurrency
+        return _highest(self._reached(False, repeat) for repeat in self._gauges) or self.timed_concurrency
+
+    @property
+    def batched_waves(self) -> int:
+        """A wave that the server took one request at a time had no chance to show a fault of batching."""
+        return sum((self._reached(*wave) or 0) > 1 for wave in self.loaded)
+
+    def _reached(self, streamed: bool, repeat: int) -> int | None:
+        overlap = self._overlaps.get(repeat)
+        return overlap if streamed else of_checked_wave(*self._gauges[repeat], overlap)
 
 
 def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:

@@ -24,9 +24,10 @@ def _mismatches(attempts: Sequence[Studied]) -> Iterator[Finding]:
     for attempt in attempts:
         for workload, seen in attempt.workloads.items():
             unstable = seen.unstable
+            streams_differ = any(mismatch.alone and mismatch.streamed for mismatch in seen.mismatches)
             for mismatch in seen.mismatches:
-                # The batch cannot be blamed for a request that also differs alone.
-                if mismatch.alone or mismatch.request not in unstable:
+                # The batch cannot be blamed for what also differs alone.
+                if mismatch.alone or not (mismatch.request in unstable or (mismatch.streamed and streams_differ)):
                     reason = Reason.NOT_REPEATABLE if mismatch.alone else Reason.BATCH_DEPENDENT
                     groups[reason, (attempt.arm, workload, mismatch.cell)].append((attempt, mismatch))
     for (reason, (arm, workload, cell)), found in groups.items():

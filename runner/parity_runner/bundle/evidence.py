@@ -70,7 +70,7 @@ def read_attempts(store: Store) -> list[Attempt]:
         )
         for found in filter(None, map(layout.CLAIM_PATH.fullmatch, paths))
     ]
-    return sorted(attempts, key=lambda attempt: (attempt.claim.index, attempt.claim.attempt))
+    return sorted(attempts, key=lambda attempt: (attempt.claim.series, attempt.claim.index, attempt.claim.attempt))
 
 
 def _waves(store: Store, paths: list[str]) -> Iterator[WaveRecord]:

@@ -18,6 +18,12 @@ END = "end.json"
 
 CLAIM_PATH = re.compile(rf"(blocks/[^/]+/attempt-\d+)/{re.escape(CLAIM)}")
 RECORDS_PATH = re.compile(r"(blocks/[^/]+/attempt-\d+)/records-(\d+)\.jsonl")
+_PARTIAL_WRITE = re.compile(r"((blocks|inputs)/.+|[a-z]+\.(json|html)|SHA256SUMS)#\d+")
+
+
+def is_partial_write(path: str) -> bool:
+    """In a directory, obstore stages a write as `name#1`, which a killed process leaves behind."""
+    return _PARTIAL_WRITE.fullmatch(path) is not None
 
 
 def inputs(arm: str) -> str:

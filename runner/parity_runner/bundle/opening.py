@@ -14,16 +14,20 @@ from parity_runner.redaction import Redactor, secrets_in_spec
 from parity_runner.spec.experiment import Experiment
 
 # These change nothing that is measured, so a run may resume under other values.
-_NOT_IN_THE_PLAN = {"artifacts": True, "retries": True, "suspend": True, "timeouts": {"scheduling", "startup", "total"}}
+_NOT_IN_THE_PLAN = {
+    **dict.fromkeys(("artifacts", "retries", "suspend", "ttl_seconds_after_finished"), True),
+    "timeouts": {"scheduling", "startup", "total"},
+}
 _MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
 
 
 def open_bundle(store: Store, experiment: Experiment) -> None:
     header = _header(experiment)
-    store.discard_partial_writes()
-    paths = store.paths()
+    paths = [path for path in store.paths() if not layout.is_partial_write(path)]
     if layout.MANIFEST in paths:
-        raise BadInput(f"{store.url}: holds a sealed bundle, which is never changed; choose another --out")
+        raise BadInput(
+            f"{store.url}: holds a sealed bundle, which is never changed; remove it, or choose another --out"
+        )
     if not paths and store.create(layout.HEADER, header.encoded()):
         return
     if paths and layout.HEADER not in paths:

@@ -20,10 +20,10 @@ class Sealed:
     manifest_sha256: str
 
 
-def seal(store: Store, error: str | None) -> Sealed:
+def seal(store: Store, error: str | None, series: int = 0) -> Sealed:
     """`error` says why the experiment ended early. Sealing a sealed bundle changes nothing."""
     if (manifest := store.get(layout.MANIFEST)) is None:
-        manifest = _write(store, Ending(error=error, sealed_at=timestamp()))
+        manifest = _write(store, Ending(error=error, series=series, sealed_at=timestamp()))
     return Sealed(require(store, layout.SUMMARY, Summary), hashlib.sha256(manifest).hexdigest())
 
 
@@ -34,7 +34,8 @@ def _write(store: Store, ending: Ending) -> bytes:
     store.put(layout.SUMMARY, summary.encoded())
     store.put(layout.REPORT, render_html(summary).encode())
 
-    store.discard_partial_writes()
+    for path in filter(layout.is_partial_write, store.paths()):
+        store.remove(path)
     files = entries(store, [path for path in store.paths() if path != layout.SUMS])
     sums = Manifest(files=files).sums()
     store.put(layout.SUMS, sums)

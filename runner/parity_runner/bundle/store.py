@@ -2,11 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
+import time
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
 import obstore
@@ -17,19 +18,27 @@ from parity_runner.bundle.credentials import SCHEMES, require_credentials
 from parity_runner.errors import BadInput, CouldNotRun, StoreUnavailable
 from parity_runner.phrases import shortened
 
+T = TypeVar("T")
+
 PROMPT = 2.0
 """Seconds of retries for a first contact, when a failure is most likely a wrong setting."""
 PATIENT = 120.0
 """Seconds of retries once evidence is at stake."""
+
+_ENDPOINT_VARIABLES = {
+    "s3": ("AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_ENDPOINT_URL_S3"),
+    "az": ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
+}
 
 
 class Store:
     def __init__(self, location: str, *, patience: float = PROMPT, create: bool = False) -> None:
         self.url = location.rstrip("/") or "/"
         self.directory = _directory(location)
+        self._patience = patience
         with self._explained():
             if self.directory is None:
-                self._objects = _bucket(self.url, patience)
+                self._objects = _bucket(self.url)
             else:
                 if create:
                     self.directory.mkdir(parents=True, exist_ok=True)
@@ -38,7 +47,7 @@ class Store:
                 self._objects = LocalStore(self.directory)
 
     def get(self, path: str) -> bytes | None:
-        with self._explained():
+        def call() -> bytes | None:
             try:
                 return bytes(obstore.get(self._objects, path).bytes())
             except FileNotFoundError as error:
@@ -46,49 +55,66 @@ class Store:
                     raise
                 return None
 
+        return self._patiently(call)
+
     def chunks(self, path: str) -> Iterator[bytes]:
         with self._explained():
             if self.directory is None:
-                yield from map(bytes, obstore.get(self._objects, path).stream())
+                yield from map(bytes, self._patiently(lambda: obstore.get(self._objects, path)).stream())
             else:
                 with (self.directory / path).open("rb") as file:
                     yield from iter(lambda: file.read(1 << 20), b"")
 
     def put(self, path: str, data: bytes) -> None:
-        with self._explained():
-            obstore.put(self._objects, path, data)
+        self._patiently(lambda: obstore.put(self._objects, path, data))
 
     def create(self, path: str, data: bytes) -> bool:
         """Write only if `path` is free, and say whether it now holds `data`."""
-        with self._explained():
+
+        def call() -> bool:
             try:
                 obstore.put(self._objects, path, data, mode="create")
             except AlreadyExistsError:
                 # A write whose reply was lost is retried, and then meets itself.
                 return self.get(path) == data
-        return True
+            return True
+
+        return self._patiently(call)
 
     def paths(self) -> list[str]:
         """Every file. obstore would hide some names in a directory, and follow links out of it."""
-        with self._explained():
-            if self.directory is None:
-                return sorted(item["path"] for page in obstore.list(self._objects) for item in page)
-            found: list[str] = []
-            for parent, directories, files in os.walk(self.directory):
-                links = [name for name in directories if Path(parent, name).is_symlink()]
-                found += (Path(parent, name).relative_to(self.directory).as_posix() for name in files + links)
-            return sorted(found)
+        if self.directory is None:
+            return self._patiently(
+                lambda: sorted(item["path"] for page in obstore.list(self._objects) for item in page)
+            )
+        found: list[str] = []
+        for parent, directories, files in os.walk(self.directory):
+            links = [name for name in directories if Path(parent, name).is_symlink()]
+            found += (Path(parent, name).relative_to(self.directory).as_posix() for name in files + links)
+        return sorted(found)
 
     def is_plain(self, path: str) -> bool:
         """False for a link, a pipe or a device."""
         return self.directory is None or ((file := self.directory / path).is_file() and not file.is_symlink())
 
-    def discard_partial_writes(self) -> None:
-        """In a directory, obstore stages a write as `name#1`, which a killed process leaves behind."""
-        if self.directory is not None:
-            for path in self.paths():
-                if re.search(r"#\d+$", path):
-                    (self.directory / path).unlink()
+    def remove(self, path: str) -> None:
+        with self._explained():
+            if self.directory is None:
+                obstore.delete(self._objects, path)
+            else:
+                (self.directory / path).unlink()
+
+    def _patiently(self, call: Callable[[], T]) -> T:
+        """obstore's own retries cannot outlast a request's signature, and skip some broken connections."""
+        deadline = time.monotonic() + self._patience
+        while True:
+            try:
+                with self._explained():
+                    return call()
+            except StoreUnavailable:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -99,19 +125,26 @@ class Store:
 
 
 def _directory(location: str) -> Path | None:
-    if "://" not in location:
-        return Path(location).expanduser().absolute()
-    parts = urlsplit(location)
-    if parts.scheme == "file":
-        return Path(unquote(parts.netloc + parts.path)).absolute()
-    if parts.scheme not in SCHEMES or not parts.netloc:
-        raise BadInput(f"{location}: not a store; give a directory, or an s3://, gs:// or az:// URL with a bucket")
-    return None
+    try:
+        if "://" not in location and not location.startswith(tuple(f"{scheme}:" for scheme in SCHEMES)):
+            return Path(location).expanduser().absolute()
+        parts = urlsplit(location)
+        if parts.scheme == "file":
+            return Path(unquote(parts.netloc + parts.path)).absolute()
+        if parts.scheme in SCHEMES and parts.netloc:
+            return None
+    except (RuntimeError, ValueError):
+        pass
+    raise BadInput(f"{location}: not a store; give a directory, or an s3://, gs:// or az:// URL with a bucket")
 
 
-def _bucket(url: str, patience: float) -> ObjectStore:
+def _bucket(url: str) -> ObjectStore:
     scheme = urlsplit(url).scheme
     require_credentials(scheme, url)
+    for name in _ENDPOINT_VARIABLES.get(scheme, ()):
+        # obstore panics on these.
+        if name in os.environ and not re.fullmatch(r"https?://[\w.:\[\]-]+(/\S*)?", os.environ[name]):
+            raise CouldNotRun(f"{url}: {name} is not a URL; write it like http://minio:9000, with no line break")
     config: Any = {}
     if scheme == "s3" and (endpoint := os.environ.get("AWS_ENDPOINT_URL_S3")):
         config["endpoint"] = endpoint
@@ -122,7 +155,7 @@ def _bucket(url: str, patience: float) -> ObjectStore:
         client_options={"allow_http": True, "connect_timeout": "5s", "timeout": "300s"},
         retry_config={
             "max_retries": 100,
-            "retry_timeout": timedelta(seconds=patience),
+            "retry_timeout": timedelta(seconds=PROMPT),
             "backoff": {
                 "init_backoff": timedelta(seconds=0.1),
                 "max_backoff": timedelta(seconds=2),

@@ -29,6 +29,8 @@ class Verification(Document):
     current_verdict: Verdict | None = None
     """The verdict that this release's analysis gives."""
     analysis_version: int | None = None
+    confirmed: bool = False
+    """Whether this release stands behind the stated result: all of it, or for an older analysis its verdict."""
 
 
 class _Stated(Document):
@@ -73,13 +75,14 @@ def _file_problems(store: Store, manifest: Manifest, present: set[str]) -> Itera
 def _recomputed(store: Store, manifest: Manifest) -> Verification:
     stated = require(store, layout.SUMMARY, _Stated)
     current = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
+    stored = json.loads(store.get(layout.SUMMARY) or b"")
+    differences = [path for path in _differences(stored, current.plain(), "") if path != "analysisVersion"]
     problems = []
     if stated.analysis_version < 1:
         problems.append(f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}")
-    elif stated.analysis_version == ANALYSIS_VERSION:
-        stored = json.loads(store.get(layout.SUMMARY) or b"")
-        if differences := list(_differences(stored, current.plain(), "")):
-            problems.append(f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}")
+    elif differences and stated.analysis_version == ANALYSIS_VERSION:
+        problems.append(f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}")
+    older = stated.analysis_version < ANALYSIS_VERSION
     return Verification(
         intact=not problems,
         problems=problems,
@@ -87,6 +90,7 @@ def _recomputed(store: Store, manifest: Manifest) -> Verification:
         manifest_sha256=hashlib.sha256(store.get(layout.MANIFEST) or b"").hexdigest(),
         verdict=stated.verdict,
         current_verdict=current.verdict,
+        confirmed=not problems and (stated.verdict == current.verdict if older else not differences),
         analysis_version=stated.analysis_version,
     )
 

@@ -18,7 +18,7 @@ def command(arguments: Namespace) -> int:
         print(printable(_words(result)))
     if not result.intact:
         return Exit.FAIL
-    return Exit.PASS if result.verdict == result.current_verdict else Exit.INCONCLUSIVE
+    return Exit.PASS if result.confirmed else Exit.INCONCLUSIVE
 
 
 def _words(result: Verification) -> str:
@@ -27,7 +27,13 @@ def _words(result: Verification) -> str:
     hashes = f"Intact: {counted(result.files, 'file')} match the manifest (SHA-256 {result.manifest_sha256})."
     if result.analysis_version == ANALYSIS_VERSION:
         return f"{hashes}\nThe summary follows from the records. Its verdict is {result.verdict}."
+    if (result.analysis_version or 0) < ANALYSIS_VERSION:
+        figures = "the figures were not compared"
+    else:
+        figures = (
+            "the figures agree" if result.confirmed else "the summary is NOT confirmed; verify it with a later release"
+        )
     return (
         f"{hashes}\nIts verdict is {result.verdict}, by analysis {result.analysis_version}. This release has "
-        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}; the figures were not compared."
+        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}; {figures}."
     )

@@ -35,6 +35,7 @@ class LocalServer:
         self._accelerator = accelerator
         self._log = BoundedLog()
         self._log_lock = threading.Lock()
+        self._over = threading.Event()
         self._mark = secrets.token_hex(16)
         self._process: subprocess.Popen[bytes] | None = None
         self._guard: subprocess.Popen[bytes] | None = None
@@ -43,7 +44,7 @@ class LocalServer:
     async def launch(self) -> tuple[str, Launch]:
         port = _claim_port(self._settings.port)
         call = invocation(self._settings, _HOST, port, os.environ)
-        hashes = {path: await asyncio.to_thread(hash_path, path) for path in call.hash_paths}
+        hashes = {path: await asyncio.to_thread(hash_path, path, self._over) for path in call.hash_paths}
         node = socket.gethostname()
         reading = await asyncio.to_thread(self._identify, node, {**os.environ, **call.own_env})
         self._start(call)
@@ -111,6 +112,7 @@ class LocalServer:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._over.set()
         if self._process:
             try:
                 guard.end_family(self._process.pid, self._mark)

@@ -18,8 +18,9 @@ from parity_runner.measure.health import await_ready, examine, last_words
 from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
 from parity_runner.measure.server import Fate, RunningServer, Stopped
+from parity_runner.phrases import listed
 from parity_runner.plan import Block, Plan, WorkloadPlan
-from parity_runner.records import End, Launch, Outcome, Provenance, WaveRecord
+from parity_runner.records import End, Launch, Provenance, WaveRecord
 from parity_runner.redaction import Redactor
 from parity_runner.spec.fields import seconds
 from parity_runner.spec.server import CacheMode
@@ -27,6 +28,7 @@ from parity_runner.wire.transport import timing_client
 from parity_runner.workloads.waves import Wave
 
 _REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
+_QUICK_LOOK_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -38,11 +40,16 @@ class Assignment:
     redact: Redactor
     on_progress: Callable[[int], None]
     """Told how many planned requests are done: first 0, when the server is ready."""
+    series: int = 0
+    expected_devices: frozenset[str] = frozenset()
+    """If the server has other devices than these, the attempt ends before it measures anything."""
 
 
 async def measure(assignment: Assignment, server: RunningServer) -> End:
     """Every way out but SIGKILL and a failing store leaves an end record."""
-    journal = Journal(assignment.store, assignment.block, assignment.attempt, server, assignment.redact)
+    journal = Journal(
+        assignment.store, assignment.block, assignment.attempt, assignment.series, server, assignment.redact
+    )
     try:
         _allow_many_sockets(assignment.plan)
         url, launch = await server.launch()
@@ -71,8 +78,8 @@ def _allow_many_sockets(plan: Plan) -> None:
         resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
-def _explained(record: WaveRecord, outcome: Outcome) -> WaveRecord:
-    return record.model_copy(update={"errors_explained_by": outcome})
+def _explained(record: WaveRecord, fate: Fate | None) -> WaveRecord:
+    return record.model_copy(update={"errors_explained_by": fate.outcome}) if fate else record
 
 
 class _Attempt:
@@ -93,7 +100,11 @@ class _Attempt:
             client=f"fleet-parity {__version__} on Python {platform.python_version()}",
         )
         self._journal.provenance(provenance)
-        await await_ready(self._server, self._endpoint, self._plan.spec.timeouts.startup)
+        expected, found = self._assignment.expected_devices, {device.id for device in launch.devices}
+        if expected and found and found != expected:
+            was, now = listed(sorted(expected)), listed(sorted(found))
+            raise Stopped(Fate("DeviceChanged", f"the server got {now}, and the earlier blocks had {was}"))
+        await await_ready(self._server, self._endpoint, self._plan.spec.timeouts.startup, self._assignment.redact)
         ready_at = timestamp()
         self._assignment.on_progress(0)
 
@@ -120,8 +131,15 @@ class _Attempt:
     async def _examine(self) -> Fate | None:
         fate = await examine(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)
         if fate and fate.outcome == "Crashed":
-            return replace(fate, message=fate.message + last_words(self._server))
+            return replace(fate, message=fate.message + last_words(self._server, self._assignment.redact))
         return fate
+
+    async def _eviction(self) -> Fate | None:
+        """A quick look at whether something outside is ending the server. Only that voids its errors."""
+        with suppress(TimeoutError):
+            fate = await asyncio.wait_for(self._server.fate(), _QUICK_LOOK_SECONDS)
+            return fate if fate and fate.outcome == "Interrupted" else None
+        return Fate("Interrupted", "nothing is known of the server")
 
     async def _driver(self, model: str | None) -> Driver:
         task = self._assignment
@@ -160,15 +178,15 @@ class _Attempt:
             record = await driver.send(workload, wave)
             if any(output.error for output in record.outputs):
                 # A sick server is given time to recover, and the runner may be killed meanwhile.
-                self._journal.draft(_explained(record, "Interrupted"))
+                self._journal.draft(_explained(record, await self._eviction()))
                 fate = await self._examine() or self._refusal(record)
         except asyncio.CancelledError:
             if record := record or driver.unfinished:
                 with suppress(CouldNotRun):
-                    self._journal.add(_explained(record, "Interrupted"))
+                    self._journal.add(_explained(record, await self._eviction()))
             raise
         if fate:
-            self._journal.add(_explained(record, fate.outcome))
+            self._journal.add(_explained(record, fate))
             raise Stopped(fate)
         self._accepted.update(output.request for output in record.outputs if not output.error)
         self._journal.add(record)

@@ -7,21 +7,22 @@ from parity_runner.errors import CouldNotRun
 from parity_runner.measure.endpoint import Endpoint
 from parity_runner.measure.server import Fate, RunningServer, Stopped
 from parity_runner.phrases import shortened
+from parity_runner.redaction import Redactor
 from parity_runner.spec.fields import seconds
 
 
-async def await_ready(server: RunningServer, endpoint: Endpoint, startup: str) -> None:
+async def await_ready(server: RunningServer, endpoint: Endpoint, startup: str, redact: Redactor) -> None:
     deadline = time.monotonic() + seconds(startup)
     pause = 0.02
     while sickness := await endpoint.sickness():
         if fate := await server.fate():
             if fate.outcome != "Crashed":
                 raise Stopped(fate)
-            raise CouldNotRun(f"{fate.message} before it was ready{last_words(server)}")
+            raise CouldNotRun(f"{fate.message} before it was ready{last_words(server, redact)}")
         if time.monotonic() > deadline:
             raise CouldNotRun(
                 f"the server was not ready after {startup} ({sickness}); check that it listens on "
-                f"$(HOST) and $(PORT), or raise timeouts.startup{last_words(server)}"
+                f"$(HOST) and $(PORT), or raise timeouts.startup{last_words(server, redact)}"
             )
         await asyncio.sleep(pause)
         pause = min(pause * 1.2, 0.5)
@@ -41,6 +42,6 @@ async def examine(server: RunningServer, endpoint: Endpoint, patience: str) -> F
         await asyncio.sleep(0.1)
 
 
-def last_words(server: RunningServer) -> str:
+def last_words(server: RunningServer, redact: Redactor) -> str:
     lines = [line for line in server.log().splitlines()[-50:] if line.strip()][-8:]
-    return "".join([". Its log ends:", *(f"\n  {shortened(line, 300)}" for line in lines)]) if lines else ""
+    return "".join([". Its log ends:", *(f"\n  {shortened(redact(line), 300)}" for line in lines)]) if lines else ""

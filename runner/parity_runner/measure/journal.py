@@ -14,8 +14,14 @@ from parity_runner.redaction import Redactor
 _FLUSH_SECONDS = 5.0
 
 
+class AttemptTaken(CouldNotRun):
+    """Another runner has claimed the attempt."""
+
+
 class Journal:
-    def __init__(self, store: Store, block: Block, attempt: int, server: RunningServer, redact: Redactor) -> None:
+    def __init__(
+        self, store: Store, block: Block, attempt: int, series: int, server: RunningServer, redact: Redactor
+    ) -> None:
         self._store = store
         self._server = server
         self._redact = redact
@@ -25,13 +31,16 @@ class Journal:
         self._waves = self._files = 0
         self._flushed = time.monotonic()
         self._log = ("", 0.0)
-        claim = Claim(index=block.index, round=block.round, arm=block.arm, attempt=attempt, started_at=timestamp())
+        claim = Claim(
+            index=block.index, round=block.round, arm=block.arm, attempt=attempt, series=series, started_at=timestamp()
+        )
+        self._require_open()
         if not store.create(f"{self._directory}/{layout.CLAIM}", claim.encoded()):
-            raise CouldNotRun(f"{self._directory} is taken; another runner is writing to {store.url}")
+            raise AttemptTaken(f"{self._directory} is taken; another runner has written to {store.url}")
 
     def provenance(self, provenance: Provenance) -> None:
         redacted = Provenance.model_validate(self._redact.within(provenance.plain()))
-        self._store.put(f"{self._directory}/{layout.PROVENANCE}", redacted.encoded())
+        self._put(layout.PROVENANCE, redacted.encoded())
 
     def add(self, wave: WaveRecord) -> None:
         self._pending.append(_line(wave))
@@ -56,7 +65,7 @@ class Journal:
         self.flush()
         self._save_log()
         end = End(outcome=fate.outcome, message=self._redact(fate.message), waves=self._waves, ended_at=timestamp())
-        self._store.put(f"{self._directory}/{layout.END}", end.encoded())
+        self._put(layout.END, end.encoded())
         return end
 
     def _could_hold_a_finding(self, wave: WaveRecord) -> bool:
@@ -70,12 +79,21 @@ class Journal:
         return self._references.setdefault(output.request, fingerprint) != fingerprint
 
     def _write(self, lines: list[bytes]) -> None:
-        self._store.put(f"{self._directory}/{layout.records(self._files)}", b"".join(lines))
+        self._put(layout.records(self._files), b"".join(lines))
+
+    def _put(self, name: str, data: bytes) -> None:
+        self._require_open()
+        self._store.put(f"{self._directory}/{name}", data)
+
+    def _require_open(self) -> None:
+        """A runner on a node that was cut off can outlive its experiment."""
+        if self._store.get(layout.MANIFEST) is not None:
+            raise CouldNotRun(f"{self._store.url} has been sealed meanwhile")
 
     def _save_log(self) -> None:
         log = self._server.log()
         if log != self._log[0] or not self._log[1]:
-            self._store.put(f"{self._directory}/{layout.LOG}", self._redact(log).encode())
+            self._put(layout.LOG, self._redact(log).encode())
         self._log = (log, time.monotonic())
 
 

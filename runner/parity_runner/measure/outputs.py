@@ -13,6 +13,7 @@ from parity_runner.wire.sse import events
 from parity_runner.wire.transport import Trace
 
 _MOST_BODY_BYTES = 1 << 20
+_CANCELLED = "the attempt was interrupted"
 
 
 @dataclass
@@ -22,7 +23,7 @@ class Exchange:
     call: Call
     trace: Trace
     began: float
-    failure: str | None = "the attempt was interrupted"
+    failure: str | None = _CANCELLED
     """Why the transport gave no whole reply."""
 
 
@@ -81,6 +82,7 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         ended=round(max(trace.ended or sent, sent) - origin, 6),
         status=trace.status,
         error=shortened(redact(error), 500) if error else None,
+        cancelled=error == _CANCELLED,
         body=redact(b"".join(trace.chunks)[:_MOST_BODY_BYTES].decode(errors="replace")) if error else None,
         tokens=reply.tokens or None,
         text="".join(reply.texts) if reply.texts else None,

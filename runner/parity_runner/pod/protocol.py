@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from parity_runner.devices.device import Device
 from parity_runner.document import Document
 from parity_runner.records import Outcome
 from parity_runner.summary import CellIdentity, Measures, Summary, Totals
@@ -35,6 +36,16 @@ class Turn(Document):
         return f"{self.index}.{self.attempt}"
 
 
+class Setting(Document):
+    """What only the operator knows about where a block runs."""
+
+    series: int = 0
+    may_have_moved: bool = False
+    """Whether another device than before means starting over, and not that the device is unproven."""
+    claimed: list[Device] = Field(default_factory=list)
+    node_labels: dict[str, str] = Field(default_factory=dict)
+
+
 class Order(Document):
     task: Task
     job: str
@@ -43,6 +54,7 @@ class Order(Document):
     config_map: str
     bundle: str
     turn: Turn | None = None
+    setting: Setting
     error: str | None = None
     """For sealing: why the experiment ended early."""
 

@@ -12,10 +12,10 @@ from parity_runner.errors import CouldNotRun
 from parity_runner.measure.server import Fate, Stopped
 from parity_runner.pod.api import Api, ApiUnavailable
 from parity_runner.pod.facts import Pod, container_status, disruption
-from parity_runner.pod.protocol import WRAPPER, Turn
+from parity_runner.pod.protocol import WRAPPER, Setting, Turn
 from parity_runner.pod.transcript import Transcript
 from parity_runner.records import Launch
-from parity_runner.spec.experiment import Spec
+from parity_runner.spec.experiment import Accelerator, Spec
 from parity_runner.spec.fields import seconds
 from parity_runner.spec.variables import expand
 
@@ -24,12 +24,13 @@ _LOG_DELAY_SECONDS = 5.0
 
 
 class PodServer:
-    def __init__(self, api: Api, spec: Spec, arm: str, turn: Turn) -> None:
+    def __init__(self, api: Api, spec: Spec, arm: str, turn: Turn, setting: Setting) -> None:
         self.devices: list[str] = []
         self._api = api
         self._spec = spec
         self._arm = arm
         self._turn = turn
+        self._setting = setting
         self._transcript = Transcript(turn.id)
         self._pod: Pod = {}
         self._terminated_at: float | None = None
@@ -67,9 +68,20 @@ class PodServer:
             each for each in (*spec.get("initContainers", ()), *spec["containers"]) if each["name"] == name
         )
         values, shown = _environment(container)
-        kind = self._spec.accelerator.type if self._spec.accelerator else "cpu"
-        reading = devices.identify(kind, spec["nodeName"], "\n".join(self._transcript.probe))
+        accelerator = self._spec.accelerator or Accelerator(type="cpu")
+        reading = devices.identify(
+            accelerator.type,
+            spec["nodeName"],
+            "\n".join(self._transcript.probe),
+            count=accelerator.count,
+            claimed=self._setting.claimed,
+            labels=self._setting.node_labels,
+        )
         self.devices = sorted(device.id for device in reading.devices)
+        asked = {each.lower() for each in accelerator.device_ids}
+        # A selector cannot tell the same PCI address on two nodes apart.
+        if asked and (strays := [each for each in self.devices if each.lower() not in asked]):
+            raise CouldNotRun(f"the server got {strays[0]}, which is not in deviceIds; set accelerator.nodeName too")
         words = [*container["command"][len(WRAPPER) :], *container.get("args", ())]
         url = httpx.URL(scheme="http", host=self._pod["status"].get("podIP") or "localhost", port=int(values["PORT"]))
         return str(url), Launch(

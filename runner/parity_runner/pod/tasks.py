@@ -1,16 +1,18 @@
 """The three things that a Job can be ordered to do."""
 
 import asyncio
+import math
 import os
 from contextlib import suppress
 from typing import Any
 
-from parity_runner.bundle.evidence import read_header
+from parity_runner.bundle.evidence import read_attempts, read_header
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.seal import seal
-from parity_runner.bundle.store import PATIENT, Store
-from parity_runner.errors import CouldNotRun
+from parity_runner.bundle.store import Store
+from parity_runner.errors import CouldNotRun, StoreUnavailable
 from parity_runner.measure.block import Assignment, measure
+from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan
 from parity_runner.pod.api import Api, ApiUnavailable
 from parity_runner.pod.protocol import REDACT_PREFIX, Order, Report, Turn, digest_of
@@ -19,6 +21,8 @@ from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.spec.experiment import Experiment
 
 _PROGRESS_SECONDS = 5.0
+_OPENING_PATIENCE = 45.0
+_SEALING_PATIENCE = 1200.0
 
 
 async def carry_out(order: Order, api: Api) -> Report:
@@ -27,9 +31,12 @@ async def carry_out(order: Order, api: Api) -> Report:
     if order.task == "open":
         resource = await _resource(api)
         resource.pop("status", None)
-        open_bundle(Store(order.bundle), Experiment.model_validate(resource))
+        open_bundle(Store(order.bundle, patience=_OPENING_PATIENCE), Experiment.model_validate(resource))
         return Report(job=order.job, outcome="Complete")
-    sealed = seal(Store(order.bundle, patience=PATIENT), order.error)
+    try:
+        sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.setting.series)
+    except StoreUnavailable as error:
+        return Report(job=order.job, outcome="Interrupted", message=pod_redactor()(str(error)))
     return Report(job=order.job, outcome="Complete", digest=digest_of(sealed.summary, sealed.manifest_sha256))
 
 
@@ -45,11 +52,12 @@ async def _resource(api: Api) -> dict[str, Any]:
 
 
 async def _measure(order: Order, turn: Turn, api: Api) -> Report:
-    store = Store(order.bundle, patience=PATIENT)
+    # Giving up would lose the wave in hand, which may hold a finding. The operator's deadline ends the wait.
+    store = Store(order.bundle, patience=math.inf)
     # The stored spec has its defaults filled in, so an upgrade in mid-experiment cannot change the plan.
     plan = make_plan(read_header(store).experiment.spec)
     block = plan.blocks[turn.index]
-    server = PodServer(api, plan.spec, block.arm, turn)
+    server = PodServer(api, plan.spec, block.arm, turn, order.setting)
     progress: list[str] = []
 
     def progressed(requests: int) -> None:
@@ -63,11 +71,23 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
                     await api.report(Report(job=order.job, message=progress.pop()), patience=0)
 
     redact = pod_redactor((await _resource(api))["spec"])
+    series = order.setting.series
+    expected = _devices_so_far(store, series) if order.setting.may_have_moved else frozenset()
     background = [asyncio.create_task(work) for work in (server.follow_log(), publish_progress())]
     try:
-        end = await measure(Assignment(plan, block, turn.attempt, store, redact, progressed), server)
+        end = await measure(Assignment(plan, block, turn.attempt, store, redact, progressed, series, expected), server)
+    except AttemptTaken as error:
+        # A Job that was deleted from outside is made again, and meets its own attempt.
+        return Report(job=order.job, outcome="Interrupted", message=str(error))
     finally:
         for task in background:
             task.cancel()
         await asyncio.wait(background)
     return Report(job=order.job, outcome=end.outcome, message=end.message, devices=server.devices)
+
+
+def _devices_so_far(store: Store, series: int) -> frozenset[str]:
+    found = (attempt.provenance for attempt in read_attempts(store) if attempt.claim.series == series)
+    return next(
+        (frozenset(device.id for device in each.devices) for each in found if each and each.devices), frozenset()
+    )

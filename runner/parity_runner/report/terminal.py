@@ -1,12 +1,14 @@
 """The report as a terminal shows it. The verdict comes last, where the eye lands."""
 
+from itertools import groupby
+
 from rich import box
 from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
 from parity_runner.phrases import printable
-from parity_runner.report.tables import Table, headline, sections, tables
+from parity_runner.report.tables import Table, Value, headline, sections, tables
 from parity_runner.summary import Summary
 from parity_runner.verdict import Verdict
 
@@ -27,14 +29,25 @@ def print_summary(summary: Summary, console: Console) -> None:
 
 
 def print_table(table: Table, console: Console) -> None:
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
-    for index, column in enumerate(table.columns):
-        drawn.add_column(column, justify="left" if index < table.text_columns else "right", overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*(Text(value.text, "bold red" if value.alarming else "") for value in row))
     console.print(Text.assemble((table.title, "bold"), (f"  {table.note}".rstrip(), "dim")), soft_wrap=True)
-    console.print(drawn)
+    whole = _drawn(table.columns, table.rows, table.text_columns)
+    if console.measure(whole, options=console.options.update_width(_WIDE_ENOUGH)).maximum <= console.width:
+        console.print(whole)
+    else:
+        # Too wide: the first column's values become headings.
+        for heading, rows in groupby(table.rows, key=lambda row: row[0].text):
+            console.print(Text(heading, "underline"))
+            console.print(_drawn(table.columns[1:], [row[1:] for row in rows], table.text_columns - 1))
     console.print()
+
+
+def _drawn(columns: list[str], rows: list[list[Value]], text_columns: int) -> RichTable:
+    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
+    for index, column in enumerate(columns):
+        drawn.add_column(column, justify="left" if index < text_columns else "right", overflow="fold")
+    for row in rows:
+        drawn.add_row(*(Text(value.text, "bold red" if value.alarming else "") for value in row))
+    return drawn
 
 
 def standard_output() -> Console:

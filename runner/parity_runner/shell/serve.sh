@@ -3,6 +3,9 @@
 # The server's image may have no shell, so a static busybox is copied in beside this file and runs it. It
 # reports to the runner through the log, in lines that begin with "parity[TURN]": what the server runs on,
 # when it starts, and whether it ended by itself or was ended from outside.
+#
+# With PARITY_TURN_FILE, the container is one of several that take turns in a pod. It then serves once for
+# every attempt at its block that the file names, and ends when the file names a later block.
 
 exec 2>&1
 tools=${0%/*}
@@ -48,6 +51,12 @@ end_server() {
   server=
 }
 
+read_turn() {
+  # The file has no line end, and is briefly absent while the kubelet replaces it.
+  { read -r latest || :; } 2>/dev/null <"$PARITY_TURN_FILE"
+  current=${latest:-${current:-0.0}}
+}
+
 serve() {
   say begin
   inspect &
@@ -61,6 +70,13 @@ serve() {
   say start
   PATH=$server_path "$tools/setsid" "$program" "$@" &
   server=$!
+  if [ -n "$PARITY_TURN_FILE" ]; then
+    while kill -0 "$server" 2>/dev/null; do
+      sleep 0.2
+      read_turn
+      [ "$current" = "$turn" ] || { end_server; return; }
+    done
+  fi
   wait "$server"
   status=$?
   say "exit $status"
@@ -70,5 +86,20 @@ serve() {
 
 trap 'say signalled; end_server; exit 143' TERM INT
 
-turn=$PARITY_TURN
-serve "$@"
+if [ -z "$PARITY_TURN_FILE" ]; then
+  turn=$PARITY_TURN
+  serve "$@"
+  exit
+fi
+
+# A turn is BLOCK.ATTEMPT. A failure here would end the pod and free its device, so this always exits 0.
+turn=
+while read_turn; [ "${current%.*}" -le "$PARITY_BLOCK" ]; do
+  if [ "${current%.*}" = "$PARITY_BLOCK" ] && [ "$current" != "$turn" ]; then
+    turn=$current
+    serve "$@"
+  else
+    sleep 0.1
+  fi
+done
+exit 0

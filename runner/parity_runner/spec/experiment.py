@@ -41,8 +41,34 @@ class Accelerator(Section):
     """The kind of device."""
     count: Annotated[Whole, Field(ge=1, le=32)] = 1
     """Devices per server."""
-    allocation: Literal["Auto", "PerPod"] = "Auto"
-    """How blocks get their device. PerPod makes a pod per block, all on one node."""
+    allocation: Literal["Auto", "DRA", "Hold", "PerPod"] = "Auto"
+    """How all blocks get one device. Auto is DRA where the vendor's DeviceClass exists, Hold for other
+    accelerators, and PerPod for a CPU."""
+    node_name: ResourceName | None = None
+    """The node to run on."""
+    node_selector: Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=32)] = Field(
+        default_factory=dict
+    )
+    """Labels that the node must have."""
+    device_ids: Annotated[tuple[Annotated[Line, Field(max_length=256)], ...], Field(max_length=32)] = ()
+    """The devices to choose from, as status.devices names them. Needs DRA."""
+    device_class: ResourceName | None = None
+    """A DeviceClass to use in place of the vendor's usual one, such as mig.nvidia.com. Needs DRA."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.type == "cpu" and (self.count > 1 or self.allocation == "DRA" or self.device_ids or self.device_class):
+            raise Problem(
+                (), "a CPU is not a device that is handed out; leave out count, DRA, deviceIds and deviceClass"
+            )
+        if (self.device_ids or self.device_class) and self.allocation not in ("Auto", "DRA"):
+            raise Problem(
+                ("allocation",), "only DRA can choose devices; use DRA, or leave out deviceIds and deviceClass"
+            )
+        refuse_repeats(self.device_ids, "deviceIds", "list it once")
+        if 0 < len(self.device_ids) < self.count:
+            raise Problem(("deviceIds",), f"names fewer devices than count; name at least {self.count}")
+        return self
 
 
 class Gates(Section):
@@ -109,6 +135,11 @@ class Spec(Section):
     retries: Annotated[Whole, Field(ge=0, le=20)] = 5
     """How many attempts the operator may repeat, in all, after an eviction or another disruption from outside.
     A finding is never retried."""
+    share_node: Flag = False
+    """Lets the experiment run beside others that allow it too, at the cost of its timing. By default experiments
+    queue for a node."""
+    ttl_seconds_after_finished: Annotated[Whole, Field(ge=0, le=2**31 - 1)] | None = None
+    """When to delete the finished experiment, and with it its metrics. Its bundle stays."""
     suspend: Flag = False
     """Stops the running block and frees the device until it is false again. No other field can be changed."""
 

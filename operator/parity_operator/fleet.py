@@ -1,0 +1,38 @@
+"""What the operator knows of the cluster beyond one experiment: nodes, devices and the other experiments."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from parity_operator.kinds import Object
+from parity_runner.pod.facts import condition
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """None stands for what the operator has no right to read."""
+
+    nodes: Mapping[str, Object] | None = None
+    device_classes: Collection[str] | None = None
+    slices: Iterable[Object] = ()
+    unfinished: Iterable[Object] = ()
+
+    def slice_entry(self, driver: str, pool: str, device: str) -> Object | None:
+        """A device as its pool's latest generation describes it."""
+        own = [s["spec"] for s in self.slices if (s["spec"]["driver"], s["spec"]["pool"]["name"]) == (driver, pool)]
+        latest = max((spec["pool"]["generation"] for spec in own), default=0)
+        entries = (entry for spec in own if spec["pool"]["generation"] == latest for entry in spec.get("devices", ()))
+        return next((entry for entry in entries if entry["name"] == device), None)
+
+    def labels(self, node: str | None) -> Mapping[str, str]:
+        found = (self.nodes or {}).get(node or "")
+        return found["metadata"].get("labels", {}) if found else {}
+
+    def is_lost(self, node: str | None, now: datetime, patience: float) -> bool:
+        if node is None or self.nodes is None:
+            return False
+        if node not in self.nodes:
+            return True
+        ready = condition(self.nodes[node], "Ready")
+        since = datetime.fromisoformat(ready["lastTransitionTime"]) if "lastTransitionTime" in ready else now
+        return ready.get("status") != "True" and (now - since).total_seconds() > patience

@@ -1,0 +1,144 @@
+"""One experiment per node at a time, first come first served.
+
+The queue has no state of its own: each experiment works its place out from the others' specs and statuses. None
+holds a device while it waits, and each takes all of its devices at once, so two cannot deadlock.
+"""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from parity_operator.fleet import Fleet
+from parity_operator.kinds import Object
+from parity_operator.run import Run
+from parity_runner.devices import PRESETS
+from parity_runner.phrases import listed
+from parity_runner.pod.facts import condition
+
+_HEAD_START_SECONDS = 30
+"""How long an older experiment that is not in the queue yet, or whose pod is not placed yet, keeps its turn."""
+
+_ANY_OTHER = "(any other node)"
+
+
+@dataclass(frozen=True)
+class _Rival:
+    """An unfinished experiment, read from its plain resource."""
+
+    resource: Object
+
+    @property
+    def name(self) -> str:
+        return "{namespace}/{name}".format_map(self.resource["metadata"])
+
+    @property
+    def status(self) -> Object:
+        status: Object = self.resource["status"]
+        return status
+
+    @property
+    def arrival(self) -> tuple[str, str, str]:
+        """A creation time has whole seconds only."""
+        metadata = self.resource["metadata"]
+        return metadata["creationTimestamp"], self.status.get("startedAt", "~"), metadata["uid"]
+
+    @property
+    def taken(self) -> str | None:
+        return self.status.get("node") if "nodeTakenAt" in self.status else None
+
+    def is_waiting(self, now: datetime) -> bool:
+        step = self.status.get("step", "Opening")
+        if self.resource["spec"].get("suspend") or self.taken or step not in ("Opening", "Queued", "Starting"):
+            return False
+        since = datetime.fromisoformat(self.status.get("stepSince", self.arrival[0]))
+        return step == "Queued" or (now - since).total_seconds() < _HEAD_START_SECONDS
+
+
+def _rivals(run: Run) -> tuple[_Rival, list[_Rival]]:
+    me = _Rival(
+        {
+            "metadata": run.metadata,
+            "spec": run.spec.plain(exclude_none=True),
+            "status": run.status.plain(exclude_none=True),
+        }
+    )
+    others = (each for each in run.observed.fleet.unfinished if each["metadata"]["uid"] != run.metadata["uid"])
+    return me, [_Rival(each) for each in others if not (run.spec.share_node and each["spec"].get("shareNode"))]
+
+
+def reason_to_wait(run: Run) -> str | None:
+    """None if a node is free for it, or if no node suits it at all: the scheduler then says why."""
+    me, rivals = _rivals(run)
+    suitable = _suitable(me, rivals, run.observed.fleet)
+    users = {rival.taken: rival for rival in rivals if rival.taken in suitable}
+    free = suitable - users.keys()
+    ahead = []
+    for rival in sorted(rivals, key=lambda rival: rival.arrival):
+        if rival.arrival < me.arrival and rival.is_waiting(run.now):
+            theirs = _suitable(rival, rivals, run.observed.fleet)
+            ahead += [rival.name] * bool(theirs & suitable)
+            free -= theirs
+    if free or not suitable:
+        return None
+    clauses = [f"{rival.name} is using {node}" for node, rival in sorted(users.items())]
+    if ahead:
+        clauses.append(f"{listed(ahead, most=3)} came first")
+    return listed(clauses, most=4)
+
+
+def is_contended(run: Run, *, everywhere: bool) -> bool:
+    """Whether other experiments are using a node that would suit this one, or every such node."""
+    me, rivals = _rivals(run)
+    suitable = _suitable(me, rivals, run.observed.fleet)
+    taken = suitable & {rival.taken for rival in rivals}
+    return bool(taken) and (taken == suitable or not everywhere)
+
+
+def is_taken(run: Run, node: str) -> bool:
+    """Whether another experiment had the node first. A pod can slip in between two of its blocks."""
+    mine = (run.status.node_taken_at or "~", run.metadata["uid"])
+    theirs = ((rival.status["nodeTakenAt"], rival.arrival[2]) for rival in _rivals(run)[1] if rival.taken == node)
+    return any(other < mine for other in theirs)
+
+
+def _suitable(rival: _Rival, others: Iterable[_Rival], fleet: Fleet) -> set[str]:
+    """The nodes that its pin, selectors, tolerations and kind of device allow. The scheduler knows more rules."""
+    spec = rival.resource["spec"]
+    accelerator = spec.get("accelerator", {})
+    templates = (part.get("podTemplate", {}).get("spec") for part in (spec.get("server", {}), spec["arms"][0]))
+    pod = {key: value for template in templates if isinstance(template, dict) for key, value in template.items()}
+    if pin := rival.status.get("node") or accelerator.get("nodeName") or pod.get("nodeName"):
+        return {str(pin)}
+    if fleet.nodes is None:
+        return {_ANY_OTHER, *filter(None, (other.taken for other in others))}
+    preset = PRESETS[accelerator.get("type", "cpu")]
+    with_slices = {each["spec"].get("nodeName") for each in fleet.slices if each["spec"]["driver"] == preset.driver}
+    vendor = (preset.resource or "").partition("/")[0]
+    try:
+        selector = pod.get("nodeSelector", {}) | accelerator.get("nodeSelector", {})
+        tolerations = [*preset.tolerations, *pod.get("tolerations", ())]
+        return {
+            name
+            for name, node in fleet.nodes.items()
+            if _admits(node, selector, tolerations)
+            and (not vendor or name in with_slices or any(key.startswith(f"{vendor}/") for key in node["resources"]))
+        }
+    except (AttributeError, TypeError):
+        # Another user's malformed podTemplate must not stop this experiment.
+        return set()
+
+
+def _admits(node: Object, selector: Mapping[str, str], tolerations: Iterable[Mapping[str, str]]) -> bool:
+    def is_tolerated(taint: Mapping[str, str]) -> bool:
+        return any(
+            each.get("key", taint["key"]) in ("", taint["key"])
+            and each.get("effect", "") in ("", taint["effect"])
+            and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+            for each in tolerations
+        )
+
+    return (
+        selector.items() <= node["metadata"].get("labels", {}).items()
+        and condition(node, "Ready").get("status") == "True"
+        and all(is_tolerated(taint) for taint in node["taints"] if taint["effect"] != "PreferNoSchedule")
+    )

@@ -1,0 +1,47 @@
+"""Cuts an object down to what decisions read, since thousands of finished experiments stay in memory."""
+
+import logging
+from collections.abc import Iterator
+
+from pydantic import ValidationError
+
+from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, NODE, OWNER_LABEL, POD, SLICE, TURN_ANNOTATION, Kind, Object
+from parity_runner.pod.facts import condition
+from parity_runner.pod.protocol import Report
+
+_METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
+
+_log = logging.getLogger(__name__)
+
+
+def slimmed(kind: Kind, resource: Object) -> Object:
+    metadata, spec, status = resource["metadata"], resource.get("spec", {}), resource.get("status") or {}
+    slim: Object = {"kind": kind.name, "metadata": {key: metadata[key] for key in _METADATA if key in metadata}}
+    slim["status"] = status
+    if kind.label_selector:
+        slim["owner"] = metadata.get("labels", {}).get(OWNER_LABEL)
+    if kind is CONFIG_MAP:
+        slim["reports"] = list(_reports(resource))
+    elif kind is EXPERIMENT:
+        done = status.get("step") == "Done"
+        slim["spec"] = {"ttlSecondsAfterFinished": spec.get("ttlSecondsAfterFinished")} if done else spec
+    elif kind is POD:
+        slim["metadata"]["ownerReferences"] = metadata.get("ownerReferences", ())
+        slim["spec"] = {"nodeName": spec.get("nodeName")}
+        slim["turn"] = metadata.get("annotations", {}).get(TURN_ANNOTATION)
+    elif kind is NODE:
+        slim["metadata"]["labels"] = metadata.get("labels", {})
+        slim["status"] = {"conditions": [{"type": "Ready"} | condition(resource, "Ready")]}
+        slim["taints"] = spec.get("taints", ())
+        slim["resources"] = [name for name, amount in status.get("allocatable", {}).items() if amount != "0"]
+    elif kind is SLICE:
+        slim["spec"] = spec
+    return slim
+
+
+def _reports(config_map: Object) -> Iterator[Report]:
+    for key, text in (config_map.get("data") or {}).items():
+        try:
+            yield Report.model_validate_json(text)
+        except ValidationError:
+            _log.warning("ignoring the key %s of ConfigMap %s: it is no report", key, config_map["metadata"]["name"])

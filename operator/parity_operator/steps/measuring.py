@@ -1,0 +1,31 @@
+"""Waiting for an attempt's runner, and then for it and its server to be gone."""
+
+from parity_operator.children import leftovers
+from parity_operator.kinds import name_of
+from parity_operator.run import Run
+from parity_operator.steps.ending import STOP_LIMIT, end_early
+from parity_operator.steps.jobs import Unfinished, job_state
+from parity_operator.steps.queued import begin_attempt
+from parity_operator.steps.settling import settle
+from parity_runner.phrases import listed
+
+
+def measuring(run: Run) -> Run:
+    state = job_state(run, "measure")
+    if isinstance(state, Unfinished):
+        doing = f"Measuring {run.title}"
+        progress = state.progress or "waiting for the server to be ready"
+        return run.wait(doing, state.obstacle) if state.obstacle else run.wait(f"{doing}: {progress}")
+    run = run.update(devices=tuple(sorted({*run.status.devices, *state.devices})))
+    return settle(run, state.outcome or "Interrupted", state.message)
+
+
+def stopping(run: Run) -> Run:
+    """The servers take turns: a device may serve one process only, and a neighbour would distort timing."""
+    if run.finished_blocks == len(run.planned):
+        return run.enter("Releasing")
+    if left := leftovers(run):
+        if run.overdue(STOP_LIMIT):
+            return end_early(run, f"{listed(map(name_of, left))} did not stop within {STOP_LIMIT}")
+        return run.wait("Waiting for the previous pods to stop")
+    return begin_attempt(run) if run.status.node_taken_at else run.enter("Queued")
