@@ -19,6 +19,8 @@ _GROUPS = {
     "parityexperiments": "apis/fleetparity.dev/v1alpha1",
     "resourceclaims": "apis/resource.k8s.io/v1",
     "resourceslices": "apis/resource.k8s.io/v1",
+    "rolebindings": "apis/rbac.authorization.k8s.io/v1",
+    "roles": "apis/rbac.authorization.k8s.io/v1",
 }
 
 

@@ -13,6 +13,7 @@ import httpx
 import obstore
 from obstore.store import S3Store
 
+from testbed.api import Api
 from testbed.cluster import Cluster
 from testbed.images import CHECKOUT, PRODUCT
 from testbed.minio import Minio, minio
@@ -28,6 +29,10 @@ class Installation:
     cluster: Cluster
     store: Minio
     namespace: str = NAMESPACE
+
+    @property
+    def api(self) -> Api:
+        return Api(self.cluster.state, self.namespace)
 
     def kubectl(self, *args: str | Path, stdin: str | None = None, check: bool = True) -> str:
         return self.cluster.kubectl("--namespace", self.namespace, *args, stdin=stdin, check=check)
@@ -71,6 +76,7 @@ class Installation:
             f"image.tag={tag}",
             f"artifacts.url=s3://{self.store.bucket}/runs",
             f"artifacts.secretName={STORE_SECRET}",
+            "replicas=1",
             "runner.resources.requests.cpu=50m",
             *values,
         )

@@ -69,7 +69,12 @@ class Driver:
         return field(1, *answers)
 
     def _unprepare(self, request: bytes) -> bytes:
-        return field(1, *(field(1, *strings(claim, 2)) + field(2, b"") for claim in fields(request)[1]))
+        answers = []
+        for claim in fields(request)[1]:
+            (namespace,), (uid,), (name,) = (strings(claim, number) for number in (1, 2, 3))
+            DRA.ledger(self._state).add(Grant(self._node, namespace, name, []))
+            answers.append(field(1, uid) + field(2, b""))
+        return field(1, *answers)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,7 @@ class Grant:
     owner: str
     """The pod that started a container with these devices, or the claim for which they were prepared."""
     devices: list[str]
-    """Their UUIDs, sorted."""
+    """Their UUIDs, sorted. Empty when a claim gives its devices back; a plugin is never told of that."""
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,16 @@ class Ledger:
 
     def grants(self, owner: str = "") -> list[Grant]:
         """Those whose owner's name begins with `owner`."""
-        lines = self.file.read_text().split("\n")[:-1] if self.file.exists() else []
-        return [grant for line in lines if (grant := Grant(**json.loads(line))).owner.startswith(owner)]
+        return [entry for entry in self._entries() if entry.devices and entry.owner.startswith(owner)]
 
     def meanwhile(self, owner: str) -> list[Grant]:
-        """What others got on the same node since `owner` first got something."""
-        grants = self.grants()
-        first = next(grant for grant in grants if grant.owner.startswith(owner))
-        later = grants[grants.index(first) :]
-        return [grant for grant in later if grant.node == first.node and not grant.owner.startswith(owner)]
+        """What others got on the same node between the first and the last entry of `owner`."""
+        entries = self._entries()
+        own = [at for at, entry in enumerate(entries) if entry.owner.startswith(owner)]
+        during = entries[own[0] : own[-1]] if own else []
+        others = (entry for entry in during if entry.devices and not entry.owner.startswith(owner))
+        return [entry for entry in others if entry.node == during[0].node]
+
+    def _entries(self) -> list[Grant]:
+        lines = self.file.read_text().split("\n")[:-1] if self.file.exists() else []
+        return [Grant(**json.loads(line)) for line in lines]

@@ -1,14 +1,37 @@
 """Experiments against the scripted server in pods, and a handle for following one on the real cluster."""
 
 import json
+import shutil
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
+from pathlib import Path
 
 from testbed.images import PRODUCT
 from tests.support import specs
 
 SCRIPTED_VOLUME = "scripted"
+
+
+@contextmanager
+def scripted_volume(site):
+    """The directory that servers see as /scripted. They may write below it where a test allows that."""
+    with tempfile.TemporaryDirectory() as directory:
+        scripted = Path(directory)
+        shutil.copytree(specs.SCRIPTED_SERVER.parent, scripted, dirs_exist_ok=True)
+        for path in (scripted, *scripted.iterdir()):
+            path.chmod(0o755)
+        site.offer_directory(SCRIPTED_VOLUME, scripted)
+        yield scripted
+
+
+def shared_directory(scripted, name):
+    """A directory that both a test and its servers may write: its path here, and its path in their pods."""
+    directory = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=scripted))
+    directory.chmod(0o777)
+    return directory, f"/scripted/{directory.name}"
 
 
 def in_pods(name, *arms, template=None, **fields):
@@ -17,7 +40,8 @@ def in_pods(name, *arms, template=None, **fields):
     manifest["metadata"]["name"] = name
     container = {"name": "server", "volumeMounts": [{"name": "scripted", "mountPath": "/scripted"}]}
     pod = {
-        "securityContext": {"runAsNonRoot": True},
+        # An RNGD pod would default to Unconfined, which the restricted level refuses.
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
         "containers": [container],
         "volumes": [{"name": "scripted", "persistentVolumeClaim": {"claimName": SCRIPTED_VOLUME}}],
     }
@@ -41,11 +65,13 @@ class Submitted:
         self.name = manifest["metadata"]["name"]
         self.directory = directory / self.name
         site.apply(manifest)
-        self.uid = site.get("pex", self.name)["metadata"]["uid"]
+        self.uid = site.api.get(f"parityexperiments/{self.name}")["metadata"]["uid"]
+        self.prefix = f"{self.name[:32]}-{self.uid[:6]}"
+        """How the names of its children begin."""
 
     @property
     def status(self):
-        return self.site.get("pex", self.name).get("status", {})
+        return self.site.api.get(f"parityexperiments/{self.name}").get("status", {})
 
     def until(self, holds, what="a status"):
         last = {}
@@ -70,8 +96,14 @@ class Submitted:
         selector = f"fleetparity.dev/uid={self.uid}" + (f",fleetparity.dev/role={role}" if role else "")
         return self.site.get(kinds, "--selector", selector)["items"]
 
-    def left_nothing(self):
-        eventually(lambda: not self.children("pods,jobs,resourceclaims"), f"the children of {self.name} to go", 90)
+    def names(self, *kinds, role=None):
+        """Its children, as `pods/NAME`."""
+        selector = f"fleetparity.dev/uid={self.uid}" + (f",fleetparity.dev/role={role}" if role else "")
+        return [f"{kind}/{each['metadata']['name']}" for kind in kinds for each in self.site.api.items(kind, selector)]
+
+    def left_nothing(self, *more_kinds):
+        kinds = ("pods", "jobs", "resourceclaims", *more_kinds)
+        eventually(lambda: not self.names(*kinds), lambda: f"{self.names(*kinds)} to go", 90)
         return True
 
     def events(self):
