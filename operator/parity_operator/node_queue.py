@@ -15,8 +15,8 @@ from parity_runner.devices import PRESETS
 from parity_runner.phrases import listed
 from parity_runner.pod.facts import condition
 
-_HEAD_START_SECONDS = 30
-"""How long an older experiment that is not in the queue yet, or whose pod is not placed yet, keeps its turn."""
+_HEAD_START_SECONDS = 300
+"""An older experiment keeps its turn while it tries its store or its pod is placed, unless that is stuck."""
 
 _ANY_OTHER = "(any other node)"
 
@@ -51,7 +51,9 @@ class _Rival:
         if self.resource["spec"].get("suspend") or self.taken or step not in ("Opening", "Queued", "Starting"):
             return False
         since = datetime.fromisoformat(self.status.get("stepSince", self.arrival[0]))
-        return step == "Queued" or (now - since).total_seconds() < _HEAD_START_SECONDS
+        return step == "Queued" or (
+            "obstacle" not in self.status and (now - since).total_seconds() < _HEAD_START_SECONDS
+        )
 
 
 def _rivals(run: Run) -> tuple[_Rival, list[_Rival]]:

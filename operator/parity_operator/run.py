@@ -95,14 +95,13 @@ class Run:
     def enter(self, step: Step, **fields: Any) -> Self:
         # A refusal was about the step that is left.
         left = replace(self, observed=replace(self.observed, refusal=None))
-        return left.update(step=step, step_since=timestamp(self.now), **fields)
+        return left.update(step=step, step_since=timestamp(self.now), obstacle=None, **fields)
 
     def notice(self, reason: str, message: str, *, warning: bool = False) -> Self:
         return replace(self.update(message=message), notices=(*self.notices, Notice(reason, message, warning)))
 
     def wait(self, message: str, obstacle: str | None = None) -> Self:
         """Say what is awaited. An obstacle is announced once."""
-        if obstacle is None:
-            return self.update(message=message)
-        message = f"{message}: {obstacle}"
-        return self if message == self.status.message else self.notice("Waiting", message, warning=True)
+        if obstacle is None or obstacle == self.status.obstacle:
+            return self.update(message=": ".join(filter(None, [message, obstacle])), obstacle=obstacle)
+        return self.update(obstacle=obstacle).notice("Waiting", f"{message}: {obstacle}", warning=True)

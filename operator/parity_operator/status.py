@@ -72,6 +72,8 @@ class Status(_Part):
     """The reasons of the gating findings that have the verdict's rank."""
     message: str = ""
     """What is happening, what it waits for, or how it ended."""
+    obstacle: str | None = None
+    """What keeps a pod from starting, such as a missing Secret."""
     progress: str | None = None
     """Finished blocks, out of those planned."""
     node: str | None = None

@@ -60,3 +60,13 @@ def test_a_proxy_in_the_environment_is_not_put_in_the_measured_path(lab):
         env = {"http_proxy": proxy, "HTTP_PROXY": proxy, "no_proxy": "", "NO_PROXY": ""}
 
         lab.run(experiment(), env=env).assert_verdict("Pass")
+
+
+def test_a_secret_at_the_cut_of_a_long_log_line_is_still_masked(lab):
+    document = experiment()
+    document["spec"]["server"] |= {"command": ["sh", "-c", 'printf "%0290d%s\\n" 0 "$HF_TOKEN"; exit 1'], "args": []}
+
+    result = lab.run(document, env={"HF_TOKEN": "hf_abcdefghijklmnopqrstuvwxyz"})
+
+    assert "Its log ends" in result.output
+    assert "hf_abc" not in result.output

@@ -517,6 +517,9 @@ spec:
               message:
                 description: What is happening, what it waits for, or how it ended.
                 type: string
+              obstacle:
+                description: What keeps a pod from starting, such as a missing Secret.
+                type: string
               progress:
                 description: Finished blocks, out of those planned.
                 type: string

@@ -1,0 +1,180 @@
+"""The scheduler, kubelets, controllers and runners of a simulated cluster. Each gives the moves that it could make
+next, and a test chooses their order."""
+
+from functools import partial
+
+from parity_operator.kinds import (
+    CLAIM,
+    CONFIG_MAP,
+    JOB,
+    NODE,
+    OWNER_LABEL,
+    POD,
+    ROLE_LABEL,
+    TURN_ANNOTATION,
+    is_leaving,
+)
+from parity_operator.obstacles import is_over
+from parity_runner.pod.protocol import Digest, Order, Report
+from parity_runner.summary import Totals
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def label(resource, key=ROLE_LABEL):
+    return resource["metadata"]["labels"].get(key)
+
+
+def _repels(pod, other):
+    labels = other["metadata"]["labels"]
+    tests = {
+        "In": lambda rule: labels.get(rule["key"]) in rule["values"],
+        "NotIn": lambda rule: labels.get(rule["key"]) not in rule["values"],
+        "DoesNotExist": lambda rule: rule["key"] not in labels,
+    }
+    terms = pod["spec"].get("affinity", {}).get("podAntiAffinity", {}).get(_REQUIRED, ())
+    return any(
+        all(tests[rule["operator"]](rule) for rule in term["labelSelector"]["matchExpressions"]) for term in terms
+    )
+
+
+class Actors:
+    def __init__(self, store, chance):
+        self.store = store
+        self.chance = chance
+        self.measured = []
+        """Every attempt that sent requests, as (experiment uid, series, index, device, node)."""
+        self.bundles_sealed = set()
+        self.outcome = lambda order: "Complete"
+
+    def moves(self):
+        store = self.store
+        for pod in store.all(POD):
+            node = pod["spec"].get("nodeName")
+            if node is None:
+                yield partial(self._schedule, pod)
+            elif self._is_up(node):
+                if is_leaving(pod):
+                    yield partial(store.remove, pod)
+                if not is_over(pod) and (label(pod) != "holder" or pod["status"]["phase"] == "Pending"):
+                    yield partial(self._run_server if label(pod) == "server" else self._run_other, pod)
+        for job in store.all(JOB):
+            yield partial(self._control_job, job)
+        for claim in store.all(CLAIM):
+            yield partial(self._control_claim, claim)
+
+    def servers(self):
+        """The server processes that are alive."""
+        return [pod for pod in self.store.all(POD) if pod.get("serving") and not is_over(pod)]
+
+    def _is_up(self, node):
+        return self.store.get(NODE, node)["status"]["conditions"][0]["status"] == "True"
+
+    def _schedule(self, pod):
+        terms = pod["spec"].get("affinity", {}).get("nodeAffinity", {}).get(_REQUIRED, {}).get("nodeSelectorTerms")
+        nodes = terms[0]["matchFields"][0]["values"] if terms else list(self.store.objects[NODE.name])
+        references = pod["spec"].get("resourceClaims", ())
+        claim = references and self.store.get(CLAIM, references[0]["resourceClaimName"])
+        if claim and "allocation" in claim.get("status", {}):
+            nodes = [node for node in nodes if node == claim["status"]["allocation"]["devices"]["results"][0]["pool"]]
+        bound = [other for other in self.store.all(POD) if not is_over(other)]
+        nodes = [
+            node
+            for node in nodes
+            if self.store.get(NODE, node)
+            and self._is_up(node)
+            and not any(o["spec"].get("nodeName") == node and (_repels(pod, o) or _repels(o, pod)) for o in bound)
+        ]
+        if not nodes or (references and (not claim or is_leaving(claim))):
+            status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "0 nodes are available"}]}
+            return self._set(pod, status | {"phase": "Pending"})
+        node = pod["spec"]["nodeName"] = self.chance.choice(nodes)
+        pod["device"] = f"gpu-{self.chance.randrange(2)}"
+        if claim:
+            result = {"driver": "gpu.nvidia.com", "pool": node, "device": pod["device"]}
+            status = claim.setdefault("status", {})
+            pod["device"] = status.setdefault("allocation", {"devices": {"results": [result]}})["devices"]["results"][
+                0
+            ]["device"]
+            status.setdefault("reservedFor", []).append({"uid": pod["metadata"]["uid"]})
+            self.store.changed(claim)
+        return self._set(pod, {"phase": "Pending"})
+
+    def _set(self, resource, status):
+        if resource.get("status") != status:
+            resource["status"] = status
+            self.store.changed(resource)
+
+    def _run_server(self, pod):
+        turn = pod["metadata"]["annotations"].get(TURN_ANNOTATION)
+        name = f"block-{turn.partition('.')[0]}" if turn else "server"
+        assert name in [container["name"] for container in pod["spec"]["initContainers"] + pod["spec"]["containers"]]
+        pod["serving"] = turn or True
+        self._set(pod, {"phase": "Running", "containerStatuses": [{"name": name, "state": {"running": {}}}]})
+
+    def _run_other(self, pod):
+        if pod["status"]["phase"] == "Pending":
+            return self._set(pod, {"phase": "Running"})
+        order = Order.model_validate_json(pod["spec"]["containers"][0]["env"][0]["value"])
+        if report := self._carry_out(order, label(pod, OWNER_LABEL), pod):
+            if mailbox := self.store.get(CONFIG_MAP, order.config_map):
+                mailbox.setdefault("data", {})[order.task] = report.model_dump_json()
+                self.store.changed(mailbox)
+            self._set(pod, {"phase": "Succeeded"})
+        return None
+
+    def _carry_out(self, order, uid, pod):
+        if order.task == "open":
+            return Report(job=order.job, outcome="Complete")
+        own = [entry for entry in self.measured if entry[:2] == (uid, order.setting.series)]
+        if order.task == "seal":
+            self.bundles_sealed.add(uid)
+            passed = not order.error and len({entry[3:] for entry in own}) == 1
+            digest = Digest(
+                verdict="Pass" if passed else "Inconclusive",
+                reasons=[] if passed else ["Incomplete" if order.error else "DeviceUnproven"],
+                statement=order.error or "sealed",
+                error=order.error,
+                totals=Totals(checks=len(own), mismatches=0, errors=0),
+                manifest_sha256="0" * 64,
+                cells=[],
+                omitted_cells=0,
+            )
+            return Report(job=order.job, outcome="Complete", digest=digest)
+        server = self.store.get(POD, order.turn.pod)
+        if server is None or is_leaving(server) or is_over(server):
+            return Report(job=order.job, outcome="Interrupted", message="the server's pod went away")
+        if server.get("serving") not in (True, order.turn.id):
+            return None
+        assert server["spec"]["nodeName"] == pod["spec"]["nodeName"]
+        assert uid not in self.bundles_sealed, "a block was measured after the seal"
+        if order.setting.may_have_moved and own and own[0][3] != server["device"]:
+            return Report(job=order.job, outcome="DeviceChanged", message="it got another device")
+        if (outcome := self.outcome(order)) is None:
+            return None
+        self.measured.append((uid, order.setting.series, order.turn.index, server["device"], pod["spec"]["nodeName"]))
+        return Report(job=order.job, outcome=outcome, devices=[server["device"]])
+
+    def _control_job(self, job):
+        name = job["metadata"]["name"]
+        pod = self.store.get(POD, f"{name}-pod")
+        if is_leaving(job):
+            self.store.delete(pod) if pod else self.store.remove(job)
+        elif "status" not in job:
+            template = job["spec"]["template"]
+            owners = [{"kind": JOB.name, "name": name}]
+            metadata = {"name": f"{name}-pod", "namespace": job["metadata"]["namespace"], "ownerReferences": owners}
+            self.store.create(POD, template | {"metadata": template["metadata"] | metadata})
+            self._set(job, {"active": 1})
+        elif "active" in job["status"] and (pod is None or is_over(pod)):
+            kind = "Complete" if pod and pod["status"]["phase"] == "Succeeded" else "Failed"
+            self._set(job, {"conditions": [{"type": kind, "status": "True", "lastTransitionTime": self.store.stamp()}]})
+
+    def _control_claim(self, claim):
+        alive = {pod["metadata"]["uid"] for pod in self.store.all(POD) if not is_over(pod)}
+        status = claim.get("status", {})
+        users = [user for user in status.get("reservedFor", ()) if user["uid"] in alive]
+        if not users and is_leaving(claim):
+            self.store.remove(claim)
+        else:
+            self._set(claim, status | {"reservedFor": users} if users else {})

@@ -1,0 +1,113 @@
+"""The real cache, reconciler and `decide` in a simulated cluster, one move at a time."""
+
+import random
+from contextlib import suppress
+from functools import partial
+
+from parity_operator.api import ApiError
+from parity_operator.cache import Cache
+from parity_operator.kinds import CLAIM, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD
+from parity_operator.listing import relist
+from parity_operator.reconcile import Reconciler
+from parity_operator.settings import Settings
+from tests.operator.actors import Actors
+from tests.operator.store import WATCHED, Store
+from tests.support.specs import experiment
+
+SETTINGS = Settings.model_validate(
+    {"runner": {"image": "runner"}, "lease": {"namespace": "n", "name": "l"}, "artifacts": {"url": "s3://bucket"}}
+)
+
+
+def finish(coroutine):
+    """Nothing here ever waits, so no event loop is needed."""
+    try:
+        coroutine.send(None)
+    except StopIteration as stop:
+        return stop.value
+    raise AssertionError("the coroutine waited")
+
+
+class World:
+    def __init__(self, seed=0, nodes=("n1", "n2"), dra=False):
+        self.chance = random.Random(seed)
+        self.store = Store()
+        self.actors = Actors(self.store, self.chance)
+        self.api = self.store
+        self.after_each_move = lambda: None
+        for name in nodes:
+            status = {"conditions": [{"type": "Ready", "status": "True"}], "allocatable": {"nvidia.com/gpu": "2"}}
+            self.store.create(NODE, {"metadata": {"name": name, "labels": {"name": name}}, "status": status})
+        if dra:
+            self.store.create(DEVICE_CLASS, {"metadata": {"name": "gpu.nvidia.com"}})
+        self.restart_operator()
+
+    def restart_operator(self):
+        """The watches' old events still arrive afterwards, as those of a replica that stood by would."""
+        self.cache = Cache(lambda uid: None, reads_cluster=True)
+        self.reconciler = Reconciler(lambda *a, **k: self.api(*a, **k), self.cache, SETTINGS, lambda: self.store.now)
+        for kind in WATCHED:
+            finish(relist(self.store, self.cache, kind, None))
+
+    def submit(self, name, *arms, server=(), **fields):
+        manifest = experiment(*arms, **fields)
+        manifest["spec"]["server"] |= {"image": "server", **dict(server)}
+        self.store.create(EXPERIMENT, manifest | {"metadata": {"name": name, "namespace": "default"}})
+
+    def status(self, name):
+        return self.store.get(EXPERIMENT, name).get("status", {})
+
+    def suspend(self, name, suspended=True):
+        resource = self.store.get(EXPERIMENT, name)
+        if resource["spec"].get("suspend", False) != suspended:
+            resource["spec"]["suspend"] = suspended
+            resource["metadata"]["generation"] += 1
+            self.store.changed(resource)
+
+    def lose_node(self, name):
+        node = self.store.get(NODE, name)
+        node["status"]["conditions"] = [
+            {"type": "Ready", "status": "Unknown", "lastTransitionTime": self.store.stamp()}
+        ]
+        self.store.changed(node)
+
+    def children(self):
+        return [each for kind in (POD, JOB, CLAIM) for each in self.store.all(kind)]
+
+    def _deliver(self, kind):
+        for _ in range(self.chance.randint(1, len(events := self.store.undelivered[kind.name]))):
+            gone, resource = events.popleft()
+            self.cache.drop(kind, resource["metadata"]["uid"]) if gone else self.cache.put(kind, resource)
+
+    def reconcile(self, resource):
+        with suppress(ApiError):
+            finish(self.reconciler.reconcile(resource["metadata"]["uid"]))
+
+    def move(self):
+        moves = [
+            *self.actors.moves(),
+            *(partial(self._deliver, kind) for kind in WATCHED if self.store.undelivered[kind.name]),
+            *(partial(self.reconcile, each) for each in self.cache.all(EXPERIMENT)),
+        ]
+        if moves:
+            self.chance.choice(moves)()
+        self.store.pass_time(0.2)
+        self.after_each_move()
+
+    def run_until(self, holds, moves=20_000):
+        for _ in range(moves):
+            if holds():
+                return
+            self.move()
+        raise AssertionError(f"it never happened: {[each.get('status') for each in self.store.all(EXPERIMENT)]}")
+
+    def reach(self, name, **fields):
+        self.run_until(lambda: fields.items() <= self.status(name).items())
+        return self.status(name)
+
+    def settle(self):
+        """Run until every experiment has ended and left nothing behind."""
+        experiments = partial(self.store.all, EXPERIMENT)
+        self.run_until(
+            lambda: all(e.get("status", {}).get("step") == "Done" for e in experiments()) and not self.children()
+        )

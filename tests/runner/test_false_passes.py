@@ -1,0 +1,52 @@
+"""Ways in which a fault could be explained away, or a Pass could claim more than was shown."""
+
+import signal
+
+from tests.support.lab import wait_until
+from tests.support.specs import arm, experiment, fault, matrix, server
+
+
+def test_interrupting_and_resuming_does_not_erase_a_real_error(lab):
+    document = experiment(arm("a", fault("http-error:start=1,request=5"), lab.stall("start=1,request=6,at=11")))
+    with lab.stalled_run(document) as process:
+        wait_until(lambda: len(lab.bodies()) == 6, "both requests of the wave")
+        process.send_signal(signal.SIGINT)
+        process.wait(60)
+    lab.release()
+
+    result = lab.run(document)
+
+    result.assert_verdict("Fail", "RequestErrors")
+    assert result.json["totals"]["errors"] == 1
+
+
+def test_a_fault_of_streaming_is_not_blamed_on_the_batch(lab):
+    lab.run(experiment(arm("a", fault("flip-text:stream=1")))).assert_verdict("Fail", "NotRepeatable")
+
+
+def test_streams_are_checked_by_their_ids_when_text_is_not_compared(lab):
+    result = lab.run(experiment(arm("a", fault("flip-token:batch=2,stream=1")), compare=["tokens"]))
+
+    result.assert_verdict("Fail", "BatchDependent")
+
+
+def test_only_waves_that_really_ran_in_a_batch_count_towards_confidence(lab):
+    result = lab.run(experiment(arm("a", fault("serialize:stream=1")), workloads=[matrix(repeats=2)]))
+
+    assert result.json["arms"][0]["loadedWaves"] == 4
+
+
+def test_a_resumed_run_with_another_command_is_not_one_arm(lab):
+    document = experiment(arm("a", lab.stall("start=2,batch=2")), server=server("llama.cpp", "--slots=$(SLOTS)"))
+    with lab.stalled_run(document, env={"SLOTS": "8"}) as process:
+        process.kill()
+    lab.release()
+
+    lab.run(document, env={"SLOTS": "9"}).assert_verdict("Inconclusive", "ProvenanceChanged")
+
+
+def test_arms_that_are_told_to_agree_do_not_pass_uncompared(lab):
+    broken = arm("a", fault("flip-token:start=1"), expect="NotRepeatable")
+    result = lab.run(experiment(broken, arm("b"), gates={"armsAgree": [["a", "b"]]}))
+
+    result.assert_verdict("Inconclusive", "MissingEvidence", also=("NotRepeatable",))
