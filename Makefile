@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo cluster-demo test lint generate
+.PHONY: demo cluster-demo chaos test lint generate
 
 demo: .venv/.demo
 	@mkdir -p models
@@ -10,8 +10,13 @@ demo: .venv/.demo
 	@llama=$$($(BIN)/python -m testbed.tools llama) && set -x && \
 	  PATH="$$llama:$$PATH" $(BIN)/parity run examples/quickstart.yaml --out out/demo
 
+# DEVICES=plugin or DEVICES=dra runs it on a test accelerator, amid other tenants.
 cluster-demo: .venv/.dev
-	$(BIN)/python -m testbed.cluster_demo
+	$(BIN)/python -m testbed.cluster_demo $(DEVICES)
+
+# ARGS pick faults: make chaos ARGS='node-lost minio-down'
+chaos: .venv/.dev
+	$(BIN)/python -m tests.chaos $(ARGS)
 
 # ARGS go to pytest: make test ARGS='-k resume'
 test: .venv/.dev

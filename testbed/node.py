@@ -73,14 +73,15 @@ class Node:
             kubelet.wait_until(lambda: self._renewal() != last_renewal, f"{self.name} to renew its lease")
 
     def stop(self) -> None:
-        """Kill the kubelet and then every container, so that nothing reports their end."""
+        """As in a power cut: nothing on the node sees, or reports, the end of anything else."""
         self._daemon("kubelet").kill()
 
         def all_ended() -> bool:
             tasks = [line.split() for line in self._ctr("tasks", "list").splitlines()[1:]]
             alive = [task for task, _pid, status in tasks if status != "STOPPED"]
-            for task in alive:
-                self._ctr("tasks", "kill", "--signal=SIGKILL", task, check=False)  # it may just have ended
+            for signal in ("SIGSTOP", "SIGKILL"):
+                for task in alive:
+                    self._ctr("tasks", "kill", f"--signal={signal}", task, check=False)  # it may just have ended
             return not alive
 
         self._daemon("containerd").wait_until(all_ended, f"the containers of {self.name} to end")

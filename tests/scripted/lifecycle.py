@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from journal import Journal
@@ -24,6 +25,10 @@ def on_start(plants: Plants, journal: Journal) -> None:
         command = [sys.executable, "-S", "-c", _LINGER, *sys.argv[1:]]  # recognisable by its arguments
         child = subprocess.Popen(command, start_new_session=name == "daemon")
         journal.write("grandchild", pid=child.pid)
+    if plant := plants.find("slow-start"):
+        journal.write("slow-start")
+        while not Path(plant.get("until")).exists():
+            time.sleep(0.1)
     if plant := plants.find("exit-at-start"):
         die("the weights could not be loaded", plant.get("status", 1))
 

@@ -35,6 +35,7 @@ FAULTS = {
     "exit": "exit at `at` with `status` (default 1); a negative status is a signal",
     "unhealthy": "answer 503 to everything from `at` on",
     "exit-at-start": "print a message and exit before listening",
+    "slow-start": "wait before listening until the file `until` exists",
     "never-ready": "listen, but answer 503 to everything",
     "rewrite": "change the file `path` on starting",
     "omit-ids": "leave the token IDs out",

@@ -1,0 +1,83 @@
+"""Which fault strikes which experiment where, and how that must end."""
+
+from dataclasses import dataclass, replace
+
+
+@dataclass(frozen=True)
+class Ending:
+    phase: str
+    verdict: str
+    reasons: tuple[str, ...]
+    struck: tuple[str, ...] = ()
+    """The outcomes of the attempts that were not Complete, apart from those that found another device."""
+
+
+UNDISTURBED = Ending("Completed", "Pass", ())
+REPEATED = Ending("Completed", "Pass", (), ("Interrupted",))
+CRASHED = Ending("Completed", "Fail", ("ServerCrashed",), ("Crashed",))
+NEVER_READY = Ending("Errored", "Inconclusive", ("Incomplete",), ("CouldNotRun",))
+CUT_SHORT = Ending("Errored", "Inconclusive", ("Incomplete",), ("Interrupted",))
+GONE = Ending("deleted", "-", ())
+
+
+@dataclass(frozen=True)
+class Case:
+    fault: str
+    point: str
+    allocation: str
+    sound: Ending
+    """How it must end if the server is sound."""
+    mismatch: bool = False
+    """Plant a mismatch in the second server's start alone, ahead of the wave in which it is held."""
+    quick: bool = False
+
+    @property
+    def expected(self):
+        return replace(self.sound, verdict="Fail", reasons=("BatchDependent",)) if self.mismatch else self.sound
+
+
+CASES = [
+    Case("server-deleted", "starting", "DRA", REPEATED),
+    Case("server-deleted", "loading", "PerPod", REPEATED),
+    Case("server-deleted", "wave", "PerPod", REPEATED, mismatch=True),
+    Case("server-deleted", "wave", "DRA", REPEATED),
+    Case("server-deleted", "wave", "Hold", REPEATED, quick=True),
+    Case("server-deleted", "between", "Hold", UNDISTURBED),
+    Case("server-evicted", "loading", "Hold", REPEATED),
+    Case("server-evicted", "wave", "PerPod", REPEATED, quick=True),
+    Case("server-evicted", "wave", "Hold", REPEATED, mismatch=True),
+    Case("server-killed", "loading", "PerPod", NEVER_READY),
+    Case("server-killed", "wave", "Hold", CRASHED),
+    Case("server-killed", "wave", "DRA", CRASHED, quick=True),
+    Case("runner-killed", "loading", "DRA", REPEATED),
+    Case("runner-killed", "wave", "PerPod", REPEATED),
+    Case("runner-killed", "wave", "Hold", REPEATED, mismatch=True, quick=True),
+    Case("runner-killed", "sealing", "PerPod", UNDISTURBED),
+    Case("runner-deleted", "wave", "DRA", REPEATED, mismatch=True),
+    Case("holder-deleted", "wave", "DRA", UNDISTURBED, quick=True),
+    Case("holder-deleted", "between", "DRA", UNDISTURBED),
+    Case("experiment-deleted", "starting", "Hold", GONE),
+    Case("experiment-deleted", "wave", "DRA", GONE, quick=True),
+    Case("experiment-deleted", "sealing", "PerPod", GONE),
+    Case("operator-killed", "starting", "PerPod", UNDISTURBED),
+    Case("operator-killed", "wave", "Hold", UNDISTURBED, mismatch=True),
+    Case("operator-killed", "between", "DRA", UNDISTURBED),
+    Case("operator-killed", "sealing", "PerPod", UNDISTURBED),
+    Case("leader-killed", "loading", "PerPod", UNDISTURBED),
+    Case("leader-killed", "wave", "DRA", UNDISTURBED),
+    Case("leader-killed", "between", "Hold", UNDISTURBED),
+    Case("apiserver-restarted", "starting", "DRA", UNDISTURBED),
+    Case("apiserver-restarted", "wave", "Hold", UNDISTURBED),
+    Case("apiserver-restarted", "between", "PerPod", UNDISTURBED),
+    Case("apiserver-restarted", "sealing", "PerPod", UNDISTURBED),
+    Case("minio-down", "loading", "Hold", UNDISTURBED),
+    Case("minio-down", "wave", "PerPod", UNDISTURBED, mismatch=True, quick=True),
+    Case("minio-down", "between", "DRA", UNDISTURBED),
+    Case("minio-down", "sealing", "PerPod", UNDISTURBED, quick=True),
+    # These come last, since the node does not come back.
+    Case("node-lost", "loading", "PerPod", CUT_SHORT),
+    Case("node-lost", "wave", "Hold", CUT_SHORT, mismatch=True),
+    Case("node-lost", "wave", "DRA", CUT_SHORT),
+    Case("node-lost", "between", "PerPod", CUT_SHORT),
+    Case("node-lost", "sealing", "PerPod", UNDISTURBED),
+]

@@ -1,0 +1,145 @@
+"""The faults. One of an experiment's own returns once it has taken effect. An outage strikes several experiments at
+once, and they go on while it lasts."""
+
+import time
+from contextlib import contextmanager
+
+from testbed.control_plane import ControlPlane
+from testbed.installation import RELEASE
+from tests.chaos.containers import python_in
+from tests.chaos.subject import NODE, RUNNER
+from tests.support.pods import eventually
+
+_OUTAGE_SECONDS = 10
+
+
+def _pod(subject, role):
+    (path,) = subject.run.names("pods", role=role)
+    return path
+
+
+@contextmanager
+def _ending_the_attempt(subject):
+    """Were the server let go at once, it might finish its block before the fault took effect."""
+    latest = len(subject.run.status["blocks"]) - 1
+    yield
+    subject.run.until(lambda status: status["blocks"][latest].get("outcome"), "the struck attempt's end")
+
+
+def server_deleted(subject):
+    with _ending_the_attempt(subject):
+        subject.site.api.delete(_pod(subject, "server"))
+
+
+def server_evicted(subject):
+    path = _pod(subject, "server")
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": path.removeprefix("pods/")}}
+    with _ending_the_attempt(subject):
+        subject.site.api.create(f"{path}/eviction", eviction)
+
+
+def server_killed(subject):
+    (server,) = python_in(subject.run.prefix, "/scripted/server.py")
+    with _ending_the_attempt(subject):
+        server.kill()
+
+
+def runner_killed(subject):
+    (runner,) = python_in(subject.run.prefix, RUNNER)
+    with _ending_the_attempt(subject):
+        runner.kill()
+
+
+def runner_deleted(subject):
+    with _ending_the_attempt(subject):
+        subject.site.api.delete(_pod(subject, "measure"))
+
+
+def holder_deleted(subject):
+    api, path = subject.site.api, _pod(subject, "holder")
+    uid = api.get(path)["metadata"]["uid"]
+    api.delete(path)
+
+    def made_again(_):
+        holders = filter(None, map(api.get, subject.run.names("pods", role="holder")))
+        return any(pod["metadata"]["uid"] != uid and pod["status"]["phase"] == "Running" for pod in holders)
+
+    subject.run.until(made_again, "another holder")
+
+
+def experiment_deleted(subject):
+    subject.run.delete()
+
+
+def _kill_operator(site, pod):
+    """SIGKILL, so that it cannot hand the Lease over. Deleting the pod too spares the kubelet's back-off."""
+    (process,) = python_in(pod, "operator")
+    process.kill()
+    site.api.delete(f"pods/{pod}", force=True)
+
+
+def _leader(site):
+    return site.api.get(f"leases/{RELEASE}")["spec"].get("holderIdentity")
+
+
+@contextmanager
+def operator_killed(site):
+    for pod in site.operator_pods():
+        _kill_operator(site, pod["metadata"]["name"])
+    yield
+    site.await_operator()
+
+
+@contextmanager
+def leader_killed(site):
+    site.await_operator()
+    assert len(site.operator_pods()) > 1, "there is no standby"
+    leader = eventually(lambda: _leader(site), "a leader")
+    _kill_operator(site, leader)
+    yield
+    eventually(lambda: _leader(site) not in (leader, "", None), "another leader")
+
+
+@contextmanager
+def apiserver_restarted(site):
+    control_plane = ControlPlane(site.cluster.state)
+    control_plane.apiserver.kill()
+    try:
+        yield
+        time.sleep(_OUTAGE_SECONDS)
+    finally:
+        control_plane.start_apiserver()
+
+
+@contextmanager
+def minio_down(site):
+    site.store.stop()
+    try:
+        yield
+        time.sleep(_OUTAGE_SECONDS)
+    finally:
+        site.store.start()
+
+
+@contextmanager
+def node_lost(site):
+    site.cluster.stop_node(NODE)
+    yield
+
+
+OWN = {
+    "server-deleted": server_deleted,
+    "server-evicted": server_evicted,
+    "server-killed": server_killed,
+    "runner-killed": runner_killed,
+    "runner-deleted": runner_deleted,
+    "holder-deleted": holder_deleted,
+    "experiment-deleted": experiment_deleted,
+}
+OUTAGES = {
+    "operator-killed": operator_killed,
+    "leader-killed": leader_killed,
+    "apiserver-restarted": apiserver_restarted,
+    "minio-down": minio_down,
+    "node-lost": node_lost,
+}
