@@ -608,6 +608,12 @@ spec:
                   url:
                     description: The bundle's root.
                     type: string
+                  secretName:
+                    description: The Secret with the store's credentials.
+                    type: string
+                  instanceCredentials:
+                    description: Whether the cloud's instance credentials may be used.
+                    type: boolean
                   manifestSha256:
                     description: The SHA-256 of manifest.json, once the bundle is sealed.
                     type: string

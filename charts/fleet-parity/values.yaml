@@ -27,6 +27,11 @@ runner:
   resources:
     requests: {cpu: 250m, memory: 256Mi}
     limits: {memory: 2Gi}
+  # null leaves the choice to the platform, as OpenShift needs.
+  runAsUser: 65532
+  # For the pods of the Jobs and of DRA's holder, such as to keep a service mesh or an autoscaler off them.
+  podLabels: {}
+  podAnnotations: {}
   # For workload identity. Each experiment's Jobs get a ServiceAccount of their own with these annotations.
   serviceAccountAnnotations: {}
 

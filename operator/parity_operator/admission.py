@@ -12,7 +12,7 @@ from parity_operator.run import Run
 from parity_operator.settings import Settings
 from parity_operator.status import Status
 from parity_runner.errors import BadInput
-from parity_runner.spec.experiment import Spec
+from parity_runner.spec.experiment import Artifacts, Spec
 from parity_runner.spec.explain import dotted, problems
 
 
@@ -24,7 +24,13 @@ def admit(resource: Object, status: Status, observed: Observed, settings: Settin
         raise BadInput("\n".join(found)) from None
     if spec.accelerator is None:
         raise BadInput("spec.accelerator: is missing; a cluster needs it, for example {type: cpu}")
-    if (artifacts := spec.artifacts or settings.artifacts) is None:
+    artifacts = spec.artifacts or settings.artifacts
+    if bundle := status.bundle:
+        # The chart's default may have changed since.
+        artifacts = Artifacts.model_construct(
+            url=bundle.url, secret_name=bundle.secret_name, instance_credentials=bool(bundle.instance_credentials)
+        )
+    if artifacts is None:
         raise BadInput("spec.artifacts: is missing, and the chart sets no default; give it a url and a secretName")
     run = Run(resource["metadata"], spec, spec.accelerator, artifacts, settings, status, observed, now)
     if status.step_since is None:

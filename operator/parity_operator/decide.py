@@ -65,7 +65,9 @@ def decide(resource: Object, observed: Observed, settings: Settings, now: dateti
 
 def _afterwards(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Decision:
     left = unwanted(observed, [])
-    chores = list(deletions(left, lambda node: observed.fleet.is_lost(node, now, settings.node_loss_seconds)))
+    chores = list(
+        deletions(left, lambda node: observed.fleet.is_lost(node, now, settings.node_loss_seconds, status.step_since))
+    )
     waits = [_RECHECK_SECONDS] if left else []
     if (ttl := resource["spec"].get("ttlSecondsAfterFinished")) is not None and status.finished_at:
         remaining = ttl - (now - datetime.fromisoformat(status.finished_at)).total_seconds()

@@ -28,11 +28,12 @@ class Fleet:
         found = (self.nodes or {}).get(node or "")
         return found["metadata"].get("labels", {}) if found else {}
 
-    def is_lost(self, node: str | None, now: datetime, patience: float) -> bool:
+    def is_lost(self, node: str | None, now: datetime, patience: float, step_since: str | None) -> bool:
         if node is None or self.nodes is None:
             return False
         if node not in self.nodes:
-            return True
+            # A node that has just joined may not have come through the watch yet.
+            return step_since is not None and (now - datetime.fromisoformat(step_since)).total_seconds() > patience
         ready = condition(self.nodes[node], "Ready")
         since = datetime.fromisoformat(ready["lastTransitionTime"]) if "lastTransitionTime" in ready else now
         return ready.get("status") != "True" and (now - since).total_seconds() > patience

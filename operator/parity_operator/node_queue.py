@@ -4,16 +4,15 @@ The queue has no state of its own: each experiment works its place out from the 
 holds a device while it waits, and each takes all of its devices at once, so two cannot deadlock.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
 from parity_operator.fleet import Fleet
 from parity_operator.kinds import Object
 from parity_operator.run import Run
-from parity_runner.devices import PRESETS
+from parity_operator.suitability import suitable_nodes
 from parity_runner.phrases import listed
-from parity_runner.pod.facts import condition
 
 _HEAD_START_SECONDS = 300
 """An older experiment keeps its turn while it tries its store or its pod is placed, unless that is stuck."""
@@ -104,43 +103,5 @@ def is_taken(run: Run, node: str) -> bool:
 
 
 def _suitable(rival: _Rival, others: Iterable[_Rival], fleet: Fleet) -> set[str]:
-    """The nodes that its pin, selectors, tolerations and kind of device allow. The scheduler knows more rules."""
-    spec = rival.resource["spec"]
-    accelerator = spec.get("accelerator", {})
-    templates = (part.get("podTemplate", {}).get("spec") for part in (spec.get("server", {}), spec["arms"][0]))
-    pod = {key: value for template in templates if isinstance(template, dict) for key, value in template.items()}
-    if pin := rival.status.get("node") or accelerator.get("nodeName") or pod.get("nodeName"):
-        return {str(pin)}
-    if fleet.nodes is None:
-        return {_ANY_OTHER, *filter(None, (other.taken for other in others))}
-    preset = PRESETS[accelerator.get("type", "cpu")]
-    with_slices = {each["spec"].get("nodeName") for each in fleet.slices if each["spec"]["driver"] == preset.driver}
-    vendor = (preset.resource or "").partition("/")[0]
-    try:
-        selector = pod.get("nodeSelector", {}) | accelerator.get("nodeSelector", {})
-        tolerations = [*preset.tolerations, *pod.get("tolerations", ())]
-        return {
-            name
-            for name, node in fleet.nodes.items()
-            if _admits(node, selector, tolerations)
-            and (not vendor or name in with_slices or any(key.startswith(f"{vendor}/") for key in node["resources"]))
-        }
-    except (AttributeError, TypeError):
-        # Another user's malformed podTemplate must not stop this experiment.
-        return set()
-
-
-def _admits(node: Object, selector: Mapping[str, str], tolerations: Iterable[Mapping[str, str]]) -> bool:
-    def is_tolerated(taint: Mapping[str, str]) -> bool:
-        return any(
-            each.get("key", taint["key"]) in ("", taint["key"])
-            and each.get("effect", "") in ("", taint["effect"])
-            and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
-            for each in tolerations
-        )
-
-    return (
-        selector.items() <= node["metadata"].get("labels", {}).items()
-        and condition(node, "Ready").get("status") == "True"
-        and all(is_tolerated(taint) for taint in node["taints"] if taint["effect"] != "PreferNoSchedule")
-    )
+    found = suitable_nodes(rival.resource["spec"], rival.status.get("node"), fleet)
+    return {_ANY_OTHER, *filter(None, (other.taken for other in others))} if found is None else found

@@ -97,10 +97,11 @@ class Reconciler:
         try:
             await self._create(uid, action)
         except ApiError as error:
-            if error.status not in (400, 403, 404, 422):
+            # A failing admission webhook gives a 500.
+            if error.status not in (400, 403, 404, 422, 500):
                 raise
             refused = f"the API server refused it: {error}"
-            self._refusals[uid] = Refusal(shortened(refused, 2000), final=error.status != 403)
+            self._refusals[uid] = Refusal(shortened(refused, 2000), final=error.status in (400, 404, 422))
             return False
         return True
 

@@ -80,7 +80,7 @@ class Run:
         return next((pin.digest for pin in self.status.images if pin.image == image), image)
 
     def is_lost(self, node: str | None) -> bool:
-        return self.observed.fleet.is_lost(node, self.now, self.settings.node_loss_seconds)
+        return self.observed.fleet.is_lost(node, self.now, self.settings.node_loss_seconds, self.status.step_since)
 
     def overdue(self, limit: str, since: str | None = None) -> bool:
         start = since or self.status.step_since

@@ -15,6 +15,9 @@ class Runner(Section):
     image_pull_policy: str = "IfNotPresent"
     image_pull_secrets: list[dict[str, str]] = Field(default_factory=list)
     resources: dict[str, Any] = Field(default_factory=dict)
+    run_as_user: int | None = None
+    pod_labels: dict[str, str] = Field(default_factory=dict)
+    pod_annotations: dict[str, str] = Field(default_factory=dict)
     service_account_annotations: dict[str, str] = Field(default_factory=dict)
 
 

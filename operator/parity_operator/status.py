@@ -59,6 +59,10 @@ class PinnedImage(_Part):
 class Bundle(_Part):
     url: str
     """The bundle's root."""
+    secret_name: str | None = None
+    """The Secret with the store's credentials."""
+    instance_credentials: bool | None = None
+    """Whether the cloud's instance credentials may be used."""
     manifest_sha256: str | None = None
     """The SHA-256 of manifest.json, once the bundle is sealed."""
 

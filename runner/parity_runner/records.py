@@ -101,6 +101,8 @@ class Launch(Document):
     devices: list[Device]
     device_problem: str | None = None
     """Why the devices could not be identified."""
+    device_unseen: bool = False
+    """The devices are known from their DRA claim alone."""
 
 
 class Provenance(Launch):

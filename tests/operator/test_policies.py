@@ -5,7 +5,7 @@ import pytest
 from parity_operator.api import ApiError
 from parity_operator.kinds import EXPERIMENT, POD
 from tests.operator.actors import label
-from tests.operator.world import World
+from tests.operator.world import SETTINGS, World
 from tests.support.specs import arm
 
 GPU = {"type": "nvidia"}
@@ -22,6 +22,12 @@ def test_experiments_get_a_node_in_the_order_in_which_they_came(seed):
 
     by_uid = {each["metadata"]["uid"]: each["metadata"]["name"] for each in world.store.all(EXPERIMENT)}
     assert [by_uid[entry[0]] for entry in world.actors.measured] == [name for name in names for _ in range(2)]
+
+
+def staging(claim):
+    stager = {"name": "stage", "image": "x", "volumeMounts": [{"name": "source", "mountPath": "/source"}]}
+    volume = {"name": "source", "persistentVolumeClaim": {"claimName": claim}}
+    return arm(claim, podTemplate={"spec": {"initContainers": [stager], "volumes": [volume]}})
 
 
 def busy_world(**fields):
@@ -60,6 +66,35 @@ def test_a_node_is_shared_only_if_both_allow_it(first, second, runs):
     assert runs or "without getting a node (Queued for a node: default/first is using n1)" in status["message"]
 
 
+def test_node_affinity_counts_in_the_queue():
+    world = busy_world()
+    term = {"matchExpressions": [{"key": "name", "operator": "NotIn", "values": ["n2"]}]}
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}}
+    world.submit("second", server={"podTemplate": {"spec": {"affinity": affinity}}})
+
+    assert world.reach("second", message="Queued for a node: default/first is using n1")["blocks"] == []
+
+
+def test_a_dead_runner_is_noticed_though_a_sidecar_keeps_its_job_alive():
+    world = busy_world()
+    (pod,) = (pod for pod in world.store.all(POD) if label(pod) == "measure")
+    killed = {"terminated": {"exitCode": 137, "reason": "OOMKilled"}}
+    pod["status"]["containerStatuses"] = [{"name": "runner", "state": killed}]
+    world.store.changed(pod)
+
+    assert "OOMKilled" in world.reach("first", retries=1)["blocks"][0]["message"]
+
+
+def test_a_change_of_the_default_store_leaves_a_running_experiment_alone(monkeypatch):
+    world = World()
+    world.submit("x")
+    world.reach("x", step="Starting")
+    monkeypatch.setattr("tests.operator.world.SETTINGS", SETTINGS.model_copy(update={"artifacts": None}))
+    world.restart_operator()
+
+    assert world.reach("x", step="Done")["phase"] == "Completed"
+
+
 def test_a_lost_node_ends_the_experiment_with_a_sealed_bundle():
     world = busy_world()
     world.lose_node("n1")
@@ -92,9 +127,10 @@ def test_only_a_disruption_is_retried_and_only_within_the_budget(outcome, attemp
     assert (status["phase"], [block["outcome"] for block in status["blocks"]]) == (phase, [outcome] * attempts)
 
 
-def test_a_refused_pod_is_tried_until_the_deadline():
+@pytest.mark.parametrize("code", [403, 500])
+def test_a_refused_pod_is_tried_until_the_deadline(code):
     world = World()
-    world.store.refuse = lambda manifest: manifest.get("kind") == "Pod" and ApiError(403, "exceeded quota: gpus")
+    world.store.refuse = lambda manifest: manifest.get("kind") == "Pod" and ApiError(code, "exceeded quota: gpus")
     world.submit("x", timeouts={"scheduling": "2m"})
     world.run_until(lambda: "exceeded quota: gpus" in world.status("x").get("message", ""))
 
@@ -126,6 +162,8 @@ def test_auto_chooses_by_what_the_cluster_offers(accelerator, dra, chosen):
             {"accelerator": GPU},
             '"b" differs from the baseline\'s in spec.hostIPC',
         ),
+        ([arm("a"), arm("b", podTemplate={"metadata": {"labels": {"x": "y"}}})], {"accelerator": GPU}, "in metadata"),
+        ([staging("old"), staging("new")], {"accelerator": GPU}, "in a volume that another container"),
     ],
 )
 def test_a_spec_that_cannot_be_placed_is_refused_before_anything_is_made(arms, fields, words):

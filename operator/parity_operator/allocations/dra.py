@@ -6,7 +6,7 @@ lists it from the first block to the last.
 
 from parity_operator.allocations.per_pod import PerPod
 from parity_operator.kinds import CLAIM, POD, Object, is_leaving
-from parity_operator.manifests.common import TOOLS_IN_IMAGE, child, own_container
+from parity_operator.manifests.common import TOOLS_IN_IMAGE, child, own_container, own_pod_metadata
 from parity_operator.manifests.placement import placed
 from parity_operator.manifests.server import server_container, template_of
 from parity_operator.obstacles import is_over
@@ -79,6 +79,10 @@ def _holder(run: Run) -> Object:
     spec = {key: server[key] for key in _SCHEDULING if key in server} | {
         "containers": [own_container(run, "holder", wait)],
         "resourceClaims": [_reference(run)],
+        # They are not mounted. Listing them keeps the holder in a zone where the servers can have them.
+        "volumes": [volume for volume in server.get("volumes", ()) if "persistentVolumeClaim" in volume],
         "imagePullSecrets": run.settings.runner.image_pull_secrets,
     }
-    return placed(run, child(run, POD, run.name("holder"), "holder", spec=spec))
+    pod = child(run, POD, run.name("holder"), "holder", spec=spec)
+    pod["metadata"] |= own_pod_metadata(run, "holder")
+    return placed(run, pod)

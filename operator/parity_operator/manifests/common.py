@@ -4,13 +4,11 @@ from parity_operator.kinds import EXPERIMENT, NAME_LABEL, OWNER_LABEL, ROLE_LABE
 from parity_operator.run import Run
 from parity_runner.pod.protocol import TOOLS
 
-RUNNER_USER = 65532
 RESTRICTED: Object = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
     "readOnlyRootFilesystem": True,
     "runAsNonRoot": True,
-    "runAsUser": RUNNER_USER,
     "seccompProfile": {"type": "RuntimeDefault"},
 }
 TOOLS_IN_IMAGE = "/opt/parity/tools"
@@ -25,6 +23,11 @@ def labels(run: Run, role: str) -> dict[str, str]:
         OWNER_LABEL: run.metadata["uid"],
         ROLE_LABEL: role,
     }
+
+
+def own_pod_metadata(run: Run, role: str) -> Object:
+    runner = run.settings.runner
+    return {"labels": runner.pod_labels | labels(run, role), "annotations": runner.pod_annotations}
 
 
 def child(run: Run, kind: Kind, name: str, role: str, **body: object) -> Object:
@@ -53,7 +56,7 @@ def own_container(run: Run, name: str, command: list[str], **fields: object) -> 
         "imagePullPolicy": runner.image_pull_policy,
         "command": command,
         "resources": TINY,
-        "securityContext": RESTRICTED,
+        "securityContext": RESTRICTED | ({"runAsUser": runner.run_as_user} if runner.run_as_user else {}),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         **fields,
     }

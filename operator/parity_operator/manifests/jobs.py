@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from parity_operator.kinds import CONFIG_MAP, JOB, ROLE, ROLE_BINDING, SERVICE_ACCOUNT, Object
-from parity_operator.manifests.common import child, labels, own_container
+from parity_operator.manifests.common import child, own_container, own_pod_metadata
 from parity_operator.manifests.placement import away_from_servers, pinned
 from parity_operator.manifests.server import template_of
 from parity_operator.run import Run
@@ -11,6 +11,8 @@ from parity_runner.bundle.credentials import OPT_IN
 from parity_runner.pod.protocol import ORDER_VARIABLE, REDACT_PREFIX, Order, Setting, Task, Turn
 from parity_runner.spec.experiment import GROUP, PLURAL
 from parity_runner.spec.variables import escape
+
+RUNNER_CONTAINER = "runner"
 
 
 def job_name(run: Run, task: Task) -> str:
@@ -56,13 +58,13 @@ def runner_job(run: Run, task: Task, turn: Turn | None = None, setting: Setting 
         env_from += _whole_secrets(server)
     container = own_container(
         run,
-        "runner",
+        RUNNER_CONTAINER,
         ["python3", "-m", "parity_runner.pod"],
         env=env,
         envFrom=env_from,
         resources=run.settings.runner.resources,
     )
-    template = {"metadata": {"labels": labels(run, task)}, "spec": spec | {"containers": [container]}}
+    template = {"metadata": own_pod_metadata(run, task), "spec": spec | {"containers": [container]}}
     job = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template}
     return child(run, JOB, order.job, task, spec=job)
 

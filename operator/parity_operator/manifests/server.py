@@ -78,3 +78,5 @@ def wrap(run: Run, arm: str, container: Object, **settings: str) -> None:
     # The runner judges health. A kubelet that killed a hung server would make the hang look like an eviction.
     for probe in ("livenessProbe", "readinessProbe", "startupProbe"):
         container.pop(probe, None)
+    # A hook that stopped the server would make an eviction look like a crash.
+    container.get("lifecycle", {}).pop("preStop", None)

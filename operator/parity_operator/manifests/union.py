@@ -19,16 +19,22 @@ def united(templates: Mapping[str, Object]) -> tuple[Object, Callable[[str], Obj
     for number, (arm, template) in enumerate(templates.items()):
         own = deepcopy(template["spec"])
         servers[arm] = server_container({"spec": own})
+        _require_same(arm, "metadata", first.get("metadata", {}), template.get("metadata", {}))
+        others = (each for each in (*own.get("initContainers", ()), *own["containers"]) if each is not servers[arm])
+        # A container that runs once, such as one that stages a model, would do so for the baseline alone.
+        staged = {mount["name"] for each in others for mount in each.get("volumeMounts", ())}
+        ours, theirs = ([v for v in pod.get("volumes", ()) if v["name"] in staged] for pod in (first["spec"], own))
+        _require_same(arm, "a volume that another container than the server mounts", ours, theirs)
         _add_volumes(spec["volumes"], own.get("volumes", ()), servers[arm], number)
         for field in _ADDITIVE:
             spec[field] = [*(known := spec.get(field, [])), *(item for item in own.get(field, ()) if item not in known)]
         for field in ("initContainers", "containers"):
-            others = [container for container in own.get(field, ()) if container["name"] != CONTAINER]
+            beside = [container for container in own.get(field, ()) if container["name"] != CONTAINER]
             if number == 0:
-                spec[field] = others
-            _require_same(arm, field, spec[field], others)
+                spec[field] = beside
+            _require_same(arm, f"spec.{field}", spec[field], beside)
         for field in sorted((own.keys() | spec.keys()) - {*_ADDITIVE, *_NAMED}):
-            _require_same(arm, field, spec.get(field), own.get(field))
+            _require_same(arm, f"spec.{field}", spec.get(field), own.get(field))
     return {"metadata": deepcopy(first.get("metadata", {})), "spec": spec}, lambda arm: deepcopy(servers[arm])
 
 
@@ -48,6 +54,6 @@ def _add_volumes(known: list[Object], volumes: list[Object], server: Object, num
 def _require_same(arm: str, field: str, first: object, own: object) -> None:
     if first != own:
         raise BadInput(
-            f'spec.arms: the podTemplate of "{arm}" differs from the baseline\'s in spec.{field}, but under '
+            f'spec.arms: the podTemplate of "{arm}" differs from the baseline\'s in {field}, but under '
             "allocation Hold all arms share one pod; move that into spec.server, or use DRA or PerPod"
         )

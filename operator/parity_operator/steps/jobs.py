@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from parity_operator.kinds import JOB
-from parity_operator.manifests.jobs import job_name
+from parity_operator.manifests.jobs import RUNNER_CONTAINER, job_name
 from parity_operator.obstacles import how_it_ended, job_obstacle
 from parity_operator.run import Run
-from parity_runner.pod.facts import condition
+from parity_runner.pod.facts import condition, container_status
 from parity_runner.pod.protocol import Report, Task
 
 _REPORT_DELAY_SECONDS = 90
@@ -31,9 +31,14 @@ def job_state(run: Run, task: Task) -> Report | Unfinished:
         return Report(
             job=name, outcome="Interrupted", message=f"the runner's pod {how_it_ended(pod) if pod else 'was deleted'}"
         )
-    if job and (done := condition(job, "Complete")).get("status") == "True":
+    # A sidecar that was injected into the pod keeps the Job from ever ending, so the container counts too.
+    ended = container_status(pod, RUNNER_CONTAINER).get("state", {}).get("terminated", {}) if pod else {}
+    if pod and ended.get("exitCode"):
+        return Report(job=name, outcome="Interrupted", message=f"the runner's pod {how_it_ended(pod)}")
+    done = condition(job or {}, "Complete")
+    if finished_at := ended.get("finishedAt") or (done.get("status") == "True" and done["lastTransitionTime"]):
         # The report comes through another watch, which may lag.
-        if (run.now - datetime.fromisoformat(done["lastTransitionTime"])).total_seconds() > _REPORT_DELAY_SECONDS:
+        if (run.now - datetime.fromisoformat(finished_at)).total_seconds() > _REPORT_DELAY_SECONDS:
             return Report(job=name, outcome="Interrupted", message="the runner's report was lost")
         return Unfinished()
     if report or (pod and pod.get("status", {}).get("phase", "Pending") != "Pending"):

@@ -73,6 +73,8 @@ def _caveats(case: Case, judgement: Judgement, cells: Sequence[CellResult]) -> I
     devices = (device for attempt in case.attempts if attempt.provenance for device in attempt.provenance.devices)
     if sharing := sorted({device.sharing for device in devices if device.sharing}):
         yield f"the device is shared ({listed(sharing)}), so other tenants may have distorted the timing"
+    if any(attempt.provenance and attempt.provenance.device_unseen for attempt in case.attempts):
+        yield "the device is known from its claim and was not seen in the container; check that the server used it"
     if case.spec.share_node:
         yield "shareNode is set, so other experiments on the node may have distorted the timing"
     for attempt in case.ever():

@@ -15,7 +15,7 @@ from parity_runner.pod.protocol import Order, Report
 from parity_runner.spec.experiment import GROUP, PLURAL, VERSION
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-_PATIENCE_SECONDS = 300.0
+PATIENCE_SECONDS = 300.0
 
 
 class ApiUnavailable(ParityError):
@@ -38,10 +38,10 @@ class Api:
             "GET", f"/apis/{GROUP}/{VERSION}/namespaces/{order.namespace}/{PLURAL}/{order.experiment}"
         )
 
-    async def pod(self, name: str) -> dict[str, Any] | None:
-        return await self._call("GET", f"{self._core}/pods/{name}")
+    async def pod(self, name: str, patience: float) -> dict[str, Any] | None:
+        return await self._call("GET", f"{self._core}/pods/{name}", patience=patience)
 
-    async def report(self, report: Report, patience: float = _PATIENCE_SECONDS) -> None:
+    async def report(self, report: Report, patience: float = PATIENCE_SECONDS) -> None:
         patch = {"data": {self._order.task: report.model_dump_json()}}
         await self._call("PATCH", f"{self._core}/configmaps/{self._order.config_map}", patch, patience)
 
@@ -57,7 +57,7 @@ class Api:
                 yield data
 
     async def _call(
-        self, method: str, path: str, patch: object = None, patience: float = _PATIENCE_SECONDS
+        self, method: str, path: str, patch: object = None, patience: float = PATIENCE_SECONDS
     ) -> dict[str, Any] | None:
         """None for an object that does not exist. A 403 is retried too: a new Role takes a moment to apply."""
         deadline = time.monotonic() + patience

@@ -10,7 +10,7 @@ import httpx
 from parity_runner import devices
 from parity_runner.errors import CouldNotRun
 from parity_runner.measure.server import Fate, Stopped
-from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.api import PATIENCE_SECONDS, Api, ApiUnavailable
 from parity_runner.pod.facts import Pod, container_status, disruption
 from parity_runner.pod.protocol import WRAPPER, Setting, Turn
 from parity_runner.pod.transcript import Transcript
@@ -20,6 +20,7 @@ from parity_runner.spec.fields import seconds
 from parity_runner.spec.variables import expand
 
 _KILLED = 137
+_BRIEF_SECONDS = 20.0
 _LOG_DELAY_SECONDS = 5.0
 
 
@@ -69,10 +70,9 @@ class PodServer:
         )
         values, shown = _environment(container)
         accelerator = self._spec.accelerator or Accelerator(type="cpu")
+        probed = (accelerator.type, spec["nodeName"], "\n".join(self._transcript.probe))
         reading = devices.identify(
-            accelerator.type,
-            spec["nodeName"],
-            "\n".join(self._transcript.probe),
+            *probed,
             count=accelerator.count,
             claimed=self._setting.claimed,
             labels=self._setting.node_labels,
@@ -83,7 +83,7 @@ class PodServer:
         if asked and (strays := [each for each in self.devices if each.lower() not in asked]):
             raise CouldNotRun(f"the server got {strays[0]}, which is not in deviceIds; set accelerator.nodeName too")
         words = [*container["command"][len(WRAPPER) :], *container.get("args", ())]
-        url = httpx.URL(scheme="http", host=self._pod["status"].get("podIP") or "localhost", port=int(values["PORT"]))
+        url = httpx.URL(scheme="http", host=_address(self._pod), port=int(values["PORT"]))
         return str(url), Launch(
             command=[expand(word, values) for word in words],
             env=shown,
@@ -93,15 +93,22 @@ class PodServer:
             node=spec["nodeName"],
             devices=list(reading.devices),
             device_problem=reading.problem,
+            device_unseen=bool(self._setting.claimed)
+            and not devices.identify(*probed, count=accelerator.count).devices,
         )
 
     async def fate(self) -> Fate | None:
-        try:
-            pod = await self._api.pod(self._turn.pod)
-        except ApiUnavailable as error:
-            return Fate("Interrupted", str(error))
-        self._pod = pod or self._pod
         said = self._transcript
+        try:
+            pod = await self._api.pod(
+                self._turn.pod, _BRIEF_SECONDS if said.exit_status is not None else PATIENCE_SECONDS
+            )
+        except ApiUnavailable as error:
+            if said.exit_status is not None:
+                return Fate("Crashed", _exit_words(said.exit_status))
+            # Nothing shows a disruption, so repeating the attempt could wash a fault away.
+            return Fate("CouldNotRun", str(error))
+        self._pod = pod or self._pod
         outside = disruption(pod) if pod else "was deleted"
         # An eviction can SIGKILL the server an instant before its wrapper; any other exit is the server's own.
         if said.exit_status is not None and not (outside and said.exit_status == _KILLED):
@@ -124,6 +131,12 @@ class PodServer:
 
     def log(self) -> str:
         return self._transcript.log.text()
+
+
+def _address(pod: Pod) -> str:
+    """The server listens on 0.0.0.0, so of a dual-stack pod's addresses the IPv4 one."""
+    addresses = [each["ip"] for each in pod["status"].get("podIPs", ())] or ["localhost"]
+    return str(min(addresses, key=lambda address: ":" in address))
 
 
 def _exit_words(status: int) -> str:
