@@ -12,4 +12,6 @@ pytestmark = pytest.mark.cluster
 def test_experiments_end_as_documented_after_a_fault(site, scripted, tmp_path):
     quick = [case for case in CASES if case.quick]
     results = list(Stage(site, scripted, tmp_path).play(quick))
-    assert {result.case: result.problem for result in results} == dict.fromkeys(quick)
+    broken = [f"{result.case}\n  {result.problem}" for result in results if result.problem]
+    assert not broken, "\n".join(broken)
+    assert len(results) == len(quick)
