@@ -72,6 +72,8 @@ class WaveRecord(Document):
     """How far the engine's hit counter moved."""
     errors_explained_by: Outcome | None = None
     """Set when the server died, was evicted or refused in this wave, so that its errors are no finding of their own."""
+    unsettled: bool = False
+    """The runner died before it knew what had become of the server."""
     outputs: list[Output]
 
     def failures(self) -> list[Output]:

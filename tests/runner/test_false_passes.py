@@ -2,6 +2,11 @@
 
 import signal
 
+import pytest
+
+from parity_runner.bundle.seal import seal
+from parity_runner.bundle.store import Store
+from tests.support import bundles
 from tests.support.lab import wait_until
 from tests.support.specs import arm, experiment, fault, matrix, server
 
@@ -50,3 +55,13 @@ def test_arms_that_are_told_to_agree_do_not_pass_uncompared(lab):
     result = lab.run(experiment(broken, arm("b"), gates={"armsAgree": [["a", "b"]]}))
 
     result.assert_verdict("Inconclusive", "MissingEvidence", also=("NotRepeatable",))
+
+
+@pytest.mark.parametrize(("error", "reasons"), [("the node was lost", ["Incomplete"]), (None, ["RequestErrors"])])
+def test_errors_that_a_dying_runner_could_not_explain_are_void_only_where_no_pass_can_follow(lab, error, reasons):
+    sick = arm("a", lab.stall("batch=2,at=0"), fault("unhealthy:batch=2"))
+    with lab.stalled_run(experiment(sick, timeouts={"unhealthy": "1h"})):
+        lab.release()
+        wait_until(lambda: "the engine is dead" in str(bundles.records(lab.bundle)), "the wave's record")
+
+    assert seal(Store(str(lab.bundle)), error).summary.reasons == reasons

@@ -1,6 +1,7 @@
 """Turns a bundle's raw records into its summary. It is a pure function, so `verify` can do it again."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from parity_runner.analysis.attempt import study
 from parity_runner.analysis.case import Case
@@ -9,12 +10,14 @@ from parity_runner.analysis.results import arm_result, block_result, cell_result
 from parity_runner.bundle.evidence import Attempt
 from parity_runner.phrases import counted, listed
 from parity_runner.plan import make_plan
-from parity_runner.records import Ending, Header
+from parity_runner.records import Ending, Header, WaveRecord
 from parity_runner.summary import ArmResult, CellResult, Summary, Totals
 from parity_runner.verdict import Verdict
 
 
 def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summary:
+    if ending.error:
+        attempts = [_without_unsettled_errors(attempt) for attempt in attempts]
     plan = make_plan(header.experiment.spec)
     studied = [study(plan, attempt) for attempt in attempts if attempt.claim.arm in plan.spec.arm_names]
     *earlier, last = (
@@ -48,6 +51,16 @@ def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summ
         cells=cells,
         comparisons=[comparison(case, pair, cells) for pair in case.pairs],
     )
+
+
+def _without_unsettled_errors(attempt: Attempt) -> Attempt:
+    """A dying node takes the server and the runner with it. After an early end this cannot lead to a Pass."""
+
+    def waves() -> Iterator[WaveRecord]:
+        for wave in attempt.waves():
+            yield wave.model_copy(update={"errors_explained_by": "Interrupted"}) if wave.unsettled else wave
+
+    return replace(attempt, waves=waves)
 
 
 def _statement(judgement: Judgement, arms: Sequence[ArmResult]) -> str:

@@ -52,7 +52,7 @@ class Journal:
 
     def draft(self, wave: WaveRecord) -> None:
         """Store a wave at once, in a form that the `add` which follows replaces."""
-        self._write([*self._pending, _line(wave)])
+        self._write([*self._pending, _line(wave.model_copy(update={"unsettled": True}))])
 
     def flush(self) -> None:
         if self._pending:
