@@ -34,8 +34,18 @@ def admit(resource: Object, status: Status, observed: Observed, settings: Settin
 
 def _check_pods(run: Run) -> None:
     for arm in run.spec.arm_names:
-        if run.spec.server_for(arm).image is None:
+        server = run.spec.server_for(arm)
+        if server.url:
+            raise BadInput(
+                f'spec.arms: "{arm}" has a url, which only a local run takes; use `parity run`, or a command'
+            )
+        if server.image is None:
             raise BadInput(f'spec.server.image: is missing for arm "{arm}"; a cluster needs it')
+        if server.api_key_env not in (None, *(variable.name for variable in server.env)):
+            raise BadInput(f"spec.server.apiKeyEnv: {server.api_key_env} is not in env; add it there, from a Secret")
+    for index, workload in enumerate(run.spec.workloads):
+        if workload.source and workload.source.location.file:
+            raise BadInput(f"spec.workloads[{index}]: a cluster cannot read a file of yours; use configMap or url")
     try:
         allocation_of(run).samples(run)
         runner_job(run, "open")

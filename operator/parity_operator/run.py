@@ -45,7 +45,7 @@ class Run:
 
     @property
     def planned(self) -> tuple[Block, ...]:
-        return blocks_of(self.spec)
+        return blocks_of(self.spec)[: self.status.planned_blocks]
 
     @property
     def block(self) -> BlockStatus:

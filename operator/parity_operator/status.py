@@ -100,6 +100,8 @@ class Status(_Part):
     """How much of spec.retries is spent."""
     series: int = 0
     """How often the experiment has started over, because it got another device."""
+    planned_blocks: int | None = None
+    """Set once a second stage has turned out not to be due."""
     node_taken_at: str | None = None
     """Since when it has had its node. Absent while other experiments may use that."""
     step: Step = "Opening"

@@ -1,10 +1,15 @@
-"""The plan: which blocks run in which order, and which waves each gets. A pure function of the spec."""
+"""The plan: which blocks run in which order, and which waves each gets. A pure function of the spec and its data."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
 
-from parity_runner.spec.experiment import Spec
-from parity_runner.spec.fields import Evidence
+from parity_runner.datasets import Dataset
+from parity_runner.errors import BadInput
+from parity_runner.spec.experiment import MOST_REQUESTS_PER_BLOCK, Spec
+from parity_runner.spec.sources import Sampling
 from parity_runner.spec.workload import Workload
+from parity_runner.workloads.recipe import Context
 from parity_runner.workloads.waves import Cell, Prompt, Request, Wave
 
 
@@ -13,17 +18,34 @@ class Block:
     index: int
     round: int
     arm: str
+    stage: int = 0
+    """1 for the blocks that run only if the first stage shows an effect."""
 
 
 @dataclass(frozen=True)
 class WorkloadPlan:
     name: str
-    compare: tuple[Evidence, ...]
+    compare: tuple[str, ...]
     cells: tuple[Cell, ...]
     requests: tuple[Request, ...]
     """Each distinct request that gets a reference."""
     waves: tuple[Wave, ...]
     """Warm-ups, references, the cells' waves, and references again."""
+    only_if_effect: str | None
+
+    @cached_property
+    def sources(self) -> frozenset[str]:
+        """The requests whose outputs later ones are built from."""
+        return frozenset(each.sequel.source for wave in self.waves for each in wave.requests if each.sequel)
+
+    @cached_property
+    def needs_isolation(self) -> bool:
+        """A prefix cache can hide a mismatch only where prompts are held against references."""
+        return any(isinstance(request.input, Prompt) for request in self.requests)
+
+    @property
+    def stage(self) -> int:
+        return int(self.only_if_effect is not None)
 
 
 @dataclass(frozen=True)
@@ -31,15 +53,19 @@ class Plan:
     spec: Spec
     blocks: tuple[Block, ...]
     workloads: tuple[WorkloadPlan, ...]
+    prompts: tuple[Prompt, ...]
 
-    @property
-    def requests_per_block(self) -> int:
-        return sum(len(wave.requests) for workload in self.workloads for wave in workload.waves)
+    def workloads_of(self, stage: int) -> list[WorkloadPlan]:
+        return [workload for workload in self.workloads if workload.stage == stage]
 
-    @property
-    def prompts(self) -> list[Prompt]:
-        waves = (wave for workload in self.workloads for wave in workload.waves)
-        return list(dict.fromkeys(request.prompt for wave in waves for request in wave.requests))
+    def requests_per_block(self, stage: int) -> int:
+        return sum(len(wave.requests) for workload in self.workloads_of(stage) for wave in workload.waves)
+
+    def given_effects_in(self, names: Collection[str]) -> "Plan":
+        """The plan once it is known in which workloads the arms differed."""
+        due = tuple(workload for workload in self.workloads if workload.only_if_effect in (None, *names))
+        stages = {workload.stage for workload in due}
+        return replace(self, workloads=due, blocks=tuple(block for block in self.blocks if block.stage in stages))
 
     def input_owner(self, arm: str) -> str:
         """The arm whose tokenizer makes this arm's inputs: the first of those it is linked to by armsAgree."""
@@ -49,45 +75,69 @@ class Plan:
         return next(name for name in self.spec.arm_names if name in linked)
 
 
-def make_plan(spec: Spec) -> Plan:
-    return Plan(spec, blocks_of(spec), tuple(_plan_workload(spec, workload) for workload in spec.workloads))
+def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> Plan:
+    """A workload whose dataset is not at hand gets no waves."""
+    workloads = tuple(_plan_workload(spec, workload, datasets.get(workload.name)) for workload in spec.workloads)
+    requests = [request for workload in workloads for wave in workload.waves for request in wave.requests]
+    if len(requests) > 3 * MOST_REQUESTS_PER_BLOCK:
+        raise BadInput(f"spec.workloads: plan {len(requests):,} requests per block; use fewer rows or repeats")
+    prompts = dict.fromkeys(request.input for request in requests if isinstance(request.input, Prompt))
+    return Plan(spec, blocks_of(spec), workloads, tuple(prompts))
 
 
 def blocks_of(spec: Spec) -> tuple[Block, ...]:
-    order: list[tuple[int, str]] = []
-    for number in range(spec.rounds):
+    stages = 1 + any(workload.only_if_effect for workload in spec.workloads)
+    order: list[tuple[int, str, int]] = []
+    for number in range(spec.rounds * stages):
         arms = spec.arm_names[::-1] if number % 2 else spec.arm_names
-        order += [(number, arm) for arm in arms + arms[::-1]]
-    return tuple(Block(index, number, arm) for index, (number, arm) in enumerate(order))
+        order += [(number, arm, number // spec.rounds) for arm in arms + arms[::-1]]
+    return tuple(Block(index, *rest) for index, rest in enumerate(order))
 
 
-def _plan_workload(spec: Spec, workload: Workload) -> WorkloadPlan:
-    cells = tuple(workload.recipe.cells(workload.name))
+def _plan_workload(spec: Spec, workload: Workload, dataset: Dataset | None) -> WorkloadPlan:
+    recipe, rows = workload.recipe, dataset.rows if dataset else workload.inline_rows
+    compare = recipe.evidence if recipe.evidence is not None else workload.compare or spec.compared
+    if workload.source and rows is None:
+        return WorkloadPlan(workload.name, compare, (), (), (), workload.only_if_effect)
+    cells = tuple(recipe.cells(Context(workload.name, spec.seed, workload.sampling, rows)))
     load = [wave for cell in cells for wave in cell.waves]
-    requests = tuple({request.key: request for wave in load for request in wave.requests}.values())
+    held = [request for wave in load for request in wave.requests if request.check == "reference"]
+    held += (request for cell in cells for request in cell.references)
+    requests = tuple({request.key: request for request in held + _greedy_control(held)}.values())
     waves = (
-        *_warm_ups(workload.name, requests),
+        *_warm_ups(workload.name, requests, load),
         *(Wave("before", (request,)) for request in requests),
         *load,
         *(Wave("after", (request,)) for request in requests),
         *_stream_control(load),
     )
-    return WorkloadPlan(workload.name, workload.compare or spec.compare, cells, requests, waves)
+    return WorkloadPlan(workload.name, compare, cells, requests, waves, workload.only_if_effect)
+
+
+def _greedy_control(requests: list[Request]) -> list[Request]:
+    """Tells an engine that ignores the seed from one that is not repeatable."""
+    sampled = [request for request in requests if request.sampling.temperature and isinstance(request.input, Prompt)]
+    return [replace(request, key=f"{request.key}/greedy", sampling=Sampling()) for request in sampled[:1]]
 
 
 def _stream_control(load: list[Wave]) -> list[Wave]:
     """Without one lone stream, a fault of streaming would be blamed on the batch."""
     streamed = [wave for wave in load if wave.streamed]
-    if all(len(wave.requests) > 1 for wave in streamed):
-        return [Wave("after", wave.requests[:1], streamed=True) for wave in streamed[:1]]
+    held = [request for wave in streamed for request in wave.requests if request.check == "reference"]
+    if all(wave.width > 1 for wave in streamed):
+        return [Wave("after", (request,), streamed=True) for request in held[:1]]
     return []
 
 
-def _warm_ups(workload: str, requests: tuple[Request, ...]) -> list[Wave]:
-    """One lone request per shape, and one stream. Their prompts are their own, so they warm no cache."""
-    shapes = dict.fromkeys((request.prompt.tokens, request.output_tokens) for request in requests)
-    lone = [
-        Request(f"{workload}/in{length}-out{output}/warmup", Prompt(f"in{length}/warmup", length), output)
-        for length, output in shapes
-    ]
-    return [*(Wave("warmup", (request,)) for request in lone), Wave("warmup", (lone[0],), streamed=True)]
+def _warm_ups(workload: str, requests: tuple[Request, ...], load: list[Wave]) -> list[Wave]:
+    """One lone request per shape, and one stream. Synthetic prompts are their own, so they warm no cache."""
+    lone: dict[str, Request] = {}
+    for request in requests or load[0].requests[:1]:
+        content, length = request.input, None
+        if isinstance(content, Prompt) and content.given is None:
+            content = Prompt(f"in{(length := content.tokens)}/warmup", length)
+        key = f"{workload}/in{length or ''}-out{request.output_tokens}/warmup"
+        lone.setdefault(key, replace(request, key=key, input=content, check=None))
+    first = next(iter(lone.values()))
+    streams = [Wave("warmup", (first,), streamed=True)] if any(wave.streamed for wave in load) else []
+    return [*(Wave("warmup", (request,)) for request in lone.values()), *streams]

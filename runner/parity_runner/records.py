@@ -4,8 +4,10 @@ from typing import Literal
 
 from pydantic import Field
 
+from parity_runner.datasets import Dataset
 from parity_runner.devices.device import Device
 from parity_runner.document import Document
+from parity_runner.output import Output
 from parity_runner.spec.experiment import Experiment
 from parity_runner.workloads.waves import Role
 
@@ -24,43 +26,18 @@ class Header(Document):
     created_at: str
     plan_sha256: str
     experiment: Experiment
+    datasets: dict[str, Dataset] = Field(default_factory=dict)
+    """By workload."""
 
 
 class Inputs(Document):
-    prompts: dict[str, list[int]]
-
-
-class Output(Document):
-    """One request's result. Times are seconds since the attempt began."""
-
-    request: str
-    input_sha256: str
-    sent: float
-    ended: float
-    status: int | None = None
-    error: str | None = None
-    cancelled: bool = False
-    """The runner itself gave the request up, so its error says nothing about the server."""
-    body: str | None = None
-    """The raw reply, for a failed request."""
-    tokens: list[int] | None = None
-    text: str | None = None
-    logprobs: list[float | None] | None = None
-    """One per token; None where the engine gave none."""
-    excused_logprobs: int = 0
-    """How many log-probs the engine may have skipped because their tokens end inside a character."""
-    token_count: int | None = None
-    cached_tokens: int | None = None
-    finish_reason: str | None = None
-    event_times: list[float] | None = None
-    """When each event that bore a token arrived."""
-    first_event_tokens: int | None = None
-    unsent_tokens: int = 0
-    """Tokens at a stream's end that the engine counted and sent no event for."""
+    prompts: dict[str, list[int] | str]
 
 
 class WaveRecord(Document):
     workload: str
+    number: int | None = None
+    """Its place among the workload's planned waves. A probe has none."""
     role: Role
     cell: str | None = None
     repeat: int = 0
@@ -99,6 +76,8 @@ class Launch(Document):
     file_hashes: dict[str, str]
     node: str
     devices: list[Device]
+    attached: bool = False
+    """The server was running already, so nothing is known of its start or its device."""
     device_problem: str | None = None
     """Why the devices could not be identified."""
 

@@ -1,6 +1,6 @@
 """The result of an experiment, as summary.json holds it. None means not measured, and is never 0."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from parity_runner.document import Document
 from parity_runner.records import FORMAT_VERSION, Outcome, Provenance
@@ -27,12 +27,30 @@ class Count(Document):
 class Divergence(Document):
     min: int
     p50: int
-    unit: Literal["token", "character"]
+    unit: Literal["token", "character", "byte"]
 
 
 class Quantiles(Document):
     p50: float | None
     p99: float | None
+
+
+class Score(Document):
+    passed: int
+    total: int
+
+
+class Flip(Document):
+    request: str
+    mark: str
+    alone: bool
+    """Whether the item had the mark when it ran alone."""
+
+
+class Stretch(Document):
+    first: int
+    last: int
+    p50: float
 
 
 class Measures(Document):
@@ -44,6 +62,14 @@ class Measures(Document):
     tokens: Count | None
     text: Count | None
     logprobs: Count | None
+    bytes: Count | None
+    validity: Count | None
+    scores: dict[str, Score] | None
+    flipped: list[Flip] | None
+    distinct_outputs: dict[str, int] | None
+    landed_at: list[int | None] | None
+    seconds_per_token: list[Stretch] | None
+    """By position in the output."""
     first_divergence: Divergence | None
     ttft_seconds: Quantiles
     tpot_seconds: Quantiles
@@ -61,7 +87,7 @@ class CellIdentity(Document):
     id: str
     workload: str
     arm: str
-    params: dict[str, int]
+    params: dict[str, Any]
     concurrency: int
     concurrency_reached: bool | None
 
@@ -134,6 +160,10 @@ class Summary(Document):
     totals: Totals
     findings: list[Finding]
     caveats: list[str]
+    skipped: list[str]
+    """The workloads whose onlyIfEffect showed no effect."""
+    datasets: dict[str, str]
+    """The SHA-256 of each workload's dataset or prompt file."""
     arms: list[ArmResult]
     blocks: list[BlockResult]
     cells: list[CellResult]

@@ -15,10 +15,15 @@ class Reason(StrEnum):
     ARMS_DIFFER = "ArmsDiffer"
     REQUEST_ERRORS = "RequestErrors"
     SERVER_CRASHED = "ServerCrashed"
+    CACHE_DEPENDENT = "CacheDependent"
+    PREFILL_DECODE_DIFFER = "PrefillDecodeDiffer"
+    INVALID_OUTPUT = "InvalidOutput"
+    QUALITY_DROPPED = "QualityDropped"
     CONCURRENCY_NOT_REACHED = "ConcurrencyNotReached"
     MISSING_EVIDENCE = "MissingEvidence"
     DEGENERATE_OUTPUT = "DegenerateOutput"
     CACHE_NOT_ISOLATED = "CacheNotIsolated"
+    SEED_IGNORED = "SeedIgnored"
     DEVICE_UNPROVEN = "DeviceUnproven"
     PROVENANCE_CHANGED = "ProvenanceChanged"
     NOT_REPRODUCED = "NotReproduced"
@@ -35,6 +40,10 @@ FAIL_REASONS = (
     Reason.ARMS_DIFFER,
     Reason.REQUEST_ERRORS,
     Reason.SERVER_CRASHED,
+    Reason.CACHE_DEPENDENT,
+    Reason.PREFILL_DECODE_DIFFER,
+    Reason.INVALID_OUTPUT,
+    Reason.QUALITY_DROPPED,
 )
 
 

@@ -79,13 +79,30 @@ spec:
                     enum:
                     - llama.cpp
                     - vllm
+                    - openai
+                  url:
+                    description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.
+                    type: string
+                    pattern: ^https?://[A-Za-z0-9._:\[\]-]+(/[A-Za-z0-9._~%/-]*)?$
+                    minLength: 1
+                    maxLength: 1024
+                  model:
+                    description: The model to name in requests. By default the first that the server lists.
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
+                  apiKeyEnv:
+                    description: "The variable that holds the server's API key: one in env, which may come from a Secret, or in a local run one of its own environment."
+                    type: string
+                    minLength: 1
+                    maxLength: 1024
                   image:
                     description: The server's image. Required in a cluster; a local run ignores it.
                     type: string
                     minLength: 1
                     maxLength: 1024
                   command:
-                    description: "The program and its first arguments. Required here or on every arm: the image's entry point is not used."
+                    description: "The program and its first arguments. Required unless url is given: the image's entry point is not used."
                     type: array
                     maxItems: 256
                     items:
@@ -161,13 +178,30 @@ spec:
                       enum:
                       - llama.cpp
                       - vllm
+                      - openai
+                    url:
+                      description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.
+                      type: string
+                      pattern: ^https?://[A-Za-z0-9._:\[\]-]+(/[A-Za-z0-9._~%/-]*)?$
+                      minLength: 1
+                      maxLength: 1024
+                    model:
+                      description: The model to name in requests. By default the first that the server lists.
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                    apiKeyEnv:
+                      description: "The variable that holds the server's API key: one in env, which may come from a Secret, or in a local run one of its own environment."
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
                     image:
                       description: The server's image. Required in a cluster; a local run ignores it.
                       type: string
                       minLength: 1
                       maxLength: 1024
                     command:
-                      description: "The program and its first arguments. Required here or on every arm: the image's entry point is not used."
+                      description: "The program and its first arguments. Required unless url is given: the image's entry point is not used."
                       type: array
                       maxItems: 256
                       items:
@@ -243,6 +277,10 @@ spec:
                       - ArmsDiffer
                       - RequestErrors
                       - ServerCrashed
+                      - CacheDependent
+                      - PrefillDecodeDiffer
+                      - InvalidOutput
+                      - QualityDropped
                 x-kubernetes-validations:
                 - rule: self.all(a, self.exists_one(b, a.name == b.name))
                   message: a name is used twice; give each arm its own
@@ -309,7 +347,7 @@ spec:
                 minimum: 0
                 maximum: 2147483647
               compare:
-                description: What must be equal. Add logprobs for a bitwise comparison.
+                description: What must be equal. By default tokens and text, as far as the engines have them. Add logprobs for a bitwise comparison.
                 type: array
                 minItems: 1
                 maxItems: 3
@@ -345,12 +383,93 @@ spec:
                         - tokens
                         - text
                         - logprobs
+                    prompts:
+                      description: "Its own prompts, in place of synthetic ones. A file's rows have a prompt: text, or in JSON a list of IDs."
+                      type: object
+                      properties:
+                        file:
+                          description: A .jsonl, .csv, .tsv or .txt file, relative to the spec. For local runs.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        configMap:
+                          description: Such a file in a ConfigMap.
+                          type: object
+                          required:
+                          - name
+                          - key
+                          properties:
+                            name:
+                              description: The ConfigMap, in the experiment's namespace. A local run looks for it in the spec's own file.
+                              type: string
+                              pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                              maxLength: 253
+                            key:
+                              description: The key. Its ending gives the format, as a file's does.
+                              type: string
+                              pattern: ^[A-Za-z0-9_][A-Za-z0-9._-]*$
+                              maxLength: 253
+                        url:
+                          description: Such a file at an s3://, gs:// or az:// URL, read with the store's credentials.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        texts:
+                          description: The prompts as text.
+                          type: array
+                          minItems: 1
+                          maxItems: 4096
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 262144
+                        tokenIds:
+                          description: The prompts as token IDs.
+                          type: array
+                          minItems: 1
+                          maxItems: 4096
+                          items:
+                            type: array
+                            minItems: 1
+                            maxItems: 131072
+                            items:
+                              type: integer
+                              minimum: 0
+                    sampling:
+                      description: How tokens are chosen. By default greedily.
+                      type: object
+                      properties:
+                        temperature:
+                          description: 0 is greedy. Above 0 each request has a seed, and outputs must be just as equal.
+                          type: number
+                          minimum: 0
+                          maximum: 2
+                        topP:
+                          description: Nucleus sampling.
+                          type: number
+                          minimum: 0.01
+                          maximum: 1
+                        topK:
+                          description: How many tokens to choose among. By default all.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        seed:
+                          description: The requests' seed. By default spec.seed.
+                          type: integer
+                          minimum: 0
+                          maximum: 2147483647
+                    onlyIfEffect:
+                      description: Runs it in a second stage of full rounds, and only if the arms differed in the workload of this name.
+                      type: string
+                      pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                      maxLength: 40
                     matrix:
                       description: Every combination of input length, output length and concurrency.
                       type: object
                       properties:
                         inputTokens:
-                          description: Prompt lengths, in tokens.
+                          description: Prompt lengths, in tokens. By default 128, or each of the workload's own prompts whole.
                           type: array
                           minItems: 1
                           maxItems: 64
@@ -368,6 +487,230 @@ spec:
                             minimum: 1
                             maximum: 1048576
                         concurrency:
+                          description: How many requests run at once. By default 1, 4 and 16, unless batchSizes is given.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 4096
+                        batchSizes:
+                          description: A range of further concurrencies, such as 1 to 50.
+                          type: object
+                          required:
+                          - to
+                          properties:
+                            from:
+                              description: The smallest.
+                              type: integer
+                              minimum: 1
+                              maximum: 4096
+                            to:
+                              description: The largest.
+                              type: integer
+                              minimum: 1
+                              maximum: 4096
+                            step:
+                              description: The distance between two.
+                              type: integer
+                              minimum: 1
+                              maximum: 4096
+                        arrival:
+                          description: Burst sends a wave's requests together. ClosedLoop sends the next whenever one has finished.
+                          type: string
+                          enum:
+                          - Burst
+                          - ClosedLoop
+                        requests:
+                          description: How many prompts a cell sends, at least its concurrency. By default all of the workload's own, or else one burst, or four times the concurrency in a closed loop.
+                          type: integer
+                          minimum: 1
+                          maximum: 100000
+                        mixLengths:
+                          description: Mixes all of inputTokens within each wave, in place of a cell for each.
+                          type: boolean
+                        identicalPrompts:
+                          description: Gives every slot of a wave the same prompt.
+                          type: boolean
+                        repeats:
+                          description: How often each cell's checked and timed waves are sent per block.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                    intruder:
+                      description: Another request's prefill at a chosen decode step.
+                      type: object
+                      properties:
+                        inputTokens:
+                          description: The target's prompt length. By default 128, or the workload's first prompt whole.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        outputTokens:
+                          description: "The target's output length. Leave room after atToken: a flip can come 100 tokens later."
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        intruderTokens:
+                          description: The intruder's prompt lengths. By default 15 and 255, or the workload's second prompt whole.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        atToken:
+                          description: The intruder is sent when this many of the target's tokens have arrived.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        repeats:
+                          description: Waves per cell and block.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                    splitPoint:
+                      description: A long prompt behind one neighbour.
+                      type: object
+                      properties:
+                        inputTokens:
+                          description: The long prompt's length, which must exceed the engine's prefill chunk. By default 3,000, or the workload's first prompt whole.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        outputTokens:
+                          description: The output length of both requests.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        neighbourTokens:
+                          description: The neighbours' lengths. By default two multiples of grid, and two lengths off it.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        grid:
+                          description: The block size to suspect. Each cell's onGrid says whether its neighbour's length is a multiple.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        repeats:
+                          description: Checked waves, and as many timed waves, per cell and block.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                    sharedPrefix:
+                      description: Random batches over shared prefixes.
+                      type: object
+                      properties:
+                        prefixTokens:
+                          description: The length of each group's prompt.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        outputTokens:
+                          description: The output length.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        batches:
+                          description: Random batches per block. Each is sent as a checked and as a timed wave.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                        maxBatchSize:
+                          description: The size of the first batch. The others have from 2 to this many requests.
+                          type: integer
+                          minimum: 2
+                          maximum: 4096
+                    cacheHit:
+                      description: A cached prefix against an uncached one.
+                      type: object
+                      properties:
+                        prefixTokens:
+                          description: How much of the prompt is cached beforehand. It must fill at least one of the cache's blocks.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        suffixTokens:
+                          description: How much follows the prefix.
+                          type: integer
+                          minimum: 0
+                          maximum: 1048576
+                        outputTokens:
+                          description: The output length.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        repeats:
+                          description: Hits per cell and block.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                    prefillVsDecode:
+                      description: Generated tokens, scored again as a prompt.
+                      type: object
+                      properties:
+                        inputTokens:
+                          description: Prompt lengths. By default 128, or the workload's own prompts whole.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 1048576
+                        outputTokens:
+                          description: How many tokens are generated and fed back.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        sequences:
+                          description: Prompts per length. By default 4, or all of the workload's own.
+                          type: integer
+                          minimum: 1
+                          maximum: 4096
+                    structured:
+                      description: Concurrent strict-JSON chat requests.
+                      type: object
+                      properties:
+                        schema:
+                          description: "A JSON Schema, as a string: the API server would sort an object's keys, and their order changes decoding. The default has three fields with few values each."
+                          type: string
+                          minLength: 1
+                          maxLength: 262144
+                        mix:
+                          description: The kinds of request that fill the slots in turn. A toolCall is followed by a request with its result.
+                          type: array
+                          minItems: 1
+                          maxItems: 32
+                          items:
+                            type: string
+                            enum:
+                            - json
+                            - streamedJson
+                            - plain
+                            - streamedPlain
+                            - reasoning
+                            - toolCall
+                        concurrency:
                           description: How many requests are sent at once.
                           type: array
                           minItems: 1
@@ -377,13 +720,139 @@ spec:
                             minimum: 1
                             maximum: 4096
                         repeats:
-                          description: Checked waves, and as many timed waves, per cell and block.
+                          description: Waves per cell and block. Each is sent as mixed, and once more with every request streamed.
+                          type: integer
+                          minimum: 1
+                          maximum: 1000
+                        maxTokens:
+                          description: The limit on each output. JSON that it cuts short is invalid.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        paddingWords:
+                          description: Words of filler before each question, for long prompts.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                    quality:
+                      description: A dataset with expected answers, alone and under load.
+                      type: object
+                      required:
+                      - dataset
+                      properties:
+                        dataset:
+                          description: Rows with a prompt and an answer.
+                          type: object
+                          properties:
+                            file:
+                              description: A .jsonl, .csv, .tsv or .txt file, relative to the spec. For local runs.
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                            configMap:
+                              description: Such a file in a ConfigMap.
+                              type: object
+                              required:
+                              - name
+                              - key
+                              properties:
+                                name:
+                                  description: The ConfigMap, in the experiment's namespace. A local run looks for it in the spec's own file.
+                                  type: string
+                                  pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                  maxLength: 253
+                                key:
+                                  description: The key. Its ending gives the format, as a file's does.
+                                  type: string
+                                  pattern: ^[A-Za-z0-9_][A-Za-z0-9._-]*$
+                                  maxLength: 253
+                            url:
+                              description: Such a file at an s3://, gs:// or az:// URL, read with the store's credentials.
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                        promptColumn:
+                          description: By default prompt, question or input.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        answerColumn:
+                          description: By default answer, expected or target.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        system:
+                          description: A system message for every item.
+                          type: string
+                          minLength: 1
+                          maxLength: 262144
+                        pattern:
+                          description: 'The format: a regular expression that the whole reply must match. Its first group, if it has one, is the answer. By default, any one line.'
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        concurrency:
+                          description: The loads to score under. The items are always scored alone too.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 4096
+                        maxTokens:
+                          description: The limit on each output.
+                          type: integer
+                          minimum: 1
+                          maximum: 1048576
+                        maxDrop:
+                          description: How many items a score may fall by, under load or against the baseline arm.
+                          type: integer
+                          minimum: 0
+                          maximum: 100000
+                    binary:
+                      description: Any POST, compared byte for byte.
+                      type: object
+                      required:
+                      - bodies
+                      properties:
+                        path:
+                          description: The route to post to.
+                          type: string
+                          pattern: ^/([A-Za-z0-9._~%=&?-][A-Za-z0-9._~%=&?/-]*)?$
+                          maxLength: 1024
+                        bodies:
+                          description: The requests' bodies, exactly as they are sent. They fill the slots in turn.
+                          type: array
+                          minItems: 1
+                          maxItems: 256
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 262144
+                        contentType:
+                          description: Their media type.
+                          type: string
+                          pattern: ^[ -~]+$
+                          minLength: 1
+                          maxLength: 1024
+                        concurrency:
+                          description: How many are sent at once. Above 1, the server needs a running gauge or must stream its replies.
+                          type: array
+                          minItems: 1
+                          maxItems: 64
+                          items:
+                            type: integer
+                            minimum: 1
+                            maximum: 4096
+                        repeats:
+                          description: How often each cell's waves are sent per block.
                           type: integer
                           minimum: 1
                           maximum: 1000
                   x-kubernetes-validations:
-                  - rule: '[has(self.matrix)].exists_one(given, given)'
-                    message: 'needs exactly one kind: matrix'
+                  - rule: '[has(self.matrix), has(self.intruder), has(self.splitPoint), has(self.sharedPrefix), has(self.cacheHit), has(self.prefillVsDecode), has(self.structured), has(self.quality), has(self.binary)].exists_one(given, given)'
+                    message: 'needs exactly one kind: matrix, intruder, splitPoint, sharedPrefix, cacheHit, prefillVsDecode, structured, quality, binary'
                 x-kubernetes-validations:
                 - rule: self.all(a, self.exists_one(b, a.name == b.name))
                   message: a name is used twice; give each workload its own
@@ -619,6 +1088,9 @@ spec:
                 type: integer
               series:
                 description: How often the experiment has started over, because it got another device.
+                type: integer
+              plannedBlocks:
+                description: Set once a second stage has turned out not to be due.
                 type: integer
               nodeTakenAt:
                 description: Since when it has had its node. Absent while other experiments may use that.

@@ -8,7 +8,16 @@ from parity_operator.manifests.placement import away_from_servers, pinned
 from parity_operator.manifests.server import template_of
 from parity_operator.run import Run
 from parity_runner.bundle.credentials import OPT_IN
-from parity_runner.pod.protocol import ORDER_VARIABLE, REDACT_PREFIX, Order, Setting, Task, Turn
+from parity_runner.pod.protocol import (
+    API_KEY_VARIABLE,
+    CONFIG_MAPS,
+    ORDER_VARIABLE,
+    REDACT_PREFIX,
+    Order,
+    Setting,
+    Task,
+    Turn,
+)
 from parity_runner.spec.experiment import GROUP, PLURAL
 from parity_runner.spec.variables import escape
 
@@ -52,14 +61,18 @@ def runner_job(run: Run, task: Task, turn: Turn | None = None, setting: Setting 
     }
     if turn:
         spec |= {key: server[key] for key in ("priorityClassName",) if key in server}
-        env += _secret_keys(server)
+        env += [*_secret_keys(server), *_api_key(run)]
         env_from += _whole_secrets(server)
+    mounts: list[Object] = []
+    if task == "open":
+        spec["volumes"], mounts = _config_maps(run)
     container = own_container(
         run,
         "runner",
         ["python3", "-m", "parity_runner.pod"],
         env=env,
         envFrom=env_from,
+        volumeMounts=mounts,
         resources=run.settings.runner.resources,
     )
     template = {"metadata": {"labels": labels(run, task)}, "spec": spec | {"containers": [container]}}
@@ -88,6 +101,27 @@ def runner_rights(run: Run, turn: Turn | None) -> list[Object]:
         subjects=[{"kind": SERVICE_ACCOUNT.name, "name": run.name(), "namespace": run.metadata["namespace"]}],
     )
     return [account, child(run, ROLE, run.name(), "runner", rules=rules), binding]
+
+
+def _api_key(run: Run) -> Iterator[Object]:
+    server = run.spec.server_for(run.block.arm)
+    for variable in server.env:
+        if variable.name == server.api_key_env:
+            yield variable.plain(exclude_none=True) | {"name": API_KEY_VARIABLE}
+
+
+def _config_maps(run: Run) -> tuple[list[Object], list[Object]]:
+    """Volumes and mounts for the workloads' data, which the kubelet reads so that the Job needs no right to."""
+    keys: dict[str, set[str]] = {}
+    for workload in run.spec.workloads:
+        if (source := workload.source) and (reference := source.location.config_map):
+            keys.setdefault(reference.name, set()).add(reference.key)
+    volumes, mounts = [], []
+    for number, name in enumerate(keys):
+        items = [{"key": key, "path": key} for key in sorted(keys[name])]
+        volumes.append({"name": f"input-{number}", "configMap": {"name": name, "items": items}})
+        mounts.append({"name": f"input-{number}", "mountPath": f"{CONFIG_MAPS}/{name}"})
+    return volumes, mounts
 
 
 def _secret_keys(server: Object) -> Iterator[Object]:

@@ -17,6 +17,8 @@ def measuring(run: Run) -> Run:
         progress = state.progress or "waiting for the server to be ready"
         return run.wait(doing, state.obstacle) if state.obstacle else run.wait(f"{doing}: {progress}")
     run = run.update(devices=tuple(sorted({*run.status.devices, *state.devices})))
+    if state.is_last:
+        run = run.update(planned_blocks=run.block.index + 1)
     return settle(run, state.outcome or "Interrupted", state.message)
 
 

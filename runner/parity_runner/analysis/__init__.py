@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from parity_runner.analysis.attempt import study
 from parity_runner.analysis.case import Case
 from parity_runner.analysis.gating import Judgement, judge
 from parity_runner.analysis.results import arm_result, block_result, cell_result, comparison
+from parity_runner.analysis.stages import series_case
 from parity_runner.bundle.evidence import Attempt
 from parity_runner.phrases import counted, listed
 from parity_runner.plan import make_plan
@@ -15,13 +15,14 @@ from parity_runner.verdict import Verdict
 
 
 def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summary:
-    plan = make_plan(header.experiment.spec)
-    studied = [study(plan, attempt) for attempt in attempts if attempt.claim.arm in plan.spec.arm_names]
+    whole = make_plan(header.experiment.spec, header.datasets)
     *earlier, last = (
-        [attempt for attempt in studied if attempt.claim.series == series]
-        for series in sorted({ending.series, *(attempt.claim.series for attempt in studied)})
+        [attempt for attempt in attempts if attempt.claim.series == series]
+        for series in sorted({ending.series, *(attempt.claim.series for attempt in attempts)})
     )
-    case = Case(plan, last, [Case(plan, series) for series in earlier])
+    case = series_case(whole, last, [series_case(whole, series) for series in earlier])
+    plan = case.plan
+    skipped = [each for each in whole.workloads if each.name not in {due.name for due in plan.workloads}]
     cells = [
         cell_result(case, arm, workload.name, cell)
         for arm in plan.spec.arm_names
@@ -42,7 +43,12 @@ def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summ
             errors=sum(arm.errors for arm in arms),
         ),
         findings=judgement.findings,
-        caveats=list(_caveats(case, judgement, cells)),
+        caveats=[
+            *_caveats(case, judgement, cells),
+            *(f"{each.name} was skipped, since the arms did not differ in {each.only_if_effect}" for each in skipped),
+        ],
+        skipped=[each.name for each in skipped],
+        datasets={name: dataset.sha256 for name, dataset in header.datasets.items()},
         arms=arms,
         blocks=[block_result(attempt) for attempt in case.ever()],
         cells=cells,

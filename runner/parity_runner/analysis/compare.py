@@ -1,58 +1,58 @@
 """Holds one output against another. Parity is exact: there is no tolerance here."""
 
+import base64
 from collections.abc import Sequence
-from dataclasses import dataclass
 
-from parity_runner.records import Output
-from parity_runner.spec.fields import Evidence
+from parity_runner.output import Check, Output
 
 _REPLACEMENT = "\ufffd"
 _MOST_CHARACTERS_PER_TOKEN = 16
 
 
-@dataclass(frozen=True)
-class Check:
-    compared: tuple[Evidence, ...]
-    differing: tuple[Evidence, ...]
-    token: int | None = None
-    """The first token that differs, or whose log-prob does where no token does."""
-    character: int | None = None
-
-    @property
-    def place(self) -> str:
-        if self.token is not None:
-            return f"token {self.token}" if self.differing != ("logprobs",) else f"the log-prob of token {self.token}"
-        return f"character {self.character}"
+def lacking(output: Output, compare: Sequence[str], *, streamed: bool, timed: bool) -> list[str]:
+    """Streams can drop token IDs, and timed ones carry no log-probs."""
+    if not streamed:
+        return [kind for kind in compare if not _has(output, kind)]
+    owed = {"text": output.text is not None, "logprobs": timed or bool(output.logprobs)}
+    return [kind for kind in compare if not owed.get(kind, True)]
 
 
-def wanted(compare: Sequence[Evidence], *, streamed: bool) -> list[Evidence]:
-    """Streams can drop token IDs and carry no log-probs, so they owe only their text."""
-    return [kind for kind in compare if kind == "text" or not streamed]
-
-
-def has(output: Output, kind: Evidence) -> bool:
+def _has(output: Output, kind: str) -> bool:
     if kind == "tokens":
-        return bool(output.tokens)
-    if kind == "text":
-        return output.text is not None
-    scored = sum(value is not None for value in output.logprobs or ())
-    return scored > 0 and scored + output.excused_logprobs >= (output.token_count or 0)
+        return len(output.tokens or ()) == output.token_count
+    if kind == "logprobs":
+        scored = sum(value is not None for value in output.logprobs or ())
+        return scored > 0 and scored + output.excused_logprobs >= (output.token_count or 0)
+    return _value(output, kind) is not None
 
 
-def check(reference: Output, output: Output, compare: Sequence[Evidence], *, streamed: bool = False) -> Check:
-    compared = [kind for kind in wanted(compare, streamed=streamed) if has(reference, kind) and has(output, kind)]
-    if streamed and "text" not in compare and reference.tokens and len(output.tokens or ()) == output.token_count:
-        compared = ["tokens"] if "tokens" in compare else []
+def _value(output: Output, kind: str) -> object:
+    return output.data_sha256 if kind == "bytes" else getattr(output, kind)
+
+
+def check(
+    reference: Output, output: Output, compare: Sequence[str], *, streamed: bool = False, timed: bool = False
+) -> Check:
+    compared = [kind for kind in compare if _has(reference, kind) and _has(output, kind)]
+    if streamed and timed and "text" in compare:
+        compared = [kind for kind in compared if kind == "text"]
     differing = [kind for kind in compared if not _equal(reference, output, kind, streamed)]
     if not differing:
         return Check(tuple(compared), ())
+    if differing == ["bytes"]:
+        old, new = (base64.b64decode(each.data or "") for each in (reference, output))
+        return Check(tuple(compared), tuple(differing), byte=first_difference(old, new))
     token = None
-    if len(output.tokens or ()) == output.token_count and reference.tokens:
-        token = first_difference(reference.tokens, output.tokens or ())
+    if _has(reference, "tokens") and _has(output, "tokens"):
+        token = first_difference(reference.tokens or (), output.tokens or ())
     if token is None and "logprobs" in differing:
         token = first_difference(reference.logprobs or (), output.logprobs or ())
     character = first_difference(reference.text or "", output.text or "")
     return Check(tuple(compared), tuple(differing), token, character)
+
+
+def fingerprint(output: Output, compare: Sequence[str]) -> int:
+    return hash(repr([_value(output, kind) for kind in compare]))
 
 
 def first_difference(left: Sequence[object], right: Sequence[object]) -> int | None:
@@ -63,8 +63,13 @@ def first_difference(left: Sequence[object], right: Sequence[object]) -> int | N
     return None if len(left) == len(right) else min(len(left), len(right))
 
 
-def _equal(reference: Output, output: Output, kind: Evidence, streamed: bool) -> bool:
-    if getattr(reference, kind) == getattr(output, kind):
+def _equal(reference: Output, output: Output, kind: str, streamed: bool) -> bool:
+    if streamed and kind == "logprobs":
+        # A stream has no entry at all where a whole reply has a gap.
+        return [v for v in reference.logprobs or () if v is not None] == [
+            v for v in output.logprobs or () if v is not None
+        ]
+    if _value(reference, kind) == _value(output, kind):
         return True
     return streamed and kind == "text" and _lacks_only_a_cut_character(reference.text or "", output)
 

@@ -1,8 +1,9 @@
 """How many requests a server really decoded at once. Requests in flight prove nothing: queued ones overlap too."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 
-from parity_runner.records import Output
+from parity_runner.output import Output
 
 _TRUSTED_READINGS = 5
 _HANDOVER_SECONDS = 0.001
@@ -26,6 +27,16 @@ def _decoding(times: Sequence[float]) -> tuple[float, float]:
     """
     reads = sorted(set(times))
     return reads[0], reads[-2] if len(reads) > 2 else reads[-1] - _HANDOVER_SECONDS
+
+
+def landing(target: Output, intruder: Output) -> int | None:
+    """How many of the target's tokens had arrived before the intruder's first. None if it came too late."""
+    if target.error or intruder.error or not (target.event_times and intruder.event_times):
+        return None
+    if intruder.event_times[0] >= _decoding(target.event_times)[1]:
+        return None
+    before = bisect_left(target.event_times, intruder.event_times[0])
+    return target.event_tokens[before - 1] if target.event_tokens and before else before
 
 
 def of_checked_wave(size: int, readings: Sequence[int], twin: int | None) -> int | None:

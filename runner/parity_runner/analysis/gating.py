@@ -5,13 +5,16 @@ from dataclasses import dataclass
 
 from parity_runner.analysis.across import findings_across_blocks
 from parity_runner.analysis.case import Case, Pair
+from parity_runner.analysis.grading import drops_from_the_baseline, drops_under_load
 from parity_runner.analysis.sameness import device_doubt, findings_of_changed_provenance
+from parity_runner.analysis.seeding import findings_of_ignored_seeds
 from parity_runner.analysis.strength import findings_of_weak_evidence
 from parity_runner.analysis.within import findings_within_blocks
 from parity_runner.phrases import counted, listed
 from parity_runner.summary import CellResult, Finding
 from parity_runner.verdict import Reason, Verdict
 
+_FOLLOWS_FROM_CHANCE = (Reason.NOT_REPEATABLE, Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
 _LEAVES_NO_REFERENCE = (Reason.NOT_REPEATABLE, Reason.REQUEST_ERRORS, Reason.SERVER_CRASHED)
 
 
@@ -30,8 +33,9 @@ def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgeme
     doubt = device_doubt(case) or next(iter(moved), None)
     doubts = [
         *_incomplete(case, error),
-        *([Finding(reason=Reason.DEVICE_UNPROVEN, message=doubt)] if doubt else []),
+        *([Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _is_vouched_for(case), message=doubt)] if doubt else []),
         *findings_of_changed_provenance(case),
+        *findings_of_ignored_seeds(case),
         *findings_of_weak_evidence(case, cells),
         *_not_reproduced(case, fails),
     ]
@@ -47,12 +51,23 @@ def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgeme
 
 
 def _fails(case: Case) -> list[Finding]:
-    across = list(findings_across_blocks(case))
+    across = [*findings_across_blocks(case), *drops_from_the_baseline(case)]
     # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
-    if device_doubt(case) and Reason.DEVICE_UNPROVEN not in case.spec.gates.tolerate:
+    if device_doubt(case) and not _is_vouched_for(case):
         across = [_reported(_remarked(finding, "; the device may be the cause")) for finding in across]
-    fails = [*findings_within_blocks(case.attempts), *across]
+    unseeded = {(finding.arm, finding.workload) for finding in findings_of_ignored_seeds(case)}
+    fails = [
+        finding
+        for finding in (*findings_within_blocks(case.attempts), *drops_under_load(case), *across)
+        if not (finding.reason in _FOLLOWS_FROM_CHANCE and (finding.arm, finding.workload) in unseeded)
+    ]
     return [f if f.reason is Reason.ARMS_DIFFER or _is_exact(case, f.arm) else _reported(f) for f in fails]
+
+
+def _is_vouched_for(case: Case) -> bool:
+    """A lone arm at a URL is one server, which cannot have moved between two cards that are compared."""
+    lone_and_attached = len(case.spec.arms) == 1 and case.spec.server_for(case.spec.arms[0].name).url is not None
+    return lone_and_attached or Reason.DEVICE_UNPROVEN in case.spec.gates.tolerate
 
 
 def _remarked(finding: Finding, remark: str) -> Finding:
@@ -101,7 +116,7 @@ def _uncompared(case: Case, pair: Pair, fails: Sequence[Finding], doubts: Sequen
     gap = pair.agreement.planned - pair.agreement.compared
     if not (pair.must_agree and gap and case.ran_fully(*arms)):
         return
-    explains = (*_LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED)
+    explains = (*_LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED, Reason.SEED_IGNORED)
     if any(f.gating and f.arm in arms and f.reason in explains for f in (*fails, *doubts)):
         return
     if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in doubts):

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from parity_runner.analysis.attempt import Studied
-from parity_runner.analysis.compare import Check, check
+from parity_runner.analysis.compare import check
+from parity_runner.output import Check, Output
 from parity_runner.plan import WorkloadPlan
-from parity_runner.records import Output
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Agreement:
     def equal(self) -> bool | None:
         if self.differences:
             return False
-        return True if self.compared == self.planned else None
+        return True if self.compared == self.planned > 0 else None
 
 
 def references_of(workload: WorkloadPlan, attempts: Sequence[Studied]) -> References:

@@ -94,7 +94,7 @@ def arm_result(case: Case, name: str, cells: Sequence[CellResult]) -> ArmResult:
 def comparison(case: Case, pair: Pair, cells: Sequence[CellResult]) -> Comparison:
     workload = pair.workload.name
     old, new = ([c for c in cells if (c.arm, c.workload) == (arm, workload)] for arm in (pair.earlier, pair.later))
-    change = rate_change(_shares(case, pair.earlier, workload), _shares(case, pair.later, workload))
+    change = mismatch_rate_change(case, pair)
     ratios = [
         after.latency_seconds.p50 / before.latency_seconds.p50
         for before, after in zip(old, new, strict=True)
@@ -104,7 +104,12 @@ def comparison(case: Case, pair: Pair, cells: Sequence[CellResult]) -> Compariso
     equal = pair.agreement.equal
     clean = all(cell.outputs.checks and not (cell.outputs.mismatches or cell.errors) for cell in old + new)
     references = Count(checks=pair.agreement.compared, mismatches=len(pair.agreement.differences))
-    clauses = [_of_references(references, equal), _of_rate(change), _of_speed(ratio, bool(equal and clean))]
+    clauses = [
+        _of_references(references, equal) if pair.agreement.planned else None,
+        _of_rate(change),
+        _of_speed(ratio, bool(equal and clean) if pair.agreement.planned else None),
+    ]
+    said = "; ".join(filter(None, clauses)) or "nothing to compare"
     return Comparison(
         workload=workload,
         arm=pair.later,
@@ -114,8 +119,12 @@ def comparison(case: Case, pair: Pair, cells: Sequence[CellResult]) -> Compariso
         mismatch_rate_change=change,
         latency_ratio=ratio,
         equal_output=bool(equal and clean),
-        statement=f"{pair.later} against {pair.earlier} in {workload}: {'; '.join(filter(None, clauses))}.",
+        statement=f"{pair.later} against {pair.earlier} in {workload}: {said}.",
     )
+
+
+def mismatch_rate_change(case: Case, pair: Pair) -> Interval | None:
+    return rate_change(*(_shares(case, arm, pair.workload.name) for arm in (pair.earlier, pair.later)))
 
 
 def _shares(case: Case, arm: str, workload: str) -> list[float]:
@@ -137,9 +146,6 @@ def _of_rate(change: Interval | None) -> str | None:
     return f"the mismatch rate under load {'rose' if change.low > 0 else 'fell'} ({figures})"
 
 
-def _of_speed(ratio: float | None, equal_output: bool) -> str | None:
-    if ratio is None:
-        return None
-    return f"latency was {ratio:.2f} times as long, " + (
-        "with equal output" if equal_output else "but outputs were not all equal"
-    )
+def _of_speed(ratio: float | None, equal_output: bool | None) -> str | None:
+    output = {True: "with equal output", False: "but outputs were not all equal", None: "and outputs were not compared"}
+    return None if ratio is None else f"latency was {ratio:.2f} times as long, {output[equal_output]}"

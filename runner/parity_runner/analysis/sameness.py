@@ -19,6 +19,8 @@ def device_doubt(case: Case) -> str | None:
             continue
         if (found := attempt.provenance) is None:
             return f"{attempt.label} has no provenance"
+        if found.attached:
+            return f"{attempt.arm} was running already, so neither a fresh start nor its device is proven"
         if found.device_problem or not found.devices:
             return f"the device of {attempt.label} is unknown: {found.device_problem or 'none was found'}"
         blocks_by_devices[found.node, tuple(sorted(device.id for device in found.devices))].append(attempt.label)

@@ -4,11 +4,10 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from parity_runner.analysis.attempt import Seen
 from parity_runner.analysis.case import Case
+from parity_runner.analysis.seen import Seen
 from parity_runner.phrases import counted
 from parity_runner.plan import WorkloadPlan
-from parity_runner.spec.fields import Evidence
 from parity_runner.summary import CellResult, Finding
 from parity_runner.verdict import Reason
 
@@ -27,16 +26,21 @@ def findings_of_weak_evidence(case: Case, cells: Sequence[CellResult]) -> Iterat
                 Reason.CACHE_NOT_ISOLATED: _cache(every),
             }
             # An arm that never got through a block is Incomplete or crashed, and that says enough.
-            if any(attempt.complete for attempt in attempts):
+            if any(attempt.complete and attempt.workloads[workload.name].numbers for attempt in attempts):
                 doubts[Reason.CONCURRENCY_NOT_REACHED] = _concurrency(own_cells)
-                doubts[Reason.DEGENERATE_OUTPUT] = _degenerate(workload, every)
+                doubts[Reason.DEGENERATE_OUTPUT] = _degenerate(workload, every) or _never_right(own_cells)
             for reason, message in doubts.items():
                 if message:
                     yield Finding(reason=reason, arm=arm, workload=workload.name, message=message)
 
 
 def _missing(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
-    missing: Counter[Evidence] = sum((seen.missing for seen in every), Counter())
+    missing: Counter[str] = sum((seen.missing for seen in every), Counter())
+    if misses := missing.pop("cache hit", 0):
+        return (
+            f"nothing shows a cache hit for {counted(misses, 'request')}; switch the server's prefix cache on, "
+            "make it report hits, and cache at least one of its blocks"
+        )
     if missing:
         gaps = "; ".join(f"no {kind} in {counted(count, 'output')}" for kind, count in missing.items())
         return f"the server returned {gaps}; make it return them, or take them out of compare"
@@ -56,6 +60,8 @@ def _cache(every: Sequence[Seen]) -> str | None:
 
 
 def _concurrency(cells: Sequence[CellResult]) -> str | None:
+    if all(cell.landed_at and set(cell.landed_at) == {None} for cell in cells):
+        return "no intruder landed while its target was decoding; give the server two slots, or make the output longer"
     asked = max(cell.concurrency for cell in cells)
     reached = max(cell.achieved_concurrency or 0 for cell in cells)
     if reached >= asked:
@@ -66,14 +72,21 @@ def _concurrency(cells: Sequence[CellResult]) -> str | None:
     )
 
 
+def _never_right(cells: Sequence[CellResult]) -> str | None:
+    firsts = [next(iter(cell.scores.items())) for cell in cells if cell.scores]
+    if firsts and not any(score.passed for _, score in firsts):
+        return f"no item got the mark {firsts[0][0]!r}, so that score could not fall; check the pattern and the answers"
+    return None
+
+
 def _degenerate(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
-    if "logprobs" in workload.compare:
+    if not workload.compare or {"logprobs", "bytes"} & set(workload.compare):
         return None
     references = {request: output for seen in every for request, output in seen.references.items()}.values()
     if any(seen.missing for seen in every) or not any(output.tokens or output.text for output in references):
         return None
     distinct = {token for output in references for token in output.tokens or _TOKEN_LIKE.findall(output.text or "")}
-    length = sum(output.token_count or 0 for output in references)
+    length = sum(output.token_count or len(_TOKEN_LIKE.findall(output.text or "")) for output in references)
     if len(distinct) < _FEWEST_DISTINCT_TOKENS <= length:
         return (
             f"the references hold only {counted(len(distinct), 'distinct token')} in {length:,}, so a fault could "

@@ -2,18 +2,23 @@
 
 import math
 from array import array
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from statistics import median_low
+from statistics import median, median_low
 
-from parity_runner.analysis.compare import Check
-from parity_runner.analysis.concurrency import of_checked_wave, peak_overlap
-from parity_runner.records import Output, WaveRecord
-from parity_runner.spec.fields import Evidence
-from parity_runner.summary import Count, Divergence, Measures, Quantiles
+from parity_runner.analysis.compare import fingerprint
+from parity_runner.analysis.concurrency import landing, of_checked_wave, peak_overlap
+from parity_runner.analysis.marks import Marks
+from parity_runner.output import Check, Output
+from parity_runner.records import WaveRecord
+from parity_runner.summary import Count, Divergence, Measures, Quantiles, Score, Stretch
+from parity_runner.workloads.waves import Wave
 
+_STRETCHES = 4
+_FEW_REQUESTS = 16
 _SAMPLES_FOR_P99 = 100
 
 
@@ -23,6 +28,8 @@ class Timing:
     tpot: list[float] = field(default_factory=list)
     latency: list[float] = field(default_factory=list)
     gaps: "array[float]" = field(default_factory=lambda: array("d"))
+    stretches: dict[tuple[int, int], list[float]] = field(default_factory=dict)
+    """Seconds per token within each quarter of the output, by its first and last position."""
     tokens: int = 0
     seconds: float = 0.0
 
@@ -43,6 +50,15 @@ class Timing:
         first = output.first_event_tokens or (1 if len(times) == sent else sent)
         if sent > first and len(times) > 1:
             self.tpot.append((times[-1] - times[0]) / (sent - first))
+        counts = output.event_tokens
+        if counts and len(counts) > 2 * _STRETCHES:
+            total = output.token_count or counts[-1]
+            bounds = [total * part // _STRETCHES for part in range(_STRETCHES + 1)]
+            for low, high in pairwise(bounds):
+                start, end = bisect_left(counts, low), min(bisect_left(counts, high), len(counts) - 1)
+                if start < end and counts[end] > counts[start]:
+                    pace = (times[end] - times[start]) / (counts[end] - counts[start])
+                    self.stretches.setdefault((low, high - 1), []).append(pace)
 
 
 @dataclass
@@ -50,29 +66,40 @@ class Tally:
     errors: int = 0
     outputs: int = 0
     mismatches: list[Check] = field(default_factory=list)
-    checks: Counter[Evidence] = field(default_factory=Counter)
+    checks: Counter[str] = field(default_factory=Counter)
     loaded: dict[tuple[bool, int], list[bool]] = field(default_factory=dict)
-    """Per wave of several requests, by whether it streamed and its repeat: whether each output differed."""
+    """Per wave under load, by whether it was timed and its repeat: whether each output differed."""
     timing: Timing = field(default_factory=Timing)
+    marks: Marks = field(default_factory=Marks)
+    variants: dict[str, set[int]] = field(default_factory=dict)
+    landings: dict[int, int | None] = field(default_factory=dict)
     _gauges: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
     _overlaps: dict[int, int | None] = field(default_factory=dict)
 
-    def add_wave(self, wave: WaveRecord) -> None:
-        self.errors += len(wave.failures())
-        if wave.streamed:
-            self.timing.add(wave.outputs)
-            self._overlaps[wave.repeat] = peak_overlap(wave.outputs)
-        elif answered := sum(output.error is None for output in wave.outputs):
-            self._gauges[wave.repeat] = (answered, wave.running)
+    def add_wave(self, wave: Wave, record: WaveRecord) -> None:
+        self.errors += len(record.failures())
+        if wave.role == "timed":
+            self.timing.add(record.outputs)
+            self._overlaps[wave.repeat] = peak_overlap(record.outputs)
+        elif wave.requests[-1].release_at:
+            self.landings[wave.repeat] = landing(record.outputs[0], record.outputs[-1])
+        elif answered := sum(output.error is None for output in record.outputs):
+            self._gauges[wave.repeat] = (min(answered, wave.width), record.running)
 
-    def add_check(self, result: Check, wave: WaveRecord) -> None:
-        if result.compared:
+    def add_check(self, result: Check, wave: Wave) -> None:
+        missed = wave.repeat in self.landings and self.landings[wave.repeat] is None
+        if result.differing or (result.compared and not missed):
             self.outputs += 1
             self.checks.update(result.compared)
             if result.differing:
                 self.mismatches.append(result)
-            if len(wave.outputs) > 1:
-                self.loaded.setdefault((wave.streamed, wave.repeat), []).append(bool(result.differing))
+            if wave.width > 1:
+                self.loaded.setdefault((wave.role == "timed", wave.repeat), []).append(bool(result.differing))
+
+    def add_variant(self, output: Output, reference: Output, compare: Sequence[str]) -> None:
+        if output.request not in self.variants:
+            self.variants[output.request] = {fingerprint(reference, compare)}
+        self.variants[output.request].add(fingerprint(output, compare))
 
     @property
     def timed_concurrency(self) -> int | None:
@@ -80,16 +107,21 @@ class Tally:
 
     @property
     def concurrency(self) -> int | None:
-        return _highest(self._reached(False, repeat) for repeat in self._gauges) or self.timed_concurrency
+        return (
+            _highest(self._reached(False, repeat) for repeat in (*self._gauges, *self.landings))
+            or self.timed_concurrency
+        )
 
     @property
     def batched_waves(self) -> int:
         """A wave that the server took one request at a time had no chance to show a fault of batching."""
         return sum((self._reached(*wave) or 0) > 1 for wave in self.loaded)
 
-    def _reached(self, streamed: bool, repeat: int) -> int | None:
+    def _reached(self, timed: bool, repeat: int) -> int | None:
+        if repeat in self.landings:
+            return 1 if self.landings[repeat] is None else 2
         overlap = self._overlaps.get(repeat)
-        return overlap if streamed else of_checked_wave(*self._gauges[repeat], overlap)
+        return overlap if timed else of_checked_wave(*self._gauges[repeat], overlap)
 
 
 def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
@@ -98,7 +130,7 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
     timings = [tally.timing for tally in timed]
     seconds = math.fsum(timing.seconds for timing in timings)
 
-    def count(kind: Evidence) -> Count | None:
+    def count(kind: str) -> Count | None:
         checks = sum(tally.checks[kind] for tally in counted)
         return Count(checks=checks, mismatches=sum(kind in m.differing for m in mismatches)) if checks else None
 
@@ -110,6 +142,13 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
         tokens=count("tokens"),
         text=count("text"),
         logprobs=count("logprobs"),
+        bytes=count("bytes"),
+        validity=count("validity"),
+        scores=_scores([tally.marks for tally in counted]),
+        flipped=list(dict.fromkeys(flip for tally in counted for flip in tally.marks.flips)) or None,
+        distinct_outputs=_distinct(counted),
+        landed_at=[place for tally in counted for place in tally.landings.values()] or None,
+        seconds_per_token=_stretches(timings),
         first_divergence=_divergence(mismatches),
         ttft_seconds=_quantiles(value for timing in timings for value in timing.ttft),
         tpot_seconds=_quantiles(value for timing in timings for value in timing.tpot),
@@ -117,6 +156,29 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
         event_gap_seconds=_quantiles(value for timing in timings for value in timing.gaps),
         output_tokens_per_second=round(sum(t.tokens for t in timings) / seconds, 3) if seconds else None,
     )
+
+
+def _scores(marks: Sequence[Marks]) -> dict[str, Score] | None:
+    names = dict.fromkeys(name for each in marks for name in each.total)
+    return {
+        name: Score(passed=sum(m.passed[name] for m in marks), total=sum(m.total[name] for m in marks))
+        for name in names
+    } or None
+
+
+def _distinct(tallies: Sequence[Tally]) -> dict[str, int] | None:
+    """The most within one attempt. Of many requests, only those with several outputs are listed."""
+    most: dict[str, int] = {}
+    for tally in tallies:
+        for request, variants in tally.variants.items():
+            most[request] = max(most.get(request, 0), len(variants))
+    return {request: n for request, n in most.items() if n > 1 or len(most) <= _FEW_REQUESTS} if most else None
+
+
+def _stretches(timings: Sequence[Timing]) -> list[Stretch] | None:
+    spans = sorted({span for timing in timings for span in timing.stretches})
+    paces = {span: [pace for timing in timings for pace in timing.stretches.get(span, ())] for span in spans}
+    return [Stretch(first=low, last=high, p50=round(median(paces[low, high]), 7)) for low, high in spans] or None
 
 
 def _highest(values: Iterable[int | None]) -> int | None:
@@ -129,6 +191,8 @@ def _divergence(mismatches: Sequence[Check]) -> Divergence | None:
         return Divergence(min=min(places), p50=median_low(places), unit="token")
     if places := [m.character for m in by_output if m.character is not None]:
         return Divergence(min=min(places), p50=median_low(places), unit="character")
+    if places := [m.byte for m in by_output if m.byte is not None]:
+        return Divergence(min=min(places), p50=median_low(places), unit="byte")
     return None
 
 

@@ -3,11 +3,17 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from parity_runner.analysis.attempt import Failure, Mismatch, Studied
+from parity_runner.analysis.attempt import Studied
+from parity_runner.analysis.seen import Failure, Mismatch
 from parity_runner.phrases import counted
 from parity_runner.summary import Finding
 from parity_runner.verdict import Reason
 
+_SETTINGS = {
+    Reason.BATCH_DEPENDENT: "under load",
+    Reason.NOT_REPEATABLE: "that ran alone",
+    Reason.CACHE_DEPENDENT: "with a cached prefix",
+}
 _Where = tuple[str, str, str | None]
 
 
@@ -24,23 +30,23 @@ def _mismatches(attempts: Sequence[Studied]) -> Iterator[Finding]:
     for attempt in attempts:
         for workload, seen in attempt.workloads.items():
             unstable = seen.unstable
-            streams_differ = any(mismatch.alone and mismatch.streamed for mismatch in seen.mismatches)
-            for mismatch in seen.mismatches:
-                # The batch cannot be blamed for what also differs alone.
-                if mismatch.alone or not (mismatch.request in unstable or (mismatch.streamed and streams_differ)):
-                    reason = Reason.NOT_REPEATABLE if mismatch.alone else Reason.BATCH_DEPENDENT
-                    groups[reason, (attempt.arm, workload, mismatch.cell)].append((attempt, mismatch))
+            streams_differ = any(each.blame is Reason.NOT_REPEATABLE and each.streamed for each in seen.mismatches)
+            for each in seen.mismatches:
+                # The batch or the cache cannot be blamed for what also differs alone.
+                also_alone = each.request in unstable or (each.streamed and streams_differ)
+                if not (also_alone and each.blame in (Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)):
+                    groups[each.blame, (attempt.arm, workload, each.cell)].append((attempt, each))
     for (reason, (arm, workload, cell)), found in groups.items():
         attempt, first = min(found, key=lambda pair: (pair[1].check.token is None, pair[1].check.token))
-        setting = "under load" if reason is Reason.BATCH_DEPENDENT else "that ran alone"
-        yield Finding(
-            reason=reason,
-            arm=arm,
-            workload=workload,
-            cell=cell,
-            message=f"{counted(len(found), 'output')} {setting} differed from the same block's reference, "
-            f"as early as {first.check.place} ({first.request}, {attempt.label})",
-        )
+        outputs, where = counted(len(found), "output"), f"{first.request}, {attempt.label}"
+        if first.check.problem:
+            message = f"{outputs} failed the check; for one ({where}), {first.check.problem}"
+        else:
+            message = (
+                f"{outputs} {_SETTINGS[reason]} differed from the same block's reference, "
+                f"as early as {first.check.place} ({where})"
+            )
+        yield Finding(reason=reason, arm=arm, workload=workload, cell=cell, message=message)
 
 
 def _request_errors(attempts: Sequence[Studied]) -> Iterator[Finding]:

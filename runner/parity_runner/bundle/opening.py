@@ -8,6 +8,7 @@ from parity_runner.bundle import layout
 from parity_runner.bundle.evidence import read_header
 from parity_runner.bundle.store import Store
 from parity_runner.clock import timestamp
+from parity_runner.datasets import Dataset
 from parity_runner.errors import BadInput
 from parity_runner.records import Header
 from parity_runner.redaction import Redactor, secrets_in_spec
@@ -21,8 +22,8 @@ _NOT_IN_THE_PLAN = {
 _MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
 
 
-def open_bundle(store: Store, experiment: Experiment) -> None:
-    header = _header(experiment)
+def open_bundle(store: Store, experiment: Experiment, datasets: dict[str, Dataset]) -> None:
+    header = _header(experiment, datasets)
     paths = [path for path in store.paths() if not layout.is_partial_write(path)]
     if layout.MANIFEST in paths:
         raise BadInput(
@@ -39,16 +40,18 @@ def open_bundle(store: Store, experiment: Experiment) -> None:
         )
 
 
-def _header(experiment: Experiment) -> Header:
+def _header(experiment: Experiment, datasets: dict[str, Dataset]) -> Header:
     document = experiment.plain(exclude_none=True)
     redact = Redactor(secrets_in_spec(document))
     for server in (document["spec"]["server"], *document["spec"]["arms"]):
         server.update({key: redact.within(server[key]) for key in server.keys() & _MAY_HOLD_SECRETS})
     stored = Experiment.model_validate(document)
     plan = stored.spec.model_dump(mode="json", exclude_none=True, exclude=_NOT_IN_THE_PLAN)  # type: ignore[arg-type]
+    plan["datasets"] = {name: dataset.sha256 for name, dataset in datasets.items()}
     return Header(
         generator=f"fleet-parity {__version__}",
         created_at=timestamp(),
         plan_sha256=hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest(),
         experiment=stored,
+        datasets=datasets,
     )

@@ -1,6 +1,7 @@
 """Shows a local run's progress on standard error: a bar on a terminal, and a line per block anywhere."""
 
 import time
+from itertools import accumulate
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
@@ -14,7 +15,8 @@ _REDRAW_SECONDS = 0.2
 class ProgressDisplay:
     def __init__(self, plan: Plan) -> None:
         self._blocks = len(plan.blocks)
-        self._per_block = plan.requests_per_block
+        sizes = [plan.requests_per_block(stage) for stage in (0, 1)]
+        self._before = [0, *accumulate(sizes[block.stage] for block in plan.blocks)]
         console = Console(stderr=True, highlight=False, markup=False)
         # The bar is drawn between waves only: a drawing thread would delay the reads of a timed wave.
         self.bar = Progress(
@@ -28,7 +30,7 @@ class ProgressDisplay:
             redirect_stdout=False,
             disable=not console.is_terminal,
         )
-        self._task = self.bar.add_task("opening the bundle", total=self._blocks * self._per_block)
+        self._task = self.bar.add_task("opening the bundle", total=self._before[-1])
         self._began = self._drawn = 0.0
 
     def _name(self, block: Block) -> str:
@@ -39,7 +41,7 @@ class ProgressDisplay:
 
     def _draw(self, block: Block, doing: str, requests: int) -> None:
         self._drawn = time.monotonic()
-        done = block.index * self._per_block + requests
+        done = self._before[block.index] + requests
         self.bar.update(self._task, description=f"{self._name(block)}: {doing}", completed=done, refresh=True)
 
     def skipped(self, block: Block) -> None:

@@ -14,12 +14,12 @@ from parity_runner.verdict import exit_status
 
 
 def command(arguments: Namespace) -> int:
-    experiment, plan = load_and_warn(arguments.file)
+    experiment, datasets, plan = load_and_warn(arguments.file, for_a_run=True)
     out = arguments.out or f"out/{experiment.metadata.name}"
     display = ProgressDisplay(plan)
     try:
         with display.bar:
-            summary = run_until_signalled(run_locally(experiment, out, display)).summary
+            summary = run_until_signalled(run_locally(experiment, datasets, out, display)).summary
     except KeyboardInterrupt:
         raise CouldNotRun(f"interrupted; run the same command again to resume {out}") from None
     show(summary, "json" if arguments.json else "table")

@@ -2,6 +2,7 @@
 
 from parity_runner.engines.engine import Engine
 from parity_runner.engines.llama_cpp import LlamaCpp
+from parity_runner.engines.openai import OpenAi
 from parity_runner.engines.vllm import Vllm
 
-ENGINES: dict[str, Engine] = {"llama.cpp": LlamaCpp(), "vllm": Vllm()}
+ENGINES: dict[str, Engine] = {"llama.cpp": LlamaCpp(), "vllm": Vllm(), "openai": OpenAi()}

@@ -8,6 +8,9 @@ from typing import Any, ClassVar, NamedTuple
 from pydantic import BaseModel, ConfigDict
 
 from parity_runner.spec.server import CacheMode
+from parity_runner.spec.sources import Sampling
+from parity_runner.workloads.recipe import Capability
+from parity_runner.workloads.waves import CacheUse, Payload, Scored
 
 Ask = Callable[[str, str, dict[str, Any] | None], Awaitable[Any]]
 """Sends (method, path, JSON body) and gives the JSON reply, None for an empty one, or raises CouldNotRun."""
@@ -27,13 +30,33 @@ class Identity:
 
 @dataclass(frozen=True)
 class Call:
-    prompt: Sequence[int]
+    payload: Payload
     output_tokens: int
+    fixed_length: bool
     streamed: bool
     logprobs: bool
+    sampling: Sampling
     seed: int
     model: str | None
     salt: str | None
+    cache: CacheUse
+
+    @property
+    def scores_prompt(self) -> bool:
+        return isinstance(self.payload, Scored)
+
+    @property
+    def prompt(self) -> Sequence[int] | str:
+        """The prompt of a completion."""
+        payload = self.payload
+        return payload.tokens if isinstance(payload, Scored) else payload if isinstance(payload, list | str) else ()
+
+
+class ToolDelta(NamedTuple):
+    position: int
+    id: str
+    name: str
+    arguments: str
 
 
 class Piece(NamedTuple):
@@ -47,33 +70,47 @@ class Piece(NamedTuple):
     cached_tokens: int | None = None
     finish_reason: str | None = None
     error: str | None = None
+    prompt_logprobs: list[float | None] | None = None
+    reasoning: str | None = None
+    tool_calls: Sequence[ToolDelta] = ()
+    cumulative: bool = False
+    """Its tokens, text and log-probs repeat those of the earlier events."""
 
 
 class Engine(ABC):
-    health_path: ClassVar[str] = "/health"
-    running_gauge: ClassVar[str]
+    health_paths: ClassVar[tuple[str, ...]] = ("/health",)
+    """The first that exists is used."""
+    capabilities: ClassVar[tuple[Capability, ...]]
+    running_gauge: ClassVar[str | None] = None
     hit_counter: ClassVar[str | None] = None
-    cache_modes: ClassVar[tuple[CacheMode, ...]]
+    cache_modes: ClassVar[tuple[CacheMode, ...]] = ("Disabled",)
     ends_with_done: ClassVar[bool] = False
     """Whether a whole stream ends with a [DONE] event."""
     skips_cut_characters: ClassVar[bool] = False
     """Whether a token that ends inside a character gets no log-prob."""
-    full_length: ClassVar[str]
+    full_length: ClassVar[str] = "length"
     """The finish reason of an output that reached its length."""
 
     @abstractmethod
     async def identify(self, ask: Ask) -> Identity: ...
 
-    @abstractmethod
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         """The token IDs of `text`, with whatever special tokens the model expects at the start."""
+        raise NotImplementedError
+
+    def extensions(self, call: Call) -> dict[str, Any]:
+        """The engine's own sampling and cache fields, for a chat request."""
+        return {}
 
     @abstractmethod
     def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
-        """The path and body. Every sampling setting is explicit: servers fill gaps from the model's files."""
+        """The path and body of a completion; fields that are None are left out.
+
+        Every sampling setting is explicit, since servers fill gaps from the model's files.
+        """
 
     @abstractmethod
-    def decode(self, data: bytes) -> Piece:
+    def decode(self, data: bytes, call: Call) -> Piece:
         """Read one event or one whole reply. Raises ValueError if it is malformed."""
 
     def cache_is_off(self, command: Sequence[str]) -> bool:

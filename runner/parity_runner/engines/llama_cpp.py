@@ -30,7 +30,7 @@ class _Completion(Reply):
 
 class LlamaCpp(Engine):
     running_gauge = "llamacpp:requests_processing"
-    cache_modes = ("Disabled",)
+    capabilities = ("token IDs", "a seed")
     skips_cut_characters = True
     full_length = "limit"
 
@@ -43,19 +43,13 @@ class LlamaCpp(Engine):
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         return await ask("POST", "/tokenize", {"content": text, "add_special": True})
 
-    def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
-        return "/completion", {
-            "prompt": call.prompt,
-            "n_predict": call.output_tokens,
-            "stream": call.streamed,
-            "ignore_eos": True,
-            "return_tokens": True,
-            "n_probs": int(call.logprobs),
-            "cache_prompt": False,
-            "seed": call.seed,
-            "temperature": 0,
-            "top_k": 1,
-            "top_p": 1,
+    def extensions(self, call: Call) -> dict[str, Any]:
+        sampling = call.sampling
+        return {
+            "cache_prompt": call.cache == "Hit",
+            # Each slot has its own cache, so a hit needs the slot that was filled.
+            "id_slot": 0 if call.cache in ("Fill", "Hit") else None,
+            "top_k": (sampling.top_k or 0) if sampling.temperature else 1,
             "min_p": 0,
             "repeat_penalty": 1,
             "presence_penalty": 0,
@@ -65,7 +59,20 @@ class LlamaCpp(Engine):
             "mirostat": 0,
         }
 
-    def decode(self, data: bytes) -> Piece:
+    def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
+        return "/completion", self.extensions(call) | {
+            "prompt": call.prompt,
+            "n_predict": call.output_tokens,
+            "stream": call.streamed,
+            "ignore_eos": call.fixed_length,
+            "return_tokens": True,
+            "n_probs": int(call.logprobs),
+            "seed": call.seed,
+            "temperature": call.sampling.temperature,
+            "top_p": call.sampling.top_p,
+        }
+
+    def decode(self, data: bytes, call: Call) -> Piece:
         reply = _Completion.model_validate_json(data)
         error = None if reply.error is None else error_text(reply.error)
         if reply.truncated:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from parity_runner.errors import BadInput
 from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.spec.experiment import Spec
 from parity_runner.spec.server import Server
@@ -28,11 +29,21 @@ def invocation(server: Server, host: str, port: int, inherited: Mapping[str, str
     return Invocation([expand(word, known) for word in server.argv], own, [expand(p, known) for p in server.hash_paths])
 
 
+def api_key(server: Server, inherited: Mapping[str, str]) -> str | None:
+    if (name := server.api_key_env) is None:
+        return None
+    if not (key := {**inherited, **invocation(server, "", 0, inherited).own_env}.get(name, "").strip()):
+        raise BadInput(f"server.apiKeyEnv: {name} is not set; export it, or add it to server.env")
+    if not (key.isascii() and key.isprintable()):
+        raise BadInput(f"server.apiKeyEnv: {name} holds characters that no HTTP header can; check its value")
+    return key
+
+
 def local_redactor(spec: Spec, inherited: Mapping[str, str]) -> Redactor:
     secrets = [*secrets_by_name(inherited), *secrets_in_spec(spec.plain())]
     for arm in spec.arm_names:
         server = spec.server_for(arm)
         filled = invocation(server, "", 0, inherited)
-        secrets += [*secrets_by_name(filled.own_env), *secrets_in_spec(filled.argv)]
+        secrets += [*secrets_by_name(filled.own_env), *secrets_in_spec(filled.argv), api_key(server, inherited) or ""]
         secrets += (inherited.get(each.name, "") for each in server.env if "secretKeyRef" in (each.value_from or {}))
     return Redactor(secrets)

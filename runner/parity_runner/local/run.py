@@ -8,12 +8,15 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
+from parity_runner.analysis.stages import plan_that_is_due
 from parity_runner.bundle.evidence import read_attempts
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.seal import Sealed, seal
 from parity_runner.bundle.store import PATIENT, Store
+from parity_runner.datasets import Dataset
 from parity_runner.errors import BadInput
-from parity_runner.local.environment import local_redactor
+from parity_runner.local.attached import AttachedServer
+from parity_runner.local.environment import api_key, local_redactor
 from parity_runner.local.process import LocalServer
 from parity_runner.measure.block import Assignment, measure
 from parity_runner.plan import Block, Plan, make_plan
@@ -29,16 +32,18 @@ class Onlooker(Protocol):
     def ended(self, block: Block, end: End) -> None: ...
 
 
-async def run_locally(experiment: Experiment, out: str, onlooker: Onlooker) -> Sealed:
+async def run_locally(experiment: Experiment, datasets: dict[str, Dataset], out: str, onlooker: Onlooker) -> Sealed:
     """If it is cancelled, the bundle stays open and the same call resumes it."""
+    for arm in experiment.spec.arm_names:
+        api_key(experiment.spec.server_for(arm), os.environ)
     first_contact = Store(out, create=True)
     with _sole_writer(first_contact):
-        open_bundle(first_contact, experiment)
+        open_bundle(first_contact, experiment, datasets)
         store = Store(out, patience=PATIENT)
         total = experiment.spec.timeouts.total
         try:
             async with asyncio.timeout(seconds(total)):
-                error = await _run_blocks(make_plan(experiment.spec), store, onlooker)
+                error = await _run_blocks(make_plan(experiment.spec, datasets), store, onlooker)
         except TimeoutError:
             error = f"the experiment took longer than {total}; raise timeouts.total"
         return seal(store, error)
@@ -48,16 +53,26 @@ async def _run_blocks(plan: Plan, store: Store, onlooker: Onlooker) -> str | Non
     """Gives the reason for an early end."""
     earlier = read_attempts(store)
     redact = local_redactor(plan.spec, os.environ)
+    stage = 0
     for block in plan.blocks:
+        if block.stage != stage:
+            stage, plan = block.stage, plan_that_is_due(plan, read_attempts(store))
+            if block not in plan.blocks:
+                break
         own = [attempt for attempt in earlier if attempt.claim.index == block.index]
         if any(attempt.end and attempt.end.outcome in FINISHED for attempt in own):
             onlooker.skipped(block)
             continue
         number = max((attempt.claim.attempt + 1 for attempt in own), default=0)
         onlooker.starting(block, number)
-        assignment = Assignment(plan, block, number, store, redact, partial(onlooker.progressed, block))
-        with LocalServer(plan.spec.server_for(block.arm), plan.spec.accelerator) as server:
-            end = await measure(assignment, server)
+        settings = plan.spec.server_for(block.arm)
+        progressed = partial(onlooker.progressed, block)
+        assignment = Assignment(plan, block, number, store, redact, progressed, api_key=api_key(settings, os.environ))
+        if settings.url:
+            end = await measure(assignment, AttachedServer(settings.url))
+        else:
+            with LocalServer(settings, plan.spec.accelerator) as server:
+                end = await measure(assignment, server)
         onlooker.ended(block, end)
         if end.outcome not in FINISHED:
             return f"block {block.index} ({block.arm}): {end.message}"

@@ -25,7 +25,7 @@ from parity_runner.redaction import Redactor
 from parity_runner.spec.fields import seconds
 from parity_runner.spec.server import CacheMode
 from parity_runner.wire.transport import timing_client
-from parity_runner.workloads.waves import Wave
+from parity_runner.workloads.waves import Prompt, Wave
 
 _REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
 _QUICK_LOOK_SECONDS = 5.0
@@ -41,6 +41,7 @@ class Assignment:
     on_progress: Callable[[int], None]
     """Told how many planned requests are done: first 0, when the server is ready."""
     series: int = 0
+    api_key: str | None = None
     expected_devices: frozenset[str] = frozenset()
     """If the server has other devices than these, the attempt ends before it measures anything."""
 
@@ -53,7 +54,7 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
     try:
         _allow_many_sockets(assignment.plan)
         url, launch = await server.launch()
-        async with timing_client(url, seconds(assignment.plan.spec.timeouts.request)) as client:
+        async with timing_client(url, seconds(assignment.plan.spec.timeouts.request), assignment.api_key) as client:
             engine = ENGINES[assignment.plan.spec.server_for(assignment.block.arm).engine]
             await _Attempt(assignment, server, Endpoint(client, engine), journal).run(launch)
     except Stopped as stopped:
@@ -70,7 +71,7 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
 
 
 def _allow_many_sockets(plan: Plan) -> None:
-    needed = 256 + max(len(wave.requests) for workload in plan.workloads for wave in workload.waves)
+    needed = 256 + max(wave.width for workload in plan.workloads for wave in workload.waves)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < needed:
         raise CouldNotRun(f"the widest wave needs {needed} open files and the limit is {hard}; raise ulimit -Hn")
@@ -87,6 +88,7 @@ class _Attempt:
         self._assignment = assignment
         self._plan = assignment.plan
         self._settings = assignment.plan.spec.server_for(assignment.block.arm)
+        self._workloads = assignment.plan.workloads_of(assignment.block.stage)
         self._server = server
         self._endpoint = endpoint
         self._journal = journal
@@ -109,6 +111,7 @@ class _Attempt:
         self._assignment.on_progress(0)
 
         identity = await self._endpoint.engine.identify(self._endpoint.ask)
+        identity = replace(identity, model=self._settings.model or identity.model)
         driver = await self._driver(identity.model)
         await self._isolate_cache(driver, provenance.cache_off_flag)
         learned = {
@@ -119,14 +122,14 @@ class _Attempt:
         self._journal.provenance(provenance.model_copy(update=learned | {"ready_at": ready_at}))
 
         done = 0
-        for workload in self._plan.workloads:
-            for wave in workload.waves:
-                await self._send(driver, workload, wave)
+        for workload in self._workloads:
+            for number, wave in enumerate(workload.waves):
+                await self._send(driver, workload, wave, number)
                 done += len(wave.requests)
                 self._assignment.on_progress(done)
-        # Every record is in, so only the server's own death can still change the attempt.
-        if (fate := await self._examine()) and fate.outcome == "Crashed":
-            raise Stopped(fate)
+            # After the last one every record is in, so only the server's own death can still change the attempt.
+            if (fate := await self._examine()) and (fate.outcome == "Crashed" or workload is not self._workloads[-1]):
+                raise Stopped(fate)
 
     async def _examine(self) -> Fate | None:
         fate = await examine(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)
@@ -149,15 +152,25 @@ class _Attempt:
             if fate := await self._examine():
                 raise Stopped(fate) from None
             raise
-        return Driver(self._endpoint, inputs, model, self._plan.spec.seed, task.redact)
+        return Driver(self._endpoint, inputs, model, self._plan.spec.seed, self._plan.spec.exact, task.redact)
 
     async def _isolate_cache(self, driver: Driver, off_by_flag: bool) -> None:
         """Choose the first mode in which sending the longest prompt twice provably hits no cache."""
         asked = self._settings.prefix_cache
         modes = self._endpoint.engine.cache_modes if asked == "Auto" else (asked,)
-        warm_ups = [(w, wave) for w in self._plan.workloads for wave in w.waves if wave.role == "warmup"]
-        workload, longest = max(warm_ups, key=lambda pair: pair[1].requests[0].prompt.tokens)
-        probe = Wave("probe", (replace(longest.requests[0], key=f"{workload.name}/probe", output_tokens=1),))
+        lone = (
+            (workload, wave.requests[0])
+            for workload in self._workloads
+            for wave in workload.waves
+            if wave.role == "warmup"
+        )
+        prompts = [
+            (each.input.tokens or 0, workload, each) for workload, each in lone if isinstance(each.input, Prompt)
+        ]
+        if not prompts:
+            return
+        _, workload, longest = max(prompts, key=lambda entry: entry[0])
+        probe = Wave("probe", (replace(longest, key=f"{workload.name}/probe", output_tokens=1),))
         # Where nothing can be proven, a salt is the best guess; analysis then says that it is unproven.
         fallback: CacheMode = "Salt" if "Salt" in modes else modes[0]
         for mode in modes if len(modes) > 1 else ():
@@ -169,13 +182,13 @@ class _Attempt:
                 return
         driver.cache_mode = fallback
 
-    async def _send(self, driver: Driver, workload: WorkloadPlan, wave: Wave) -> WaveRecord:
+    async def _send(self, driver: Driver, workload: WorkloadPlan, wave: Wave, number: int | None = None) -> WaveRecord:
         record = fate = None
         if wave.cell:
             # The load may hang until the runner is killed, and another start may contradict the references.
             self._journal.flush()
         try:
-            record = await driver.send(workload, wave)
+            record = await driver.send(workload, wave, number)
             if any(output.error for output in record.outputs):
                 # A sick server is given time to recover, and the runner may be killed meanwhile.
                 self._journal.draft(_explained(record, await self._eviction()))

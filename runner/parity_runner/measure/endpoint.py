@@ -18,6 +18,7 @@ class Endpoint:
         self.client = client
         self.engine = engine
         self._has_metrics = True
+        self._health_paths = list(engine.health_paths)
 
     async def ask(self, method: str, path: str, body: dict[str, Any] | None) -> Any:
         try:
@@ -33,11 +34,14 @@ class Endpoint:
 
     async def sickness(self) -> str | None:
         """None if the server is healthy, else what its health check did."""
-        path = self.engine.health_path
+        path = self._health_paths[0]
         try:
             reply = await self.client.get(path, timeout=_GLANCE_SECONDS)
         except httpx.HTTPError as error:
             return f"{path}: {error}"
+        if reply.status_code in (404, 405) and self._health_paths[1:]:
+            del self._health_paths[0]
+            return await self.sickness()
         return None if reply.status_code == 200 else f"{path} gave HTTP {reply.status_code}"
 
     async def metric(self, name: str | None) -> int | None:

@@ -9,6 +9,8 @@ from parity_runner.prose import prose
 from parity_runner.records import Inputs
 from parity_runner.workloads.waves import Prompt
 
+_NO_TOKENS = "the server's /tokenize gave too few token IDs; check that server.engine names this server"
+_WORDS_PER_TOKEN = 0.85
 _MOST_DRAWS = 200
 _CHOOSY_DRAWS = 20
 _OPENING = 12
@@ -23,28 +25,59 @@ async def inputs_for(plan: Plan, arm: str, store: Store, endpoint: Endpoint, mod
 
 
 async def _make(plan: Plan, endpoint: Endpoint, model: str | None) -> Inputs:
-    prompts: dict[str, list[int]] = {}
-    taken: set[tuple[int, ...]] = set()
+    maker = _Maker(plan, endpoint, model)
     # Warm-ups come last, so that they take no opening from a prompt that counts.
-    for prompt in sorted(plan.prompts, key=lambda prompt: prompt.key.endswith("warmup")):
+    ordered = sorted(plan.prompts, key=lambda prompt: prompt.key.endswith("warmup"))
+    return Inputs(prompts={prompt.key: await maker.make(prompt) for prompt in ordered})
+
+
+class _Maker:
+    def __init__(self, plan: Plan, endpoint: Endpoint, model: str | None) -> None:
+        self._seed = plan.spec.seed
+        self._exact = plan.spec.exact
+        self._endpoint = endpoint
+        self._model = model
+        self._taken: set[tuple[int | str, ...]] = set()
+
+    async def make(self, prompt: Prompt) -> list[int] | str:
+        if prompt.given is not None:
+            return await self._given(prompt, prompt.given)
+        length = prompt.tokens or 1
+        if prompt.stem:
+            return await self._synthetic(f"{self._seed}/{prompt.stem}", length)
         for draw in range(_MOST_DRAWS):
-            tokens = await _tokens(prompt, f"{plan.spec.seed}/{prompt.key}/{draw}", endpoint, model)
-            if tuple(tokens[:_OPENING] if draw < _CHOOSY_DRAWS else tokens) not in taken:
-                break
-        else:
-            raise CouldNotRun(f"too few different prompts of {prompt.tokens} tokens can be made; raise inputTokens")
-        taken |= {tuple(tokens[:_OPENING]), tuple(tokens)}
-        prompts[prompt.key] = tokens
-    return Inputs(prompts=prompts)
+            made = await self._synthetic(f"{self._seed}/{prompt.key}/{draw}", length)
+            pieces: tuple[int | str, ...] = tuple(made.split() if isinstance(made, str) else made)
+            if (pieces[:_OPENING] if draw < _CHOOSY_DRAWS else pieces) not in self._taken:
+                self._taken |= {pieces[:_OPENING], pieces}
+                return made
+        raise CouldNotRun(f"too few different prompts of {length} tokens can be made; raise inputTokens")
 
+    async def _given(self, prompt: Prompt, given: str | tuple[int, ...]) -> list[int] | str:
+        if not self._exact:
+            if not isinstance(given, str) or prompt.tokens:
+                raise CouldNotRun(
+                    f"{prompt.key}: an engine without token IDs takes whole texts only; leave the length out"
+                )
+            return given
+        tokens = await self._tokenize(given) if isinstance(given, str) else list(given)
+        if len(tokens) < (prompt.tokens or 1):
+            raise CouldNotRun(f"{prompt.key}: has {len(tokens)} tokens, not {prompt.tokens}; use a longer prompt")
+        return tokens[: prompt.tokens]
 
-async def _tokens(prompt: Prompt, seed: str, endpoint: Endpoint, model: str | None) -> list[int]:
-    # Nearly every tokenizer gives a word at least one token; the margin covers the rest.
-    for words in (prompt.tokens + 2, 4 * prompt.tokens + 8):
-        reply = await endpoint.engine.tokenize(endpoint.ask, model, prose(seed, words))
+    async def _synthetic(self, seed: str, length: int) -> list[int] | str:
+        if not self._exact:
+            words = max(1, round(length * _WORDS_PER_TOKEN))
+            return " ".join(prose(seed, words).split()[:words])
+        # Nearly every tokenizer gives a word at least one token; the margin covers the rest.
+        for words in (length + 2, 4 * length + 8):
+            if len(tokens := await self._tokenize(prose(seed, words))) >= length:
+                return tokens[:length]
+        raise CouldNotRun(_NO_TOKENS)
+
+    async def _tokenize(self, text: str) -> list[int]:
+        reply = await self._endpoint.engine.tokenize(self._endpoint.ask, self._model, text)
         tokens = reply.get("tokens") if isinstance(reply, dict) else None
         if not (isinstance(tokens, list) and all(isinstance(token, int) for token in tokens)):
-            break
-        if len(tokens) >= prompt.tokens:
-            return tokens[: prompt.tokens]
-    raise CouldNotRun("the server's /tokenize gave too few token IDs; check that server.engine names this server")
+            raise CouldNotRun(_NO_TOKENS)
+        return tokens

@@ -70,12 +70,12 @@ class Journal:
 
     def _could_hold_a_finding(self, wave: WaveRecord) -> bool:
         """Unremarkable lone requests are written in batches: a file for each would make thousands."""
-        output = wave.outputs[0]
-        if wave.cell or output.error:
+        if wave.cell or any(output.error for output in wave.outputs):
             return True
+        output = wave.outputs[0]
         if wave.role not in ("before", "after"):
             return False
-        fingerprint = hash((tuple(output.tokens or ()), output.text, tuple(output.logprobs or ())))
+        fingerprint = hash((tuple(output.tokens or ()), output.text, output.data_sha256, tuple(output.logprobs or ())))
         return self._references.setdefault(output.request, fingerprint) != fingerprint
 
     def _write(self, lines: list[bytes]) -> None:

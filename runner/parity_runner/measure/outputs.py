@@ -1,16 +1,21 @@
 """Turns one raw exchange into an Output. HTTP 200 alone is never success."""
 
+import base64
+import hashlib
 import json
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 
 from pydantic import ValidationError
 
-from parity_runner.engines.engine import Call, Engine, Piece, error_text
+from parity_runner.engines.engine import Call, Engine, error_text
+from parity_runner.measure.assembly import Assembly
+from parity_runner.output import Output
 from parity_runner.phrases import shortened
-from parity_runner.records import Output
 from parity_runner.redaction import Redactor
 from parity_runner.wire.sse import events
 from parity_runner.wire.transport import Trace
+from parity_runner.workloads.waves import Post
 
 _MOST_BODY_BYTES = 1 << 20
 _CANCELLED = "the attempt was interrupted"
@@ -27,48 +32,14 @@ class Exchange:
     """Why the transport gave no whole reply."""
 
 
-@dataclass
-class _Assembly:
-    tokens: list[int] = field(default_factory=list)
-    texts: list[str] = field(default_factory=list)
-    logprobs: list[float | None] = field(default_factory=list)
-    event_times: list[float] = field(default_factory=list)
-    first_event_tokens: int | None = None
-    sent_tokens: int | None = None
-    reported_count: int | None = None
-    prompt_tokens: int | None = None
-    cached_tokens: int | None = None
-    finish_reason: str | None = None
-    error: str | None = None
-    closed: bool = False
-
-    def add(self, piece: Piece, arrival: float) -> None:
-        self.tokens += piece.tokens or ()
-        self.logprobs += piece.logprobs or ()
-        if piece.text is not None:
-            self.texts.append(piece.text)
-        if piece.tokens or piece.text:
-            self.sent_tokens = piece.tokens_so_far
-            if not self.event_times:
-                self.first_event_tokens = piece.tokens_so_far or len(self.tokens) or None
-            self.event_times.append(arrival)
-        if piece.tokens_so_far is not None:
-            self.reported_count = piece.tokens_so_far
-        if piece.cached_tokens is not None:
-            self.cached_tokens = max(piece.cached_tokens, self.cached_tokens or 0)
-        self.prompt_tokens = piece.prompt_tokens or self.prompt_tokens
-        self.finish_reason = piece.finish_reason or self.finish_reason
-        self.error = self.error or piece.error
-
-    @property
-    def count(self) -> int | None:
-        return (len(self.tokens) or None) if self.reported_count is None else self.reported_count
-
-
 def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redactor) -> Output:
     trace, call = exchange.trace, exchange.call
-    reply = _Assembly()
-    if trace.status in (200, None):
+    reply = Assembly()
+    data = None
+    if trace.status in (200, None) and isinstance(call.payload, Post):
+        data, reply.event_times = b"".join(trace.chunks), trace.arrivals
+        error = exchange.failure or _binary_fault(data)
+    elif trace.status in (200, None):
         _assemble(reply, exchange, engine)
         error = reply.error or exchange.failure or _shortfall(reply, call, engine)
     else:
@@ -88,16 +59,32 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         text="".join(reply.texts) if reply.texts else None,
         logprobs=reply.logprobs or None,
         excused_logprobs=_excused_logprobs(reply, engine),
+        prompt_logprobs=reply.prompt_logprobs,
+        reasoning="".join(reply.reasoning) or None,
+        tool_calls=list(reply.tool_calls.values()) or None,
+        data=base64.b64encode(data).decode() if data else None,
+        data_sha256=hashlib.sha256(data).hexdigest() if data else None,
+        prompt_tokens=reply.prompt_tokens,
         token_count=reply.count,
         cached_tokens=reply.cached_tokens,
         finish_reason=reply.finish_reason,
-        event_times=[round(time - origin, 6) for time in reply.event_times] if call.streamed else None,
-        first_event_tokens=reply.first_event_tokens if call.streamed else None,
+        event_times=[round(time - origin, 6) for time in reply.event_times] if call.streamed or data else None,
+        event_tokens=reply.event_tokens if call.streamed and 0 not in reply.event_tokens else None,
+        first_event_tokens=(reply.event_tokens[0] or None) if call.streamed and reply.event_tokens else None,
         unsent_tokens=max(0, count - (reply.sent_tokens or count)),
     )
 
 
-def _excused_logprobs(reply: _Assembly, engine: Engine) -> int:
+def _binary_fault(data: bytes) -> str | None:
+    if not data:
+        return "the reply is empty"
+    with suppress(ValueError, RecursionError):
+        if data.lstrip().startswith(b"{") and json.loads(data).get("error"):
+            return http_error_text(data)
+    return None
+
+
+def _excused_logprobs(reply: Assembly, engine: Engine) -> int:
     """Each skipped token needs a non-ASCII byte to excuse it."""
     if not (engine.skips_cut_characters and reply.logprobs):
         return 0
@@ -111,7 +98,7 @@ def http_error_text(body: bytes) -> str:
         return " ".join(body[:2000].decode(errors="replace").split()) or "no message"
 
 
-def _assemble(reply: _Assembly, exchange: Exchange, engine: Engine) -> None:
+def _assemble(reply: Assembly, exchange: Exchange, engine: Engine) -> None:
     trace = exchange.trace
     try:
         if exchange.call.streamed:
@@ -119,9 +106,9 @@ def _assemble(reply: _Assembly, exchange: Exchange, engine: Engine) -> None:
                 if data == b"[DONE]":
                     reply.closed = True
                 elif data:
-                    reply.add(engine.decode(data), trace.arrivals[chunk])
+                    reply.take(engine, exchange.call, data, trace.arrivals[chunk])
         elif not exchange.failure:
-            reply.add(engine.decode(b"".join(trace.chunks)), 0)
+            reply.take(engine, exchange.call, b"".join(trace.chunks), 0)
     except ValidationError as error:
         first = error.errors()[0]
         reply.error = f"the reply is malformed: {'.'.join(map(str, first['loc']))} {first['msg']}"
@@ -129,12 +116,15 @@ def _assemble(reply: _Assembly, exchange: Exchange, engine: Engine) -> None:
         reply.error = f"the reply is malformed: {error}"
 
 
-def _shortfall(reply: _Assembly, call: Call, engine: Engine) -> str | None:
+def _shortfall(reply: Assembly, call: Call, engine: Engine) -> str | None:
     """Why a reply that arrived whole is still not what was asked for."""
     if reply.finish_reason is None:
         return "the stream was cut before its finish reason" if call.streamed else "the reply has no finish reason"
     if call.streamed and engine.ends_with_done and not reply.closed:
         return "the stream was cut before [DONE]"
+    if not call.fixed_length:
+        known = ("stop", "tool_calls", "length", "eos", "word", engine.full_length)
+        return None if reply.finish_reason in known else f"the request ended with {reply.finish_reason!r}"
     if reply.count is None:
         return "the reply has neither token IDs nor a token count, so its length is unknown"
     if reply.count != call.output_tokens:

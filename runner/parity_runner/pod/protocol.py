@@ -16,9 +16,13 @@ REDACT_PREFIX = "PARITY_REDACT_"
 
 TOOLS = "/parity"
 WRAPPER = (f"{TOOLS}/sh", f"{TOOLS}/serve.sh")
+CONFIG_MAPS = "/parity-inputs"
+API_KEY_VARIABLE = f"{REDACT_PREFIX}API_KEY"
 ANY_ADDRESS = "0.0.0.0"
 
 _MOST_DIGEST_BYTES = 512 << 10
+
+_LISTS = dict.fromkeys(("flipped", "distinct_outputs", "landed_at", "seconds_per_token"))
 
 Task = Literal["open", "measure", "seal"]
 
@@ -83,6 +87,8 @@ class Report(Document):
     outcome: Outcome | None = None
     message: str = ""
     devices: list[str] = Field(default_factory=list)
+    is_last: bool = False
+    """The blocks that follow are of a second stage that is not due."""
     digest: Digest | None = None
 
 
@@ -91,7 +97,7 @@ def digest_of(summary: Summary, manifest_sha256: str) -> Digest:
     cells: list[CellDigest] = []
     room = _MOST_DIGEST_BYTES
     for cell in sorted(summary.cells, key=lambda cell: not (cell.outputs.mismatches or cell.errors)):
-        brief = CellDigest(**{name: value for name, value in cell if name != "per_block"})
+        brief = CellDigest(**{name: value for name, value in cell if name != "per_block"} | _LISTS)
         if (room := room - len(brief.model_dump_json())) < 0:
             break
         cells.append(brief)

@@ -4,18 +4,21 @@ import asyncio
 import math
 import os
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from parity_runner.bundle.evidence import read_attempts, read_header
+from parity_runner.analysis.stages import plan_that_is_due
+from parity_runner.bundle.evidence import Attempt, read_attempts, read_header
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.seal import seal
 from parity_runner.bundle.store import Store
 from parity_runner.errors import CouldNotRun, StoreUnavailable
+from parity_runner.gather import gather
 from parity_runner.measure.block import Assignment, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan
 from parity_runner.pod.api import Api, ApiUnavailable
-from parity_runner.pod.protocol import REDACT_PREFIX, Order, Report, Turn, digest_of
+from parity_runner.pod.protocol import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Order, Report, Turn, digest_of
 from parity_runner.pod.server import PodServer
 from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.spec.experiment import Experiment
@@ -31,7 +34,13 @@ async def carry_out(order: Order, api: Api) -> Report:
     if order.task == "open":
         resource = await _resource(api)
         resource.pop("status", None)
-        open_bundle(Store(order.bundle, patience=_OPENING_PATIENCE), Experiment.model_validate(resource))
+        experiment = Experiment.model_validate(resource)
+        datasets = gather(
+            experiment.spec, Path(CONFIG_MAPS), lambda at: Path(CONFIG_MAPS, at.name, at.key).read_bytes()
+        )
+        # This finds too few prompts before a device is taken.
+        make_plan(experiment.spec, datasets)
+        open_bundle(Store(order.bundle, patience=_OPENING_PATIENCE), experiment, datasets)
         return Report(job=order.job, outcome="Complete")
     try:
         sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.setting.series)
@@ -55,13 +64,17 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
     # Giving up would lose the wave in hand, which may hold a finding. The operator's deadline ends the wait.
     store = Store(order.bundle, patience=math.inf)
     # The stored spec has its defaults filled in, so an upgrade in mid-experiment cannot change the plan.
-    plan = make_plan(read_header(store).experiment.spec)
-    block = plan.blocks[turn.index]
+    header = read_header(store)
+    plan = make_plan(header.experiment.spec, header.datasets)
+    block, series = plan.blocks[turn.index], order.setting.series
+    if block.stage:
+        plan = plan_that_is_due(plan, _attempts(store, series))
+    requests_planned = plan.requests_per_block(block.stage)
     server = PodServer(api, plan.spec, block.arm, turn, order.setting)
     progress: list[str] = []
 
     def progressed(requests: int) -> None:
-        progress[:] = [f"{requests:,} of {plan.requests_per_block:,} requests done"]
+        progress[:] = [f"{requests:,} of {requests_planned:,} requests done"]
 
     async def publish_progress() -> None:
         while True:
@@ -71,11 +84,15 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
                     await api.report(Report(job=order.job, message=progress.pop()), patience=0)
 
     redact = pod_redactor((await _resource(api))["spec"])
-    series = order.setting.series
     expected = _devices_so_far(store, series) if order.setting.may_have_moved else frozenset()
     background = [asyncio.create_task(work) for work in (server.follow_log(), publish_progress())]
     try:
-        end = await measure(Assignment(plan, block, turn.attempt, store, redact, progressed, series, expected), server)
+        end = await measure(
+            Assignment(
+                plan, block, turn.attempt, store, redact, progressed, series, os.environ.get(API_KEY_VARIABLE), expected
+            ),
+            server,
+        )
     except AttemptTaken as error:
         # A Job that was deleted from outside is made again, and meets its own attempt.
         return Report(job=order.job, outcome="Interrupted", message=str(error))
@@ -83,11 +100,17 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
         for task in background:
             task.cancel()
         await asyncio.wait(background)
-    return Report(job=order.job, outcome=end.outcome, message=end.message, devices=server.devices)
+    ends_the_stage = any(later.stage > block.stage for later in plan.blocks[turn.index + 1 : turn.index + 2])
+    is_last = ends_the_stage and not plan_that_is_due(plan, _attempts(store, series)).workloads_of(1)
+    return Report(job=order.job, outcome=end.outcome, message=end.message, devices=server.devices, is_last=is_last)
+
+
+def _attempts(store: Store, series: int) -> list[Attempt]:
+    return [attempt for attempt in read_attempts(store) if attempt.claim.series == series]
 
 
 def _devices_so_far(store: Store, series: int) -> frozenset[str]:
-    found = (attempt.provenance for attempt in read_attempts(store) if attempt.claim.series == series)
+    found = (attempt.provenance for attempt in _attempts(store, series))
     return next(
         (frozenset(device.id for device in each.devices) for each in found if each and each.devices), frozenset()
     )

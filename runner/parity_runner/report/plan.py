@@ -23,20 +23,25 @@ def plan_document(name: str, plan: Plan) -> dict[str, Any]:
     baseline = spec.server_for(spec.arms[0].name)
     return {
         "name": name,
-        "blocks": [{"index": block.index, "round": block.round, "arm": block.arm} for block in plan.blocks],
+        "blocks": [
+            {"index": block.index, "round": block.round, "arm": block.arm, "stage": block.stage}
+            for block in plan.blocks
+        ],
         "arms": [
             {
                 "name": arm.name,
                 "expect": arm.expect,
-                "command": redact.within(list(spec.server_for(arm.name).argv)),
+                "command": redact.within(
+                    [url] if (url := spec.server_for(arm.name).url) else list(spec.server_for(arm.name).argv)
+                ),
                 "differences": redact.within(list(_differences(baseline, spec.server_for(arm.name)))),
             }
             for arm in spec.arms
         ],
         "armsAgree": spec.agreeing_pairs,
         "workloads": [_counts(workload) for workload in plan.workloads],
-        "requestsPerBlock": plan.requests_per_block,
-        "requests": plan.requests_per_block * len(plan.blocks),
+        "requestsPerBlock": plan.requests_per_block(0),
+        "requests": sum(map(plan.requests_per_block, (block.stage for block in plan.blocks))),
     }
 
 
@@ -51,7 +56,9 @@ def print_plan(document: dict[str, Any], console: Console) -> None:
     )
     say("Blocks", "bold")
     for number in sorted({block["round"] for block in blocks}):
-        say(f"  round {number}: " + ", ".join(block["arm"] for block in blocks if block["round"] == number))
+        own = [block for block in blocks if block["round"] == number]
+        condition = " (only if an effect shows)" if own[0]["stage"] else ""
+        say(f"  round {number}: {', '.join(block['arm'] for block in own)}{condition}")
     say("\nArms", "bold")
     for index, arm in enumerate(document["arms"]):
         say(f"  {arm['name']} ({'baseline, ' if index == 0 else ''}expect {arm['expect']})")
@@ -63,7 +70,11 @@ def print_plan(document: dict[str, Any], console: Console) -> None:
     say("")
     counts = ["cells", "warmups", "references", "checked", "timed"]
     rows = [
-        [Value(each["name"]), Value(", ".join(each["compare"])), *(Value(f"{each[key]:,}") for key in counts)]
+        [
+            Value(each["name"]),
+            Value(", ".join(each["compare"]) or "its own checks"),
+            *(Value(f"{each[key]:,}") for key in counts),
+        ]
         for each in document["workloads"]
     ]
     print_table(Table("Requests per block", "", ["workload", "compare", *counts], rows, 2), console)
@@ -75,7 +86,7 @@ def plan_warnings(plan: Plan) -> Iterator[str]:
     for index, arm in enumerate(spec.arms):
         server = spec.server_for(arm.name)
         words = [*server.argv, *(variable.value or "" for variable in server.env)]
-        if server.port is None and not any("PORT" in word for word in words):
+        if server.port is None and server.url is None and not any("PORT" in word for word in words):
             yield (
                 f"spec.arms[{index}]: its command never uses $(PORT); unless the server reads the PORT variable, "
                 "pass it as an argument or set server.port"
@@ -92,8 +103,9 @@ def _counts(workload: WorkloadPlan) -> dict[str, Any]:
     return {
         "name": workload.name,
         "compare": workload.compare,
+        "onlyIfEffect": workload.only_if_effect,
         "cells": len(workload.cells),
-        "warmups": roles["warmup"],
+        "warmups": roles["warmup"] + roles["setup"],
         "references": roles["before"] + roles["after"],
         "checked": roles["checked"],
         "timed": roles["timed"],

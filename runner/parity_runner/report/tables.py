@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from parity_runner.phrases import printable
+from parity_runner.phrases import listed, printable
 from parity_runner.summary import CellResult, Count, Finding, Summary
 from parity_runner.verdict import Verdict
 
@@ -48,7 +48,10 @@ def sections(summary: Summary) -> dict[str, list[str]]:
 
 def tables(summary: Summary) -> list[Table]:
     cells = [cell for cell in summary.cells if cell.per_block]
-    return [_mismatches(cells), _timing(cells)] if cells else []
+    compared = [cell for cell in cells if not cell.scores]
+    timed = [cell for cell in cells if cell.latency_seconds.p50 is not None]
+    found = [_mismatches(compared), _scores([cell for cell in cells if cell.scores]), _timing(timed)]
+    return [table for table in found if table.rows]
 
 
 def blocks_table(summary: Summary) -> Table:
@@ -67,7 +70,11 @@ def blocks_table(summary: Summary) -> Table:
 
 
 def _mismatches(cells: list[CellResult]) -> Table:
-    kinds = [kind for kind in ("tokens", "text", "logprobs") if any(getattr(cell, kind) for cell in cells)]
+    kinds = [
+        kind
+        for kind in ("tokens", "text", "logprobs", "bytes", "validity")
+        if any(getattr(cell, kind) for cell in cells)
+    ]
     rows = [
         [
             Value(cell.arm),
@@ -86,6 +93,25 @@ def _mismatches(cells: list[CellResult]) -> Table:
     return Table("Mismatches", note, ["arm", "cell", "batch", *kinds, "first", "errors"], rows, 2)
 
 
+def _scores(cells: list[CellResult]) -> Table:
+    marks = list(dict.fromkeys(mark for cell in cells for mark in cell.scores or ()))
+    rows = [
+        [
+            Value(cell.arm),
+            Value(cell.id),
+            Value(listed(dict.fromkeys(flip.request.rpartition("/")[2] for flip in cell.flipped or ()), most=4), True),
+            *(Value(f"{score.passed}/{score.total}") for score in (cell.scores or {}).values()),
+        ]
+        for cell in cells
+    ]
+    return Table("Scores", "flipped: items marked otherwise than alone.", ["arm", "cell", "flipped", *marks], rows, 3)
+
+
+def _growth(cell: CellResult) -> Value:
+    stretches = cell.seconds_per_token or ()
+    return Value(f"{stretches[-1].p50 / stretches[0].p50:.2f}" if stretches and stretches[0].p50 else NOT_MEASURED)
+
+
 def _timing(cells: list[CellResult]) -> Table:
     rows = [
         [
@@ -93,11 +119,12 @@ def _timing(cells: list[CellResult]) -> Table:
             Value(cell.id),
             *(Value(duration(each.p50)) for each in (cell.ttft_seconds, cell.tpot_seconds, cell.latency_seconds)),
             Value(NOT_MEASURED if (rate := cell.output_tokens_per_second) is None else f"{rate:,.0f}"),
+            _growth(cell),
         ]
         for cell in cells
     ]
-    note = "Medians over the timed waves of complete blocks."
-    return Table("Timing", note, ["arm", "cell", "TTFT", "TPOT", "latency", "tokens/s"], rows, 2)
+    note = "Medians over the timed waves of complete blocks. growth: cost per token, last quarter over first."
+    return Table("Timing", note, ["arm", "cell", "TTFT", "TPOT", "latency", "tokens/s", "growth"], rows, 2)
 
 
 def _share(count: Count | None) -> Value:
@@ -107,7 +134,7 @@ def _share(count: Count | None) -> Value:
 def _first(cell: CellResult) -> Value:
     if (first := cell.first_divergence) is None:
         return Value(NOT_MEASURED)
-    return Value(str(first.min) if first.unit == "token" else f"char {first.min}", True)
+    return Value(str(first.min) if first.unit == "token" else f"{first.unit[:4]} {first.min}", True)
 
 
 def duration(seconds: float | None) -> str:

@@ -1,6 +1,6 @@
 """The whole ParityExperiment, and the checks that span its sections."""
 
-from itertools import combinations
+from itertools import combinations, product
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -122,8 +122,9 @@ class Spec(Section):
     """How often the arms run forward and then backward. Even rounds swap the order: ABBA, BAAB."""
     seed: Annotated[Whole, Field(ge=0, le=2**31 - 1)] = 0
     """Chooses the synthetic prompts."""
-    compare: Compare = ("tokens", "text")
-    """What must be equal. Add logprobs for a bitwise comparison."""
+    compare: Compare | None = None
+    """What must be equal. By default tokens and text, as far as the engines have them. Add logprobs for a
+    bitwise comparison."""
     workloads: Annotated[tuple[Workload, ...], Field(min_length=1, max_length=16)]
     """The requests that every block gets."""
     gates: Gates = Gates()
@@ -154,6 +155,15 @@ class Spec(Section):
         return [arm.name for arm in self.arms]
 
     @property
+    def exact(self) -> bool:
+        """Whether every arm takes token IDs. If not, all get text, and outputs may end before their length."""
+        return all("token IDs" in ENGINES[self.server_for(arm).engine].capabilities for arm in self.arm_names)
+
+    @property
+    def compared(self) -> tuple[str, ...]:
+        return self.compare or (("tokens", "text") if self.exact else ("text",))
+
+    @property
     def agreeing_pairs(self) -> list[tuple[str, str]]:
         """The pairs whose references must be equal, the earlier arm first."""
         groups = [self.arm_names] if self.gates.arms_agree is None else self.gates.arms_agree
@@ -166,6 +176,8 @@ class Spec(Section):
         for index, arm in enumerate(self.arms):
             self._check_server(index, arm)
         self._check_gates()
+        for index, workload in enumerate(self.workloads):
+            self._check_workload(index, workload)
         if sum(workload.recipe.size() for workload in self.workloads) > MOST_REQUESTS_PER_BLOCK:
             raise Problem(
                 ("workloads",),
@@ -176,6 +188,8 @@ class Spec(Section):
     def _check_server(self, index: int, arm: Arm) -> None:
         for field, example in (("engine", listed(ENGINES, last="or")), ("command", "[vllm, serve, MODEL]")):
             own = getattr(arm, field)
+            if field == "command" and (arm.url or self.server.url):
+                continue
             if not (getattr(self.server, field) if own is None else own):
                 where = ("server", field) if own is None else ("arms", index, field)
                 raise Problem(where, f'is missing for arm "{arm.name}"; set it, for example to {example}')
@@ -185,6 +199,27 @@ class Spec(Section):
             where = ("arms", index, "prefixCache") if arm.prefix_cache else ("server", "prefixCache")
             choices = listed(("Auto", *modes), last="or")
             raise Problem(where, f"{server.engine} has no {server.prefix_cache}; use {choices}")
+
+    def _check_workload(self, index: int, workload: Workload) -> None:
+        needs = workload.needs
+        if "tokens" in (self.compare or ()) and not workload.compare and workload.recipe.evidence is None:
+            needs.append("token IDs")
+        for engine, need in product({self.server_for(arm).engine: 0 for arm in self.arm_names}, needs):
+            if need not in ENGINES[engine].capabilities:
+                able = listed((name for name, each in ENGINES.items() if need in each.capabilities), last="or")
+                raise Problem(
+                    ("workloads", index),
+                    f"needs an engine that takes or gives {need}, and {engine} does not; leave that out, or use {able}",
+                )
+        if name := workload.only_if_effect:
+            first = [each.name for each in self.workloads if not each.only_if_effect]
+            if name not in first:
+                choices = listed(first, last="or") or "a workload without onlyIfEffect"
+                raise Problem(
+                    ("workloads", index, "onlyIfEffect"), f'"{name}" is not in the first stage; name {choices}'
+                )
+            if len(self.arms) < 2:
+                raise Problem(("workloads", index, "onlyIfEffect"), "one arm cannot show an effect; add another")
 
     def _check_gates(self) -> None:
         for number, group in enumerate(self.gates.arms_agree or ()):
@@ -196,7 +231,8 @@ class Spec(Section):
                     raise Problem(where, f'"{name}" is used twice; name each arm of a group once')
         if self.arms[0].expect == Reason.ARMS_DIFFER:
             raise Problem(("arms", 0, "expect"), "ArmsDiffer belongs to the later arm of a pair; expect it there")
-        if not self.agreeing_pairs and all(arm.expect == "Observe" for arm in self.arms):
+        compares_arms = self.agreeing_pairs and any(each.recipe.evidence != () for each in self.workloads)
+        if not compares_arms and all(arm.expect == "Observe" for arm in self.arms):
             raise Problem(
                 ("arms",),
                 "nothing could fail, since every arm is Observe and no two arms must agree; "

@@ -15,6 +15,7 @@ from parity_runner.spec.fields import PATTERN_ADVICE, Path, Problem
 _SHAPES = {
     "string_type": "text, in quotes",
     "int_type": "a whole number, without quotes",
+    "float_type": "a number, without quotes",
     "bool_type": "true or false",
     "tuple_type": "a list, like [a, b]",
     "dict_type": "a map of fields",
@@ -55,7 +56,8 @@ def _message(detail: ErrorDetails, root: type[BaseModel]) -> str:
             choices = re.findall(r"'([^']*)'", context["expected"])
             return f"{given} is not a choice here; {_suggestion(str(detail['input']), choices)}"
         case "string_pattern_mismatch":
-            return f"{given} is not allowed; {PATTERN_ADVICE[context['pattern']]}"
+            advice = PATTERN_ADVICE.get(context["pattern"], f"it must match {context['pattern']}")
+            return f"{given} is not allowed; {advice}"
         case "greater_than_equal":
             return f"{given} is too small; use at least {context['ge']:,}"
         case "less_than_equal":

@@ -50,7 +50,10 @@ DURATION_PATTERN = f"^({_TERM})+$"
 NAME_PATTERN = r"^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$"
 RESOURCE_NAME_PATTERN = r"^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$"
 
+URL_PATTERN = r"^https?://[A-Za-z0-9._:\[\]-]+(/[A-Za-z0-9._~%/-]*)?$"
+
 PATTERN_ADVICE = {
+    URL_PATTERN: "write the server's address, like http://localhost:8000",
     DURATION_PATTERN: "write a duration with its unit, like 90s, 30m or 1h30m",
     NAME_PATTERN: "use letters, digits, '.', '_' and '-', with a letter or digit at each end",
     RESOURCE_NAME_PATTERN: "use lower-case letters, digits, '.' and '-', with a letter or digit at each end",

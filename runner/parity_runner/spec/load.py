@@ -1,6 +1,7 @@
 """Loads the one ParityExperiment of a file."""
 
 import sys
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path as File
 from typing import Any
@@ -12,6 +13,7 @@ from parity_runner.spec.experiment import GROUP, KIND, VERSION, Experiment
 from parity_runner.spec.explain import dotted, problems
 from parity_runner.spec.fields import Path
 from parity_runner.spec.source import MOST_BYTES, Source, read_documents
+from parity_runner.spec.sources import ConfigMapKey
 
 # kubectl reads YAML 1.1, in which these words are booleans.
 _OLD_BOOLEANS = {"y", "n", "yes", "no", "on", "off"}
@@ -21,6 +23,12 @@ _OLD_BOOLEANS = {"y", "n", "yes", "no", "on", "off"}
 class Loaded:
     experiment: Experiment
     warnings: tuple[str, ...]
+    config_maps: dict[str, dict[str, Any]]
+    """The data of the ConfigMaps beside it in the file."""
+
+    def config_map(self, reference: ConfigMapKey) -> bytes | None:
+        text = self.config_maps.get(reference.name, {}).get(reference.key)
+        return text.encode() if isinstance(text, str) else None
 
 
 def load(file: str) -> Loaded:
@@ -35,7 +43,8 @@ def load(file: str) -> Loaded:
 
 
 def parse(data: bytes, name: str) -> Loaded:
-    source = _the_experiment(read_documents(data, name), name)
+    documents = read_documents(data, name)
+    source = _the_experiment(documents, name)
     source.value.pop("status", None)
     _drop_nulls(source.value)
     words = [path for path in _wanting_text(source) if path in source.unquoted]
@@ -55,7 +64,14 @@ def parse(data: bytes, name: str) -> Loaded:
         f'{at(path)}: read as the text "{source.unquoted[path]}"; put it in quotes, or kubectl apply refuses it'
         for path in words
     )
-    return Loaded(experiment, tuple(warnings))
+    return Loaded(experiment, tuple(warnings), dict(_config_maps(documents)))
+
+
+def _config_maps(documents: list[Source]) -> Iterator[tuple[str, dict[str, Any]]]:
+    for document in documents:
+        match document.value:
+            case {"kind": "ConfigMap", "metadata": {"name": str(name)}, "data": dict(data)}:
+                yield name, data
 
 
 def _the_experiment(documents: list[Source], name: str) -> Source:

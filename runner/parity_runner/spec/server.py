@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from parity_runner.spec.fields import FreeForm, Line, Name, Problem, Section, Whole, Word
+from parity_runner.spec.fields import URL_PATTERN, FreeForm, Line, Name, Problem, Section, Whole, Word
 from parity_runner.spec.merge import strategic_merge
 from parity_runner.verdict import FAIL_REASONS
 
-EngineName = Literal["llama.cpp", "vllm"]
+EngineName = Literal["llama.cpp", "vllm", "openai"]
 CacheMode = Literal["Disabled", "Salt", "Reset"]
 Words = Annotated[tuple[Word, ...], Field(max_length=256)]
 
@@ -40,10 +40,18 @@ class EnvVar(Section):
 class ServerSettings(Section):
     engine: EngineName | None = None
     """The server's wire protocol. Required here or on every arm."""
+    url: Annotated[Line, Field(pattern=URL_PATTERN)] | None = None
+    """A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or
+    its device."""
+    model: Line | None = None
+    """The model to name in requests. By default the first that the server lists."""
+    api_key_env: Line | None = None
+    """The variable that holds the server's API key: one in env, which may come from a Secret, or in a local run
+    one of its own environment."""
     image: Line | None = None
     """The server's image. Required in a cluster; a local run ignores it."""
     command: Words | None = None
-    """The program and its first arguments. Required here or on every arm: the image's entry point is not used."""
+    """The program and its first arguments. Required unless url is given: the image's entry point is not used."""
     args: Words = ()
     """Further arguments. The server must listen on $(HOST) and $(PORT). An arm's follow the shared ones."""
     env: Annotated[tuple[EnvVar, ...], Field(max_length=128)] = ()
@@ -73,7 +81,10 @@ class Server(Section):
 
     engine: EngineName
     image: str | None = None
-    command: tuple[str, ...]
+    url: str | None = None
+    model: str | None = None
+    api_key_env: str | None = None
+    command: tuple[str, ...] = ()
     args: tuple[str, ...] = ()
     env: tuple[EnvVar, ...] = ()
     port: int | None = None

@@ -4,12 +4,32 @@ from typing import Self
 
 from pydantic import model_validator
 
+from parity_runner.datasets import Row
 from parity_runner.phrases import listed
 from parity_runner.spec.fields import Compare, Name, Problem, Section
+from parity_runner.spec.sources import Prompts, Sampling
+from parity_runner.workloads.binary import Binary
+from parity_runner.workloads.cache_hit import CacheHit
+from parity_runner.workloads.intruder import Intruder
 from parity_runner.workloads.matrix import Matrix
-from parity_runner.workloads.waves import Recipe
+from parity_runner.workloads.prefill_vs_decode import PrefillVsDecode
+from parity_runner.workloads.quality import Quality
+from parity_runner.workloads.recipe import Capability, Recipe, Source
+from parity_runner.workloads.shared_prefix import SharedPrefix
+from parity_runner.workloads.split_point import SplitPoint
+from parity_runner.workloads.structured import Structured
 
-KINDS = ("matrix",)
+KINDS = (
+    "matrix",
+    "intruder",
+    "splitPoint",
+    "sharedPrefix",
+    "cacheHit",
+    "prefillVsDecode",
+    "structured",
+    "quality",
+    "binary",
+)
 
 
 class Workload(Section):
@@ -17,19 +37,64 @@ class Workload(Section):
     """The workload's name in results and metrics."""
     compare: Compare | None = None
     """Replaces spec.compare for this workload."""
+    prompts: Prompts | None = None
+    """Its own prompts, in place of synthetic ones. A file's rows have a prompt: text, or in JSON a list of IDs."""
+    sampling: Sampling = Sampling()
+    """How tokens are chosen. By default greedily."""
+    only_if_effect: Name | None = None
+    """Runs it in a second stage of full rounds, and only if the arms differed in the workload of this name."""
     matrix: Matrix | None = None
     """Every combination of input length, output length and concurrency."""
+    intruder: Intruder | None = None
+    """Another request's prefill at a chosen decode step."""
+    split_point: SplitPoint | None = None
+    """A long prompt behind one neighbour."""
+    shared_prefix: SharedPrefix | None = None
+    """Random batches over shared prefixes."""
+    cache_hit: CacheHit | None = None
+    """A cached prefix against an uncached one."""
+    prefill_vs_decode: PrefillVsDecode | None = None
+    """Generated tokens, scored again as a prompt."""
+    structured: Structured | None = None
+    """Concurrent strict-JSON chat requests."""
+    quality: Quality | None = None
+    """A dataset with expected answers, alone and under load."""
+    binary: Binary | None = None
+    """Any POST, compared byte for byte."""
 
     @property
     def recipe(self) -> Recipe:
         return self._recipes()[0]
 
+    @property
+    def source(self) -> Source | None:
+        return Source(self.prompts, {"prompt": ["prompt", "tokenIds", "text"]}) if self.prompts else self.recipe.source
+
+    @property
+    def inline_rows(self) -> list[Row] | None:
+        given = self.prompts and (self.prompts.texts or self.prompts.token_ids)
+        return [{"prompt": each} for each in given] if given else None
+
+    @property
+    def needs(self) -> list[Capability]:
+        needs = list(self.recipe.needs)
+        if (self.prompts and self.prompts.token_ids) or "tokens" in (self.compare or ()):
+            needs.append("token IDs")
+        if self.sampling.temperature and self.recipe.evidence != ():
+            needs.append("a seed")
+        return needs
+
     def _recipes(self) -> list[Recipe]:
-        return [getattr(self, kind) for kind in KINDS if getattr(self, kind) is not None]
+        return [value for _, value in self if isinstance(value, Recipe)]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if len(self._recipes()) != 1:
-            choices = listed((f"`{kind}: {{}}`" for kind in KINDS), last="or")
-            raise Problem((), f"needs exactly one kind; give it {choices}")
+            raise Problem(
+                (), f"needs exactly one kind, such as `matrix: {{}}`; use {listed(KINDS, most=20, last='or')}"
+            )
+        if self.prompts and not self.recipe.takes_prompts:
+            raise Problem(("prompts",), "this kind brings its own inputs; leave it out")
+        if self.compare and self.recipe.evidence is not None:
+            raise Problem(("compare",), "this kind decides itself what it compares; leave it out")
         return self

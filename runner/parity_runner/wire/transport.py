@@ -25,6 +25,8 @@ class Trace:
 
     release: Callable[[], Awaitable[None]] | None = None
     """Awaited between connecting and sending."""
+    on_chunk: Callable[[bytes], None] | None = None
+    """For the rare request that another waits on."""
     sent: float | None = None
     ended: float | None = None
     status: int | None = None
@@ -57,12 +59,13 @@ class TimingTransport(httpx.AsyncBaseTransport):
         return httpx.Response(trace.status, headers=reader.headers, stream=httpx.ByteStream(b"".join(trace.chunks)))
 
 
-def timing_client(url: str, timeout: float) -> httpx.AsyncClient:
+def timing_client(url: str, timeout: float, api_key: str | None = None) -> httpx.AsyncClient:
+    key = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
     return httpx.AsyncClient(
         base_url=url,
         transport=TimingTransport(),
         timeout=timeout,
-        headers={"Accept-Encoding": "identity", "Connection": "close"},
+        headers={"Accept-Encoding": "identity", "Connection": "close"} | key,
         trust_env=False,
     )
 
@@ -132,6 +135,8 @@ class _Reader(asyncio.Protocol):
     def on_body(self, chunk: bytes) -> None:
         self._trace.chunks.append(chunk)
         self._trace.arrivals.append(self._now)
+        if self._trace.on_chunk:
+            self._trace.on_chunk(chunk)
 
     def on_message_complete(self) -> None:
         self._finish(None)

@@ -1,51 +1,92 @@
-"""The matrix: bursts of different prompts, for every combination of lengths and concurrency."""
+"""The matrix: every combination of lengths and concurrency."""
 
 from itertools import product
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from parity_runner.spec.fields import Section, Whole, refuse_repeats
-from parity_runner.workloads.waves import Cell, Prompt, Request, Wave
-
-_Axis = Field(min_length=1, max_length=64)
-_Length = Annotated[Whole, Field(ge=1, le=1 << 20)]
+from parity_runner.spec.fields import Flag, Problem, Section, Whole
+from parity_runner.workloads.recipe import Context, Lengths, Recipe, Repeats, Width, Widths
+from parity_runner.workloads.waves import Cell, Request, Wave, twins
 
 
-class Matrix(Section):
-    input_tokens: Annotated[tuple[_Length, ...], _Axis] = (128,)
-    """Prompt lengths, in tokens."""
-    output_tokens: Annotated[tuple[_Length, ...], _Axis] = (64,)
-    """Output lengths, in tokens. The end-of-sequence token does not stop a request."""
-    concurrency: Annotated[tuple[Annotated[Whole, Field(ge=1, le=4096)], ...], _Axis] = (1, 4, 16)
-    """How many requests are sent at once."""
-    repeats: Annotated[Whole, Field(ge=1, le=1000)] = 1
-    """Checked waves, and as many timed waves, per cell and block."""
+class Range(Section):
+    first: Width = Field(1, alias="from")
+    """The smallest."""
+    to: Width
+    """The largest."""
+    step: Width = 1
+    """The distance between two."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        refuse_repeats(self.input_tokens, "inputTokens", "list it once")
-        refuse_repeats(self.output_tokens, "outputTokens", "list it once")
-        refuse_repeats(self.concurrency, "concurrency", "list it once, and raise repeats for more waves")
+        if self.first > self.to:
+            raise Problem(("to",), "is below from; swap them")
         return self
 
+
+class Matrix(Recipe):
+    input_tokens: Lengths | None = None
+    """Prompt lengths, in tokens. By default 128, or each of the workload's own prompts whole."""
+    output_tokens: Lengths = (64,)
+    """Output lengths, in tokens. The end-of-sequence token does not stop a request."""
+    concurrency: Widths | None = None
+    """How many requests run at once. By default 1, 4 and 16, unless batchSizes is given."""
+    batch_sizes: Range | None = None
+    """A range of further concurrencies, such as 1 to 50."""
+    arrival: Literal["Burst", "ClosedLoop"] = "Burst"
+    """Burst sends a wave's requests together. ClosedLoop sends the next whenever one has finished."""
+    requests: Annotated[Whole, Field(ge=1, le=100_000)] | None = None
+    """How many prompts a cell sends, at least its concurrency. By default all of the workload's own, or else one
+    burst, or four times the concurrency in a closed loop."""
+    mix_lengths: Flag = False
+    """Mixes all of inputTokens within each wave, in place of a cell for each."""
+    identical_prompts: Flag = False
+    """Gives every slot of a wave the same prompt."""
+    repeats: Repeats = 1
+    """How often each cell's checked and timed waves are sent per block."""
+
+    @property
+    def _widths(self) -> list[int]:
+        sizes = self.batch_sizes
+        ranged = range(sizes.first, sizes.to + 1, sizes.step) if sizes else ()
+        return list(dict.fromkeys([*(self.concurrency or (() if sizes else (1, 4, 16))), *ranged]))
+
+    def _count(self, width: int, given: int | None) -> int:
+        return max(width, self.requests or given or (4 * width if self.arrival == "ClosedLoop" else 0))
+
     def size(self) -> int:
-        return len(self.input_tokens) * len(self.output_tokens) * sum(self.concurrency) * 2 * self.repeats
+        shapes = (1 if self.mix_lengths else len(self.input_tokens or "1")) * len(self.output_tokens)
+        return shapes * sum(self._count(width, None) for width in self._widths) * 2 * self.repeats
 
-    def cells(self, workload: str) -> list[Cell]:
-        settings = product(self.input_tokens, self.output_tokens, self.concurrency)
-        return [self._cell(workload, *setting) for setting in settings]
+    def cells(self, context: Context) -> list[Cell]:
+        lengths: list[int | None] = [*(self.input_tokens or ([128] if context.rows is None else [None]))]
+        groups = [lengths] if self.mix_lengths else [[length] for length in lengths]
+        return [self._cell(context, *setting) for setting in product(groups, self.output_tokens, self._widths)]
 
-    def _cell(self, workload: str, length: int, output: int, concurrency: int) -> Cell:
-        # Slot n has one prompt at every concurrency, so cells share their references.
-        requests = tuple(
-            Request(f"{workload}/in{length}-out{output}/{slot}", Prompt(f"in{length}/{slot}", length), output)
-            for slot in range(concurrency)
-        )
-        cell = f"{workload}/in{length}-out{output}-c{concurrency}"
+    def _cell(self, context: Context, lengths: list[int | None], output: int, width: int) -> Cell:
+        def request(position: int) -> Request:
+            # Slot n has one prompt at every concurrency, so cells share their references.
+            slot = 0 if self.identical_prompts else position
+            length = lengths[position % len(lengths)]
+            return context.request(f"in{length or ''}-out{output}/{slot}", context.prompt(slot, length), output)
+
+        given = None if context.rows is None or self.identical_prompts else len(context.rows)
+        requests = tuple(map(request, range(self._count(width, given))))
+        shape = "mixed" if len(lengths) > 1 else f"in{lengths[0]}" if lengths[0] else "given"
+        cell = f"{context.name}/{shape}-out{output}-c{width}"
+        looped = self.arrival == "ClosedLoop"
+        batches = [requests] if looped else [requests[at : at + width] for at in range(0, len(requests), width)]
         waves: list[Wave] = []
-        for repeat in range(self.repeats):
-            waves.append(Wave("checked", requests, cell=cell, repeat=repeat))
-            waves.append(Wave("timed", requests, streamed=True, cell=cell, repeat=repeat))
-        params = {"inputTokens": length, "outputTokens": output, "concurrency": concurrency}
-        return Cell(cell, params, concurrency, tuple(waves))
+        for number, batch in enumerate(batches * self.repeats):
+            # Equal prompts in one batch may share their prefix; that is the load that was asked for.
+            shared = self.identical_prompts and len(batch) > 1
+            waves += twins(
+                cell, number, batch, limit=width if looped else None, cache="Shared" if shared else "Isolated"
+            )
+        params = {
+            "inputTokens": lengths if len(lengths) > 1 else lengths[0],
+            "outputTokens": output,
+            "concurrency": width,
+        }
+        return Cell(cell, params, tuple(waves))

@@ -1,26 +1,98 @@
 """What a workload plans: cells, their waves, and the requests in those."""
 
-from dataclasses import dataclass
-from typing import Literal, Protocol
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal
 
-Role = Literal["probe", "warmup", "before", "checked", "timed", "after"]
+from parity_runner.output import Check, Output
+from parity_runner.spec.sources import Sampling
+from parity_runner.verdict import Reason
+
+Role = Literal["probe", "warmup", "before", "setup", "checked", "timed", "after"]
+CacheUse = Literal["Isolated", "Fill", "Hit", "Shared"]
+"""Isolated: no request may hit the prefix cache. Fill: the same, and the next wave may use what it leaves.
+Hit: each request must hit what the last Fill left. Shared: hits within the wave are part of the load."""
 
 
 @dataclass(frozen=True)
 class Prompt:
-    """A synthetic prompt. Its key and the experiment's seed choose its words."""
+    """Becomes token IDs once a tokenizer is at hand. Without `given`, its key and the seed choose its words."""
 
     key: str
-    tokens: int
+    tokens: int | None
+    """The length to cut it to."""
+    given: str | tuple[int, ...] | None = None
+    stem: str | None = None
+    """Synthetic prompts of one stem are cuts of one text."""
+
+
+@dataclass(frozen=True)
+class Chat:
+    messages: tuple[dict[str, Any], ...]
+    options: dict[str, Any] = field(default_factory=dict)
+    """Further fields of the request, such as response_format."""
+
+
+@dataclass(frozen=True)
+class Scored:
+    """Token IDs whose own log-probs are wanted."""
+
+    tokens: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Post:
+    path: str
+    body: str
+    content_type: str
+
+
+Payload = list[int] | str | Chat | Scored | Post
+
+
+class Sequel(ABC):
+    """Builds a request from the block's latest output of another one."""
+
+    source: str
+
+    @abstractmethod
+    def build(self, payload: Payload, earlier: Output) -> Payload | None:
+        """None if the earlier output gives nothing to go on with."""
+
+
+class Validator(ABC):
+    reason: ClassVar[Reason]
+
+    @abstractmethod
+    def check(self, output: Output, reference: Output | None) -> Check:
+        """`reference` is that of the request's sequel's source. An empty Check means missing evidence."""
+
+
+class Grader(ABC):
+    """Marks an output. Marks are compared between a request alone and under load, and between arms."""
+
+    tolerance: int
+    """How many more items may lose a mark than gain it."""
+
+    @abstractmethod
+    def marks(self, output: Output) -> dict[str, bool]:
+        """The first mark is the one that matters most."""
 
 
 @dataclass(frozen=True)
 class Request:
-    """Requests with one key have one input and one setting, so they must give one output."""
+    """Requests with one key have one input and one setting."""
 
     key: str
-    prompt: Prompt
+    input: Prompt | Chat | Post
     output_tokens: int
+    sampling: Sampling
+    check: Literal["reference"] | Validator | Grader | None = "reference"
+    sequel: Sequel | None = None
+    release_at: int | None = None
+    """Held back until the wave's first request has this many tokens."""
+    streamed: bool = False
+    """Streams even in a wave that does not."""
 
 
 @dataclass(frozen=True)
@@ -30,18 +102,31 @@ class Wave:
     streamed: bool = False
     cell: str | None = None
     repeat: int = 0
+    limit: int | None = None
+    """With a limit, each further request is released when a slot frees. Without, all go at once, in order."""
+    cache: CacheUse = "Isolated"
+
+    @property
+    def width(self) -> int:
+        return min(len(self.requests), self.limit or len(self.requests))
 
 
 @dataclass(frozen=True)
 class Cell:
     id: str
-    params: dict[str, int]
-    concurrency: int
+    params: dict[str, Any]
     waves: tuple[Wave, ...]
+    references: tuple[Request, ...] = ()
+    """Requests that need a reference though no wave holds them."""
+
+    @property
+    def concurrency(self) -> int:
+        return max(wave.width for wave in self.waves)
 
 
-class Recipe(Protocol):
-    def cells(self, workload: str) -> list[Cell]: ...
-
-    def size(self) -> int:
-        """How many requests the cells hold, found without building them."""
+def twins(cell: str, repeat: int, requests: tuple[Request, ...], **how: Any) -> list[Wave]:
+    """A checked wave and its timed twin."""
+    return [
+        Wave("checked", requests, cell=cell, repeat=repeat, **how),
+        Wave("timed", requests, streamed=True, cell=cell, repeat=repeat, **how),
+    ]

@@ -1,0 +1,55 @@
+"""Findings about graded workloads: scores that fall under load, or from the baseline to another arm."""
+
+from collections.abc import Iterator
+
+from parity_runner.analysis.case import Case
+from parity_runner.analysis.marks import Marks
+from parity_runner.phrases import counted, listed
+from parity_runner.summary import Finding
+from parity_runner.verdict import Reason
+
+
+def drops_under_load(case: Case) -> Iterator[Finding]:
+    for attempt in case.attempts:
+        for workload, seen in attempt.workloads.items():
+            for cell, tally in seen.cells.items():
+                if drops := tally.marks.drops():
+                    lost = dict.fromkeys(
+                        flip.request for flip in tally.marks.flips if flip.alone and flip.mark in drops
+                    )
+                    falls = listed(f"{mark} fell by {counted(loss, 'item')}" for mark, loss in drops.items())
+                    message = f"under load, {falls} in {attempt.label}: {listed(lost)}"
+                    yield Finding(
+                        reason=Reason.QUALITY_DROPPED, arm=attempt.arm, workload=workload, cell=cell, message=message
+                    )
+
+
+def drops_from_the_baseline(case: Case) -> Iterator[Finding]:
+    baseline, *others = case.spec.arm_names
+    for workload in case.plan.workloads:
+        for cell in workload.cells:
+            items = len({request.key for wave in cell.waves for request in wave.requests})
+            old = _marks(case, baseline, workload.name, cell.id)
+            for arm in others if old else ():
+                new = _marks(case, arm, workload.name, cell.id)
+                for mark in old[0].total if new else ():
+                    before, after = _score(old, mark) * items, _score(new, mark) * items
+                    if round(before - after, 6) > old[0].tolerance:
+                        message = f"{mark} scored {after:g} of {items}, and {before:g} with {baseline}"
+                        yield Finding(
+                            reason=Reason.QUALITY_DROPPED,
+                            arm=arm,
+                            workload=workload.name,
+                            cell=cell.id,
+                            message=message,
+                        )
+
+
+def _marks(case: Case, arm: str, workload: str, cell: str) -> list[Marks]:
+    """Only whole passes over the dataset are comparable."""
+    tallies = (attempt.workloads[workload].cells.get(cell) for attempt in case.of(arm) if attempt.complete)
+    return [tally.marks for tally in tallies if tally and tally.marks.total and not tally.errors]
+
+
+def _score(marks: list[Marks], mark: str) -> float:
+    return sum(each.passed[mark] for each in marks) / sum(each.total[mark] for each in marks)

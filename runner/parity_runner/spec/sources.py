@@ -1,0 +1,64 @@
+"""Where a workload's prompts or dataset come from, and how it samples."""
+
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from parity_runner.phrases import listed
+from parity_runner.spec.fields import Line, Problem, ResourceName, Section, Whole
+
+Text = Annotated[str, Field(min_length=1, max_length=1 << 18)]
+
+
+class ConfigMapKey(Section):
+    name: ResourceName
+    """The ConfigMap, in the experiment's namespace. A local run looks for it in the spec's own file."""
+    key: Annotated[str, Field(pattern=r"^[A-Za-z0-9_][A-Za-z0-9._-]*$", max_length=253)]
+    """The key. Its ending gives the format, as a file's does."""
+
+
+class Location(Section):
+    choices: ClassVar[tuple[str, ...]] = ("file", "configMap", "url")
+
+    file: Line | None = None
+    """A .jsonl, .csv, .tsv or .txt file, relative to the spec. For local runs."""
+    config_map: ConfigMapKey | None = None
+    """Such a file in a ConfigMap."""
+    url: Line | None = None
+    """Such a file at an s3://, gs:// or az:// URL, read with the store's credentials."""
+
+    @property
+    def is_external(self) -> bool:
+        return bool(self.file or self.config_map or self.url)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.plain(exclude_none=True)) != 1:
+            raise Problem((), f"needs exactly one source; give it {listed(self.choices, last='or')}")
+        return self
+
+
+class Prompts(Location):
+    choices = ("texts", "tokenIds", *Location.choices)
+
+    texts: Annotated[tuple[Text, ...], Field(min_length=1, max_length=4096)] | None = None
+    """The prompts as text."""
+    token_ids: (
+        Annotated[
+            tuple[Annotated[tuple[Annotated[Whole, Field(ge=0)], ...], Field(min_length=1, max_length=1 << 17)], ...],
+            Field(min_length=1, max_length=4096),
+        ]
+        | None
+    ) = None
+    """The prompts as token IDs."""
+
+
+class Sampling(Section):
+    temperature: Annotated[float, Field(ge=0, le=2, strict=True)] = 0
+    """0 is greedy. Above 0 each request has a seed, and outputs must be just as equal."""
+    top_p: Annotated[float, Field(ge=0.01, le=1, strict=True)] = 1
+    """Nucleus sampling."""
+    top_k: Annotated[Whole, Field(ge=1, le=1 << 20)] | None = None
+    """How many tokens to choose among. By default all."""
+    seed: Annotated[Whole, Field(ge=0, le=2**31 - 1)] | None = None
+    """The requests' seed. By default spec.seed."""

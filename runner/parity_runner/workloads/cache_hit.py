@@ -1,0 +1,39 @@
+"""A lone request whose prefix is in the cache, against the same request with an empty cache."""
+
+from typing import Annotated
+
+from pydantic import Field
+
+from parity_runner.spec.fields import Whole
+from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
+from parity_runner.workloads.waves import Cell, Wave
+
+
+class CacheHit(Recipe):
+    needs = ("token IDs",)
+
+    prefix_tokens: Lengths = (64, 100, 257)
+    """How much of the prompt is cached beforehand. It must fill at least one of the cache's blocks."""
+    suffix_tokens: Annotated[Whole, Field(ge=0, le=1 << 20)] = 40
+    """How much follows the prefix."""
+    output_tokens: Length = 32
+    """The output length."""
+    repeats: Repeats = 1
+    """Hits per cell and block."""
+
+    def size(self) -> int:
+        return 2 * len(self.prefix_tokens) * self.repeats
+
+    def cells(self, context: Context) -> list[Cell]:
+        cells = []
+        for length in self.prefix_tokens:
+            prefix = context.request(f"fill{length}", context.prompt(0, length, stem=True), 1, check=None)
+            prompt = context.prompt(0, length + self.suffix_tokens, stem=True)
+            whole = context.request(f"prefix{length}", prompt, self.output_tokens)
+            cell = f"{context.name}/prefix{length}"
+            waves: list[Wave] = []
+            for repeat in range(self.repeats):
+                waves.append(Wave("setup", (prefix,), cache="Fill"))
+                waves.append(Wave("checked", (whole,), cell=cell, repeat=repeat, cache="Hit"))
+            cells.append(Cell(cell, {"prefixTokens": length, "suffixTokens": self.suffix_tokens}, tuple(waves)))
+        return cells

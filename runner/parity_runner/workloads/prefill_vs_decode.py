@@ -1,0 +1,63 @@
+"""Generated tokens, fed back as a prompt, must score the log-probs that they had when they were generated."""
+
+from dataclasses import dataclass
+
+from parity_runner.output import Check, Output
+from parity_runner.verdict import Reason
+from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Width
+from parity_runner.workloads.waves import Cell, Payload, Scored, Sequel, Validator, Wave
+
+
+@dataclass(frozen=True)
+class _FedBack(Sequel):
+    source: str
+
+    def build(self, payload: Payload, earlier: Output) -> Payload | None:
+        return Scored((*payload, *earlier.tokens)) if isinstance(payload, list) and earlier.tokens else None
+
+
+class _SameScores(Validator):
+    reason = Reason.PREFILL_DECODE_DIFFER
+
+    def check(self, output: Output, reference: Output | None) -> Check:
+        decoded = (reference.logprobs if reference else None) or []
+        prefilled = (output.prompt_logprobs or [])[-len(decoded) :]
+        if not decoded or len(prefilled) != len(decoded) or None in decoded or None in prefilled:
+            return Check((), ())
+        for index, (then, now) in enumerate(zip(decoded, prefilled, strict=True)):
+            if then != now:
+                problem = f"token {index} scored {then!r} when it was decoded and {now!r} in a prompt"
+                return Check(("logprobs",), ("logprobs",), token=index, problem=problem)
+        return Check(("logprobs",), ())
+
+
+class PrefillVsDecode(Recipe):
+    needs = ("token IDs", "prompt log-probs")
+    evidence = ("tokens", "text", "logprobs")
+
+    input_tokens: Lengths | None = None
+    """Prompt lengths. By default 128, or the workload's own prompts whole."""
+    output_tokens: Length = 32
+    """How many tokens are generated and fed back."""
+    sequences: Width | None = None
+    """Prompts per length. By default 4, or all of the workload's own."""
+
+    def size(self) -> int:
+        return len(self.input_tokens or "1") * (self.sequences or 4)
+
+    def cells(self, context: Context) -> list[Cell]:
+        lengths: list[int | None] = [*(self.input_tokens or ([128] if context.rows is None else [None]))]
+        return [self._cell(context, length) for length in lengths]
+
+    def _cell(self, context: Context, length: int | None) -> Cell:
+        shape = f"in{length}" if length else "given"
+        cell = f"{context.name}/{shape}"
+        references, waves = [], []
+        for slot in range(self.sequences or len(context.rows or "1234")):
+            prompt = context.prompt(slot, length)
+            references.append(decoded := context.request(f"{shape}/{slot}", prompt, self.output_tokens))
+            scored = context.request(
+                f"{shape}/{slot}/scored", prompt, 1, check=_SameScores(), sequel=_FedBack(decoded.key)
+            )
+            waves.append(Wave("checked", (scored,), cell=cell, repeat=slot))
+        return Cell(cell, {"inputTokens": length, "outputTokens": self.output_tokens}, tuple(waves), tuple(references))

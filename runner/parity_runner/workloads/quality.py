@@ -1,0 +1,93 @@
+"""A dataset with expected answers, scored alone and under concurrency."""
+
+import re
+from dataclasses import dataclass
+from typing import Annotated
+
+from pydantic import AfterValidator, Field
+
+from parity_runner.errors import BadInput
+from parity_runner.output import Output
+from parity_runner.spec.fields import Line, Whole
+from parity_runner.spec.sources import Location, Text
+from parity_runner.workloads.recipe import Context, Length, Recipe, Source, Widths
+from parity_runner.workloads.waves import Cell, Chat, Grader, Wave, twins
+
+
+def _compiles(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"is no regular expression ({error}); write one in Python's syntax") from None
+    return pattern
+
+
+@dataclass(frozen=True)
+class _Answer(Grader):
+    expected: str
+    pattern: str
+    tolerance: int
+
+    def marks(self, output: Output) -> dict[str, bool]:
+        found = re.fullmatch(self.pattern, (output.text or "").strip())
+        answer = found and (found[1] if found.groups() else found[0])
+        return {
+            "answer": answer is not None and answer.strip() == self.expected.strip(),
+            "format": found is not None,
+            "stop": output.finish_reason == "stop",
+        }
+
+
+class Quality(Recipe):
+    evidence = ()
+    takes_prompts = False
+
+    dataset: Location
+    """Rows with a prompt and an answer."""
+    prompt_column: Line | None = None
+    """By default prompt, question or input."""
+    answer_column: Line | None = None
+    """By default answer, expected or target."""
+    system: Text | None = None
+    """A system message for every item."""
+    pattern: Annotated[Line, AfterValidator(_compiles)] = ".+"
+    """The format: a regular expression that the whole reply must match. Its first group, if it has one, is the
+    answer. By default, any one line."""
+    concurrency: Widths = (8,)
+    """The loads to score under. The items are always scored alone too."""
+    max_tokens: Length = 64
+    """The limit on each output."""
+    max_drop: Annotated[Whole, Field(ge=0, le=100_000)] = 0
+    """How many items a score may fall by, under load or against the baseline arm."""
+
+    @property
+    def source(self) -> Source:
+        prompt = [self.prompt_column] if self.prompt_column else ["prompt", "question", "input"]
+        answer = [self.answer_column] if self.answer_column else ["answer", "expected", "target"]
+        return Source(self.dataset, {"prompt": prompt, "answer": answer})
+
+    def size(self) -> int:
+        return sum(self.concurrency)
+
+    def cells(self, context: Context) -> list[Cell]:
+        system = ({"role": "system", "content": self.system},) if self.system else ()
+        items = tuple(
+            context.request(
+                f"item{number}",
+                Chat((*system, {"role": "user", "content": str(row["prompt"])})),
+                self.max_tokens,
+                check=_Answer(str(row["answer"]), self.pattern, self.max_drop),
+            )
+            for number, row in enumerate(context.rows or (), 1)
+        )
+        if len(items) < max(self.concurrency):
+            raise BadInput(f'workload "{context.name}" has only {len(items)} items; add some, or lower its concurrency')
+        alone = f"{context.name}/c1"
+        lone = (
+            Wave("checked", (item,), cell=alone, repeat=number, cache="Shared") for number, item in enumerate(items)
+        )
+        cells = [Cell(alone, {"concurrency": 1}, tuple(lone))]
+        for width in filter((1).__lt__, self.concurrency):
+            cell = f"{context.name}/c{width}"
+            cells.append(Cell(cell, {"concurrency": width}, tuple(twins(cell, 0, items, limit=width, cache="Shared"))))
+        return cells

@@ -1,0 +1,81 @@
+"""What every kind of workload provides, and what it is given."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
+
+from pydantic import AfterValidator, Field
+
+from parity_runner.datasets import Row
+from parity_runner.errors import BadInput
+from parity_runner.spec.fields import Section, Whole
+from parity_runner.spec.sources import Location, Sampling
+from parity_runner.workloads.waves import Cell, Chat, Post, Prompt, Request
+
+Capability = Literal["token IDs", "prompt log-probs", "a seed"]
+
+
+def _each_once(values: tuple[int, ...]) -> tuple[int, ...]:
+    for index, value in enumerate(values):
+        if value in values[:index]:
+            raise ValueError(f"{value} is used twice; list it once, and raise repeats for more waves")
+    return values
+
+
+Length = Annotated[Whole, Field(ge=1, le=1 << 20)]
+Width = Annotated[Whole, Field(ge=1, le=4096)]
+Repeats = Annotated[Whole, Field(ge=1, le=1000)]
+Lengths = Annotated[tuple[Length, ...], Field(min_length=1, max_length=64), AfterValidator(_each_once)]
+Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=64), AfterValidator(_each_once)]
+
+
+@dataclass(frozen=True)
+class Source:
+    location: Location
+    columns: dict[str, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Context:
+    name: str
+    seed: int
+    sampling: Sampling
+    rows: Sequence[Row] | None
+    """The workload's own prompts or dataset."""
+
+    def prompt(self, slot: int, tokens: int | None, default: int = 128, *, stem: bool = False) -> Prompt:
+        """A slot's prompt: the user's, cut to `tokens` if that is given, or else a synthetic one."""
+        if self.rows is None:
+            length = tokens or default
+            if stem:
+                return Prompt(f"{self.name}/text{slot}/{length}", length, stem=f"{self.name}/{slot}")
+            return Prompt(f"in{length}/{slot}", length)
+        if slot >= len(self.rows):
+            raise BadInput(
+                f'workload "{self.name}" needs at least {slot + 1} prompts and has {len(self.rows)}; '
+                "add some, or lower its concurrency"
+            )
+        given = self.rows[slot]["prompt"]
+        return Prompt(f"{self.name}/given{slot}/{tokens}", tokens, given if isinstance(given, str) else tuple(given))
+
+    def request(self, label: str, content: Prompt | Chat | Post, output_tokens: int, **how: Any) -> Request:
+        return Request(f"{self.name}/{label}", content, output_tokens, self.sampling, **how)
+
+
+class Recipe(Section):
+    needs: ClassVar[tuple[Capability, ...]] = ()
+    evidence: ClassVar[tuple[str, ...] | None] = None
+    """What its references are compared by, where the spec has no say."""
+    takes_prompts: ClassVar[bool] = True
+
+    @abstractmethod
+    def cells(self, context: Context) -> list[Cell]: ...
+
+    @abstractmethod
+    def size(self) -> int:
+        """About how many requests the cells hold, found without building them."""
+
+    @property
+    def source(self) -> Source | None:
+        return None

@@ -1,0 +1,41 @@
+"""Random batches of prompts that are cuts of one text. All requests of one length must give one output."""
+
+import random
+from typing import Annotated
+
+from pydantic import Field
+
+from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats, Width
+from parity_runner.workloads.waves import Cell, Wave, twins
+
+
+class SharedPrefix(Recipe):
+    needs = ("token IDs",)
+
+    prefix_tokens: Lengths = (16, 64, 255, 513)
+    """The length of each group's prompt."""
+    output_tokens: Length = 32
+    """The output length."""
+    batches: Repeats = 8
+    """Random batches per block. Each is sent as a checked and as a timed wave."""
+    max_batch_size: Annotated[Width, Field(ge=2)] = 16
+    """The size of the first batch. The others have from 2 to this many requests."""
+
+    def size(self) -> int:
+        return 2 * self.batches * self.max_batch_size
+
+    def cells(self, context: Context) -> list[Cell]:
+        groups = [
+            context.request(f"prefix{length}", context.prompt(0, length, stem=True), self.output_tokens)
+            for length in self.prefix_tokens
+        ]
+        chance = random.Random(f"{context.seed}/{context.name}").random
+        cell = f"{context.name}/batches"
+        waves: list[Wave] = []
+        for number in range(self.batches):
+            size = 2 + int(chance() * (self.max_batch_size - 1)) if number else self.max_batch_size
+            batch = tuple(groups[int(chance() * len(groups))] for _ in range(size))
+            waves += twins(cell, number, batch, cache="Shared")
+        return [
+            Cell(cell, {"prefixTokens": list(self.prefix_tokens), "outputTokens": self.output_tokens}, tuple(waves))
+        ]

@@ -1,0 +1,111 @@
+"""Concurrent strict-JSON chat requests among other kinds. There is no reference: each reply must be valid."""
+
+import json
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from parity_runner.prose import prose
+from parity_runner.spec.sources import Text
+from parity_runner.workloads.recipe import Context, Length, Recipe, Repeats, Widths
+from parity_runner.workloads.validity import CallsTheTool, Finishes, MatchesSchema, ToolResult, usable_schema
+from parity_runner.workloads.waves import Cell, Chat, Request, Wave, twins
+
+Variety = Literal["json", "streamedJson", "plain", "streamedPlain", "reasoning", "toolCall"]
+
+_SCHEMA = json.dumps(
+    {
+        "type": "object",
+        "properties": {
+            "city": {"type": "string", "enum": ["Seoul", "Lima", "Oslo", "Cairo"]},
+            "season": {"type": "string", "enum": ["spring", "summer", "autumn", "winter"]},
+            "coastal": {"type": "boolean"},
+        },
+        "required": ["city", "season", "coastal"],
+        "additionalProperties": False,
+    }
+)
+_QUESTION = "Suggest a city and a season for a short holiday."
+_TOOL = "record"
+
+
+@dataclass(frozen=True)
+class _Asker:
+    recipe: "Structured"
+    context: Context
+
+    def request(self, variety: Variety, number: int) -> Request:
+        recipe, context = self.recipe, self.context
+        schema = json.loads(recipe.json_schema)
+        strict = {
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "reply", "strict": True, "schema": schema},
+            }
+        }
+        tool = {
+            "type": "function",
+            "function": {"name": _TOOL, "description": "Records the answer.", "parameters": schema},
+        }
+        options: dict[str, dict[str, Any]] = {
+            "json": strict,
+            "streamedJson": strict,
+            "reasoning": strict | {"chat_template_kwargs": {"enable_thinking": True}},
+            "toolCall": {"tools": [tool], "tool_choice": "required"},
+        }
+        check = {"plain": Finishes(), "streamedPlain": Finishes(), "toolCall": CallsTheTool(_TOOL, recipe.json_schema)}
+        request = context.request(
+            f"{variety}/{number}",
+            Chat(({"role": "user", "content": self._question(number)},), options.get(variety, {})),
+            recipe.max_tokens,
+            check=check.get(variety, MatchesSchema(recipe.json_schema)),
+            streamed=variety in ("streamedJson", "streamedPlain", "reasoning"),
+        )
+        # One seed for all would make every sampled reply the same.
+        seed = ((context.sampling.seed or context.seed) + number) % 2**31
+        return replace(request, sampling=context.sampling.model_copy(update={"seed": seed}))
+
+    def follow_up(self, call: Request) -> Request:
+        """The second half of a tool-call round trip."""
+        return replace(call, key=f"{call.key}/result", check=Finishes(), sequel=ToolResult(call.key))
+
+    def _question(self, number: int) -> str:
+        rows, words = self.context.rows, self.recipe.padding_words
+        question = str(rows[number % len(rows)]["prompt"]) if rows else _QUESTION
+        return f"{prose(f'{self.context.seed}/{number}', words)}\n\n{question}" if words else question
+
+
+class Structured(Recipe):
+    evidence = ()
+
+    json_schema: Annotated[Text, AfterValidator(usable_schema)] = Field(_SCHEMA, alias="schema")
+    """A JSON Schema, as a string: the API server would sort an object's keys, and their order changes decoding.
+    The default has three fields with few values each."""
+    mix: Annotated[tuple[Variety, ...], Field(min_length=1, max_length=32)] = ("json", "streamedJson", "plain")
+    """The kinds of request that fill the slots in turn. A toolCall is followed by a request with its result."""
+    concurrency: Widths = (4,)
+    """How many requests are sent at once."""
+    repeats: Repeats = 4
+    """Waves per cell and block. Each is sent as mixed, and once more with every request streamed."""
+    max_tokens: Length = 256
+    """The limit on each output. JSON that it cuts short is invalid."""
+    padding_words: Length | None = None
+    """Words of filler before each question, for long prompts."""
+
+    def size(self) -> int:
+        return 3 * sum(self.concurrency) * self.repeats
+
+    def cells(self, context: Context) -> list[Cell]:
+        asker, cells = _Asker(self, context), []
+        for width in self.concurrency:
+            cell = f"{context.name}/c{width}"
+            waves: list[Wave] = []
+            for repeat in range(self.repeats):
+                numbers = range(repeat * width, (repeat + 1) * width)
+                batch = tuple(asker.request(self.mix[number % len(self.mix)], number) for number in numbers)
+                waves += twins(cell, repeat, batch, cache="Shared")
+                if results := tuple(asker.follow_up(each) for each in batch if isinstance(each.check, CallsTheTool)):
+                    waves.append(Wave("checked", results, cell=cell, repeat=self.repeats + repeat, cache="Shared"))
+            cells.append(Cell(cell, {"concurrency": width, "mix": list(self.mix)}, tuple(waves)))
+        return cells
