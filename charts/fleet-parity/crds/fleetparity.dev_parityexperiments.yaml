@@ -79,6 +79,8 @@ spec:
                     enum:
                     - llama.cpp
                     - vllm
+                    - sglang
+                    - furiosa-llm
                     - openai
                   url:
                     description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.
@@ -178,6 +180,8 @@ spec:
                       enum:
                       - llama.cpp
                       - vllm
+                      - sglang
+                      - furiosa-llm
                       - openai
                     url:
                       description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.

@@ -1,0 +1,110 @@
+"""SGLang, through its native /generate route."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+from parity_runner.engines.engine import Ask, Call, Engine, Identity, Piece, Reply, error_text, text_at
+from parity_runner.errors import CouldNotRun
+
+_Scored = tuple[float | None, int, str | None]
+"""A log-prob, its token's ID and that token's text."""
+
+
+class _Finish(Reply):
+    type: str
+    message: str | None = None
+
+
+class _Meta(Reply):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int | None = None
+    finish_reason: _Finish | None = None
+    input_token_logprobs: list[_Scored] | None = None
+    output_token_logprobs: list[_Scored] | None = None
+
+
+class _Generation(Reply):
+    error: Any = None
+    text: str | None = None
+    output_ids: list[int] | None = None
+    meta_info: _Meta | None = None
+
+
+class Sglang(Engine):
+    # /health generates a token, which would join a batch and fill the cache.
+    health_paths = ("/ready", "/model_info", "/get_model_info")
+    capabilities = ("token IDs", "prompt log-probs", "a seed")
+    running_gauge = "sglang:num_running_reqs"
+    cache_modes = ("Disabled", "Salt", "Reset")
+    ends_with_done = True
+
+    async def identify(self, ask: Ask) -> Identity:
+        for path in ("/server_info", "/get_server_info"):
+            with suppress(CouldNotRun):
+                info = await ask("GET", path, None)
+                model = text_at(info, "served_model_name") or text_at(info, "model_path")
+                return Identity(text_at(info, "version"), model)
+        return Identity(None, None)
+
+    async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
+        return await ask("POST", "/tokenize", {"prompt": text})
+
+    def extensions(self, call: Call) -> dict[str, Any]:
+        return _neutral(call) | {"cache_salt": call.salt}
+
+    def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
+        return "/generate", {
+            "text" if isinstance(call.prompt, str) else "input_ids": call.prompt,
+            "stream": call.streamed,
+            "return_logprob": call.logprobs or call.scores_prompt,
+            "logprob_start_len": 0 if call.scores_prompt else -1,
+            "cache_salt": call.salt,
+            "sampling_params": _neutral(call)
+            | {
+                "max_new_tokens": call.output_tokens,
+                "ignore_eos": call.fixed_length,
+                "skip_special_tokens": False,
+                "sampling_seed": call.seed,
+                "temperature": call.sampling.temperature,
+                "top_p": call.sampling.top_p,
+                "frequency_penalty": 0,
+            },
+        }
+
+    def decode(self, data: bytes, call: Call) -> Piece:
+        reply = _Generation.model_validate_json(data)
+        if reply.error is not None:
+            return Piece(error=error_text(reply.error))
+        meta = reply.meta_info or _Meta()
+        finish = meta.finish_reason
+        if finish and finish.type == "abort":
+            return Piece(error=f"the server aborted the request: {finish.message or 'no message'}")
+        return Piece(
+            tokens=reply.output_ids,
+            text=reply.text,
+            logprobs=_logprobs(meta.output_token_logprobs),
+            prompt_logprobs=_logprobs(meta.input_token_logprobs) if call.scores_prompt else None,
+            tokens_so_far=meta.completion_tokens,
+            prompt_tokens=meta.prompt_tokens,
+            cached_tokens=meta.cached_tokens,
+            finish_reason=finish.type if finish else None,
+            # The count is always the total, so an event that lists that many tokens starts from the first.
+            cumulative=bool(reply.output_ids) and len(reply.output_ids or ()) == meta.completion_tokens,
+        )
+
+    def cache_is_off(self, command: Sequence[str]) -> bool:
+        return "--disable-radix-cache" in " ".join(command).split()
+
+    async def reset_cache(self, ask: Ask) -> bool:
+        await ask("POST", "/flush_cache", None)
+        return True
+
+
+def _neutral(call: Call) -> dict[str, Any]:
+    return {"top_k": call.sampling.top_k or -1, "min_p": 0, "repetition_penalty": 1, "presence_penalty": 0}
+
+
+def _logprobs(scored: list[_Scored] | None) -> list[float | None] | None:
+    return [logprob for logprob, _, _ in scored] if scored else None
