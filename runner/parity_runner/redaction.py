@@ -10,6 +10,7 @@ _SECRET_NAME = re.compile(
     r"(^|[_-])(token|secret|password|passwd|api[_-]?key|(secret|access|account|private|sas)[_-]key([_-]id)?)$",
     re.IGNORECASE,
 )
+_REFERENCE = re.compile(r"\$\(([^)]+)\)")
 # Masking "1" or "true" everywhere would ruin a log and protect nothing.
 _SHORTEST_GUESS = 8
 _SHORTEST_DECLARED = 4
@@ -46,6 +47,8 @@ def secrets_by_name(variables: Mapping[str, str]) -> list[str]:
 def secrets_in_spec(value: Any) -> Iterator[str]:
     """Secrets that a spec spells out, in an env entry or after a flag such as --api-key."""
     if isinstance(value, dict):
+        if "arms" in value:
+            yield from _api_keys([value.get("server"), *(value["arms"] if isinstance(value["arms"], list) else ())])
         if isinstance(value.get("name"), str) and isinstance(value.get("value"), str):
             yield from secrets_by_name({value["name"]: value["value"]})
         for item in value.values():
@@ -56,3 +59,18 @@ def secrets_in_spec(value: Any) -> Iterator[str]:
             yield from secrets_by_name({flag: argument})
         for item in value:
             yield from secrets_in_spec(item)
+
+
+def _api_keys(sections: list[Any]) -> Iterator[str]:
+    """The values of the variables that an apiKeyEnv names, and of those that they are made from."""
+    servers = [section for section in sections if isinstance(section, dict)]
+    variables = [each for server in servers for each in server.get("env") or () if isinstance(each, dict)]
+    waiting, seen = [server.get("apiKeyEnv") for server in servers], set()
+    while waiting:
+        if (name := waiting.pop()) in seen:
+            continue
+        seen.add(name)
+        for value in (each.get("value") or "" for each in variables if each.get("name") == name):
+            waiting += _REFERENCE.findall(value)
+            if not _REFERENCE.fullmatch(value):
+                yield value

@@ -7,6 +7,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
+from parity_runner.errors import CouldNotRun
 from parity_runner.spec.server import CacheMode
 from parity_runner.spec.sources import Sampling
 from parity_runner.workloads.recipe import Capability
@@ -14,6 +15,14 @@ from parity_runner.workloads.waves import CacheUse, Payload, Scored
 
 Ask = Callable[[str, str, dict[str, Any] | None], Awaitable[Any]]
 """Sends (method, path, JSON body) and gives the JSON reply, None for an empty one, or raises CouldNotRun."""
+
+
+class NoJson(CouldNotRun):
+    """Raised by an Ask when the server answered, but with an error status or with something other than JSON."""
+
+    def __init__(self, message: str, status: int) -> None:
+        super().__init__(message)
+        self.status = status
 
 
 class Reply(BaseModel):
@@ -120,6 +129,17 @@ class Engine(ABC):
     async def reset_cache(self, ask: Ask) -> bool:
         """Try once to empty the prefix cache. False means that the server was busy."""
         raise NotImplementedError
+
+
+async def reset_by_status(ask: Ask, path: str, busy: int) -> bool:
+    """A reset that only its status tells the outcome of."""
+    try:
+        await ask("POST", path, None)
+    except NoJson as reply:
+        if reply.status not in (200, busy):
+            raise
+        return reply.status == 200
+    return True
 
 
 def error_text(error: object) -> str:

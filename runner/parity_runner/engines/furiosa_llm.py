@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from parity_runner.engines.engine import Ask, Call
+from parity_runner.engines.engine import Ask, Call, reset_by_status
 from parity_runner.engines.vllm import Vllm
 
 
@@ -12,11 +12,9 @@ class FuriosaLlm(Vllm):
     hit_counter = None
     cache_modes = ("Disabled", "Reset")
 
-    def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
-        path, body = super().encode(call)
-        # The field is required, whatever it holds.
-        return path, body | {"model": call.model or "default"}
+    def extensions(self, call: Call) -> dict[str, Any]:
+        # A model must be named, though the name is not read.
+        return super().extensions(call) | {"model": call.model or "default"}
 
     async def reset_cache(self, ask: Ask) -> bool:
-        await ask("POST", "/reset_prefix_cache", None)
-        return True
+        return await reset_by_status(ask, "/reset_prefix_cache", busy=409)

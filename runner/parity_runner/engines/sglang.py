@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from parity_runner.engines.engine import Ask, Call, Engine, Identity, Piece, Reply, error_text, text_at
+from parity_runner.engines.engine import Ask, Call, Engine, Identity, Piece, Reply, error_text, reset_by_status, text_at
 from parity_runner.errors import CouldNotRun
 
 _Scored = tuple[float | None, int, str | None]
@@ -33,8 +33,8 @@ class _Generation(Reply):
 
 
 class Sglang(Engine):
-    # /health generates a token, which would join a batch and fill the cache.
-    health_paths = ("/ready", "/model_info", "/get_model_info")
+    # /health generates a token and takes a second, so it is only for releases without /ready.
+    health_paths = ("/ready", "/health")
     capabilities = ("token IDs", "prompt log-probs", "a seed")
     running_gauge = "sglang:num_running_reqs"
     cache_modes = ("Disabled", "Salt", "Reset")
@@ -91,15 +91,14 @@ class Sglang(Engine):
             cached_tokens=meta.cached_tokens,
             finish_reason=finish.type if finish else None,
             # The count is always the total, so an event that lists that many tokens starts from the first.
-            cumulative=bool(reply.output_ids) and len(reply.output_ids or ()) == meta.completion_tokens,
+            cumulative=len(reply.output_ids or ()) >= (meta.completion_tokens or 1),
         )
 
     def cache_is_off(self, command: Sequence[str]) -> bool:
         return "--disable-radix-cache" in " ".join(command).split()
 
     async def reset_cache(self, ask: Ask) -> bool:
-        await ask("POST", "/flush_cache", None)
-        return True
+        return await reset_by_status(ask, "/flush_cache", busy=400)
 
 
 def _neutral(call: Call) -> dict[str, Any]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import httpx
 
-from parity_runner.engines.engine import Engine
+from parity_runner.engines.engine import Engine, NoJson
 from parity_runner.errors import CouldNotRun
 from parity_runner.measure.outputs import http_error_text
 
@@ -17,6 +17,8 @@ class Endpoint:
     def __init__(self, client: httpx.AsyncClient, engine: Engine) -> None:
         self.client = client
         self.engine = engine
+        self.locked_out = False
+        """Whether the last health check was refused for want of the right key."""
         self._has_metrics = True
         self._health_paths = list(engine.health_paths)
 
@@ -25,12 +27,13 @@ class Endpoint:
             reply = await self.client.request(method, path, json=body)
         except httpx.HTTPError as error:
             raise CouldNotRun(f"{method} {path} failed: {error}") from error
+        status = reply.status_code
         if not reply.is_success:
-            raise CouldNotRun(f"{method} {path} gave HTTP {reply.status_code}: {http_error_text(reply.content)}")
+            raise NoJson(f"{method} {path} gave HTTP {status}: {http_error_text(reply.content)}", status)
         try:
             return reply.json() if reply.content else None
         except ValueError:
-            raise CouldNotRun(f"{method} {path} gave no JSON: {http_error_text(reply.content)}") from None
+            raise NoJson(f"{method} {path} gave no JSON: {http_error_text(reply.content)}", status) from None
 
     async def sickness(self) -> str | None:
         """None if the server is healthy, else what its health check did."""
@@ -39,7 +42,8 @@ class Endpoint:
             reply = await self.client.get(path, timeout=_GLANCE_SECONDS)
         except httpx.HTTPError as error:
             return f"{path}: {error}"
-        if reply.status_code in (404, 405) and self._health_paths[1:]:
+        self.locked_out = reply.status_code in (401, 403)
+        if (self.locked_out or reply.status_code in (404, 405)) and self._health_paths[1:]:
             del self._health_paths[0]
             return await self.sickness()
         return None if reply.status_code == 200 else f"{path} gave HTTP {reply.status_code}"

@@ -19,6 +19,8 @@ async def await_ready(server: RunningServer, endpoint: Endpoint, startup: str, r
             if fate.outcome != "Crashed":
                 raise Stopped(fate)
             raise CouldNotRun(f"{fate.message} before it was ready{last_words(server, redact)}")
+        if endpoint.locked_out:
+            raise CouldNotRun(f"{sickness}; check that server.apiKeyEnv names a variable with the server's API key")
         if time.monotonic() > deadline:
             raise CouldNotRun(
                 f"the server was not ready after {startup} ({sickness}); check that it listens on "
