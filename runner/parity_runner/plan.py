@@ -12,6 +12,8 @@ from parity_runner.spec.workload import Workload
 from parity_runner.workloads.recipe import Context
 from parity_runner.workloads.waves import Cell, Prompt, Request, Wave
 
+_GREEDY_CONTROLS = 4
+
 
 @dataclass(frozen=True)
 class Block:
@@ -115,9 +117,9 @@ def _plan_workload(spec: Spec, workload: Workload, dataset: Dataset | None) -> W
 
 
 def _greedy_control(requests: list[Request]) -> list[Request]:
-    """Tells an engine that ignores the seed from one that is not repeatable."""
-    sampled = [request for request in requests if request.sampling.temperature and isinstance(request.input, Prompt)]
-    return [replace(request, key=f"{request.key}/greedy", sampling=Sampling()) for request in sampled[:1]]
+    """Shows that the engine samples at all, and tells one that ignores the seed from one that is not repeatable."""
+    sampled = {each.key: each for each in requests if each.sampling.temperature and isinstance(each.input, Prompt)}
+    return [replace(sampled[key], key=f"{key}/greedy", sampling=Sampling()) for key in [*sampled][:_GREEDY_CONTROLS]]
 
 
 def _stream_control(load: list[Wave]) -> list[Wave]:

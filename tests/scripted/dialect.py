@@ -3,7 +3,9 @@
 import json
 from contextlib import aclosing
 
+from chat import Chat
 from engine import Engine, Garbage, Job, Refusal, Token
+from speech import speak
 from wire import Exchange
 
 _GARBAGE = b"<html>upstream went away</html>"
@@ -60,10 +62,13 @@ class Dialect:
             raise Refusal(503, "the engine is not running")
         if route == "GET /health":
             return await exchange.reply(200, self.HEALTHY)
-        if route not in self.routes():
+        if route == "POST /v1/audio/speech":
+            return await speak(self.engine, exchange, self.parse(exchange))
+        routes = {"POST /v1/chat/completions": lambda body: Chat(self.engine, body).job} | self.routes()
+        if route not in routes:
             raise Refusal(404, "Not Found")
         body = self.parse(exchange)
-        result = self.routes()[route](body)
+        result = routes[route](body)
         if isinstance(result, Job):
             self.engine.admit(result, body)
             return await self._complete(exchange, result)
@@ -76,16 +81,19 @@ class Dialect:
         grouping = self.plants.find("group-tokens")
         size = grouping.get("size", 3) if grouping else 1
         pending = []
+        shape = job.shape or self
+        for event in job.shape.opening() if job.shape and job.stream else ():
+            await exchange.event(event)
         async with aclosing(self.engine.generate(job)) as tokens:
             async for token in tokens:
                 pending.append(token)
                 if job.stream and len(pending) >= size and job.produced < job.limit:
-                    for event in self.events(job, pending, last=False):
+                    for event in shape.events(job, pending, last=False):
                         await exchange.event(event)
                     pending = []
         if not job.stream:
-            return await exchange.reply(200, self.whole(job, pending))
-        for event in (*self.events(job, pending, last=True), *self.END_OF_STREAM):
+            return await exchange.reply(200, shape.whole(job, pending))
+        for event in (*shape.events(job, pending, last=True), *shape.END_OF_STREAM):
             await exchange.event(event)
         return await exchange.end_events()
 

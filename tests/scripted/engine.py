@@ -5,6 +5,7 @@ import asyncio
 import codecs
 import collections
 import math
+import random
 from collections.abc import AsyncIterator
 from pathlib import Path
 
@@ -14,6 +15,8 @@ from journal import Journal
 from plants import Plants
 from prefix_cache import PrefixCache
 from wire import Arrivals, Cut
+
+GRID = 8
 
 # `text` is empty while a character is incomplete; the token that completes it carries all of it.
 Token = collections.namedtuple("Token", "id text logprob")
@@ -41,10 +44,15 @@ class Job:
         self.logprobs = logprobs
         self.use_cache = use_cache
         self.salt = salt
+        self.seed = None  # None is greedy
+        self.shape = None  # makes the reply in place of the dialect
+        self.compose = None  # gives the output's tokens in place of the model, once the batch is known
+        self.script = None
+        self.scores_prompt = False
         self.cached = 0
         self.produced = 0
         self.tail = ""  # U+FFFD once the output has ended in the middle of a character
-        self.facts = {"stream": int(self.stream)}
+        self.facts = {"stream": int(self.stream), "route": "completion"}
 
 
 class Engine:
@@ -66,6 +74,12 @@ class Engine:
         self._prompts[str(job.prompt)] += 1
         job.facts.update(request=self._prompts.total(), repeat=self._prompts[str(job.prompt)])
         job.facts["late"] = self._late
+        sampling = body.get("sampling_params", body)
+        if sampling.get("temperature") and not self.plants.find("ignore-temperature"):
+            job.seed = sampling.get("seed", sampling.get("sampling_seed"))
+            if job.seed is None or self.plants.find("ignore-seed"):
+                job.seed = random.getrandbits(32)
+        job.facts["sampled"] = int(job.seed is not None)
         self.journal.write("completion", request=job.facts["request"], body=body)
         if not job.prompt or not all(type(t) is int and 0 <= t < model.VOCABULARY for t in job.prompt):
             raise Refusal(400, "the prompt is empty or holds invalid tokens")
@@ -79,6 +93,15 @@ class Engine:
             self.cache.reset()
         return True
 
+    def score_prompt(self, job: Job) -> list[float | None]:
+        """What each token of the prompt would have scored had it been decoded. The first has no score."""
+        context, scores = model.Context([]), []
+        for index, token in enumerate(job.prompt):
+            nudged = self.plants.find("nudge-prompt-logprob", job.facts, index)
+            scores.append(math.nextafter(context.logprob(), 0) if nudged else context.logprob())
+            context.append(token)
+        return [None, *scores[1:]]
+
     async def generate(self, job: Job) -> AsyncIterator[Token]:
         self.waiting += 1
         async with self._single_file if self.plants.find("serialize", job.facts) else self._slots:
@@ -90,6 +113,8 @@ class Engine:
                     yield token
             finally:
                 self.running.discard(job)
+                for peer in self.running:
+                    peer.facts["outlived"] = 1
                 self._late |= job.stream and job.facts["batch"] > 1
                 self.journal.write("done", tokens=job.produced, **job.facts)
 
@@ -99,12 +124,40 @@ class Engine:
         elif job.use_cache:
             job.cached = self.cache.use(job.prompt, job.salt)
         job.facts["cached"] = int(job.cached > 0)
-        if self.plants.find("deny-hit", job.facts):
-            job.cached = 0
+        if plant := self.plants.find("deny-hit", job.facts):
+            job.cached = plant.get("size", 0)
+        job.facts["refill"] = int(any(peer.facts.get("outlived") for peer in self.running))
+        for peer in self.running:
+            if peer.produced:
+                peer.facts["intruder"] = max(peer.facts.get("intruder", 0), len(job.prompt))
         await self._step(0)
-        await self.arrivals.gather()
+        if not (job.stream and self.plants.find("gather-late")):
+            await self.arrivals.gather()
+        self._note_company(job)
+        for _ in range((len(job.prompt) - 1) // self.options.chunk):
+            await self._step(self._pace(job))
+        if job.compose:
+            job.script = job.compose()[: job.limit]
+            job.limit = len(job.script)
         if plant := self.plants.find("http-error", job.facts):
             raise Refusal(plant.get("status", 500), "the planted error")
+
+    def _note_company(self, job: Job) -> None:
+        peers = self.running - {job}
+        others = [peer.prompt for peer in peers]
+        job.facts.update(
+            width=len(self.running),
+            ragged=int(any(len(other) != len(job.prompt) for other in others)),
+            twins=int(job.prompt in others),
+            extends=int(any(other != job.prompt and other == job.prompt[: len(other)] for other in others)),
+            offgrid=int(len(job.prompt) > self.options.chunk and sum(map(len, others)) % GRID > 0),
+            schemas=sum(each.facts.get("schema", 0) for each in self.running),
+        )
+
+    def _pace(self, job: Job) -> float:
+        # Nobody can watch the pace of a lone request that is not streamed, so it costs no time.
+        watched = job.stream or job.facts["batch"] > 1 or self.waiting
+        return self.options.step_ms / 1000 if watched else 0
 
     async def _step(self, seconds: float) -> None:
         for peer in self.running:
@@ -115,9 +168,9 @@ class Engine:
         context = model.Context(job.prompt)
         decoder = codecs.getincrementaldecoder("utf-8")("replace")
         for index in range(job.limit + bool(self.plants.find("long-output", job.facts))):
-            # Nobody can watch the pace of a lone request that is not streamed, so it costs no time.
-            watched = job.stream or job.facts["batch"] > 1 or self.waiting
-            await self._step(self.options.step_ms / 1000 if watched else 0)
+            if job.stream and self.plants.find("gather-late", job.facts, index):
+                await self.arrivals.gather()
+            await self._step(self._pace(job))
             await self._misbehave(job, index)
             if self.plants.find("short-output", job.facts, index):
                 break
@@ -128,7 +181,9 @@ class Engine:
         job.tail = decoder.decode(b"", final=True)
 
     def _choose(self, job: Job, context: model.Context, index: int) -> int:
-        token = context.next_unicode_token(index) if self.plants.find("unicode") else context.next_token()
+        token = context.next_unicode_token(index) if self.plants.find("unicode") else context.next_token(job.seed)
+        if job.script:
+            token = job.script[index % len(job.script)]
         if plant := self.plants.find("degenerate", job.facts):
             token = model.word(index % plant.get("distinct", 1))
         return model.other_than(token) if self.plants.find("flip-token", job.facts, index) else token

@@ -73,6 +73,10 @@ class LlamaCpp(Dialect):
             logprobs=body.get("n_probs", 0) > 0,
             use_cache=body.get("cache_prompt", True),
         )
+        if "id_slot" in body and not job.use_cache:
+            # A slot keeps its last prompt, even one that was not to use the cache.
+            self.engine.cache.reset()
+            self.engine.cache.use(job.prompt, None)
         job.return_tokens = body.get("return_tokens", False)
         return job
 

@@ -49,8 +49,9 @@ class Context:
     def logprob(self) -> float:
         return -(self._state % 9973 + 1) / 4099
 
-    def next_token(self) -> int:
-        return word(self._state)
+    def next_token(self, seed: int | None = None) -> int:
+        """Greedy without a seed."""
+        return word(self._state if seed is None else zlib.crc32(b"%d" % seed, self._state))
 
     def next_unicode_token(self, index: int) -> int:
         """Bytes of Hangul (U+D540 to U+D57F) and of U+2028, among ordinary tokens."""

@@ -11,6 +11,19 @@ are given must hold:
     late=1      to requests that come after this start has finished a stream in a batch
     stream=1    to streamed requests (stream=0: to the others)
     cached=1    to a request that hit the prefix cache
+    sampled=1   to a request with a temperature
+    route=NAME  to completion, chat or speech requests
+    width=N     to a request that began in a batch of exactly N
+    ragged=1    to one that began beside a prompt of another length
+    twins=1     to one that began beside the same prompt
+    extends=1   to one that began beside a shorter cut of its prompt
+    offgrid=1   to a prompt longer than --chunk, if those beside it add up to no multiple of 8
+    refill=1    to one that took the place of a finished request in a running batch
+    intruder=N  to one whose decoding shared a step with the prefill of at least N tokens
+    schema=1    to a chat request with a JSON schema
+    schemas=N   to a request that began in a batch with at least N of those
+    role=NAME   to a chat request whose last message has this role
+    sum=N       to a chat request for a sum that comes to N
 
 Counts begin at 1. `at=K` is the zero-based index of the output token that a fault strikes.
 """
@@ -46,15 +59,26 @@ FAULTS = {
     "serialize": "run one at a time the requests that it applies to",
     "sticky-cache": "use the prefix cache in spite of every flag, salt and reset",
     "silent-cache": "report cache hits neither in replies nor in metrics",
-    "deny-hit": "report 0 cached tokens in the reply, whatever was cached",
+    "deny-hit": "report `size` cached tokens (default 0) in the reply, whatever was cached",
     "refuse-reset": "answer that the cache could not be reset",
     "no-metrics": "serve no metrics",
+    "nudge-prompt-logprob": "move the log-prob of the prompt's token `at` to the next float",
+    "omit-prompt-logprobs": "leave the prompt's log-probs out",
+    "ignore-seed": "sample with a new seed every time",
+    "ignore-temperature": "choose greedily at any temperature",
+    "ignore-input": "give the same audio for any text",
+    "break-schema": "add a field that the schema does not have",
+    "no-tool-call": "answer in words where a tool must be called",
+    "say-nothing": "give an empty chat reply",
+    "never-stop": "end a chat reply as if at its limit",
+    "wrong-answer": "get a sum wrong by one",
 }
 
 QUIRKS = {
     "dribble": "write `size` bytes at a time (default 3)",
     "group-tokens": "put `size` tokens in an event (default 3)",
     "unicode": "repeat 8 tokens: ASCII, a Hangul syllable in 3, ASCII, U+2028 in 3",
+    "gather-late": "let a stream run up to `at` before it waits for the connections that have sent nothing yet",
     "sse-comments": "send a comment before every event",
     "crlf": "end the lines of events with CRLF",
     "close": "close the connection after every reply",
@@ -65,10 +89,12 @@ QUIRKS = {
     "print-env": "print the variable `name` on starting",
 }
 
-_AT_LEAST = {"since": "request", "batch": "batch"}
-_EQUAL = ("start", "request", "repeat", "late", "stream", "cached")
-_NUMBERS = {*_AT_LEAST, *_EQUAL, "at", "status", "distinct", "size", "probes"}
-_STRINGS = {"until", "path", "name"}
+_AT_LEAST = {"since": "request", "batch": "batch", "intruder": "intruder", "schemas": "schemas"}
+_COMPANY = ("width", "ragged", "twins", "extends", "offgrid", "refill")
+_EQUAL = ("start", "request", "repeat", "late", "stream", "cached", "sampled", "route", "schema", "role", "sum")
+_EQUAL += _COMPANY
+_STRINGS = {"until", "path", "name", "route", "role"}
+_NUMBERS = {*_AT_LEAST, *_EQUAL, "at", "status", "distinct", "size", "probes"} - _STRINGS
 
 DEFAULT_INDEX = 3
 

@@ -67,6 +67,9 @@ class Vllm(Dialect):
                 "token_logprobs": [token.logprob for token in tokens],
                 "top_logprobs": [{token.text: token.logprob} for token in tokens],
             }
+        if job.scores_prompt and not self.planted("omit-prompt-logprobs", job):
+            scores = zip(job.prompt, self.engine.score_prompt(job), strict=True)
+            choice["prompt_logprobs"] = [score and {str(token): {"logprob": score}} for token, score in scores]
         return choice
 
     def _usage(self, job: Job) -> dict:
@@ -92,6 +95,7 @@ class Vllm(Dialect):
             use_cache=not self.engine.options.no_enable_prefix_caching,
             salt=salt,
         )
+        job.scores_prompt = body.get("prompt_logprobs") is not None
         job.return_token_ids = body.get("return_token_ids", False)
         job.include_usage = (body.get("stream_options") or {}).get("include_usage", False)
         return job

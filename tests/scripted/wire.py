@@ -28,13 +28,16 @@ class Exchange:
         await self._write(self._head(status, kind, f"Content-Length: {len(body)}") + body)
 
     async def event(self, content: object) -> None:
-        if not self.streaming:
-            self.streaming = True
-            await self._write(self._head(200, "text/event-stream", "Transfer-Encoding: chunked"))
         newline = b"\r\n" if self._plants.find("crlf") else b"\n"
         data = b"data: " + _encode(content) + newline * 2
         if self._plants.find("sse-comments"):
             data = b": ping" + newline * 2 + b': data: {"error": "only a comment"}' + newline + data
+        await self.chunk(data, "text/event-stream")
+
+    async def chunk(self, data: bytes, kind: str) -> None:
+        if not self.streaming:
+            self.streaming = True
+            await self._write(self._head(200, kind, "Transfer-Encoding: chunked"))
         await self._write(b"%x\r\n%b\r\n" % (len(data), data))
 
     async def end_events(self) -> None:

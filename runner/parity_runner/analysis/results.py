@@ -106,7 +106,7 @@ def comparison(case: Case, pair: Pair, cells: Sequence[CellResult]) -> Compariso
     references = Count(checks=pair.agreement.compared, mismatches=len(pair.agreement.differences))
     clauses = [
         _of_references(references, equal) if pair.agreement.planned else None,
-        _of_rate(change),
+        _of_rate(change, any(cell.concurrency > 1 for cell in new)),
         _of_speed(ratio, bool(equal and clean) if pair.agreement.planned else None),
     ]
     said = "; ".join(filter(None, clauses)) or "nothing to compare"
@@ -128,7 +128,9 @@ def mismatch_rate_change(case: Case, pair: Pair) -> Interval | None:
 
 
 def _shares(case: Case, arm: str, workload: str) -> list[float]:
-    return [fmean(wave) for tally in case.tallies(arm, workload) for wave in tally.loaded.values()]
+    tallies = case.tallies(arm, workload)
+    loaded = [fmean(wave) for tally in tallies for wave in tally.loaded.values()]
+    return loaded or [float(differed) for tally in tallies for differed in tally.provoked]
 
 
 def _of_references(references: Count, equal: bool | None) -> str:
@@ -137,13 +139,14 @@ def _of_references(references: Count, equal: bool | None) -> str:
     return f"{references.mismatches:,} of {counted(references.checks, 'reference')} changed"
 
 
-def _of_rate(change: Interval | None) -> str | None:
+def _of_rate(change: Interval | None, loaded: bool) -> str | None:
     if change is None:
         return None
     figures = f"{change.estimate * 100:+.0f} points, 95% interval {change.low * 100:+.0f} to {change.high * 100:+.0f}"
+    rate = "the mismatch rate under load" if loaded else "the mismatch rate"
     if change.low <= 0 <= change.high:
-        return f"no change in the mismatch rate under load was shown ({figures})"
-    return f"the mismatch rate under load {'rose' if change.low > 0 else 'fell'} ({figures})"
+        return f"no change in {rate} was shown ({figures})"
+    return f"{rate} {'rose' if change.low > 0 else 'fell'} ({figures})"
 
 
 def _of_speed(ratio: float | None, equal_output: bool | None) -> str | None:

@@ -8,7 +8,7 @@ from parity_runner.verdict import Reason
 
 
 def findings_of_ignored_seeds(case: Case) -> Iterator[Finding]:
-    """Most sampled requests differ from one lone run to the next, while a greedy one never does."""
+    """Most sampled requests differ from one lone run to the next, while greedy ones never do."""
     for workload in case.plan.workloads:
         sampled = {request.key for request in workload.requests if request.sampling.temperature}
         greedy = {request.key for request in workload.requests} - sampled
@@ -22,6 +22,6 @@ def findings_of_ignored_seeds(case: Case) -> Iterator[Finding]:
                     arm=arm,
                     workload=workload.name,
                     message=f"{len(unstable & sampled)} of {len(sampled)} seeded requests differed when run alone "
-                    "twice, and a greedy one did not, so the engine ignores the seed; switch on its seeded "
+                    "twice, and greedy ones did not, so the engine ignores the seed; switch on its seeded "
                     "sampling, or use temperature 0",
                 )

@@ -42,8 +42,8 @@ class Seen:
     cache_unknown: int = 0
     """Waves for which nothing shows that there was no hit."""
     cells: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    marks_alone: dict[str, dict[str, bool]] = field(default_factory=dict)
     _waiting: list[tuple[Wave, Reason, Output]] = field(default_factory=list)
-    _marks_alone: dict[str, dict[str, bool]] = field(default_factory=dict)
 
     def add(self, record: WaveRecord, cache_is_off: bool) -> None:
         self.failures += (Failure(output.request, record.cell, output.error or "") for output in record.failures())
@@ -80,9 +80,10 @@ class Seen:
 
     def _weigh_cache(self, wave: Wave, record: WaveRecord, answered: list[Output], cache_is_off: bool) -> Reason:
         """Notes what the cache did, and gives the reason that a mismatch in this wave would have."""
-        hit = bool(record.cache_hits or any(output.cached_tokens for output in answered))
+        hit = max([record.cache_hits or 0, *(output.cached_tokens or 0 for output in answered)])
         if wave.cache == "Hit":
-            if hit:
+            # Any two prompts may share their start token.
+            if hit > 1:
                 return Reason.CACHE_DEPENDENT
             self.missing["cache hit"] += len(answered)
         elif wave.cache == "Isolated" and self.plan.needs_isolation:
@@ -125,8 +126,8 @@ class Seen:
         """A flip is counted as a mismatch. Only a fall of the score is a finding."""
         marks, tally = grader.marks(output), self.cells[wave.cell or ""]
         if wave.width == 1:
-            self._marks_alone.setdefault(output.request, marks)
-        alone = self._marks_alone.get(output.request, marks)
-        tally.marks.add(wave, output.request, marks, alone, grader.tolerance)
-        if wave.width > 1:
+            self.marks_alone.setdefault(output.request, marks)
+        alone = self.marks_alone.get(output.request)
+        tally.marks.add(wave, output.request, marks, alone or marks, grader.tolerance)
+        if alone and wave.width > 1:
             tally.add_check(Check(("marks",), ("marks",) if marks != alone else ()), wave)

@@ -1,12 +1,13 @@
 """Inconclusive findings about the measurements: ways in which equal outputs could mean nothing."""
 
+import base64
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from parity_runner.analysis.case import Case
 from parity_runner.analysis.seen import Seen
-from parity_runner.phrases import counted
+from parity_runner.phrases import counted, listed
 from parity_runner.plan import WorkloadPlan
 from parity_runner.summary import CellResult, Finding
 from parity_runner.verdict import Reason
@@ -28,7 +29,14 @@ def findings_of_weak_evidence(case: Case, cells: Sequence[CellResult]) -> Iterat
             # An arm that never got through a block is Incomplete or crashed, and that says enough.
             if any(attempt.complete and attempt.workloads[workload.name].numbers for attempt in attempts):
                 doubts[Reason.CONCURRENCY_NOT_REACHED] = _concurrency(own_cells)
-                doubts[Reason.DEGENERATE_OUTPUT] = _degenerate(workload, every) or _never_right(own_cells)
+                doubts[Reason.DEGENERATE_OUTPUT] = (
+                    _degenerate(workload, every)
+                    or _constant_bytes(every)
+                    or _never_sampled(workload, every)
+                    or _cannot_fall(every)
+                )
+                if not (doubts[Reason.MISSING_EVIDENCE] or any(seen.failures for seen in every)):
+                    doubts[Reason.MISSING_EVIDENCE] = _unchecked(own_cells, several_arms=len(case.spec.arms) > 1)
             for reason, message in doubts.items():
                 if message:
                     yield Finding(reason=reason, arm=arm, workload=workload.name, message=message)
@@ -50,6 +58,21 @@ def _missing(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
     return None
 
 
+def _unchecked(cells: Sequence[CellResult], *, several_arms: bool) -> str | None:
+    """Whatever the cause, a cell that ran and checked nothing vouches for nothing."""
+    if all(cell.scores and not cell.outputs.checks for cell in cells) and not several_arms:
+        return "its scores were compared with nothing; add a concurrency above 1, or a second arm"
+    # Lone scores are what others are held against, and a late release is a matter of concurrency.
+    idle = [cell.id for cell in cells if not (cell.outputs.checks or cell.scores or _never_landed(cell))]
+    if idle:
+        return f"no output of {listed(idle)} could be compared; add text or logprobs to compare"
+    return None
+
+
+def _never_landed(cell: CellResult) -> bool:
+    return set(cell.landed_at or ()) == {None}
+
+
 def _cache(every: Sequence[Seen]) -> str | None:
     fix = "switch the server's prefix cache off, or choose another server.prefixCache"
     if hits := sum(seen.cache_hits for seen in every):
@@ -60,7 +83,7 @@ def _cache(every: Sequence[Seen]) -> str | None:
 
 
 def _concurrency(cells: Sequence[CellResult]) -> str | None:
-    if all(cell.landed_at and set(cell.landed_at) == {None} for cell in cells):
+    if all(map(_never_landed, cells)):
         return "no intruder landed while its target was decoding; give the server two slots, or make the output longer"
     asked = max(cell.concurrency for cell in cells)
     reached = max(cell.achieved_concurrency or 0 for cell in cells)
@@ -72,10 +95,47 @@ def _concurrency(cells: Sequence[CellResult]) -> str | None:
     )
 
 
-def _never_right(cells: Sequence[CellResult]) -> str | None:
-    firsts = [next(iter(cell.scores.items())) for cell in cells if cell.scores]
-    if firsts and not any(score.passed for _, score in firsts):
-        return f"no item got the mark {firsts[0][0]!r}, so that score could not fall; check the pattern and the answers"
+def _cannot_fall(every: Sequence[Seen]) -> str | None:
+    graded = [seen for seen in every if seen.marks_alone]
+    if not graded:
+        return None
+    mark = next(name for marks in graded[0].marks_alone.values() for name in marks)
+    best = max(sum(marks[mark] for marks in seen.marks_alone.values()) for seen in graded)
+    tolerance = max(tally.marks.tolerance for tally in graded[0].cells.values())
+    if not best:
+        return f"no item got the mark {mark!r} alone, so that score could not fall; check the pattern and the answers"
+    if best <= tolerance:
+        return f"only {counted(best, 'item')} got the mark {mark!r} alone, and all may lose it; allow a smaller drop"
+    return None
+
+
+def _never_sampled(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+    greedy = [each for each in workload.requests if not each.sampling.temperature]
+    pairs = [
+        (seen.references[one.key], seen.references[control.key])
+        for one in workload.requests
+        for control in (greedy if one.sampling.temperature else ())
+        if (one.input, one.output_tokens) == (control.input, control.output_tokens)
+        for seen in every
+        if one.key in seen.references and control.key in seen.references
+    ]
+    if pairs and all((one.tokens, one.text) == (other.tokens, other.text) for one, other in pairs):
+        return (
+            "the sampled outputs equal the greedy ones, so the sampler was not tested; raise the temperature "
+            "or the output length, and check that the engine heeds them"
+        )
+    return None
+
+
+def _constant_bytes(every: Sequence[Seen]) -> str | None:
+    replies = {each.input_sha256: each.data for seen in every for each in seen.references.values() if each.data}
+    distinct = set(replies.values())
+    if len(replies) > 1 and len(distinct) == 1:
+        return f"all {len(replies)} requests got one and the same reply, so a fault could hide; check the route"
+    data = b"".join(map(base64.b64decode, distinct))
+    if len(set(data)) < _FEWEST_DISTINCT_TOKENS <= len(data):
+        values = counted(len(set(data)), "distinct byte")
+        return f"the references hold only {values} in {len(data):,}, as silence does; check the requests"
     return None
 
 

@@ -69,6 +69,8 @@ class Tally:
     checks: Counter[str] = field(default_factory=Counter)
     loaded: dict[tuple[bool, int], list[bool]] = field(default_factory=dict)
     """Per wave under load, by whether it was timed and its repeat: whether each output differed."""
+    provoked: list[bool] = field(default_factory=list)
+    """Per lone request that is a trial of its own, as a cache hit or a sequel is: whether it differed."""
     timing: Timing = field(default_factory=Timing)
     marks: Marks = field(default_factory=Marks)
     variants: dict[str, set[int]] = field(default_factory=dict)
@@ -95,6 +97,8 @@ class Tally:
                 self.mismatches.append(result)
             if wave.width > 1:
                 self.loaded.setdefault((wave.role == "timed", wave.repeat), []).append(bool(result.differing))
+            elif wave.cache == "Hit" or wave.requests[0].sequel:
+                self.provoked.append(bool(result.differing))
 
     def add_variant(self, output: Output, reference: Output, compare: Sequence[str]) -> None:
         if output.request not in self.variants:

@@ -53,7 +53,8 @@ class Matrix(Recipe):
         return list(dict.fromkeys([*(self.concurrency or (() if sizes else (1, 4, 16))), *ranged]))
 
     def _count(self, width: int, given: int | None) -> int:
-        return max(width, self.requests or given or (4 * width if self.arrival == "ClosedLoop" else 0))
+        mixed = len(self.input_tokens or ()) if self.mix_lengths else 0
+        return max(width, mixed, self.requests or given or (4 * width if self.arrival == "ClosedLoop" else 0))
 
     def size(self) -> int:
         shapes = (1 if self.mix_lengths else len(self.input_tokens or "1")) * len(self.output_tokens)
@@ -76,7 +77,10 @@ class Matrix(Recipe):
         shape = "mixed" if len(lengths) > 1 else f"in{lengths[0]}" if lengths[0] else "given"
         cell = f"{context.name}/{shape}-out{output}-c{width}"
         looped = self.arrival == "ClosedLoop"
-        batches = [requests] if looped else [requests[at : at + width] for at in range(0, len(requests), width)]
+        # The last burst is filled up from the start, or its prompts would never meet this load.
+        ring = requests + requests[:width]
+        bursts = [ring[at : at + width] for at in range(0, len(requests), width)]
+        batches = [requests] if looped else bursts
         waves: list[Wave] = []
         for number, batch in enumerate(batches * self.repeats):
             # Equal prompts in one batch may share their prefix; that is the load that was asked for.

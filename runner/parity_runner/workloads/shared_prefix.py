@@ -1,10 +1,12 @@
 """Random batches of prompts that are cuts of one text. All requests of one length must give one output."""
 
 import random
-from typing import Annotated
+from itertools import chain, count, islice
+from typing import Annotated, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from parity_runner.spec.fields import Problem
 from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats, Width
 from parity_runner.workloads.waves import Cell, Wave, twins
 
@@ -21,6 +23,12 @@ class SharedPrefix(Recipe):
     max_batch_size: Annotated[Width, Field(ge=2)] = 16
     """The size of the first batch. The others have from 2 to this many requests."""
 
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if len(self.prefix_tokens) > self.max_batch_size + 2 * (self.batches - 1):
+            raise Problem(("batches",), "are too few to send every one of prefixTokens; raise them, or maxBatchSize")
+        return self
+
     def size(self) -> int:
         return 2 * self.batches * self.max_batch_size
 
@@ -32,9 +40,11 @@ class SharedPrefix(Recipe):
         chance = random.Random(f"{context.seed}/{context.name}").random
         cell = f"{context.name}/batches"
         waves: list[Wave] = []
+        # Every group comes once before chance takes over, so that none is left out.
+        draws = chain(groups, (groups[int(chance() * len(groups))] for _ in count()))
         for number in range(self.batches):
             size = 2 + int(chance() * (self.max_batch_size - 1)) if number else self.max_batch_size
-            batch = tuple(groups[int(chance() * len(groups))] for _ in range(size))
+            batch = tuple(islice(draws, size))
             waves += twins(cell, number, batch, cache="Shared")
         return [
             Cell(cell, {"prefixTokens": list(self.prefix_tokens), "outputTokens": self.output_tokens}, tuple(waves))

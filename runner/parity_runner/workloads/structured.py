@@ -1,6 +1,7 @@
 """Concurrent strict-JSON chat requests among other kinds. There is no reference: each reply must be valid."""
 
 import json
+import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -63,7 +64,7 @@ class _Asker:
             streamed=variety in ("streamedJson", "streamedPlain", "reasoning"),
         )
         # One seed for all would make every sampled reply the same.
-        seed = ((context.sampling.seed or context.seed) + number) % 2**31
+        seed = ((context.seed if context.sampling.seed is None else context.sampling.seed) + number) % 2**31
         return replace(request, sampling=context.sampling.model_copy(update={"seed": seed}))
 
     def follow_up(self, call: Request) -> Request:
@@ -101,11 +102,12 @@ class Structured(Recipe):
         for width in self.concurrency:
             cell = f"{context.name}/c{width}"
             waves: list[Wave] = []
-            for repeat in range(self.repeats):
+            repeats = max(self.repeats, math.ceil(len(self.mix) / width))  # enough to send the whole mix
+            for repeat in range(repeats):
                 numbers = range(repeat * width, (repeat + 1) * width)
                 batch = tuple(asker.request(self.mix[number % len(self.mix)], number) for number in numbers)
                 waves += twins(cell, repeat, batch, cache="Shared")
                 if results := tuple(asker.follow_up(each) for each in batch if isinstance(each.check, CallsTheTool)):
-                    waves.append(Wave("checked", results, cell=cell, repeat=self.repeats + repeat, cache="Shared"))
+                    waves.append(Wave("checked", results, cell=cell, repeat=repeats + repeat, cache="Shared"))
             cells.append(Cell(cell, {"concurrency": width, "mix": list(self.mix)}, tuple(waves)))
         return cells

@@ -1,0 +1,92 @@
+"""/v1/chat/completions, which every dialect serves alike.
+
+The fake model fills in a schema, calls the first tool, adds two numbers, or else says a sentence.
+"""
+
+import json
+import re
+
+import model
+from engine import Engine, Job, Token
+
+_THOUGHT = "Let me see. "
+_SENTENCE = "Try Oslo in the summer, when the days are long."
+
+
+class Chat:
+    """One request's job, and the shape of its reply."""
+
+    END_OF_STREAM = (b"[DONE]",)
+
+    def __init__(self, engine: Engine, body: dict) -> None:
+        self._plants = engine.plants
+        self._body = body
+        self._schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
+        self._tool = body["tools"][0]["function"] if body.get("tools") and body["tool_choice"] != "none" else None
+        thinks = body.get("chat_template_kwargs", {}).get("enable_thinking")
+        self._thought = model.tokenize(_THOUGHT) if thinks else []
+        self._said = 0
+        self._ends = True
+        prompt = json.dumps(body["messages"])
+        self.job = Job(prompt, body["max_tokens"], stream=body.get("stream"), logprobs=False, use_cache=False)
+        self.job.shape, self.job.compose = self, self._compose
+        self.job.facts.update(route="chat", schema=int(bool(self._schema)), role=body["messages"][-1]["role"])
+
+    def _planted(self, name: str):
+        return self._plants.find(name, self.job.facts)
+
+    def _compose(self) -> list[int]:
+        if self._planted("no-tool-call"):
+            self._tool = None
+        script = self._thought + model.tokenize(self._content())
+        self._ends = len(script) <= self.job.limit and not self._planted("never-stop")
+        return script
+
+    def _content(self) -> str:
+        if self._planted("say-nothing"):
+            return ""
+        if schema := self._tool["parameters"] if self._tool else self._schema:
+            return json.dumps(_instance(schema) | ({"stray": 1} if self._planted("break-schema") else {}))
+        if terms := re.search(r"(\d+)\+(\d+)", self._body["messages"][-1]["content"]):
+            total = self.job.facts["sum"] = int(terms[1]) + int(terms[2])
+            return f"If I add them up, then the answer is {total + bool(self._planted('wrong-answer'))}."
+        return _SENTENCE
+
+    def whole(self, job: Job, tokens: list[Token]) -> dict:
+        message = {"role": "assistant", "content": ""} | self._delta(tokens)
+        return {"choices": [{"message": message, "finish_reason": self._finish()}], "usage": self._usage()}
+
+    def opening(self) -> list[dict]:
+        return [{"choices": [{"delta": {"role": "assistant", "content": ""}, "finish_reason": None}]}]
+
+    def events(self, job: Job, tokens: list[Token], last: bool) -> list[dict]:
+        events = [{"choices": [{"delta": self._delta(tokens), "finish_reason": self._finish() if last else None}]}]
+        return events + [{"choices": [], "usage": self._usage()}] * last
+
+    def _delta(self, tokens: list[Token]) -> dict:
+        thinking = max(0, len(self._thought) - self._said)
+        thought, text = ("".join(token.text for token in part) for part in (tokens[:thinking], tokens[thinking:]))
+        delta: dict = {"reasoning_content": thought} if thought else {}
+        if text and self._tool:
+            call = {"index": 0, "function": {"arguments": text}}
+            if self._said <= len(self._thought):
+                call["id"], call["function"]["name"] = "call-1", self._tool["name"]
+            delta["tool_calls"] = [call]
+        elif text:
+            delta["content"] = text
+        self._said += len(tokens)
+        return delta
+
+    def _finish(self) -> str:
+        return "length" if not self._ends else "tool_calls" if self._tool else "stop"
+
+    def _usage(self) -> dict:
+        return {"prompt_tokens": len(self.job.prompt), "completion_tokens": self.job.produced}
+
+
+def _instance(schema: dict):
+    if "const" in schema or "enum" in schema:
+        return schema.get("enum", [schema.get("const")])[0]
+    if schema.get("type", "object") == "object":
+        return {name: _instance(inner) for name, inner in schema.get("properties", {}).items()}
+    return {"string": "text", "boolean": True, "array": [], "null": None}.get(schema["type"], 1)

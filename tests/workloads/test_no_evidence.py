@@ -1,0 +1,70 @@
+"""A workload that checked nothing, or could not have failed, does not pass."""
+
+import pytest
+
+from tests.support.specs import SERIALIZED, fault, quirk
+from tests.support.workloads import AWAITS_INTRUDER, small, trial
+
+
+def test_an_intruder_that_misses_is_no_evidence(lab):
+    result = lab.run(trial([small("intruder", outputTokens=16)], AWAITS_INTRUDER, SERIALIZED))
+
+    result.assert_verdict("Inconclusive", "ConcurrencyNotReached")
+    assert result.cell()["landedAt"] == [None, None]
+    assert result.cell()["outputs"]["checks"] == 0
+
+
+def test_a_target_whose_stream_lacks_what_is_compared_is_no_evidence(lab):
+    gappy = quirk("unicode")  # llama-server's streams drop the IDs of tokens that end inside a character
+    result = lab.run(trial([small("intruder")], AWAITS_INTRUDER, gappy, engine="llama.cpp", compare=["tokens"]))
+
+    result.assert_verdict("Inconclusive", "MissingEvidence")
+
+
+@pytest.mark.parametrize(
+    ("engine", "flag"),
+    [("vllm", "--no-enable-prefix-caching"), ("llama.cpp", fault("deny-hit:cached=1,size=1"))],
+    ids=["no hit", "only the start token"],
+)
+def test_a_cache_hit_must_be_proven(lab, engine, flag):
+    result = lab.run(trial([small("cache")], flag, engine=engine))
+
+    result.assert_verdict("Inconclusive", "MissingEvidence")
+    assert "nothing shows a cache hit" in result.json["statement"]
+
+
+def test_a_prompt_without_scores_is_missing_evidence(lab):
+    result = lab.run(trial([small("rescore")], fault("omit-prompt-logprobs")))
+
+    result.assert_verdict("Inconclusive", "MissingEvidence")
+
+
+def test_a_server_that_takes_requests_in_turn_vouches_for_no_workload(lab):
+    names = ["split", "prefix", "json", "sums", "audio"]
+    result = lab.run(trial([small(name) for name in names], SERIALIZED, "--step-ms=2"))
+
+    result.assert_verdict("Inconclusive", "ConcurrencyNotReached")
+    assert [finding["workload"] for finding in result.findings()] == names
+
+
+def test_scores_that_could_not_have_fallen_vouch_for_nothing(lab):
+    workloads = [
+        small("sums", pattern="never") | {"name": "never-right"},
+        small("sums", maxDrop=4) | {"name": "all-may-drop"},
+        small("sums", concurrency=[1]) | {"name": "uncompared"},
+    ]
+    result = lab.run(trial(workloads))
+
+    result.assert_verdict("Inconclusive", "DegenerateOutput", "MissingEvidence")
+    assert {finding["workload"]: finding["reason"] for finding in result.findings()} == {
+        "never-right": "DegenerateOutput",
+        "all-may-drop": "DegenerateOutput",
+        "uncompared": "MissingEvidence",
+    }
+
+
+@pytest.mark.parametrize(("planted", "bodies"), [("ignore-input", ['{"input": "a"}', "{}"]), ("degenerate", ["{}"])])
+def test_audio_that_is_always_the_same_or_silent_is_degenerate(lab, planted, bodies):
+    result = lab.run(trial([small("audio", bodies=bodies, concurrency=[1])], fault(planted)))
+
+    result.assert_verdict("Inconclusive", "DegenerateOutput")
