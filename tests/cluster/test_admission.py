@@ -12,6 +12,16 @@ from tests.support.specs import arm
 
 pytestmark = pytest.mark.cluster
 
+CONTENT = ("kind", "spec", "data")
+
+
+def objects_in(printed):
+    """For a file of several documents, kubectl prints a List or one object after another."""
+    while printed := printed.lstrip():
+        value, end = json.JSONDecoder().raw_decode(printed)
+        yield from value["items"] if value["kind"] == "List" else [value]
+        printed = printed[end:]
+
 
 def without(manifest, *path):
     parent = manifest["spec"]
@@ -42,8 +52,9 @@ def test_kubectl_apply_refuses_a_bad_spec(site, manifest, words):
 
 @pytest.mark.parametrize("example", sorted((CHECKOUT / "examples").rglob("*.yaml")), ids=lambda path: path.name)
 def test_the_api_server_accepts_every_example_unchanged(site, example):
-    stored = json.loads(site.kubectl("create", "--dry-run=server", "--output=json", "--filename", example))
-    assert stored["spec"] == YAML(typ="safe").load(example)["spec"]
+    printed = site.kubectl("create", "--dry-run=server", "--output=json", "--filename", example)
+    for stored, given in zip(objects_in(printed), YAML(typ="safe").load_all(example), strict=True):
+        assert [stored.get(key) for key in CONTENT] == [given.get(key) for key in CONTENT]
 
 
 def test_only_suspend_can_be_changed(submit):
