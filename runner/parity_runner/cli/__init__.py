@@ -14,6 +14,11 @@ from parity_runner.phrases import printable
 from parity_runner.verdict import Exit
 
 _EXIT_STATUSES = "exit status: 0 Pass, 1 Fail, 2 bad input, 3 Inconclusive, 4 could not run"
+_SUBJECTS = {
+    "url": "a running server's address, like http://localhost:8000",
+    "file": "a ParityExperiment's YAML, or - for standard input",
+    "bundle": "a directory or URL",
+}
 
 
 def main() -> NoReturn:
@@ -55,12 +60,17 @@ def _parser() -> argparse.ArgumentParser:
 
     def add(name: str, summary: str, subject: str, epilog: str | None = None) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=summary, description=summary, epilog=epilog)
-        about = {"file": "a ParityExperiment's YAML, or - for standard input", "bundle": "a directory or URL"}
-        command.add_argument(subject, metavar=subject.upper(), help=about[subject])
+        command.add_argument(subject, metavar=subject.upper(), help=_SUBJECTS[subject])
         command.add_argument("--json", action="store_true", help="print only the result, as JSON")
         command.set_defaults(module=f"parity_runner.cli.{name}")
         return command
 
+    check = add("check", "find out whether a running server's output depends on its batch", "url", _EXIT_STATUSES)
+    check.add_argument("--out", metavar="DIR_OR_URL", help="where to keep the bundle (default: it is not kept)")
+    check.add_argument("--engine", help="the server's wire protocol, as in a spec (default: detected)")
+    check.add_argument("--model", help="the model to name in requests (default: the first that the server lists)")
+    check.add_argument("--api-key-env", metavar="NAME", help="the environment variable that holds the server's key")
+    check.add_argument("--print-spec", action="store_true", help="print the experiment in place of running it")
     add("plan", "check a spec and show what it would run", "file")
     run = add("run", "run an experiment on this machine, or resume it", "file", _EXIT_STATUSES)
     run.add_argument(

@@ -6,25 +6,33 @@ from argparse import Namespace
 from parity_runner.cli.plan import load_and_warn
 from parity_runner.cli.progress import ProgressDisplay
 from parity_runner.cli.report import show
+from parity_runner.datasets import Dataset
 from parity_runner.errors import CouldNotRun
 from parity_runner.eventloop import run_until_signalled
 from parity_runner.local.run import run_locally
 from parity_runner.phrases import printable
+from parity_runner.plan import Plan
+from parity_runner.spec.experiment import Experiment
 from parity_runner.verdict import exit_status
 
 
 def command(arguments: Namespace) -> int:
     experiment, datasets, plan = load_and_warn(arguments.file, for_a_run=True)
     out = arguments.out or f"out/{experiment.metadata.name}"
-    display = ProgressDisplay(plan)
     try:
-        with display.bar:
-            summary = run_until_signalled(run_locally(experiment, datasets, out, display)).summary
+        status = run_and_show(experiment, datasets, plan, out, as_json=arguments.json)
     except KeyboardInterrupt:
         raise CouldNotRun(f"interrupted; run the same command again to resume {out}") from None
-    show(summary, "json" if arguments.json else "table")
+    print(f"The bundle is in {out}", file=sys.stderr)
+    return status
+
+
+def run_and_show(experiment: Experiment, datasets: dict[str, Dataset], plan: Plan, out: str, *, as_json: bool) -> int:
+    display = ProgressDisplay(plan)
+    with display.bar:
+        summary = run_until_signalled(run_locally(experiment, datasets, out, display)).summary
+    show(summary, "json" if as_json else "table")
     sys.stdout.flush()
     if summary.error:
         print(f"error: {printable(summary.error)}", file=sys.stderr)
-    print(f"The bundle is in {out}", file=sys.stderr)
     return exit_status(summary.verdict, ended_early=summary.error is not None)

@@ -1,9 +1,28 @@
 """A server that is running already. Nothing is known of its process, its log or its device."""
 
+import asyncio
 from urllib.parse import urlsplit
 
+from parity_runner.errors import BadInput, CouldNotRun
 from parity_runner.measure.server import Fate
 from parity_runner.records import Launch
+
+_CONNECT_SECONDS = 10
+
+
+async def require_listener(url: str) -> None:
+    """Nobody is starting this server, so waiting out timeouts.startup would only hide a wrong address."""
+    try:
+        parts = urlsplit(url)
+        port = parts.port or (443 if parts.scheme == "https" else 80)
+        async with asyncio.timeout(_CONNECT_SECONDS):
+            socket, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, parts.hostname or "", port)
+    except OSError as error:
+        cause = error.strerror or str(error) or "timed out"
+        raise CouldNotRun(f"{url}: could not connect ({cause}); check the address, and that the server is up") from None
+    except ValueError as error:
+        raise BadInput(f"{url}: {error}; write the server's address, like http://localhost:8000") from None
+    socket.close()
 
 
 class AttachedServer:
@@ -12,6 +31,7 @@ class AttachedServer:
         self.url = url.rstrip("/").removesuffix("/v1")
 
     async def launch(self) -> tuple[str, Launch]:
+        await require_listener(self.url)
         return self.url, Launch(
             command=[],
             env={},

@@ -32,10 +32,14 @@ def invocation(server: Server, host: str, port: int, inherited: Mapping[str, str
 def api_key(server: Server, inherited: Mapping[str, str]) -> str | None:
     if (name := server.api_key_env) is None:
         return None
-    if not (key := {**inherited, **invocation(server, "", 0, inherited).own_env}.get(name, "").strip()):
-        raise BadInput(f"server.apiKeyEnv: {name} is not set; export it, or add it to server.env")
+    return key_in({**inherited, **invocation(server, "", 0, inherited).own_env}, name, "server.apiKeyEnv")
+
+
+def key_in(variables: Mapping[str, str], name: str, setting: str) -> str:
+    if not (key := variables.get(name, "").strip()):
+        raise BadInput(f"{setting}: {name} is not set; export a variable of that name with the key in it")
     if not (key.isascii() and key.isprintable()):
-        raise BadInput(f"server.apiKeyEnv: {name} holds characters that no HTTP header can; check its value")
+        raise BadInput(f"{setting}: {name} holds characters that no HTTP header can; check its value")
     return key
 
 

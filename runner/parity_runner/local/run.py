@@ -15,7 +15,7 @@ from parity_runner.bundle.seal import Sealed, seal
 from parity_runner.bundle.store import PATIENT, Store
 from parity_runner.datasets import Dataset
 from parity_runner.errors import BadInput
-from parity_runner.local.attached import AttachedServer
+from parity_runner.local.attached import AttachedServer, require_listener
 from parity_runner.local.environment import api_key, local_redactor
 from parity_runner.local.process import LocalServer
 from parity_runner.measure.block import Assignment, measure
@@ -34,8 +34,11 @@ class Onlooker(Protocol):
 
 async def run_locally(experiment: Experiment, datasets: dict[str, Dataset], out: str, onlooker: Onlooker) -> Sealed:
     """If it is cancelled, the bundle stays open and the same call resumes it."""
-    for arm in experiment.spec.arm_names:
-        api_key(experiment.spec.server_for(arm), os.environ)
+    # What is refused here leaves no sealed bundle in the way of the next try.
+    for server in map(experiment.spec.server_for, experiment.spec.arm_names):
+        api_key(server, os.environ)
+        if server.url:
+            await require_listener(server.url)
     first_contact = Store(out, create=True)
     with _sole_writer(first_contact):
         open_bundle(first_contact, experiment, datasets)

@@ -1,0 +1,1 @@
+"""Turns the address of a running server into an experiment that suits it."""

@@ -1,0 +1,83 @@
+"""What `parity check` makes of an address, a server's routes and its limits."""
+
+import asyncio
+
+import pytest
+
+from parity_runner.check.address import base_url
+from parity_runner.check.battery import Battery, choose
+from parity_runner.check.detectors import DETECTORS, Traits
+from parity_runner.engines import ENGINES
+from parity_runner.errors import BadInput, CouldNotRun
+
+MODELS = {"/v1/models": {"data": [{"id": "m", "max_model_len": 4096}, {"id": "adapter", "max_model_len": 512}]}}
+VERSION = {"/version": {"version": "1"}}
+PROPS = {"/props": {"total_slots": 2, "model_path": "m", "default_generation_settings": {"n_ctx": 256}}}
+SGLANG = {"disable_radix_cache": False, "max_running_requests": 8}
+
+
+def recognized(routes, model=None):
+    async def get(path):
+        return routes.get(path, {})
+
+    found = ((engine, asyncio.run(detect(get, model))) for engine, detect in DETECTORS.items())
+    return next(((engine, t.model, t.context, t.slots) for engine, t in found if t.recognized), None)
+
+
+@pytest.mark.parametrize(
+    ("routes", "expected"),
+    [
+        (MODELS | PROPS, ("llama.cpp", "m", 256, 2)),
+        (MODELS | {"/version": {"version": "1", "furiosa-llm": {}}}, ("furiosa-llm", "m", 4096, None)),
+        (MODELS | {"/server_info": SGLANG}, ("sglang", "m", 4096, 8)),
+        (MODELS | {"/get_server_info": SGLANG}, ("sglang", "m", 4096, 8)),
+        (MODELS | VERSION, ("vllm", "m", 4096, None)),
+        (MODELS | VERSION | {"/server_info": {"vllm_config": ""}}, ("vllm", "m", 4096, None)),
+        (VERSION | {"/v1/models": {"data": [{"id": "m"}]}}, ("openai", "m", None, None)),
+        ({"/v1/models": {"data": None}}, ("openai", None, None, None)),
+        (VERSION, None),
+    ],
+)
+def test_an_engine_is_known_by_its_routes(routes, expected):
+    assert recognized(routes) == expected
+
+
+def test_a_named_model_brings_its_own_context():
+    assert recognized(MODELS | VERSION, "adapter") == ("vllm", "adapter", 512, None)
+
+
+def test_every_engine_has_a_detector():
+    assert set(DETECTORS) == set(ENGINES)
+
+
+@pytest.mark.parametrize(
+    ("limits", "speed", "battery"),
+    [
+        ({}, 30, Battery((24,), 12, 4)),
+        ({}, 150, Battery((24, 100), 16, 16)),
+        ({}, 1000, Battery((24, 100, 300), 32, 32)),
+        ({"slots": 1}, 10, Battery((24,), 12, 2)),
+        ({"slots": 6, "context": 256}, 1000, Battery((24, 100), 16, 6)),
+        ({"slots": 6, "context": 256, "shares_context": True}, 1000, Battery((24,), 12, 4)),
+        ({"context": 30}, 1000, Battery((10,), 15, 4)),
+    ],
+)
+def test_the_battery_fits_the_speed_the_slots_and_the_context(limits, speed, battery):
+    assert choose(Traits(True, **limits), speed) == battery
+
+
+def test_a_context_too_short_for_any_battery_is_named():
+    with pytest.raises(CouldNotRun, match="8 tokens is too short"):
+        choose(Traits(True, context=8), 30)
+
+
+@pytest.mark.parametrize("typed", ["v1:80", "http://v1:80/", "http://v1:80/v1/", " http://v1:80/v1/chat/completions"])
+def test_an_address_is_read_as_it_is_pasted(typed):
+    assert base_url(typed) == "http://v1:80"
+
+
+@pytest.mark.parametrize("typed", ["", "ftp://host", "http://me:hunter2@host", "http://host/?key=hunter2"])
+def test_a_bad_address_is_refused_and_not_repeated(typed):
+    with pytest.raises(BadInput) as refusal:
+        base_url(typed)
+    assert "hunter2" not in str(refusal.value)
