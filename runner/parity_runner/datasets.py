@@ -5,6 +5,7 @@ import csv
 import hashlib
 import io
 import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -14,6 +15,8 @@ from parity_runner.phrases import listed
 
 MOST_BYTES = 64 << 20
 MOST_ROWS = 100_000
+TOKEN_IDS = "tokenIds"
+"""A column that may go by this name may hold token IDs."""
 _HEADER_WITHIN = 20
 
 Row = dict[str, Any]
@@ -58,14 +61,30 @@ def _value(row: Sequence[tuple[str, Any]], names: Sequence[str], where: str) -> 
         values = [value for header, value in row if _plain(header) == _plain(name)]
         if len(values) > 1:
             raise BadInput(f'{where}: has "{name}" twice; keep one')
-        if values and values[0] not in (None, "", []):
-            value = values[0]
-            if isinstance(value, list) and all(isinstance(item, _Number) and item.isdigit() for item in value):
-                return [int(item) for item in value]
-            if not isinstance(value, str | bool):
-                raise BadInput(f'{where}: "{name}" is neither text nor a list of token IDs; write one of those')
-            return json.dumps(value) if isinstance(value, bool) else str(value)
+        # An empty cell ends the search: a column of a later name holds something else.
+        if values and values[0] in ("", []):
+            raise BadInput(f'{where}: "{name}" is empty; fill it in, or remove the row')
+        if values and values[0] is not None:
+            return _typed(values[0], name, TOKEN_IDS in names, where)
     raise BadInput(f"{where}: has no {listed(names, last='or')}; fill it in, or remove the row")
+
+
+def _typed(value: Any, name: str, takes_ids: bool, where: str) -> str | list[int]:
+    if name == TOKEN_IDS and isinstance(value, str):
+        # A table's cell can only spell the list out.
+        value = [_Number(item) for item in value.strip().strip("[]").replace(",", " ").split()]
+    if takes_ids and isinstance(value, list) and value and all(map(_is_token_id, value)):
+        return [int(item) for item in value]
+    if name == TOKEN_IDS:
+        raise BadInput(f'{where}: "{name}" is no list of token IDs; write it like [15, 2041, 7]')
+    if not isinstance(value, str | bool):
+        wanted = "text or a list of token IDs" if takes_ids else "text"
+        raise BadInput(f'{where}: "{name}" holds a list or an object; write it as {wanted}')
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def _is_token_id(item: object) -> bool:
+    return isinstance(item, _Number) and re.fullmatch("[0-9]{1,10}", item) is not None
 
 
 class _Number(str):
@@ -91,7 +110,8 @@ def _json_lines(text: str, source: str, columns: dict[str, Sequence[str]]) -> _R
             pairs = json.loads(line, parse_int=_Number, parse_float=_Number, object_pairs_hook=tuple)
             json.dumps(pairs, ensure_ascii=False).encode()
         except (ValueError, RecursionError) as error:
-            raise BadInput(f"{source}:{number}: not valid JSON ({error}); put one object on each line") from None
+            cause = f"{error.msg} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+            raise BadInput(f"{source}:{number}: not valid JSON ({cause}); put one object on each line") from None
         if not isinstance(pairs, tuple):
             raise BadInput(f"{source}:{number}: not a JSON object; put one object on each line")
         yield number, list(pairs)

@@ -1,5 +1,6 @@
 """Where a workload's prompts or dataset come from, and how it samples."""
 
+import re
 from typing import Annotated, ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -35,6 +36,8 @@ class Location(Section):
     def _check(self) -> Self:
         if len(self.plain(exclude_none=True)) != 1:
             raise Problem((), f"needs exactly one source; give it {listed(self.choices, last='or')}")
+        if self.url and not re.fullmatch(r"(s3|gs|az)://[^/@?]+/[^?]*[^/?]", self.url):
+            raise Problem(("url",), "is not an object's URL; write it like s3://bucket/items.csv, or use file")
         return self
 
 

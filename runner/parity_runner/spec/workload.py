@@ -4,7 +4,7 @@ from typing import Self
 
 from pydantic import model_validator
 
-from parity_runner.datasets import Row
+from parity_runner.datasets import TOKEN_IDS, Row
 from parity_runner.phrases import listed
 from parity_runner.spec.fields import Compare, Name, Problem, Section
 from parity_runner.spec.sources import Prompts, Sampling
@@ -68,7 +68,7 @@ class Workload(Section):
 
     @property
     def source(self) -> Source | None:
-        return Source(self.prompts, {"prompt": ["prompt", "tokenIds", "text"]}) if self.prompts else self.recipe.source
+        return Source(self.prompts, {"prompt": ["prompt", TOKEN_IDS, "text"]}) if self.prompts else self.recipe.source
 
     @property
     def inline_rows(self) -> list[Row] | None:
