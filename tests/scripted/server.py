@@ -13,12 +13,15 @@ from pathlib import Path
 import lifecycle
 import wire
 from engine import Engine
+from furiosa_llm import FuriosaLlm
 from journal import Journal
 from llama_cpp import LlamaCpp
+from openai import OpenAi
 from plants import FAULTS, QUIRKS, Plants, parser_of
+from sglang import Sglang
 from vllm import Vllm
 
-DIALECTS = {"llama.cpp": LlamaCpp, "vllm": Vllm}
+DIALECTS = {"llama.cpp": LlamaCpp, "vllm": Vllm, "sglang": Sglang, "furiosa-llm": FuriosaLlm, "openai": OpenAi}
 
 
 def parse_options() -> argparse.Namespace:
@@ -32,9 +35,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--label", help="goes into the journal, to tell arms apart")
     parser.add_argument("--slots", type=int, default=256, help="requests that run at once; others queue")
     parser.add_argument("--context", type=int, default=16384, help="the limit on prompt plus output")
+    parser.add_argument("--chunk", type=int, default=16384, help="prompt tokens that are prefilled in one step")
     parser.add_argument("--step-ms", type=float, default=4, help="the time per token in a batch")
     parser.add_argument("--no-enable-prefix-caching", action="store_true", help="as in vLLM")
     parser.add_argument("--enable-prompt-tokens-details", action="store_true", help="as in vLLM")
+    parser.add_argument("--disable-radix-cache", action="store_true", help="as in SGLang")
+    parser.add_argument("--incremental-streaming-output", action="store_true", help="as in SGLang")
     return parser.parse_args()
 
 

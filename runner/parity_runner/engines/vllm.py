@@ -13,7 +13,7 @@ class Vllm(OpenAi):
     health_paths = ("/health",)
     capabilities: ClassVar[tuple[Capability, ...]] = ("token IDs", "prompt log-probs", "a seed")
     running_gauge = "vllm:num_requests_running"
-    hit_counter = "vllm:prefix_cache_hits_total"
+    hit_counter: ClassVar[str | None] = "vllm:prefix_cache_hits_total"
     cache_modes: ClassVar[tuple[CacheMode, ...]] = ("Disabled", "Salt", "Reset")
     ends_with_done = True
 

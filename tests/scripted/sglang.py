@@ -1,0 +1,98 @@
+"""SGLang's native API. Its cache matches single tokens, and every other flush finds the server busy."""
+
+import itertools
+
+import model
+from dialect import Dialect
+from engine import Engine, Job, Refusal, Token
+from wire import Exchange
+
+_SAMPLING = {"max_new_tokens", "ignore_eos", "skip_special_tokens", "sampling_seed", "temperature", "top_p", "top_k"}
+_SAMPLING |= {"min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"}
+
+
+class RadixCache:
+    def __init__(self) -> None:
+        self._roots: dict = {}
+
+    def use(self, prompt: list[int], salt: str | None) -> int:
+        node, cached = self._roots.setdefault(salt, {}), 0
+        for token in prompt[:-1]:
+            cached += token in node
+            node = node.setdefault(token, {})
+        return cached
+
+    def reset(self) -> None:
+        self._roots.clear()
+
+
+class Sglang(Dialect):
+    END_OF_STREAM = (b"[DONE]",)
+
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine)
+        engine.cache = RadixCache()
+        self._busy = itertools.cycle((True, False))
+
+    def routes(self) -> dict:
+        return {
+            "GET /ready": lambda body: b"",
+            "GET /server_info": lambda body: {"version": "1.0.1+scripted", "served_model_name": "scripted/model"},
+            "GET /metrics": lambda body: f'sglang:num_running_reqs{{tp_rank="0"}} {len(self.engine.running):.1f}\n',
+            "POST /tokenize": lambda body: {"tokens": [model.BOS, *model.tokenize(body["prompt"])]},
+            "POST /flush_cache": self._flush,
+            "POST /generate": self._generate,
+        }
+
+    async def _route(self, exchange: Exchange) -> None:
+        if exchange.path == "/health":
+            self.engine.journal.write("call", route="GET /health")
+        await super()._route(exchange)
+
+    def error(self, status: int, message: str) -> dict:
+        """An error that comes once a request is running is an abort, which looks like a normal last event."""
+        if status < 500:
+            return {"error": {"message": message}}
+        return {"text": "", "output_ids": [], "meta_info": {"finish_reason": {"type": "abort", "message": message}}}
+
+    def whole(self, job: Job, tokens: list[Token]) -> dict:
+        return self._reply(job, tokens, last=True)
+
+    def events(self, job: Job, tokens: list[Token], last: bool) -> list[dict]:
+        job.so_far += tokens
+        return [self._reply(job, tokens if self.engine.options.incremental_streaming_output else job.so_far, last)]
+
+    def _reply(self, job: Job, tokens: list[Token], last: bool) -> dict:
+        meta = {
+            "prompt_tokens": len(job.prompt),
+            "completion_tokens": job.produced,
+            "cached_tokens": job.cached,
+            "finish_reason": {"type": "length", "length": job.produced} if last else None,
+        }
+        if job.logprobs:
+            meta["output_token_logprobs"] = [[token.logprob, token.id, None] for token in tokens]
+            scores = zip(self.engine.score_prompt(job), job.prompt, strict=True)
+            entries = [[score, token, None] for score, token in scores]
+            meta["input_token_logprobs"] = entries if job.scores_prompt else [[None, job.prompt[-1], None]]
+        text = "".join(token.text for token in tokens) + job.tail
+        return {"text": text, "output_ids": [token.id for token in tokens], "meta_info": meta}
+
+    def _generate(self, body: dict) -> Job:
+        sampling = body.get("sampling_params", {})
+        if unknown := sampling.keys() - _SAMPLING:
+            raise Refusal(400, f"unknown fields in sampling_params: {sorted(unknown)}")
+        job = Job(
+            body.get("input_ids") or body.get("text"),
+            sampling.get("max_new_tokens", 128),
+            stream=body.get("stream"),
+            logprobs=body.get("return_logprob"),
+            use_cache=not self.engine.options.disable_radix_cache,
+            salt=body.get("cache_salt"),
+        )
+        job.scores_prompt, job.so_far = body.get("logprob_start_len") == 0, []
+        return job
+
+    def _flush(self, body: dict) -> str:
+        if next(self._busy) or not self.engine.reset_cache():
+            raise Refusal(400, "Flush cache failed.")
+        return "Cache flushed.\n"
