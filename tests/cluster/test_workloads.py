@@ -1,0 +1,38 @@
+"""What the workloads need from a cluster: data from a ConfigMap, a key from a Secret, and a second stage."""
+
+import hashlib
+
+import pytest
+
+from tests.support.pods import in_pods
+from tests.support.specs import arm, fault, matrix
+
+pytestmark = pytest.mark.cluster
+
+SUMS = "question,answer\n" + "".join(f"What is {n}+{n + 1}?,{2 * n + 1}\n" for n in range(1, 5))
+
+
+def test_a_dataset_is_scored_in_a_second_stage_only_where_the_arms_differ(site, submit):
+    site.apply(
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "held-out"}, "data": {"sums.csv": SUMS}},
+        {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "door"}, "stringData": {"key": "open-sesame"}},
+    )
+    scored = {"dataset": {"configMap": {"name": "held-out", "key": "sums.csv"}}, "concurrency": [2], "maxTokens": 32}
+    workloads = [matrix(), {"name": "sums", "onlyIfEffect": "matrix", "quality": scored}]
+    common = {"workloads": workloads, "shareNode": True, "gates": {"armsAgree": []}}
+    careless = arm("b", fault("flip-id"), fault("wrong-answer:sum=7,batch=2"))
+    differing = submit(
+        in_pods("differing", arm("a"), careless, accelerator={"type": "cpu", "allocation": "Hold"}, **common)
+    )
+    guarded = in_pods("equal", arm("a"), arm("b"), **common)
+    key = {"name": "SCRIPTED_DOOR", "valueFrom": {"secretKeyRef": {"name": "door", "key": "key"}}}
+    guarded["spec"]["server"] |= {"env": [key], "apiKeyEnv": key["name"]}
+    equal = submit(guarded)
+
+    summary = equal.summary()
+    assert (summary["verdict"], summary["skipped"], equal.status["progress"]) == ("Pass", ["sums"], "4/4")
+
+    summary = differing.summary()
+    assert (summary["verdict"], summary["reasons"]) == ("Fail", ["QualityDropped"])
+    assert "".join(block["arm"] for block in summary["blocks"]) == "abbabaab"
+    assert summary["datasets"] == {"sums": hashlib.sha256(SUMS.encode()).hexdigest()}
