@@ -125,9 +125,9 @@ def _greedy_control(requests: list[Request]) -> list[Request]:
 def _stream_control(load: list[Wave]) -> list[Wave]:
     """Without one lone stream, a fault of streaming would be blamed on the batch."""
     streamed = [wave for wave in load if wave.streamed]
-    held = [request for wave in streamed for request in wave.requests if request.check == "reference"]
+    held = [(wave, request) for wave in streamed for request in wave.requests if request.check == "reference"]
     if all(wave.width > 1 for wave in streamed):
-        return [Wave("after", (request,), streamed=True) for request in held[:1]]
+        return [Wave("after", (request,), streamed=True, stands_for=wave.role) for wave, request in held[:1]]
     return []
 
 

@@ -78,6 +78,13 @@ def test_an_intruder_finds_a_flip_long_after_the_step_that_it_shared(lab):
     assert cells(result, "intruder")[0]["firstDivergence"] == {"min": 50, "p50": 50, "unit": "token"}
 
 
+def test_an_intruder_is_not_blamed_for_log_probs_that_differ_in_any_stream(lab):
+    flags = AWAITS_INTRUDER, fault("nudge-logprob:stream=1")
+    result = lab.run(trial([small("intruder")], *flags, compare=["tokens", "logprobs"]))
+
+    result.assert_verdict("Fail", "NotRepeatable")
+
+
 def test_a_split_point_differs_off_the_grid_only(lab):
     result = caught(lab, "split", "flip-token:offgrid=1", "BatchDependent")
 

@@ -101,7 +101,7 @@ class Seen:
         elif isinstance(request.check, Grader):
             self._grade(wave, request.check, output)
         elif request.check == "reference":
-            self.missing.update(lacking(output, self.plan.compare, streamed=wave.streamed, timed=wave.role == "timed"))
+            self.missing.update(lacking(output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed))
             if output.request in self.references:
                 self._hold_against_reference(wave, blame, output)
             elif wave.role in ("before", "after") and not wave.streamed:
@@ -111,7 +111,7 @@ class Seen:
 
     def _hold_against_reference(self, wave: Wave, blame: Reason, output: Output) -> None:
         reference = self.references[output.request]
-        result = check(reference, output, self.plan.compare, streamed=wave.streamed, timed=wave.role == "timed")
+        result = check(reference, output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
         if wave.cell and not wave.streamed:
             self.cells[wave.cell].add_variant(output, reference, self.plan.compare)
         self._count(wave, blame, output, result)

@@ -95,7 +95,8 @@ class Driver:
             output_tokens=request.output_tokens,
             fixed_length=self._exact and isinstance(content, Prompt),
             streamed=wave.streamed or request.streamed,
-            logprobs="logprobs" in workload.compare and not (wave.streamed and wave.role in ("timed", "warmup")),
+            logprobs="logprobs" in workload.compare
+            and not (wave.streamed and (wave.as_timed or wave.role == "warmup")),
             sampling=request.sampling,
             seed=self._seed if request.sampling.seed is None else request.sampling.seed,
             model=self._model,

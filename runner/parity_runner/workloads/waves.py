@@ -105,6 +105,12 @@ class Wave:
     limit: int | None = None
     """With a limit, each further request is released when a slot frees. Without, all go at once, in order."""
     cache: CacheUse = "Isolated"
+    stands_for: Role | None = None
+    """The role of the waves that it is a lone control for. It is sent and compared as they are."""
+
+    @property
+    def as_timed(self) -> bool:
+        return "timed" in (self.role, self.stands_for)
 
     @property
     def width(self) -> int:
