@@ -24,7 +24,8 @@ def test_a_dataset_is_scored_in_a_second_stage_only_where_the_arms_differ(site, 
     differing = submit(
         in_pods("differing", arm("a"), careless, accelerator={"type": "cpu", "allocation": "Hold"}, **common)
     )
-    guarded = in_pods("equal", arm("a"), arm("b"), **common)
+    guarded = in_pods("equal", arm("a"), arm("b"), engine="openai", **common)
+    guarded["spec"]["server"]["args"].append("--enable-prompt-tokens-details")
     key = {"name": "SCRIPTED_DOOR", "valueFrom": {"secretKeyRef": {"name": "door", "key": "key"}}}
     guarded["spec"]["server"] |= {"env": [key], "apiKeyEnv": key["name"]}
     equal = submit(guarded)
