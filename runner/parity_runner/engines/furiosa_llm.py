@@ -1,0 +1,20 @@
+"""furiosa-llm, whose completions follow vLLM's. It accepts a seed and a cache salt, and ignores both."""
+
+from typing import Any
+
+from parity_runner.engines.engine import Ask, Call, reset_by_status
+from parity_runner.engines.vllm import Vllm
+
+
+class FuriosaLlm(Vllm):
+    capabilities = ("token IDs", "prompt log-probs")
+    running_gauge = "furiosa_llm_num_requests_running"
+    hit_counter = None
+    cache_modes = ("Disabled", "Reset")
+
+    def extensions(self, call: Call) -> dict[str, Any]:
+        # A model must be named, though the name is not read.
+        return super().extensions(call) | {"model": call.model or "default"}
+
+    async def reset_cache(self, ask: Ask) -> bool:
+        return await reset_by_status(ask, "/reset_prefix_cache", busy=409)
