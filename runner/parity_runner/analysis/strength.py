@@ -78,7 +78,10 @@ def _cache(every: Sequence[Seen]) -> str | None:
     if hits := sum(seen.cache_hits for seen in every):
         return f"the engine reported a prefix cache hit in {counted(hits, 'wave')}; {fix}"
     if unknown := sum(seen.cache_unknown for seen in every):
-        return f"nothing shows that {counted(unknown, 'wave')} missed the prefix cache; {fix}"
+        return (
+            f"nothing shows that {counted(unknown, 'wave')} missed the prefix cache; {fix}, "
+            "or, if the server has no cache, tolerate CacheNotIsolated"
+        )
     return None
 
 
