@@ -4,26 +4,26 @@ import socket
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
-import httpx
 import pytest
 
 from tests.support.lab import wait_until
 from tests.support.specs import SCRIPTED_SERVER
 
 
-def _answers(url: str) -> bool:
-    try:
-        return httpx.get(f"{url}/health", trust_env=False).is_success
-    except httpx.TransportError:
-        return False
+def _answers(port: int) -> bool:
+    with suppress(OSError), closing(HTTPConnection("127.0.0.1", port)) as connection:
+        connection.request("GET", "/health")
+        return connection.getresponse().status != 503
+    return False
 
 
 @pytest.fixture
 def serve() -> Iterator[Callable[..., str]]:
-    """Starts a command with --host and --port added, and gives its URL once it is healthy."""
+    """Starts a command with --host and --port added, and gives its URL once it has loaded."""
     with ExitStack() as stack:
 
         def start(*command: str | Path) -> str:
@@ -32,10 +32,9 @@ def serve() -> Iterator[Callable[..., str]]:
             argv = [*command, "--host", "127.0.0.1", "--port", str(port)]
             process = stack.enter_context(subprocess.Popen(argv, stdout=subprocess.DEVNULL))
             stack.callback(process.kill)
-            url = f"http://127.0.0.1:{port}"
-            wait_until(lambda: process.poll() is not None or _answers(url), "the server")
+            wait_until(lambda: process.poll() is not None or _answers(port), "the server")
             assert process.poll() is None
-            return url
+            return f"http://127.0.0.1:{port}"
 
         yield start
 

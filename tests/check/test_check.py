@@ -5,7 +5,7 @@ from ruamel.yaml import YAML
 
 from testbed import model, tools
 from tests.support.cli import BAD_INPUT, COULD_NOT_RUN, FAIL, PASS, parity
-from tests.support.specs import SERIALIZED, fault
+from tests.support.specs import BATCH_DEPENDENT, SERIALIZED, fault
 
 CAVEAT = ("DeviceUnproven",)
 
@@ -76,3 +76,15 @@ def test_a_real_llama_server_with_a_shared_cache_fails_and_its_key_is_needed(ser
 
     assert (result.status, result.json["reasons"]) == (FAIL, ["BatchDependent"]), result
     assert "test-key" not in wrong.output + result.output
+
+
+@pytest.mark.parametrize(
+    ("engine", "context", "flags"),
+    [("sglang", 64, []), ("openai", 128, []), ("furiosa-llm", 64, ["--engine=furiosa-llm"])],
+)
+def test_a_fault_is_found_through_each_other_engine(scripted, engine, context, flags):
+    url = scripted(BATCH_DEPENDENT, "--no-enable-prefix-caching", f"--context={context}", engine=engine)
+    result = parity("check", url, "--json", *flags)
+
+    assert f": {engine}, " in result.stderr, result
+    assert (result.status, result.json["reasons"]) == (FAIL, ["BatchDependent"]), result.findings()

@@ -13,7 +13,7 @@ from parity_runner.errors import BadInput, CouldNotRun
 MODELS = {"/v1/models": {"data": [{"id": "m", "max_model_len": 4096}, {"id": "adapter", "max_model_len": 512}]}}
 VERSION = {"/version": {"version": "1"}}
 PROPS = {"/props": {"total_slots": 2, "model_path": "m", "default_generation_settings": {"n_ctx": 256}}}
-SGLANG = {"disable_radix_cache": False, "max_running_requests": 8}
+SGLANG = {"version": "1", "max_running_requests": 8}
 
 
 def recognized(routes, model=None):

@@ -53,11 +53,11 @@ async def _furiosa_llm(get: Get, model: str | None) -> Traits:
 
 
 async def _sglang(get: Get, model: str | None) -> Traits:
-    # vLLM's development mode has a /server_info too, with other keys.
+    # vLLM's development mode has a /server_info too, without a version.
     info = await get("/server_info") or await get("/get_server_info")
     name, context = await _listed(get, model)
     context = context or _count(info, "context_length")
-    return Traits("disable_radix_cache" in info, name, context, _count(info, "max_running_requests"))
+    return Traits("version" in info, name, context, _count(info, "max_running_requests"))
 
 
 async def _vllm(get: Get, model: str | None) -> Traits:

@@ -72,6 +72,9 @@ async def _survey(target: Target, routes: "_Routes", redact: Redactor) -> Survey
     compare = ("tokens", "text") if trial.exact else ("text",)
     scored = ("logprobs",) if await trial.has_logprobs(smallest(traits)) else ()
     battery = choose(traits, await trial.tokens_per_second(smallest(traits)))
+    # The context may be unpublished, and a text prompt's length in tokens is only a guess.
+    if not (traits.context and trial.exact) and not await trial.fits(battery):
+        battery = smallest(traits)
     if traits.slots is None:
         battery = battery.within(await trial.slots(battery))
     return Survey(target, engine, traits.model, compare + scored, battery)

@@ -43,6 +43,10 @@ class Trial:
         # Any other failure is for the experiment to find and record.
         return 0 if output.error else (output.token_count or 0) / max(output.ended - output.sent, 1e-6)
 
+    async def fits(self, battery: Battery) -> bool:
+        (output,) = await self._send(max(battery.inputs), battery.output)
+        return not output.error
+
     async def slots(self, battery: Battery) -> int | None:
         outputs = await self._send(battery.inputs[0], battery.output, width=battery.width)
         return None if any(output.error for output in outputs) else peak_overlap(outputs)
