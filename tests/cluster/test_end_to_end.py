@@ -1,7 +1,9 @@
 """`kubectl apply` to verdict, metrics and bundle, with the real llama-server on a cut-down model."""
 
 import hashlib
+from contextlib import suppress
 
+import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from ruamel.yaml import YAML
@@ -9,7 +11,7 @@ from ruamel.yaml import YAML
 from testbed import model
 from testbed.images import CHECKOUT
 from testbed.prometheus import prometheus
-from tests.support.pods import in_pods
+from tests.support.pods import eventually, in_pods
 from tests.support.specs import BATCH_DEPENDENT, arm
 
 pytestmark = pytest.mark.cluster
@@ -89,6 +91,14 @@ def test_killing_the_operator_changes_neither_the_result_nor_the_metrics(site, s
         for pod in site.operator_pods():
             site.kubectl("delete", "pod", pod["metadata"]["name"], "--force", "--grace-period=0")
 
+    def results_once_it_leads():
+        def scraped():
+            with suppress(KeyError, httpx.HTTPError):
+                return samples(site, "restarts")
+            return None
+
+        return eventually(scraped, "a leader")
+
     run = submit(in_pods("restarts", arm("broken", BATCH_DEPENDENT), arm("sound")))
     run.until(lambda status: status["step"] == "Measuring")
     kill_the_operator()
@@ -101,9 +111,7 @@ def test_killing_the_operator_changes_neither_the_result_nor_the_metrics(site, s
         (name, 0, "Complete") for name in ("broken", "sound", "sound", "broken")
     ]
     assert [(each["checks"], each["mismatches"]) for each in summary["arms"]] == [(8, 8), (8, 0)]
-    site.await_operator()
-    before = samples(site, "restarts")
+    before = results_once_it_leads()
     kill_the_operator()
-    site.await_operator()
-    assert samples(site, "restarts") == before
+    assert results_once_it_leads() == before
     assert before["parity_reason", "BatchDependent"] == 1
