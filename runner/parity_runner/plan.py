@@ -10,7 +10,7 @@ from parity_runner.spec.experiment import MOST_REQUESTS_PER_BLOCK, Spec
 from parity_runner.spec.sources import Sampling
 from parity_runner.spec.workload import Workload
 from parity_runner.workloads.recipe import Context
-from parity_runner.workloads.waves import Cell, Prompt, Request, Wave
+from parity_runner.workloads.waves import Cell, Chat, Prompt, Request, Wave
 
 _GREEDY_CONTROLS = 4
 
@@ -132,14 +132,22 @@ def _stream_control(load: list[Wave]) -> list[Wave]:
 
 
 def _warm_ups(workload: str, requests: tuple[Request, ...], load: list[Wave]) -> list[Wave]:
-    """One lone request per shape, and one stream. Synthetic prompts are their own, so they warm no cache."""
+    """One lone request per shape, and one stream. Synthetic prompts are their own, so they warm no cache.
+
+    Shapes that otherwise come only under load are among them, so that a refusal reads as a fault of the spec.
+    """
+    unreferenced = (each for wave in load for each in wave.requests if each.check != "reference" and not each.sequel)
     lone: dict[str, Request] = {}
-    for request in requests or load[0].requests[:1]:
-        content, length = request.input, None
-        if isinstance(content, Prompt) and content.given is None:
-            content = Prompt(f"in{(length := content.tokens)}/warmup", length)
-        key = f"{workload}/in{length or ''}-out{request.output_tokens}/warmup"
-        lone.setdefault(key, replace(request, key=key, input=content, check=None))
+    for request in (*requests, *unreferenced):
+        content, shape = request.input, ""
+        if isinstance(content, Prompt):
+            shape = str(content.tokens or "")
+            if content.given is None:
+                content = Prompt(f"in{shape}/warmup", content.tokens)
+        elif isinstance(content, Chat):
+            shape = "".join(f"-{option}" for option in content.options)
+        key = f"{workload}/in{shape}-out{request.output_tokens}/warmup"
+        lone.setdefault(key, replace(request, key=key, input=content, check=None, release_at=None))
     first = next(iter(lone.values()))
     streams = [Wave("warmup", (first,), streamed=True)] if any(wave.streamed for wave in load) else []
     return [*(Wave("warmup", (request,)) for request in lone.values()), *streams]

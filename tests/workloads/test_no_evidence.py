@@ -68,3 +68,17 @@ def test_audio_that_is_always_the_same_or_silent_is_degenerate(lab, planted, bod
     result = lab.run(trial([small("audio", bodies=bodies, concurrency=[1])], fault(planted)))
 
     result.assert_verdict("Inconclusive", "DegenerateOutput")
+
+
+def test_an_intruder_that_is_too_long_for_the_context_is_a_fault_of_the_spec(lab):
+    result = lab.run(trial([small("intruder", intruderTokens=[600])], "--context=512"))
+
+    assert (result.status, result.json["reasons"]) == (4, ["Incomplete"])
+    assert "refused the lone request" in result.output
+
+
+def test_chat_requests_get_a_new_salt_in_each_wave(lab):
+    lab.run(trial([small("sums")])).assert_verdict("Pass")
+
+    salts = [body["cache_salt"] for body in lab.bodies(start=1)]
+    assert len(set(salts)) == 2 + 4 + 2, "two warm-ups, four lone items, and two passes under load"

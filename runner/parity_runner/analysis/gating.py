@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from parity_runner.analysis.across import findings_across_blocks
 from parity_runner.analysis.case import Case, Pair
-from parity_runner.analysis.grading import drops_from_the_baseline, drops_under_load
+from parity_runner.analysis.grading import drops_from_the_baseline, drops_under_load, findings_of_uncompared_scores
 from parity_runner.analysis.sameness import device_doubt, findings_of_changed_provenance
 from parity_runner.analysis.seeding import findings_of_ignored_seeds
 from parity_runner.analysis.strength import findings_of_weak_evidence
@@ -36,6 +36,7 @@ def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgeme
         *([Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _is_vouched_for(case), message=doubt)] if doubt else []),
         *findings_of_changed_provenance(case),
         *findings_of_ignored_seeds(case),
+        *findings_of_uncompared_scores(case),
         *findings_of_weak_evidence(case, cells),
         *_not_reproduced(case, fails),
     ]

@@ -33,6 +33,14 @@ def _narrowed(plan: Plan, first_stage: Sequence[Studied]) -> Plan:
     effects = set()
     for pair in case.pairs:
         change = mismatch_rate_change(case, pair)
+        # Arms that could not be compared in full have not been shown to be alike.
+        broke = any(
+            attempt.outcome == "Crashed" or attempt.workloads[pair.workload.name].failures
+            for arm in (pair.earlier, pair.later)
+            for attempt in case.of(arm)
+        )
+        if broke or pair.agreement.compared < pair.agreement.planned:
+            effects.add(pair.workload.name)
         if pair.agreement.differences or (change and not change.low <= 0 <= change.high):
             effects.add(pair.workload.name)
     return plan.given_effects_in(effects)

@@ -167,12 +167,13 @@ class _Attempt:
         prompts = [
             (each.input.tokens or 0, workload, each) for workload, each in lone if isinstance(each.input, Prompt)
         ]
+        # Where nothing can be proven, a salt is the best guess; analysis then says that it is unproven.
+        fallback: CacheMode = "Salt" if "Salt" in modes else modes[0]
         if not prompts:
+            driver.cache_mode = fallback
             return
         _, workload, longest = max(prompts, key=lambda entry: entry[0])
         probe = Wave("probe", (replace(longest, key=f"{workload.name}/probe", output_tokens=1),))
-        # Where nothing can be proven, a salt is the best guess; analysis then says that it is unproven.
-        fallback: CacheMode = "Salt" if "Salt" in modes else modes[0]
         for mode in modes if len(modes) > 1 else ():
             driver.cache_mode = mode
             await self._send(driver, workload, probe)

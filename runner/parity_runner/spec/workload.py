@@ -80,7 +80,7 @@ class Workload(Section):
         needs = list(self.recipe.needs)
         if (self.prompts and self.prompts.token_ids) or "tokens" in (self.compare or ()):
             needs.append("token IDs")
-        if self.sampling.temperature and self.recipe.evidence != ():
+        if self.sampling.temperature and (self.recipe.evidence != () or self.recipe.source):
             needs.append("a seed")
         return needs
 

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field
 
 from parity_runner.datasets import Row
 from parity_runner.errors import BadInput
+from parity_runner.phrases import counted
 from parity_runner.spec.fields import Section, Whole
 from parity_runner.spec.sources import Location, Sampling
 from parity_runner.workloads.waves import Cell, Chat, Post, Prompt, Request
@@ -53,7 +54,7 @@ class Context:
             return Prompt(f"in{length}/{slot}", length)
         if slot >= len(self.rows):
             raise BadInput(
-                f'workload "{self.name}" needs at least {slot + 1} prompts and has {len(self.rows)}; '
+                f'workload "{self.name}" has {counted(len(self.rows), "prompt")}, and needs one for every slot; '
                 "add some, or lower its concurrency"
             )
         given = self.rows[slot]["prompt"]

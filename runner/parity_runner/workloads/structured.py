@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
+from parity_runner.errors import BadInput
 from parity_runner.prose import prose
 from parity_runner.spec.sources import Text
 from parity_runner.workloads.recipe import Context, Length, Recipe, Repeats, Widths
@@ -73,7 +74,9 @@ class _Asker:
 
     def _question(self, number: int) -> str:
         rows, words = self.context.rows, self.recipe.padding_words
-        question = str(rows[number % len(rows)]["prompt"]) if rows else _QUESTION
+        question = rows[number % len(rows)]["prompt"] if rows else _QUESTION
+        if not isinstance(question, str):
+            raise BadInput(f'workload "{self.context.name}" sends chat messages; give its prompts as text')
         return f"{prose(f'{self.context.seed}/{number}', words)}\n\n{question}" if words else question
 
 
