@@ -169,3 +169,10 @@ def test_audio_that_changes_in_a_batch_gives_its_first_differing_byte(lab):
 
     assert cells(result, "audio")[0]["firstDivergence"] == {"min": 10, "p50": 10, "unit": "byte"}
     assert "byte 10" in result.json["statement"]
+
+
+def test_replies_that_have_no_tokens_have_no_throughput(lab):
+    (cell,) = lab.run(trial([small("audio")])).json["cells"]
+
+    assert cell["latencySeconds"]["p50"] is not None
+    assert cell["outputTokensPerSecond"] is None

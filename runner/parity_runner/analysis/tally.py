@@ -132,6 +132,7 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
     """Checks come from `counted`, and timing from `timed`: the tallies of complete attempts."""
     mismatches = [result for tally in counted for result in tally.mismatches]
     timings = [tally.timing for tally in timed]
+    tokens = sum(timing.tokens for timing in timings)
     seconds = math.fsum(timing.seconds for timing in timings)
 
     def count(kind: str) -> Count | None:
@@ -158,7 +159,7 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
         tpot_seconds=_quantiles(value for timing in timings for value in timing.tpot),
         latency_seconds=_quantiles(value for timing in timings for value in timing.latency),
         event_gap_seconds=_quantiles(value for timing in timings for value in timing.gaps),
-        output_tokens_per_second=round(sum(t.tokens for t in timings) / seconds, 3) if seconds else None,
+        output_tokens_per_second=round(tokens / seconds, 3) if tokens and seconds else None,
     )
 
 
