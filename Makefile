@@ -7,7 +7,8 @@ demo: .venv/.demo
 	@mkdir -p models
 	@model=$$($(BIN)/python -m testbed.model) && ln -sf "$$model" models/model.gguf
 	@rm -rf out/demo
-	@llama=$$($(BIN)/python -m testbed.tools llama) && set -x && \
+	@llama=$$($(BIN)/python -m testbed.tools llama) && \
+	  echo parity run examples/quickstart.yaml --out out/demo && \
 	  PATH="$$llama:$$PATH" $(BIN)/parity run examples/quickstart.yaml --out out/demo
 
 # DEVICES=plugin or DEVICES=dra runs it on a test accelerator, amid other tenants.
