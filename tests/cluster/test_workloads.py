@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.pods import in_pods
 from tests.support.specs import arm, fault, matrix
+from tests.support.workloads import small
 
 pytestmark = pytest.mark.cluster
 
@@ -17,8 +18,8 @@ def test_a_dataset_is_scored_in_a_second_stage_only_where_the_arms_differ(site, 
         {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "held-out"}, "data": {"sums.csv": SUMS}},
         {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "door"}, "stringData": {"key": "open-sesame"}},
     )
-    scored = {"dataset": {"configMap": {"name": "held-out", "key": "sums.csv"}}, "concurrency": [2], "maxTokens": 32}
-    workloads = [matrix(), {"name": "sums", "onlyIfEffect": "matrix", "quality": scored}]
+    scored = small("sums", dataset={"configMap": {"name": "held-out", "key": "sums.csv"}})
+    workloads = [matrix(), scored | {"onlyIfEffect": "matrix"}]
     common = {"workloads": workloads, "shareNode": True, "gates": {"armsAgree": []}}
     careless = arm("b", fault("flip-id"), fault("wrong-answer:sum=7,batch=2"))
     differing = submit(
