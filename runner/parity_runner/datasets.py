@@ -1,6 +1,5 @@
 """Reads prompts and datasets as people save them: JSON Lines, CSV in any common dialect, or lines of text."""
 
-import codecs
 import csv
 import hashlib
 import io
@@ -12,6 +11,7 @@ from typing import Any
 from parity_runner.document import Document
 from parity_runner.errors import BadInput
 from parity_runner.phrases import listed
+from parity_runner.text import decoded
 
 MOST_BYTES = 64 << 20
 MOST_ROWS = 100_000
@@ -33,11 +33,7 @@ def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -
     """`columns` gives, for each name that a row gets, the headers that may stand for it."""
     if len(data) > MOST_BYTES:
         raise BadInput(f"{source}: larger than {MOST_BYTES >> 20} MiB; use a sample of it")
-    try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise BadInput(f"{source}:{line}: not UTF-8 text; save the file as UTF-8") from None
+    text = decoded(data, source)
     ending = source.lower().rpartition(".")[2]
     readers = {"jsonl": _json_lines, "ndjson": _json_lines, "csv": _table, "tsv": _table, "txt": _text_lines}
     if ending not in readers:

@@ -1,6 +1,5 @@
 """Reads YAML or JSON into plain values, and remembers each value's line and spelling for messages."""
 
-import codecs
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,6 +9,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from parity_runner.errors import BadInput
 from parity_runner.spec.fields import Path
+from parity_runner.text import decoded
 
 MOST_BYTES = 1 << 20
 MOST_VALUES = 100_000
@@ -40,12 +40,7 @@ class Source:
 def read_documents(data: bytes, name: str) -> list[Source]:
     if len(data) > MOST_BYTES:
         raise BadInput(f"{name}: larger than {MOST_BYTES >> 20} MiB; give the experiment's YAML file")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = data[: error.start].count(b"\n") + 1
-        raise BadInput(f"{name}:{line}: not UTF-8 text; save the file as UTF-8") from None
+    text = decoded(data, name)
     yaml = YAML(typ="safe", pure=True)
     try:
         return [_Builder(yaml, name).document(node) for node in list(yaml.compose_all(text))]
