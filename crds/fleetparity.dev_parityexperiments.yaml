@@ -285,6 +285,8 @@ spec:
                       - PrefillDecodeDiffer
                       - InvalidOutput
                       - QualityDropped
+                      - Slower
+                      - MoreMismatches
                 x-kubernetes-validations:
                 - rule: self.all(a, self.exists_one(b, a.name == b.name))
                   message: a name is used twice; give each arm its own
@@ -886,6 +888,15 @@ spec:
                       - ConcurrencyNotReached
                       - DeviceUnproven
                       - CacheNotIsolated
+                  maxSlowdown:
+                    description: 'How much slower than the baseline an arm may be in any cell: 0.05 is 5% on end-to-end latency. A map such as {latency: 0.05, ttft: 0.1, tpot: 0.05} gives each metric its own limit.'
+                    x-kubernetes-preserve-unknown-fields: true
+                  noWorse:
+                    description: "For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatch rate under load is above the baseline's. Such a Pass is not parity."
+                    type: boolean
+              shrink:
+                description: Reduces a failing wave to the fewest and shortest requests that still differ, and puts a script that sends them, and a bug report, into the bundle.
+                type: boolean
               timeouts:
                 description: Deadlines, written like 90s, 30m or 1h30m.
                 type: object
@@ -907,6 +918,16 @@ spec:
                     maxLength: 24
                   unhealthy:
                     description: How long a server that was ready may fail its health check before it counts as crashed.
+                    type: string
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    maxLength: 24
+                  explain:
+                    description: How long a block with mismatches may go on, after its measurements, to fetch their log-probs.
+                    type: string
+                    pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                    maxLength: 24
+                  shrink:
+                    description: How long shrinking a failing wave may take.
                     type: string
                     pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
                     maxLength: 24
@@ -934,6 +955,11 @@ spec:
                   instanceCredentials:
                     description: Whether the store's client may ask the cloud's metadata service for credentials.
                     type: boolean
+                  signingSecretName:
+                    description: A Secret with cosign.key and, if that is encrypted, cosign.password. The manifest is signed with it.
+                    type: string
+                    pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                    maxLength: 253
               retries:
                 description: How many attempts the operator may repeat, in all, after an eviction or another disruption from outside. A finding is never retried.
                 type: integer
@@ -951,7 +977,7 @@ spec:
                 description: Stops the running block and frees the device until it is false again. No other field can be changed.
                 type: boolean
             x-kubernetes-validations:
-            - rule: has(self.server) == has(oldSelf.server) && (!has(self.server) || self.server == oldSelf.server) && has(self.arms) == has(oldSelf.arms) && (!has(self.arms) || self.arms == oldSelf.arms) && has(self.accelerator) == has(oldSelf.accelerator) && (!has(self.accelerator) || self.accelerator == oldSelf.accelerator) && has(self.rounds) == has(oldSelf.rounds) && (!has(self.rounds) || self.rounds == oldSelf.rounds) && has(self.seed) == has(oldSelf.seed) && (!has(self.seed) || self.seed == oldSelf.seed) && has(self.compare) == has(oldSelf.compare) && (!has(self.compare) || self.compare == oldSelf.compare) && has(self.workloads) == has(oldSelf.workloads) && (!has(self.workloads) || self.workloads == oldSelf.workloads) && has(self.gates) == has(oldSelf.gates) && (!has(self.gates) || self.gates == oldSelf.gates) && has(self.timeouts) == has(oldSelf.timeouts) && (!has(self.timeouts) || self.timeouts == oldSelf.timeouts) && has(self.artifacts) == has(oldSelf.artifacts) && (!has(self.artifacts) || self.artifacts == oldSelf.artifacts) && has(self.retries) == has(oldSelf.retries) && (!has(self.retries) || self.retries == oldSelf.retries) && has(self.shareNode) == has(oldSelf.shareNode) && (!has(self.shareNode) || self.shareNode == oldSelf.shareNode) && has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished) || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
+            - rule: has(self.server) == has(oldSelf.server) && (!has(self.server) || self.server == oldSelf.server) && has(self.arms) == has(oldSelf.arms) && (!has(self.arms) || self.arms == oldSelf.arms) && has(self.accelerator) == has(oldSelf.accelerator) && (!has(self.accelerator) || self.accelerator == oldSelf.accelerator) && has(self.rounds) == has(oldSelf.rounds) && (!has(self.rounds) || self.rounds == oldSelf.rounds) && has(self.seed) == has(oldSelf.seed) && (!has(self.seed) || self.seed == oldSelf.seed) && has(self.compare) == has(oldSelf.compare) && (!has(self.compare) || self.compare == oldSelf.compare) && has(self.workloads) == has(oldSelf.workloads) && (!has(self.workloads) || self.workloads == oldSelf.workloads) && has(self.gates) == has(oldSelf.gates) && (!has(self.gates) || self.gates == oldSelf.gates) && has(self.shrink) == has(oldSelf.shrink) && (!has(self.shrink) || self.shrink == oldSelf.shrink) && has(self.timeouts) == has(oldSelf.timeouts) && (!has(self.timeouts) || self.timeouts == oldSelf.timeouts) && has(self.artifacts) == has(oldSelf.artifacts) && (!has(self.artifacts) || self.artifacts == oldSelf.artifacts) && has(self.retries) == has(oldSelf.retries) && (!has(self.retries) || self.retries == oldSelf.retries) && has(self.shareNode) == has(oldSelf.shareNode) && (!has(self.shareNode) || self.shareNode == oldSelf.shareNode) && has(self.ttlSecondsAfterFinished) == has(oldSelf.ttlSecondsAfterFinished) && (!has(self.ttlSecondsAfterFinished) || self.ttlSecondsAfterFinished == oldSelf.ttlSecondsAfterFinished)
               message: is immutable except for suspend; delete the experiment, or use a new name
             - rule: (has(self.server) && has(self.server.engine)) || self.arms.all(arm, has(arm.engine))
               message: server.engine is missing; set it there, or on every arm

@@ -79,7 +79,7 @@ def _shape(field: Object) -> str:
         return ", ".join(f"`{choice}`" for choice in field["enum"])
     if "minimum" in field and "maximum" in field:
         return f"{field['minimum']:,} to {field['maximum']:,}"
-    return str(field["type"])
+    return str(field.get("type", "number or map"))
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from testbed.processes import call
 GROUPS = {
     "llama": ("llama.cpp ==9222 cpu*",),
     "minio": ("minio-server ==2025.01.20.14.49.07",),
+    "cosign": ("cosign ==3.0.4",),
     "helm": ("kubernetes-helm ==4.2.0",),
     "kubernetes": (
         "kubernetes-server ==1.34.3",

@@ -75,7 +75,8 @@ def structural(model: type[BaseModel], *, defaults: bool = False) -> Object:
         elif isinstance(values := node.get("additionalProperties"), dict):
             result["additionalProperties"] = convert(values)
             result |= {key: node[key] for key in ("maxProperties",) if key in node}
-        elif node["type"] == "object":
+        elif node.get("type") in ("object", None):
+            # A structural schema cannot say "a number or a map", so the operator checks such a field.
             result["x-kubernetes-preserve-unknown-fields"] = True
         if "items" in node:
             result["items"] = convert(node["items"])

@@ -28,6 +28,10 @@ class Output(Document):
     text: str | None = None
     logprobs: list[float | None] | None = None
     """One per token; None where the engine gave none."""
+    margins: list[float | None] | None = None
+    """One per token: how far its log-prob lay above that of the next best candidate."""
+    pieces: list[str] | None = None
+    """The text of each token, from an engine that gives log-probs and no IDs."""
     excused_logprobs: int = 0
     """How many log-probs the engine may have skipped because their tokens end inside a character."""
     prompt_logprobs: list[float | None] | None = None

@@ -45,6 +45,15 @@ class WorkloadPlan:
         """A prefix cache can hide a mismatch only where prompts are held against references."""
         return any(isinstance(request.input, Prompt) for request in self.requests)
 
+    def lead_up(self, number: int) -> list[int]:
+        """The waves that must be sent just before this one: the sources of its sequels, and a cache's filling."""
+        wave = self.waves[number]
+        sources = {each.sequel.source for each in wave.requests if each.sequel}
+        latest = {each.key: at for at in range(number) for each in self.waves[at].requests if each.key in sources}
+        fills = [at for at in range(number) if wave.cache == "Hit" and self.waves[at].cache == "Fill"]
+        earlier = sorted({*latest.values(), *fills[-1:]})
+        return [each for at in earlier for each in (*self.lead_up(at), at)]
+
     @property
     def stage(self) -> int:
         return int(self.only_if_effect is not None)

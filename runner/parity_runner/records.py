@@ -58,6 +58,12 @@ class WaveRecord(Document):
         return [] if self.errors_explained_by else [each for each in self.outputs if each.error and not each.cancelled]
 
 
+class Fingerprints(Document):
+    """Lets a later block see cheaply which of its references differ. Analysis does not rely on it."""
+
+    references: dict[str, str]
+
+
 class Claim(Document):
     index: int
     round: int

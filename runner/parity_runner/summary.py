@@ -2,12 +2,17 @@
 
 from typing import Any, Literal
 
+from pydantic import Field
+
 from parity_runner.document import Document
+from parity_runner.mismatch import Mismatch
 from parity_runner.records import FORMAT_VERSION, Outcome, Provenance
+from parity_runner.spec.gates import Metric
 from parity_runner.verdict import Reason, Verdict
 
-ANALYSIS_VERSION = 1
-"""Raise this with any change to what analysis makes of the same records, its messages included."""
+ANALYSIS_VERSION = 2
+"""Raise this with any change to what analysis makes of the same records, its messages included. A new field needs a
+default, so that the summaries of earlier versions still open."""
 
 
 class Finding(Document):
@@ -130,6 +135,29 @@ class Interval(Document):
     high: float
 
 
+class Ratio(Document):
+    """An arm's time over the baseline's, in one cell and metric. Above 1 is slower."""
+
+    cell: str
+    metric: Metric
+    estimate: float
+    low: float | None
+    high: float | None
+    """The 95% interval, which needs at least four blocks."""
+    blocks: int
+    drift: float | None
+    """The relative change from one block to the next that both arms share. It is taken out of the estimate."""
+    spread: float | None
+    """The relative standard deviation between the arm's own blocks."""
+    baseline_spread: float | None
+    limit: float | None
+    """Its limit in gates.maxSlowdown."""
+    outcome: Literal["Within", "Slower", "Unresolved"] | None
+    """Against that limit."""
+    rounds_needed: int | None
+    """If the rounds were too few: how many would resolve the limit, or without one a change of 5%."""
+
+
 class Comparison(Document):
     workload: str
     arm: str
@@ -138,7 +166,22 @@ class Comparison(Document):
     references: Count
     mismatch_rate_change: Interval | None
     latency_ratio: float | None
+    """The geometric mean over the cells."""
+    latency_ratio_interval: Interval | None = None
+    timing: list[Ratio] = Field(default_factory=list)
     equal_output: bool
+    statement: str
+
+
+class Forensics(Document):
+    """One arm's mismatches of one reason, by what lay behind them."""
+
+    arm: str
+    reason: Reason
+    near_ties: int
+    confident_flips: int
+    logprobs_only: int
+    unexplained: int
     statement: str
 
 
@@ -168,3 +211,6 @@ class Summary(Document):
     blocks: list[BlockResult]
     cells: list[CellResult]
     comparisons: list[Comparison]
+    forensics: list[Forensics] = Field(default_factory=list)
+    mismatches: list[Mismatch] = Field(default_factory=list)
+    """The most telling few. mismatches.jsonl has them all."""

@@ -19,11 +19,14 @@ class Reason(StrEnum):
     PREFILL_DECODE_DIFFER = "PrefillDecodeDiffer"
     INVALID_OUTPUT = "InvalidOutput"
     QUALITY_DROPPED = "QualityDropped"
+    SLOWER = "Slower"
+    MORE_MISMATCHES = "MoreMismatches"
     CONCURRENCY_NOT_REACHED = "ConcurrencyNotReached"
     MISSING_EVIDENCE = "MissingEvidence"
     DEGENERATE_OUTPUT = "DegenerateOutput"
     CACHE_NOT_ISOLATED = "CacheNotIsolated"
     SEED_IGNORED = "SeedIgnored"
+    TIMING_UNRESOLVED = "TimingUnresolved"
     DEVICE_UNPROVEN = "DeviceUnproven"
     PROVENANCE_CHANGED = "ProvenanceChanged"
     NOT_REPRODUCED = "NotReproduced"
@@ -44,7 +47,11 @@ FAIL_REASONS = (
     Reason.PREFILL_DECODE_DIFFER,
     Reason.INVALID_OUTPUT,
     Reason.QUALITY_DROPPED,
+    Reason.SLOWER,
+    Reason.MORE_MISMATCHES,
 )
+BETWEEN_ARMS = (Reason.ARMS_DIFFER, Reason.SLOWER, Reason.MORE_MISMATCHES)
+"""These belong to the later arm of a pair."""
 
 
 class Exit(IntEnum):

@@ -19,7 +19,15 @@ from wire import Arrivals, Cut
 GRID = 8
 
 # `text` is empty while a character is incomplete; the token that completes it carries all of it.
-Token = collections.namedtuple("Token", "id text logprob")
+Token = collections.namedtuple("Token", "id text logprob margin", defaults=[2.0])
+
+
+def candidates(token: Token, count: int) -> list[Token]:
+    """The chosen token, and after it the runners-up."""
+    if token.logprob is None:
+        return [token]
+    others = (Token(rank, f"<{rank}>", token.logprob - rank * token.margin) for rank in range(1, count))
+    return [token, *others]
 
 
 class Refusal(Exception):
@@ -52,7 +60,7 @@ class Job:
         self.cached = 0
         self.produced = 0
         self.tail = ""  # U+FFFD once the output has ended in the middle of a character
-        self.facts = {"stream": int(self.stream), "route": "completion"}
+        self.facts = {"stream": int(self.stream), "route": "completion", "logprobs": int(bool(logprobs))}
 
 
 class Engine:
@@ -83,6 +91,8 @@ class Engine:
         self.journal.write("completion", request=job.facts["request"], body=body)
         if not job.prompt or not all(type(t) is int and 0 <= t < model.VOCABULARY for t in job.prompt):
             raise Refusal(400, "the prompt is empty or holds invalid tokens")
+        if job.logprobs and self.plants.find("refuse-logprobs"):
+            raise Refusal(400, "log-probs are not supported with speculative decoding")
         if len(job.prompt) + job.limit > self.options.context:
             raise Refusal(400, f"the request exceeds the context size of {self.options.context} tokens")
 
@@ -193,6 +203,8 @@ class Engine:
             token = token._replace(id=model.other_than(token.id))
         if self.plants.find("flip-text", job.facts, index):
             token = token._replace(text=token.text.upper())
+        if plant := self.plants.find("margin", job.facts, index):
+            token = token._replace(margin=plant.get("size") / 1000)
         if self.plants.find("nudge-logprob", job.facts, index):
             token = token._replace(logprob=math.nextafter(token.logprob, 0))
         if self.plants.find("null-logprobs", job.facts) or self.plants.find("skip-logprob", job.facts, index):

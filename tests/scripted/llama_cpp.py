@@ -2,7 +2,7 @@
 
 import model
 from dialect import Dialect
-from engine import Job, Refusal, Token
+from engine import Job, Refusal, Token, candidates
 
 _ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 503: "unavailable_error"}
 
@@ -48,7 +48,11 @@ class LlamaCpp(Dialect):
         if self.planted("omit-text", job):
             del output["content"]
         if job.logprobs and not self.planted("omit-logprobs", job):
-            output["completion_probabilities"] = [_probability(token) for token in tokens if token.text]
+            output["completion_probabilities"] = [
+                _probability(token) | {"top_logprobs": [*map(_probability, candidates(token, job.logprobs))]}
+                for token in tokens
+                if token.text
+            ]
         return output
 
     def _ending(self, job: Job) -> dict:
@@ -70,7 +74,7 @@ class LlamaCpp(Dialect):
             body.get("prompt"),
             body.get("n_predict", 16),
             stream=body.get("stream"),
-            logprobs=body.get("n_probs", 0) > 0,
+            logprobs=body.get("n_probs", 0),
             use_cache=body.get("cache_prompt", True),
         )
         if "id_slot" in body and not job.use_cache:
@@ -99,10 +103,9 @@ class LlamaCpp(Dialect):
 
 
 def _probability(token: Token) -> dict:
-    entry = {
+    return {
         "id": token.id,
         "token": token.text,
         "bytes": list(token.text.encode()),
         "logprob": token.logprob,
     }
-    return entry | {"top_logprobs": [entry]}

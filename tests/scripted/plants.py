@@ -22,6 +22,7 @@ are given must hold:
     intruder=N  to one whose decoding shared a step with the prefill of at least N tokens
     schema=1    to a chat request with a JSON schema
     schemas=N   to a request that began in a batch with at least N of those
+    logprobs=1  to a request for log-probs
     role=NAME   to a chat request whose last message has this role
     sum=N       to a chat request for a sum that comes to N
 
@@ -75,6 +76,8 @@ FAULTS = {
 }
 
 QUIRKS = {
+    "margin": "put the runner-up `size` thousandths of a nat below the token at `at` (elsewhere 2,000)",
+    "refuse-logprobs": "answer 400 to a request for log-probs",
     "dribble": "write `size` bytes at a time (default 3)",
     "group-tokens": "put `size` tokens in an event (default 3)",
     "unicode": "repeat 8 tokens: ASCII, a Hangul syllable in 3, ASCII, U+2028 in 3",
@@ -92,7 +95,7 @@ QUIRKS = {
 _AT_LEAST = {"since": "request", "batch": "batch", "intruder": "intruder", "schemas": "schemas"}
 _COMPANY = ("width", "ragged", "twins", "extends", "offgrid", "refill")
 _EQUAL = ("start", "request", "repeat", "late", "stream", "cached", "sampled", "route", "schema", "role", "sum")
-_EQUAL += _COMPANY
+_EQUAL += (*_COMPANY, "logprobs")
 _STRINGS = {"until", "path", "name", "route", "role"}
 _NUMBERS = {*_AT_LEAST, *_EQUAL, "at", "status", "distinct", "size", "probes"} - _STRINGS
 

@@ -4,7 +4,7 @@ import itertools
 
 import model
 from dialect import Dialect
-from engine import Engine, Job, Refusal, Token
+from engine import Engine, Job, Refusal, Token, candidates
 from wire import Exchange
 
 _SAMPLING = {"max_new_tokens", "ignore_eos", "skip_special_tokens", "sampling_seed", "temperature", "top_p", "top_k"}
@@ -71,6 +71,7 @@ class Sglang(Dialect):
         }
         if job.logprobs:
             meta["output_token_logprobs"] = [[token.logprob, token.id, None] for token in tokens]
+            meta["output_top_logprobs"] = [[[c.logprob, c.id, None] for c in candidates(t, job.top)] for t in tokens]
             scores = zip(self.engine.score_prompt(job), job.prompt, strict=True)
             entries = [[score, token, None] for score, token in scores]
             meta["input_token_logprobs"] = entries if job.scores_prompt else [[None, job.prompt[-1], None]]
@@ -90,6 +91,7 @@ class Sglang(Dialect):
             salt=body.get("cache_salt"),
         )
         job.scores_prompt, job.so_far = body.get("logprob_start_len") == 0, []
+        job.top = body.get("top_logprobs_num", 0)
         return job
 
     def _flush(self, body: dict) -> str:

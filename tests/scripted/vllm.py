@@ -4,7 +4,7 @@ import os
 
 import model
 from dialect import Dialect
-from engine import Job, Refusal, Token
+from engine import Job, Refusal, Token, candidates
 from wire import Exchange
 
 MODEL = "scripted/model"
@@ -65,7 +65,7 @@ class Vllm(Dialect):
             choice["logprobs"] = {
                 "tokens": [token.text for token in tokens],
                 "token_logprobs": [token.logprob for token in tokens],
-                "top_logprobs": [{token.text: token.logprob} for token in tokens],
+                "top_logprobs": [{each.text: each.logprob for each in candidates(t, job.logprobs)} for t in tokens],
             }
         if job.scores_prompt and not self.planted("omit-prompt-logprobs", job):
             scores = zip(job.prompt, self.engine.score_prompt(job), strict=True)
@@ -91,7 +91,7 @@ class Vllm(Dialect):
             body.get("prompt"),
             body.get("max_tokens", 16),
             stream=body.get("stream"),
-            logprobs=body.get("logprobs") is not None,
+            logprobs=0 if body.get("logprobs") is None else max(1, body["logprobs"]),
             use_cache=not self.engine.options.no_enable_prefix_caching,
             salt=salt,
         )

@@ -1,13 +1,19 @@
 """Turns a bundle's raw records into its summary. It is a pure function, so `verify` can do it again."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from parity_runner.analysis.accounts import every_mismatch
 from parity_runner.analysis.case import Case
+from parity_runner.analysis.comparisons import comparison
+from parity_runner.analysis.forensics import most_telling, summed_up
 from parity_runner.analysis.gating import Judgement, judge
-from parity_runner.analysis.results import arm_result, block_result, cell_result, comparison
+from parity_runner.analysis.results import arm_result, block_result, cell_result
 from parity_runner.analysis.stages import series_case
+from parity_runner.analysis.timing import timed
+from parity_runner.analysis.worsening import no_worse_statements
 from parity_runner.bundle.evidence import Attempt
+from parity_runner.mismatch import Mismatch
 from parity_runner.phrases import counted, listed
 from parity_runner.plan import make_plan
 from parity_runner.records import Ending, Header, WaveRecord
@@ -15,7 +21,13 @@ from parity_runner.summary import ArmResult, CellResult, Summary, Totals
 from parity_runner.verdict import Verdict
 
 
-def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summary:
+@dataclass(frozen=True)
+class Analysis:
+    summary: Summary
+    mismatches: list[Mismatch]
+
+
+def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Analysis:
     if ending.error:
         attempts = [_without_unsettled_errors(attempt) for attempt in attempts]
     whole = make_plan(header.experiment.spec, header.datasets)
@@ -33,12 +45,14 @@ def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summ
         for cell in workload.cells
     ]
     arms = [arm_result(case, arm, cells) for arm in plan.spec.arm_names]
-    judgement = judge(case, cells, ending.error)
-    return Summary(
+    timings = [(pair, timed(case, pair)) for pair in case.pairs]
+    judgement = judge(case, cells, timings, ending.error)
+    mismatches = list(every_mismatch(case))
+    summary = Summary(
         name=header.experiment.metadata.name,
         verdict=judgement.verdict,
         reasons=judgement.reasons,
-        statement=_statement(judgement, arms),
+        statement=_statement(case, judgement, arms),
         error=ending.error,
         totals=Totals(
             checks=sum(arm.checks for arm in arms),
@@ -55,8 +69,11 @@ def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Summ
         arms=arms,
         blocks=[block_result(attempt) for attempt in case.ever()],
         cells=cells,
-        comparisons=[comparison(case, pair, cells) for pair in case.pairs],
+        comparisons=[comparison(case, pair, timing, cells) for pair, timing in timings],
+        forensics=list(summed_up(mismatches)),
+        mismatches=most_telling(mismatches),
     )
+    return Analysis(summary, mismatches)
 
 
 def _without_unsettled_errors(attempt: Attempt) -> Attempt:
@@ -69,9 +86,15 @@ def _without_unsettled_errors(attempt: Attempt) -> Attempt:
     return replace(attempt, waves=waves)
 
 
-def _statement(judgement: Judgement, arms: Sequence[ArmResult]) -> str:
+def _statement(case: Case, judgement: Judgement, arms: Sequence[ArmResult]) -> str:
     if judgement.verdict is Verdict.PASS:
-        return " ".join(arm.statement for arm in sorted(arms, key=lambda arm: not arm.gating))
+        said = [arm.statement for arm in sorted(arms, key=lambda arm: not arm.gating)]
+        if gate := case.spec.gates.max_slowdown:
+            limits = listed(f"{limit * 100:g}% in {metric}" for metric, limit in gate.limits.items())
+            said.append(f"No gated arm was slower than {arms[0].name} by more than {limits} in any timed cell.")
+        if case.spec.gates.no_worse:
+            said = ["This is not parity: mismatches under load are allowed.", *no_worse_statements(case), *said]
+        return " ".join(said)
     first = next(f for f in judgement.findings if f.gating and f.reason is judgement.reasons[0])
     where = ", ".join(filter(None, [first.arm, first.cell or first.workload]))
     return f"{where}: {first.message}" if where else first.message

@@ -42,7 +42,10 @@ class Studied:
 
 def study(plan: Plan, attempt: Attempt, owed: Collection[str]) -> Studied:
     """`owed` names the workloads that a complete attempt has run."""
-    workloads = {workload.name: Seen(workload) for workload in plan.workloads}
+    workloads = {workload.name: Seen(workload, attempt.claim) for workload in plan.workloads}
+    for wave in attempt.reruns():
+        if wave.workload in workloads:
+            workloads[wave.workload].add_rerun(wave)
     cache_is_off = bool(attempt.provenance and attempt.provenance.cache_off_flag)
     waves = voided = 0
     for wave in attempt.waves():

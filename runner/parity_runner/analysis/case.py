@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from parity_runner.analysis.attempt import Studied
+from parity_runner.analysis.rates import Waves
 from parity_runner.analysis.references import Agreement, References, agreement, references_of
 from parity_runner.analysis.tally import Tally
 from parity_runner.plan import Plan, WorkloadPlan
@@ -59,3 +60,11 @@ class Case:
 
     def tallies(self, arm: str, workload: str) -> list[Tally]:
         return [tally for attempt in self.of(arm) for tally in attempt.workloads[workload].cells.values()]
+
+    def loaded_waves(self, arm: str, workload: str) -> Waves:
+        waves: dict[str, list[list[bool]]] = {}
+        for attempt in self.of(arm):
+            for cell, tally in attempt.workloads[workload].cells.items():
+                if tally.loaded:
+                    waves.setdefault(cell, []).extend(tally.loaded.values())
+        return waves

@@ -1,7 +1,10 @@
 """Holds one output against another. Parity is exact: there is no tolerance here."""
 
 import base64
+import hashlib
 from collections.abc import Sequence
+
+from pydantic_core import to_json
 
 from parity_runner.output import Check, Output
 
@@ -51,8 +54,9 @@ def check(
     return Check(tuple(compared), tuple(differing), token, character)
 
 
-def fingerprint(output: Output, compare: Sequence[str]) -> int:
-    return hash(repr([_value(output, kind) for kind in compare]))
+def fingerprint(output: Output, compare: Sequence[str]) -> str:
+    """Equal for outputs that are equal in every compared way, in any process."""
+    return hashlib.sha256(to_json([_value(output, kind) for kind in compare])).hexdigest()[:32]
 
 
 def first_difference(left: Sequence[object], right: Sequence[object]) -> int | None:

@@ -8,11 +8,13 @@ from parity_runner.analysis.case import Case, Pair
 from parity_runner.analysis.grading import drops_from_the_baseline, drops_under_load, findings_of_uncompared_scores
 from parity_runner.analysis.sameness import device_doubt, findings_of_changed_provenance
 from parity_runner.analysis.seeding import findings_of_ignored_seeds
+from parity_runner.analysis.slowdown import Timings, findings_of_slowdown, findings_of_unresolved_timing
 from parity_runner.analysis.strength import findings_of_weak_evidence
 from parity_runner.analysis.within import findings_within_blocks
+from parity_runner.analysis.worsening import findings_of_more_mismatches, findings_of_uncompared_rates
 from parity_runner.phrases import counted, listed
 from parity_runner.summary import CellResult, Finding
-from parity_runner.verdict import Reason, Verdict
+from parity_runner.verdict import BETWEEN_ARMS, Reason, Verdict
 
 _FOLLOWS_FROM_CHANCE = (Reason.NOT_REPEATABLE, Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
 _LEAVES_NO_REFERENCE = (Reason.NOT_REPEATABLE, Reason.REQUEST_ERRORS, Reason.SERVER_CRASHED)
@@ -25,8 +27,8 @@ class Judgement:
     findings: list[Finding]
 
 
-def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgement:
-    fails = _fails(case)
+def judge(case: Case, cells: Sequence[CellResult], timings: Timings, error: str | None) -> Judgement:
+    fails = _fails(case, timings)
     # An earlier series can fail the experiment, but what it reproduced vouches for nothing on this device.
     inherited = [_remarked(each, " (before starting over)") for series in case.earlier for each in _fails(series)]
     moved = [attempt.message for attempt in case.attempts if attempt.outcome == "DeviceChanged"]
@@ -37,7 +39,9 @@ def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgeme
         *findings_of_changed_provenance(case),
         *findings_of_ignored_seeds(case),
         *findings_of_uncompared_scores(case),
+        *findings_of_uncompared_rates(case),
         *findings_of_weak_evidence(case, cells),
+        *findings_of_unresolved_timing(case, timings),
         *_not_reproduced(case, fails),
     ]
     doubts = [_reported(finding) if finding.reason in case.spec.gates.tolerate else finding for finding in doubts]
@@ -51,8 +55,13 @@ def judge(case: Case, cells: Sequence[CellResult], error: str | None) -> Judgeme
     return Judgement(Verdict.PASS, [], findings)
 
 
-def _fails(case: Case) -> list[Finding]:
-    across = [*findings_across_blocks(case), *drops_from_the_baseline(case)]
+def _fails(case: Case, timings: Timings = ()) -> list[Finding]:
+    across = [
+        *findings_across_blocks(case),
+        *drops_from_the_baseline(case),
+        *findings_of_slowdown(timings),
+        *findings_of_more_mismatches(case),
+    ]
     # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
     if device_doubt(case) and not _is_vouched_for(case):
         across = [_reported(_remarked(finding, "; the device may be the cause")) for finding in across]
@@ -62,7 +71,7 @@ def _fails(case: Case) -> list[Finding]:
         for finding in (*findings_within_blocks(case.attempts), *drops_under_load(case), *across)
         if not (finding.reason in _FOLLOWS_FROM_CHANCE and (finding.arm, finding.workload) in unseeded)
     ]
-    return [f if f.reason is Reason.ARMS_DIFFER or _is_exact(case, f.arm) else _reported(f) for f in fails]
+    return [finding if _may_gate(case, finding) else _reported(finding) for finding in fails]
 
 
 def _is_vouched_for(case: Case) -> bool:
@@ -79,8 +88,10 @@ def _reported(finding: Finding) -> Finding:
     return finding.model_copy(update={"gating": False})
 
 
-def _is_exact(case: Case, arm: str | None) -> bool:
-    return arm is None or case.spec.arm(arm).expect == "Exact"
+def _may_gate(case: Case, finding: Finding) -> bool:
+    if finding.reason is Reason.BATCH_DEPENDENT and case.spec.gates.no_worse:
+        return False
+    return finding.reason is Reason.ARMS_DIFFER or finding.arm is None or case.spec.arm(finding.arm).expect == "Exact"
 
 
 def _shows(fails: Sequence[Finding], arm: str, reason: str) -> bool:
@@ -101,7 +112,7 @@ def _incomplete(case: Case, error: str | None) -> Iterator[Finding]:
 
 def _not_reproduced(case: Case, fails: Sequence[Finding]) -> Iterator[Finding]:
     for arm in case.spec.arms:
-        judged = case.ran_fully(*case.spec.arm_names) if arm.expect == Reason.ARMS_DIFFER else case.ran_fully(arm.name)
+        judged = case.ran_fully(*case.spec.arm_names) if arm.expect in BETWEEN_ARMS else case.ran_fully(arm.name)
         if arm.expect not in ("Exact", "Observe") and judged and not _shows(fails, arm.name, arm.expect):
             yield Finding(
                 reason=Reason.NOT_REPRODUCED,

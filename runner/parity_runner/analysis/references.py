@@ -12,8 +12,13 @@ from parity_runner.plan import WorkloadPlan
 @dataclass(frozen=True)
 class Difference:
     request: str
-    between: str
+    earlier: Studied
+    later: Studied
     check: Check
+
+    @property
+    def between(self) -> str:
+        return f"{self.earlier.label} and {self.later.label}"
 
 
 @dataclass(frozen=True)
@@ -61,7 +66,7 @@ def references_of(workload: WorkloadPlan, attempts: Sequence[Studied]) -> Refere
             if reference.input_sha256 != output.input_sha256:
                 inputs_changed = True
             elif (result := check(reference, output, workload.compare)).differing:
-                differences.setdefault(request, Difference(request, f"{earlier.label} and {attempt.label}", result))
+                differences.setdefault(request, Difference(request, earlier, attempt, result))
     return References(first, list(differences.values()), stable, inputs_changed)
 
 
@@ -77,5 +82,5 @@ def agreement(workload: WorkloadPlan, earlier: References, later: References) ->
             result = check(reference, output, workload.compare)
             compared += bool(result.compared)
             if result.differing:
-                differences.append(Difference(request, f"{one.label} and {other.label}", result))
+                differences.append(Difference(request, one, other, result))
     return Agreement(len(workload.requests), compared, differences, inputs_differ)

@@ -1,24 +1,39 @@
 """Takes one workload's waves of one attempt, and gives every output the check that its request names."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 
 from parity_runner.analysis.compare import check, lacking
+from parity_runner.analysis.forensics import Witness, account
 from parity_runner.analysis.tally import Tally
+from parity_runner.mismatch import Mismatch
 from parity_runner.output import Check, Output
 from parity_runner.plan import WorkloadPlan
-from parity_runner.records import WaveRecord
+from parity_runner.records import Claim, WaveRecord
 from parity_runner.verdict import Reason
 from parity_runner.workloads.waves import Grader, Request, Validator, Wave
 
 
 @dataclass(frozen=True)
-class Mismatch:
-    request: str
-    cell: str | None
-    blame: Reason
-    streamed: bool
+class Differing:
+    account: Mismatch
     check: Check
+
+
+@dataclass(frozen=True)
+class _Answer:
+    """An output, with what is needed to hold it against its reference."""
+
+    wave: Wave
+    record: WaveRecord
+    slot: int
+    request: Request
+    blame: Reason
+
+    @property
+    def output(self) -> Output:
+        return self.record.outputs[self.slot]
 
 
 @dataclass(frozen=True)
@@ -31,10 +46,13 @@ class Failure:
 @dataclass
 class Seen:
     plan: WorkloadPlan
+    claim: Claim
     numbers: set[int] = field(default_factory=set)
     """The planned waves that were recorded."""
     references: dict[str, Output] = field(default_factory=dict)
-    mismatches: list[Mismatch] = field(default_factory=list)
+    mismatches: list[Differing] = field(default_factory=list)
+    reruns: dict[tuple[str | None, str], list[Output]] = field(default_factory=dict)
+    """By cell and request. Those that ran alone have no cell."""
     failures: list[Failure] = field(default_factory=list)
     missing: Counter[str] = field(default_factory=Counter)
     cache_hits: int = 0
@@ -43,7 +61,11 @@ class Seen:
     """Waves for which nothing shows that there was no hit."""
     cells: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
     marks_alone: dict[str, dict[str, bool]] = field(default_factory=dict)
-    _waiting: list[tuple[Wave, Reason, Output]] = field(default_factory=list)
+    _waiting: list[_Answer] = field(default_factory=list)
+
+    def add_rerun(self, record: WaveRecord) -> None:
+        for output in record.outputs:
+            self.reruns.setdefault((record.cell, output.request), []).append(output)
 
     def add(self, record: WaveRecord, cache_is_off: bool) -> None:
         self.failures += (Failure(output.request, record.cell, output.error or "") for output in record.failures())
@@ -58,16 +80,30 @@ class Seen:
         answered = [output for output in record.outputs if not output.error]
         blame = self._weigh_cache(wave, record, answered, cache_is_off)
         requests = {request.key: request for request in wave.requests}
-        for output in answered:
-            if request := requests.get(output.request):
-                self._take(wave, blame, request, output)
+        for slot, output in enumerate(record.outputs):
+            if not output.error and (request := requests.get(output.request)):
+                self._take(_Answer(wave, record, slot, request, blame))
 
     def finish(self) -> None:
         """Check the outputs whose first reference failed against their second."""
-        for wave, blame, output in self._waiting:
-            if output.request in self.references:
-                self._hold_against_reference(wave, blame, output)
+        for answer in self._waiting:
+            if answer.request.key in self.references:
+                self._hold_against_reference(answer)
         self._waiting.clear()
+        self.reruns = {(cell, request): outputs for (cell, request), outputs in self.reruns.items() if cell is None}
+
+    def blamed(self) -> Iterator[tuple[Differing, bool]]:
+        """Each mismatch, and whether it also differs alone: the batch or the cache cannot be blamed for that."""
+        alone = [each.account for each in self.mismatches if each.account.reason is Reason.NOT_REPEATABLE]
+        unstable, streams_differ = {each.request for each in alone}, any(each.streamed for each in alone)
+        for each in self.mismatches:
+            found = each.account
+            also_alone = found.request in unstable or (found.streamed and streams_differ)
+            yield each, also_alone and found.reason in (Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
+
+    def accounts(self) -> Iterator[Mismatch]:
+        for each, also_alone in self.blamed():
+            yield each.account.model_copy(update={"reason": Reason.NOT_REPEATABLE}) if also_alone else each.account
 
     @property
     def whole(self) -> bool:
@@ -76,7 +112,7 @@ class Seen:
     @property
     def unstable(self) -> set[str]:
         """The requests that differed from themselves when they ran alone."""
-        return {mismatch.request for mismatch in self.mismatches if mismatch.blame is Reason.NOT_REPEATABLE}
+        return {each.account.request for each in self.mismatches if each.account.reason is Reason.NOT_REPEATABLE}
 
     def _weigh_cache(self, wave: Wave, record: WaveRecord, answered: list[Output], cache_is_off: bool) -> Reason:
         """Notes what the cache did, and gives the reason that a mismatch in this wave would have."""
@@ -93,34 +129,50 @@ class Seen:
                 self.cache_unknown += any(output.cached_tokens is None for output in answered)
         return Reason.BATCH_DEPENDENT if wave.width > 1 else Reason.NOT_REPEATABLE
 
-    def _take(self, wave: Wave, blame: Reason, request: Request, output: Output) -> None:
+    def _take(self, answer: _Answer) -> None:
+        wave, request, output = answer.wave, answer.request, answer.output
         if isinstance(request.check, Validator):
             result = request.check.check(output, self.references.get(request.sequel.source) if request.sequel else None)
             self.missing.update(() if result.compared else ["scores to compare"])
-            self._count(wave, request.check.reason, output, result)
+            self._count(replace(answer, blame=request.check.reason), None, result)
         elif isinstance(request.check, Grader):
             self._grade(wave, request.check, output)
         elif request.check == "reference":
             self.missing.update(lacking(output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed))
             if output.request in self.references:
-                self._hold_against_reference(wave, blame, output)
+                self._hold_against_reference(answer)
             elif wave.role in ("before", "after") and not wave.streamed:
                 self.references[output.request] = output
             else:
-                self._waiting.append((wave, blame, output))
+                self._waiting.append(answer)
 
-    def _hold_against_reference(self, wave: Wave, blame: Reason, output: Output) -> None:
+    def _hold_against_reference(self, answer: _Answer) -> None:
+        wave, output = answer.wave, answer.output
         reference = self.references[output.request]
         result = check(reference, output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
         if wave.cell and not wave.streamed:
             self.cells[wave.cell].add_variant(output, reference, self.plan.compare)
-        self._count(wave, blame, output, result)
+        self._count(answer, reference, result)
 
-    def _count(self, wave: Wave, blame: Reason, output: Output, result: Check) -> None:
+    def _count(self, answer: _Answer, reference: Output | None, result: Check) -> None:
+        wave, key = answer.wave, answer.request.key
         if wave.cell:
             self.cells[wave.cell].add_check(result, wave)
         if result.differing:
-            self.mismatches.append(Mismatch(output.request, wave.cell, blame, wave.streamed, result))
+            found = account(
+                Witness(self.claim, reference, self.reruns.get((None, key), ())) if reference else None,
+                Witness(self.claim, answer.output, self.reruns.get((wave.cell, key), ())),
+                result,
+                greedy=not answer.request.sampling.temperature,
+                company=answer.record.outputs,
+                reason=answer.blame,
+                workload=self.plan.name,
+                cell=wave.cell,
+                wave=answer.record.number,
+                slot=answer.slot,
+                streamed=wave.streamed,
+            )
+            self.mismatches.append(Differing(found, result))
 
     def _grade(self, wave: Wave, grader: Grader, output: Output) -> None:
         """A flip is counted as a mismatch. Only a fall of the score is a finding."""

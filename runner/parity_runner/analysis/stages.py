@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from parity_runner.analysis.attempt import Studied, study
 from parity_runner.analysis.case import Case
-from parity_runner.analysis.results import mismatch_rate_change
+from parity_runner.analysis.comparisons import mismatch_rate_change
 from parity_runner.bundle.evidence import Attempt
 from parity_runner.plan import Plan
 

@@ -73,7 +73,7 @@ class Tally:
     """Per lone request that is a trial of its own, as a cache hit or a sequel is: whether it differed."""
     timing: Timing = field(default_factory=Timing)
     marks: Marks = field(default_factory=Marks)
-    variants: dict[str, set[int]] = field(default_factory=dict)
+    variants: dict[str, set[str]] = field(default_factory=dict)
     landings: dict[int, int | None] = field(default_factory=dict)
     _gauges: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
     _overlaps: dict[int, int | None] = field(default_factory=dict)

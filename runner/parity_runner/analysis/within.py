@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from parity_runner.analysis.attempt import Studied
-from parity_runner.analysis.seen import Failure, Mismatch
+from parity_runner.analysis.seen import Differing, Failure
 from parity_runner.phrases import counted
 from parity_runner.summary import Finding
 from parity_runner.verdict import Reason
@@ -26,19 +26,15 @@ def findings_within_blocks(attempts: Sequence[Studied]) -> Iterator[Finding]:
 
 
 def _mismatches(attempts: Sequence[Studied]) -> Iterator[Finding]:
-    groups: dict[tuple[Reason, _Where], list[tuple[Studied, Mismatch]]] = defaultdict(list)
+    groups: dict[tuple[Reason, _Where], list[tuple[Studied, Differing]]] = defaultdict(list)
     for attempt in attempts:
         for workload, seen in attempt.workloads.items():
-            unstable = seen.unstable
-            streams_differ = any(each.blame is Reason.NOT_REPEATABLE and each.streamed for each in seen.mismatches)
-            for each in seen.mismatches:
-                # The batch or the cache cannot be blamed for what also differs alone.
-                also_alone = each.request in unstable or (each.streamed and streams_differ)
-                if not (also_alone and each.blame in (Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)):
-                    groups[each.blame, (attempt.arm, workload, each.cell)].append((attempt, each))
+            for each, also_alone in seen.blamed():
+                if not also_alone:
+                    groups[each.account.reason, (attempt.arm, workload, each.account.cell)].append((attempt, each))
     for (reason, (arm, workload, cell)), found in groups.items():
         attempt, first = min(found, key=lambda pair: (pair[1].check.token is None, pair[1].check.token))
-        outputs, where = counted(len(found), "output"), f"{first.request}, {attempt.label}"
+        outputs, where = counted(len(found), "output"), f"{first.account.request}, {attempt.label}"
         if first.check.problem:
             message = f"{outputs} failed the check; for one ({where}), {first.check.problem}"
         else:

@@ -12,6 +12,7 @@ from parity_runner.bundle import layout
 from parity_runner.bundle.store import Store
 from parity_runner.document import Document
 from parity_runner.errors import BadInput
+from parity_runner.mismatch import Mismatch
 from parity_runner.records import FORMAT_VERSION, Claim, End, Header, Provenance, WaveRecord
 
 D = TypeVar("D", bound=Document)
@@ -35,6 +36,9 @@ class Attempt:
     provenance: Provenance | None
     end: End | None
     waves: Callable[[], Iterator[WaveRecord]]
+    reruns: Callable[[], Iterator[WaveRecord]]
+    """Waves that were sent again, with log-probs, after the measurements. They explain, and decide nothing."""
+    directory: str
 
 
 def read(store: Store, path: str, kind: type[D]) -> D | None:
@@ -66,17 +70,24 @@ def read_attempts(store: Store) -> list[Attempt]:
             claim=require(store, found[0], Claim),
             provenance=read(store, f"{found[1]}/{layout.PROVENANCE}", Provenance),
             end=read(store, f"{found[1]}/{layout.END}", End),
-            waves=partial(_waves, store, [path for _, path in sorted(record_files[found[1]])]),
+            waves=partial(_lines, store, [path for _, path in sorted(record_files[found[1]])], WaveRecord),
+            reruns=partial(_lines, store, [f"{found[1]}/{layout.RERUNS}"], WaveRecord),
+            directory=found[1],
         )
         for found in filter(None, map(layout.CLAIM_PATH.fullmatch, paths))
     ]
     return sorted(attempts, key=lambda attempt: (attempt.claim.series, attempt.claim.index, attempt.claim.attempt))
 
 
-def _waves(store: Store, paths: list[str]) -> Iterator[WaveRecord]:
-    for path in paths:
+def read_mismatches(store: Store) -> Iterator[Mismatch]:
+    """None are listed in a bundle of analysis 1."""
+    return _lines(store, [layout.MISMATCHES], Mismatch)
+
+
+def _lines(store: Store, paths: list[str], kind: type[D]) -> Iterator[D]:
+    for path in filter(store.is_plain, paths):
         for line in (store.get(path) or b"").splitlines():
-            yield _parse(store, path, line, WaveRecord)
+            yield _parse(store, path, line, kind)
 
 
 def _parse(store: Store, path: str, data: bytes, kind: type[D]) -> D:

@@ -7,6 +7,7 @@ from parity_runner.plan import Block
 HEADER = "experiment.json"
 ENDING = "ending.json"
 SUMMARY = "summary.json"
+MISMATCHES = "mismatches.jsonl"
 REPORT = "report.html"
 SUMS = "SHA256SUMS"
 MANIFEST = "manifest.json"
@@ -15,10 +16,12 @@ CLAIM = "claim.json"
 PROVENANCE = "provenance.json"
 LOG = "server.log"
 END = "end.json"
+FINGERPRINTS = "fingerprints.json"
+RERUNS = "reruns.jsonl"
 
 CLAIM_PATH = re.compile(rf"(blocks/[^/]+/attempt-\d+)/{re.escape(CLAIM)}")
 RECORDS_PATH = re.compile(r"(blocks/[^/]+/attempt-\d+)/records-(\d+)\.jsonl")
-_PARTIAL_WRITE = re.compile(r"((blocks|inputs)/.+|[a-z]+\.(json|html)|SHA256SUMS)#\d+")
+_PARTIAL_WRITE = re.compile(r"((blocks|inputs)/.+|[a-z]+\.(jsonl?|html)|SHA256SUMS)#\d+")
 
 
 def is_partial_write(path: str) -> bool:

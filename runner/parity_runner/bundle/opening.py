@@ -17,7 +17,7 @@ from parity_runner.spec.experiment import Experiment
 # These change nothing that is measured, so a run may resume under other values.
 _NOT_IN_THE_PLAN = {
     **dict.fromkeys(("artifacts", "retries", "suspend", "ttl_seconds_after_finished"), True),
-    "timeouts": {"scheduling", "startup", "total"},
+    "timeouts": {"scheduling", "startup", "explain", "shrink", "total"},
 }
 _MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
 
@@ -33,7 +33,9 @@ def open_bundle(store: Store, experiment: Experiment, datasets: dict[str, Datase
         return
     if paths and layout.HEADER not in paths:
         raise BadInput(f"{store.url}: holds files that are no bundle, such as {paths[0]}; choose an empty --out")
-    if read_header(store).plan_sha256 != header.plan_sha256:
+    # The stored hash may be of a release whose spec had fewer fields.
+    stored = read_header(store)
+    if _plan_sha256(stored.experiment, stored.datasets) != header.plan_sha256:
         raise BadInput(
             f"{store.url}: holds an unfinished bundle of another plan; choose another --out, "
             f"or resume with the spec in its {layout.HEADER}"
@@ -46,12 +48,16 @@ def _header(experiment: Experiment, datasets: dict[str, Dataset]) -> Header:
     for server in (document["spec"]["server"], *document["spec"]["arms"]):
         server.update({key: redact.within(server[key]) for key in server.keys() & _MAY_HOLD_SECRETS})
     stored = Experiment.model_validate(document)
-    plan = stored.spec.model_dump(mode="json", exclude_none=True, exclude=_NOT_IN_THE_PLAN)  # type: ignore[arg-type]
-    plan["datasets"] = {name: dataset.sha256 for name, dataset in datasets.items()}
     return Header(
         generator=f"fleet-parity {__version__}",
         created_at=timestamp(),
-        plan_sha256=hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest(),
+        plan_sha256=_plan_sha256(stored, datasets),
         experiment=stored,
         datasets=datasets,
     )
+
+
+def _plan_sha256(experiment: Experiment, datasets: dict[str, Dataset]) -> str:
+    plan = experiment.spec.model_dump(mode="json", exclude_none=True, exclude=_NOT_IN_THE_PLAN)  # type: ignore[arg-type]
+    plan["datasets"] = {name: dataset.sha256 for name, dataset in datasets.items()}
+    return hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()

@@ -29,10 +29,11 @@ def seal(store: Store, error: str | None, series: int = 0) -> Sealed:
 
 def _write(store: Store, ending: Ending) -> bytes:
     header, attempts = read_header(store), read_attempts(store)
-    summary = analyse(header, attempts, ending)
+    analysis = analyse(header, attempts, ending)
     store.put(layout.ENDING, ending.encoded())
-    store.put(layout.SUMMARY, summary.encoded())
-    store.put(layout.REPORT, render_html(summary).encode())
+    store.put(layout.SUMMARY, analysis.summary.encoded())
+    store.put(layout.MISMATCHES, b"".join(each.model_dump_json().encode() + b"\n" for each in analysis.mismatches))
+    store.put(layout.REPORT, render_html(header, analysis.summary, analysis.mismatches, store.paths()).encode())
 
     for path in filter(layout.is_partial_write, store.paths()):
         store.remove(path)

@@ -4,15 +4,17 @@ import hashlib
 import json
 import math
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import Any
 
 from parity_runner.analysis import analyse
 from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import Unreadable, read_attempts, read_header, require
+from parity_runner.bundle.evidence import Unreadable, read_attempts, read_header, read_mismatches, require
 from parity_runner.bundle.manifest import Manifest, entries
 from parity_runner.bundle.store import Store
 from parity_runner.document import Document
 from parity_runner.errors import BadInput
+from parity_runner.mismatch import Mismatch
 from parity_runner.phrases import listed
 from parity_runner.records import Ending
 from parity_runner.summary import ANALYSIS_VERSION
@@ -74,7 +76,8 @@ def _file_problems(store: Store, manifest: Manifest, present: set[str]) -> Itera
 
 def _recomputed(store: Store, manifest: Manifest) -> Verification:
     stated = require(store, layout.SUMMARY, _Stated)
-    current = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
+    analysis = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
+    current = analysis.summary
     stored = json.loads(store.get(layout.SUMMARY) or b"")
     differences = [path for path in _differences(stored, current.plain(), "") if path != "analysisVersion"]
     problems = []
@@ -82,6 +85,8 @@ def _recomputed(store: Store, manifest: Manifest) -> Verification:
         problems.append(f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}")
     elif differences and stated.analysis_version == ANALYSIS_VERSION:
         problems.append(f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}")
+    elif stated.analysis_version == ANALYSIS_VERSION and not _lists(store, analysis.mismatches):
+        problems.append(f"{layout.MISMATCHES}: does not follow from the records")
     older = stated.analysis_version < ANALYSIS_VERSION
     return Verification(
         intact=not problems,
@@ -92,6 +97,12 @@ def _recomputed(store: Store, manifest: Manifest) -> Verification:
         current_verdict=current.verdict,
         confirmed=not problems and (stated.verdict == current.verdict if older else not differences),
         analysis_version=stated.analysis_version,
+    )
+
+
+def _lists(store: Store, mismatches: list[Mismatch]) -> bool:
+    return store.get(layout.MISMATCHES) is not None and all(
+        stored == current for stored, current in zip_longest(read_mismatches(store), mismatches)
     )
 
 

@@ -14,6 +14,7 @@ from parity_runner.phrases import printable
 from parity_runner.verdict import Exit
 
 _EXIT_STATUSES = "exit status: 0 Pass, 1 Fail, 2 bad input, 3 Inconclusive, 4 could not run"
+_FORMATS = ("table", "markdown", "junit", "csv", "html")
 _SUBJECTS = {
     "url": "a running server's address, like http://localhost:8000",
     "file": "a ParityExperiment's YAML, or - for standard input",
@@ -78,14 +79,27 @@ def _parser() -> argparse.ArgumentParser:
         metavar="DIR_OR_URL",
         help="the bundle's root: a directory, s3://, gs:// or az:// (default: out/NAME)",
     )
-    add(
+    run.add_argument("--sign-key", metavar="FILE", help="sign the manifest; COSIGN_PASSWORD opens a key of cosign's")
+    verify = add(
         "verify",
         "check a bundle's hashes and recompute its summary",
         "bundle",
         "exit status: 0 intact, 1 not intact, 3 intact but this release gives another verdict",
     )
+    verify.add_argument("--key", metavar="FILE", help="a public key with which the manifest must be signed")
     report = add("report", "print a bundle's result", "bundle")
-    report.add_argument("--format", choices=["table", "markdown", "junit"], default="table", help="default: table")
+    report.add_argument("--format", choices=_FORMATS, default="table", help="default: table; csv has a row per request")
+    replay = add(
+        "replay",
+        "send a bundle's failing waves again, and say how often they reproduce",
+        "bundle",
+        "exit status: 0 not reproduced, 1 reproduced, 2 bad input, 3 Inconclusive, 4 could not run",
+    )
+    replay.add_argument("--url", help="a running server to send them to (default: start the bundle's own command)")
+    replay.add_argument("--yes", action="store_true", help="start the bundle's command without asking")
+    replay.add_argument("--arm", help="replay only this arm's failing waves")
+    replay.add_argument("--times", type=int, default=3, metavar="N", help="how often to send each wave (default: 3)")
+    replay.add_argument("--api-key-env", metavar="NAME", help="the environment variable that holds the key for --url")
 
     for plugin in entry_points(group="fleet_parity.commands"):
         plugin.load()(commands)

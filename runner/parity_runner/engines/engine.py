@@ -1,7 +1,7 @@
 """What every engine provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,6 +15,9 @@ from parity_runner.workloads.waves import CacheUse, Payload, Scored
 
 Ask = Callable[[str, str, dict[str, Any] | None], Awaitable[Any]]
 """Sends (method, path, JSON body) and gives the JSON reply, None for an empty one, or raises CouldNotRun."""
+
+CANDIDATES = 3
+"""How many candidates are asked for per token. Two are too few where a suppressed end-of-sequence token leads."""
 
 
 class NoJson(CouldNotRun):
@@ -74,6 +77,8 @@ class Piece(NamedTuple):
     tokens: list[int] | None = None
     text: str | None = None
     logprobs: list[float | None] | None = None
+    margins: list[float | None] | None = None
+    pieces: list[str] | None = None
     tokens_so_far: int | None = None
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
@@ -140,6 +145,14 @@ async def reset_by_status(ask: Ask, path: str, busy: int) -> bool:
             raise
         return reply.status == 200
     return True
+
+
+def margin(chosen: float | None, candidates: Iterable[float | None]) -> float | None:
+    """How far the chosen token's log-prob lay above the next one down. The chosen one is among the candidates."""
+    if chosen is None:
+        return None
+    ranked = sorted((value for value in candidates if value is not None and value <= chosen), reverse=True)
+    return round(chosen - ranked[1], 9) if len(ranked) > 1 and ranked[0] == chosen else None
 
 
 def error_text(error: object) -> str:

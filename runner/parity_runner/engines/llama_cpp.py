@@ -1,15 +1,35 @@
 """llama-server, through its native /completion route: its OpenAI route returns no token IDs."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from parity_runner.engines.engine import Ask, Call, Engine, Identity, Piece, Reply, error_text, text_at
+from parity_runner.engines.engine import (
+    CANDIDATES,
+    Ask,
+    Call,
+    Engine,
+    Identity,
+    Piece,
+    Reply,
+    error_text,
+    margin,
+    text_at,
+)
 from parity_runner.errors import CouldNotRun
 
 
-class _Scored(Reply):
-    id: int
+class _Candidate(Reply):
     logprob: float | None = None
+
+
+class _Scored(_Candidate):
+    id: int
+    top_logprobs: list[_Candidate] | None = None
+
+    @property
+    def margin(self) -> float | None:
+        return margin(self.logprob, (each.logprob for each in self.top_logprobs or ()))
 
 
 class _Timings(Reply):
@@ -66,7 +86,7 @@ class LlamaCpp(Engine):
             "stream": call.streamed,
             "ignore_eos": call.fixed_length,
             "return_tokens": True,
-            "n_probs": int(call.logprobs),
+            "n_probs": CANDIDATES if call.logprobs else 0,
             "seed": call.seed,
             "temperature": call.sampling.temperature,
             "top_p": call.sampling.top_p,
@@ -77,10 +97,12 @@ class LlamaCpp(Engine):
         error = None if reply.error is None else error_text(reply.error)
         if reply.truncated:
             error = "the slot's context ran out; raise -c, which -np divides among the slots"
+        scored = _aligned(reply.tokens, reply.completion_probabilities or [])
         return Piece(
             tokens=reply.tokens,
             text=reply.content,
-            logprobs=_aligned(reply.tokens, reply.completion_probabilities),
+            logprobs=[entry.logprob if entry else None for entry in scored] or None,
+            margins=[entry.margin if entry else None for entry in scored] or None,
             tokens_so_far=reply.tokens_predicted,
             prompt_tokens=reply.tokens_evaluated,
             cached_tokens=reply.timings.cache_n if reply.timings else None,
@@ -89,14 +111,12 @@ class LlamaCpp(Engine):
         )
 
 
-def _aligned(tokens: list[int] | None, scored: list[_Scored] | None) -> list[float | None] | None:
+def _aligned(tokens: list[int] | None, scored: list[_Scored]) -> Sequence[_Scored | None]:
     """A token that ends inside a character gets no entry, so entries are matched by ID and not by index."""
-    if not scored:
-        return None
-    if not tokens:
-        return [entry.logprob for entry in scored]
+    if not (scored and tokens):
+        return scored
     waiting = scored[::-1]
-    aligned = [waiting.pop().logprob if waiting and waiting[-1].id == token else None for token in tokens]
+    aligned = [waiting.pop() if waiting and waiting[-1].id == token else None for token in tokens]
     if waiting:
         raise ValueError("its log-probs are for other tokens than the ones it gave")
     return aligned

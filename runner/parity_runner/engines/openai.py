@@ -1,10 +1,11 @@
 """Any OpenAI-compatible server, on the evidence that the standard gives: text, and log-probs if it has them."""
 
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any, ClassVar
 
 from parity_runner.engines.chat import Envelope, standard_fields
-from parity_runner.engines.engine import Ask, Call, Engine, Identity, Piece, Reply, text_at
+from parity_runner.engines.engine import CANDIDATES, Ask, Call, Engine, Identity, Piece, Reply, margin, text_at
 from parity_runner.errors import CouldNotRun
 from parity_runner.workloads.recipe import Capability
 
@@ -13,9 +14,26 @@ class _Scored(Reply):
     logprob: float | None = None
 
 
+class _Entry(_Scored):
+    token: Any = None
+    top_logprobs: list[_Scored] | None = None
+
+
 class _Logprobs(Reply):
+    """The parallel lists of the completions route, or the entries that some servers take over from chat."""
+
+    tokens: list[Any] | None = None
     token_logprobs: list[float | None] | None = None
-    content: list[_Scored] | None = None
+    top_logprobs: list[Any] | None = None
+    content: list[_Entry] | None = None
+
+    def entries(self) -> list[tuple[Any, float | None, list[Any]]]:
+        """Each token's text, its log-prob, and those of its candidates."""
+        if not self.token_logprobs:
+            return [(e.token, e.logprob, [top.logprob for top in e.top_logprobs or ()]) for e in self.content or ()]
+        rows = zip_longest(self.tokens or (), self.token_logprobs, self.top_logprobs or ())
+        found = [(token, logprob, [*top.values()] if isinstance(top, dict) else []) for token, logprob, top in rows]
+        return found[: len(self.token_logprobs)]
 
 
 class _Choice(Reply):
@@ -45,7 +63,7 @@ class OpenAi(Engine):
     def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
         return "/v1/completions", standard_fields(call) | {
             "prompt": call.prompt,
-            "logprobs": 1 if call.logprobs else None,
+            "logprobs": CANDIDATES if call.logprobs else None,
         }
 
     def decode(self, data: bytes, call: Call) -> Piece:
@@ -53,16 +71,16 @@ class OpenAi(Engine):
         if not reply.choices:
             return reply.piece()
         choice = reply.choices[0]
-        scores = choice.logprobs and (
-            choice.logprobs.token_logprobs or [e.logprob for e in choice.logprobs.content or ()]
-        )
+        entries = choice.logprobs.entries() if choice.logprobs else []
         # Each position lists several tokens, keyed by ID.
         positions = zip(call.prompt, choice.prompt_logprobs or (), strict=False)
         prompt_scores = [(found := (listed or {}).get(str(token))) and found.logprob for token, listed in positions]
         return reply.piece(
             tokens=choice.token_ids,
             text=choice.text,
-            logprobs=scores or None,
+            logprobs=[logprob for _, logprob, _ in entries] or None,
+            margins=[margin(own, (v for v in top if isinstance(v, int | float))) for _, own, top in entries] or None,
+            pieces=None if choice.token_ids else [text for text, _, _ in entries if isinstance(text, str)],
             prompt_logprobs=prompt_scores or None,
             finish_reason=choice.finish_reason,
         )

@@ -4,7 +4,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from parity_runner.engines.engine import Ask, Call, Engine, Identity, Piece, Reply, error_text, reset_by_status, text_at
+from parity_runner.engines.engine import (
+    CANDIDATES,
+    Ask,
+    Call,
+    Engine,
+    Identity,
+    Piece,
+    Reply,
+    error_text,
+    margin,
+    reset_by_status,
+    text_at,
+)
 from parity_runner.errors import CouldNotRun
 
 _Scored = tuple[float | None, int, str | None]
@@ -23,6 +35,7 @@ class _Meta(Reply):
     finish_reason: _Finish | None = None
     input_token_logprobs: list[_Scored] | None = None
     output_token_logprobs: list[_Scored] | None = None
+    output_top_logprobs: list[list[_Scored] | None] | None = None
 
 
 class _Generation(Reply):
@@ -59,6 +72,7 @@ class Sglang(Engine):
             "text" if isinstance(call.prompt, str) else "input_ids": call.prompt,
             "stream": call.streamed,
             "return_logprob": call.logprobs or call.scores_prompt,
+            "top_logprobs_num": CANDIDATES if call.logprobs and not call.scores_prompt else None,
             "logprob_start_len": 0 if call.scores_prompt else -1,
             "cache_salt": call.salt,
             "sampling_params": _neutral(call)
@@ -81,10 +95,13 @@ class Sglang(Engine):
         finish = meta.finish_reason
         if finish and finish.type == "abort":
             return Piece(error=f"the server aborted the request: {finish.message or 'no message'}")
+        logprobs = _logprobs(meta.output_token_logprobs)
+        candidates = zip(logprobs or (), meta.output_top_logprobs or (), strict=False)
         return Piece(
             tokens=reply.output_ids,
             text=reply.text,
-            logprobs=_logprobs(meta.output_token_logprobs),
+            logprobs=logprobs,
+            margins=[margin(own, _logprobs(top) or ()) for own, top in candidates],
             prompt_logprobs=_logprobs(meta.input_token_logprobs) if call.scores_prompt else None,
             tokens_so_far=meta.completion_tokens,
             prompt_tokens=meta.prompt_tokens,

@@ -13,6 +13,8 @@ class Assembly:
     tokens: list[int] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     logprobs: list[float | None] = field(default_factory=list)
+    margins: list[float | None] = field(default_factory=list)
+    pieces: list[str] = field(default_factory=list)
     prompt_logprobs: list[float | None] | None = None
     reasoning: list[str] = field(default_factory=list)
     tool_calls: dict[int, ToolCall] = field(default_factory=dict)
@@ -51,9 +53,12 @@ class Assembly:
         known = 0
         if piece.cumulative:
             known = len(self.tokens)
-            self.tokens, self.texts, self.logprobs = [], [], []
+            self.tokens, self.texts, self.logprobs, self.margins = [], [], [], []
         self.tokens += piece.tokens or ()
-        self.logprobs += piece.logprobs or ()
+        if piece.logprobs:
+            self.logprobs += piece.logprobs
+            self.margins += piece.margins or ()
+            self.pieces += piece.pieces or ()
         if piece.text is not None:
             self.texts.append(piece.text)
         if piece.reasoning:

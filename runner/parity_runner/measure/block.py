@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from parity_runner import __version__
+from parity_runner.bundle import layout
 from parity_runner.bundle.store import Store
 from parity_runner.clock import timestamp
 from parity_runner.engines import ENGINES
@@ -17,7 +18,9 @@ from parity_runner.measure.endpoint import Endpoint
 from parity_runner.measure.health import await_ready, examine, last_words
 from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
+from parity_runner.measure.reruns import changed_references, fingerprints_of, rerun
 from parity_runner.measure.server import Fate, RunningServer, Stopped
+from parity_runner.measure.suspects import Suspects
 from parity_runner.phrases import listed
 from parity_runner.plan import Block, Plan, WorkloadPlan
 from parity_runner.records import End, Launch, Provenance, WaveRecord
@@ -56,7 +59,10 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
         url, launch = await server.launch()
         async with timing_client(url, seconds(assignment.plan.spec.timeouts.request), assignment.api_key) as client:
             engine = ENGINES[assignment.plan.spec.server_for(assignment.block.arm).engine]
-            await _Attempt(assignment, server, Endpoint(client, engine), journal).run(launch)
+            attempt = _Attempt(assignment, server, Endpoint(client, engine), journal)
+            driver = await attempt.run(launch)
+            end = journal.close(Fate("Complete", ""))
+            await attempt.follow_up(driver)
     except Stopped as stopped:
         return journal.close(stopped.fate)
     except StoreUnavailable:
@@ -67,7 +73,7 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
         with suppress(CouldNotRun):
             journal.close(Fate("Interrupted", "the runner was stopped"))
         raise
-    return journal.close(Fate("Complete", ""))
+    return end
 
 
 def _allow_many_sockets(plan: Plan) -> None:
@@ -93,8 +99,9 @@ class _Attempt:
         self._endpoint = endpoint
         self._journal = journal
         self._accepted: set[str] = set()
+        self._suspects = Suspects()
 
-    async def run(self, launch: Launch) -> None:
+    async def run(self, launch: Launch) -> Driver:
         provenance = Provenance(
             **dict(launch),
             engine=self._settings.engine,
@@ -124,12 +131,21 @@ class _Attempt:
         done = 0
         for workload in self._workloads:
             for number, wave in enumerate(workload.waves):
-                await self._send(driver, workload, wave, number)
+                self._suspects.note(workload, number, await self._send(driver, workload, wave, number))
                 done += len(wave.requests)
                 self._assignment.on_progress(done)
             # After the last one every record is in, so only the server's own death can still change the attempt.
             if (fate := await self._examine()) and (fate.outcome == "Crashed" or workload is not self._workloads[-1]):
                 raise Stopped(fate)
+        return driver
+
+    async def follow_up(self, driver: Driver) -> None:
+        """Uses the server a little longer, to explain what was found."""
+        own = fingerprints_of(self._workloads, self._suspects)
+        changed = changed_references(self._assignment.store, own)
+        self._journal.put(layout.FINGERPRINTS, own.encoded())
+        budget = seconds(self._plan.spec.timeouts.explain)
+        self._journal.reruns(await rerun(driver, self._workloads, self._suspects, changed, budget))
 
     async def _examine(self) -> Fate | None:
         fate = await examine(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)

@@ -31,6 +31,7 @@ class Journal:
         self._waves = self._files = 0
         self._flushed = time.monotonic()
         self._log = ("", 0.0)
+        self._end: End | None = None
         claim = Claim(
             index=block.index, round=block.round, arm=block.arm, attempt=attempt, series=series, started_at=timestamp()
         )
@@ -40,7 +41,7 @@ class Journal:
 
     def provenance(self, provenance: Provenance) -> None:
         redacted = Provenance.model_validate(self._redact.within(provenance.plain()))
-        self._put(layout.PROVENANCE, redacted.encoded())
+        self.put(layout.PROVENANCE, redacted.encoded())
 
     def add(self, wave: WaveRecord) -> None:
         self._pending.append(_line(wave))
@@ -62,11 +63,22 @@ class Journal:
         self._flushed = time.monotonic()
 
     def close(self, fate: Fate) -> End:
-        self.flush()
-        self._save_log()
-        end = End(outcome=fate.outcome, message=self._redact(fate.message), waves=self._waves, ended_at=timestamp())
-        self._put(layout.END, end.encoded())
-        return end
+        """An attempt ends once: whatever befalls the server afterwards changes nothing."""
+        if self._end is None:
+            self.flush()
+            self._save_log()
+            end = End(outcome=fate.outcome, message=self._redact(fate.message), waves=self._waves, ended_at=timestamp())
+            self.put(layout.END, end.encoded())
+            self._end = end
+        return self._end
+
+    def reruns(self, waves: list[WaveRecord]) -> None:
+        if waves:
+            self.put(layout.RERUNS, b"".join(map(_line, waves)))
+
+    def put(self, name: str, data: bytes) -> None:
+        self._require_open()
+        self._store.put(f"{self._directory}/{name}", data)
 
     def _could_hold_a_finding(self, wave: WaveRecord) -> bool:
         """Unremarkable lone requests are written in batches: a file for each would make thousands."""
@@ -79,11 +91,7 @@ class Journal:
         return self._references.setdefault(output.request, fingerprint) != fingerprint
 
     def _write(self, lines: list[bytes]) -> None:
-        self._put(layout.records(self._files), b"".join(lines))
-
-    def _put(self, name: str, data: bytes) -> None:
-        self._require_open()
-        self._store.put(f"{self._directory}/{name}", data)
+        self.put(layout.records(self._files), b"".join(lines))
 
     def _require_open(self) -> None:
         """A runner on a node that was cut off can outlive its experiment."""
@@ -93,7 +101,7 @@ class Journal:
     def _save_log(self) -> None:
         log = self._server.log()
         if log != self._log[0] or not self._log[1]:
-            self._put(layout.LOG, self._redact(log).encode())
+            self.put(layout.LOG, self._redact(log).encode())
         self._log = (log, time.monotonic())
 
 

@@ -58,6 +58,8 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         tokens=reply.tokens or None,
         text="".join(reply.texts) if reply.texts else None,
         logprobs=reply.logprobs or None,
+        margins=reply.margins if any(value is not None for value in reply.margins) else None,
+        pieces=reply.pieces or None,
         excused_logprobs=_excused_logprobs(reply, engine),
         prompt_logprobs=reply.prompt_logprobs,
         reasoning="".join(reply.reasoning) or None,

@@ -1,15 +1,19 @@
 """The report as one HTML file that needs no network."""
 
 import shlex
+from collections.abc import Collection, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from parity_runner.mismatch import Mismatch
 from parity_runner.phrases import printable
+from parity_runner.records import Header
 from parity_runner.report.tables import blocks_table, headline, sections, tables
 from parity_runner.summary import Summary
 
 
-def render_html(summary: Summary) -> str:
+def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch], paths: Collection[str]) -> str:
+    """`paths` are the bundle's files."""
     templates = Environment(
         loader=PackageLoader("parity_runner.report"),
         autoescape=True,

@@ -41,6 +41,7 @@ def sections(summary: Summary) -> dict[str, list[str]]:
     found = {
         "Findings": [finding_line(finding) for finding in sorted(shown, key=lambda finding: not finding.gating)],
         "Arms": [arm.statement for arm in summary.arms] + [each.statement for each in summary.comparisons],
+        "Forensics": [each.statement for each in summary.forensics],
         "Caveats": [printable(caveat) for caveat in summary.caveats],
     }
     return {heading: lines for heading, lines in found.items() if lines}

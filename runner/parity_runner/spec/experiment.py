@@ -13,27 +13,25 @@ from parity_runner.spec.fields import (
     Duration,
     Flag,
     Line,
-    Name,
     Problem,
     ResourceName,
     Section,
     Whole,
     refuse_repeats,
 )
-from parity_runner.spec.server import Arm, Server, ServerSettings, server_of
+from parity_runner.spec.gates import Gates
+from parity_runner.spec.server import MOST_ARMS, Arm, Server, ServerSettings, server_of
 from parity_runner.spec.workload import Workload
-from parity_runner.verdict import Reason
+from parity_runner.verdict import BETWEEN_ARMS, Reason
 
 GROUP = "fleetparity.dev"
 VERSION = "v1alpha1"
 KIND = "ParityExperiment"
 PLURAL = "parityexperiments"
-MOST_ARMS = 6
+MOST_ROUNDS = 16
 MOST_REQUESTS_PER_BLOCK = 1_000_000
 
 AcceleratorType = Literal["rngd", "nvidia", "amd", "cpu"]
-Tolerable = Literal["ConcurrencyNotReached", "DeviceUnproven", "CacheNotIsolated"]
-Group = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MOST_ARMS)]
 
 
 class Accelerator(Section):
@@ -71,13 +69,6 @@ class Accelerator(Section):
         return self
 
 
-class Gates(Section):
-    arms_agree: Annotated[tuple[Group, ...], Field(max_length=16)] | None = None
-    """Groups of arms whose references must be equal. By default all arms form one group; [] means none."""
-    tolerate: Annotated[tuple[Tolerable, ...], Field(max_length=3)] = ()
-    """Reasons to show as a caveat, without letting them block a Pass."""
-
-
 class Timeouts(Section):
     scheduling: Duration = "30m"
     """How long a pod may wait for a node, a device and its image."""
@@ -87,6 +78,10 @@ class Timeouts(Section):
     """How long one request may take, from the send to its last byte."""
     unhealthy: Duration = "15s"
     """How long a server that was ready may fail its health check before it counts as crashed."""
+    explain: Duration = "2m"
+    """How long a block with mismatches may go on, after its measurements, to fetch their log-probs."""
+    shrink: Duration = "5m"
+    """How long shrinking a failing wave may take."""
     total: Duration = "12h"
     """How long the whole experiment may run."""
 
@@ -108,6 +103,8 @@ class Artifacts(Section):
     AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL."""
     instance_credentials: Flag = False
     """Whether the store's client may ask the cloud's metadata service for credentials."""
+    signing_secret_name: ResourceName | None = None
+    """A Secret with cosign.key and, if that is encrypted, cosign.password. The manifest is signed with it."""
 
 
 class Spec(Section):
@@ -118,7 +115,7 @@ class Spec(Section):
     accelerator: Accelerator | None = None
     """The device that every block runs on. Required in a cluster; a local run takes the cards that it sees,
     or else the CPU."""
-    rounds: Annotated[Whole, Field(ge=1, le=16)] = 1
+    rounds: Annotated[Whole, Field(ge=1, le=MOST_ROUNDS)] = 1
     """How often the arms run forward and then backward. Even rounds swap the order: ABBA, BAAB."""
     seed: Annotated[Whole, Field(ge=0, le=2**31 - 1)] = 0
     """Chooses the synthetic prompts."""
@@ -129,6 +126,9 @@ class Spec(Section):
     """The requests that every block gets."""
     gates: Gates = Gates()
     """What decides the verdict. A gate that is left out stays strict."""
+    shrink: Flag = False
+    """Reduces a failing wave to the fewest and shortest requests that still differ, and puts a script that sends
+    them, and a bug report, into the bundle."""
     timeouts: Timeouts = Timeouts()
     """Deadlines, written like 90s, 30m or 1h30m."""
     artifacts: Artifacts | None = None
@@ -229,14 +229,25 @@ class Spec(Section):
                     raise Problem(where, f'no arm is named "{name}"; use {listed(self.arm_names, last="or")}')
                 if name in group[:position]:
                     raise Problem(where, f'"{name}" is used twice; name each arm of a group once')
-        if self.arms[0].expect == Reason.ARMS_DIFFER:
-            raise Problem(("arms", 0, "expect"), "ArmsDiffer belongs to the later arm of a pair; expect it there")
+        if (first := self.arms[0].expect) in BETWEEN_ARMS:
+            raise Problem(("arms", 0, "expect"), f"{first} belongs to the later arm of a pair; expect it there")
+        self._check_gate_on_later_arms("maxSlowdown", self.gates.max_slowdown is not None, Reason.SLOWER)
+        self._check_gate_on_later_arms("noWorse", self.gates.no_worse, Reason.MORE_MISMATCHES)
         compares_arms = self.agreeing_pairs and any(each.recipe.evidence != () for each in self.workloads)
         if not compares_arms and all(arm.expect == "Observe" for arm in self.arms):
             raise Problem(
                 ("arms",),
                 "nothing could fail, since every arm is Observe and no two arms must agree; "
                 "make an arm Exact, or name a group in gates.armsAgree",
+            )
+
+    def _check_gate_on_later_arms(self, gate: str, is_set: bool, reason: Reason) -> None:
+        expectations = [arm.expect for arm in self.arms]
+        if not is_set and reason in expectations:
+            raise Problem(("arms", expectations.index(reason), "expect"), f"{reason} needs gates.{gate}; set that")
+        if is_set and not {"Exact", reason} & set(expectations[1:]):
+            raise Problem(
+                ("gates", gate), "gates no arm; it holds the Exact arms after the first against the first, so add one"
             )
 
 

@@ -8,6 +8,8 @@ from parity_runner.spec.fields import URL_PATTERN, FreeForm, Line, Name, Problem
 from parity_runner.spec.merge import strategic_merge
 from parity_runner.verdict import FAIL_REASONS
 
+MOST_ARMS = 6
+
 EngineName = Literal["llama.cpp", "vllm", "sglang", "furiosa-llm", "openai"]
 CacheMode = Literal["Disabled", "Salt", "Reset"]
 Words = Annotated[tuple[Word, ...], Field(max_length=256)]

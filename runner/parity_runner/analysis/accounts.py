@@ -1,0 +1,51 @@
+"""Gathers the account of every mismatch: those within a block, and those between two blocks' references."""
+
+from collections.abc import Iterator
+
+from parity_runner.analysis.attempt import Studied
+from parity_runner.analysis.case import Case
+from parity_runner.analysis.forensics import Witness, account
+from parity_runner.analysis.references import Difference
+from parity_runner.mismatch import Mismatch
+from parity_runner.plan import WorkloadPlan
+from parity_runner.verdict import Reason
+
+
+def every_mismatch(case: Case) -> Iterator[Mismatch]:
+    for series in (*case.earlier, case):
+        for attempt in series.attempts:
+            for seen in attempt.workloads.values():
+                yield from seen.accounts()
+        for workload in series.plan.workloads:
+            for arm in series.spec.arm_names:
+                differences = series.references[arm, workload.name].between_starts
+                yield from _between_blocks(series, workload, Reason.NOT_REPEATABLE, differences)
+        for pair in series.pairs:
+            yield from _between_blocks(series, pair.workload, Reason.ARMS_DIFFER, pair.agreement.differences)
+
+
+def _between_blocks(
+    case: Case, workload: WorkloadPlan, reason: Reason, differences: list[Difference]
+) -> Iterator[Mismatch]:
+    greedy = {request.key for request in workload.requests if not request.sampling.temperature} if differences else ()
+
+    def witness(attempt: Studied, request: str) -> Witness:
+        # Only a later block can know that a reference differs, so the rerun may be of another start of the arm.
+        starts = (each.workloads[workload.name] for each in case.of(attempt.arm))
+        reruns = [output for seen in starts for output in seen.reruns.get((None, request), ())]
+        return Witness(attempt.claim, attempt.workloads[workload.name].references[request], reruns)
+
+    for each in differences:
+        yield account(
+            witness(each.earlier, each.request),
+            witness(each.later, each.request),
+            each.check,
+            greedy=each.request in greedy,
+            company=(),
+            reason=reason,
+            workload=workload.name,
+            cell=None,
+            wave=None,
+            slot=None,
+            streamed=False,
+        )

@@ -1,0 +1,80 @@
+"""The summary's comparisons: a later arm against an earlier one, in one workload."""
+
+import math
+from collections.abc import Sequence
+
+from parity_runner.analysis.case import Case, Pair
+from parity_runner.analysis.rates import Waves, rate_change
+from parity_runner.analysis.regression import Fit
+from parity_runner.analysis.slowdown import more_rounds
+from parity_runner.analysis.timing import NOTICEABLE, Timed, is_vague
+from parity_runner.phrases import counted
+from parity_runner.summary import CellResult, Comparison, Count, Interval
+
+
+def comparison(case: Case, pair: Pair, timing: Timed, cells: Sequence[CellResult]) -> Comparison:
+    workload = pair.workload.name
+    old, new = ([c for c in cells if (c.arm, c.workload) == (arm, workload)] for arm in (pair.earlier, pair.later))
+    change, latency = mismatch_rate_change(case, pair), timing.latency
+    ratio = round(math.exp(latency.effect), 6) if latency else None
+    bounds = latency and latency.interval()
+    equal = pair.agreement.equal
+    clean = all(cell.outputs.checks and not (cell.outputs.mismatches or cell.errors) for cell in old + new)
+    references = Count(checks=pair.agreement.compared, mismatches=len(pair.agreement.differences))
+    clauses = [
+        _of_references(references, equal) if pair.agreement.planned else None,
+        _of_rate(change, any(cell.concurrency > 1 for cell in new)),
+        _of_speed(latency, bool(equal and clean) if pair.agreement.planned else None) if latency else None,
+    ]
+    said = "; ".join(filter(None, clauses)) or "nothing to compare"
+    return Comparison(
+        workload=workload,
+        arm=pair.later,
+        against=pair.earlier,
+        references_equal=equal,
+        references=references,
+        mismatch_rate_change=change,
+        latency_ratio=ratio,
+        latency_ratio_interval=(
+            Interval(estimate=ratio, low=round(bounds[0], 6), high=round(bounds[1], 6)) if ratio and bounds else None
+        ),
+        timing=timing.ratios,
+        equal_output=bool(equal and clean),
+        statement=f"{pair.later} against {pair.earlier} in {workload}: {said}.",
+    )
+
+
+def mismatch_rate_change(case: Case, pair: Pair) -> Interval | None:
+    return rate_change(*(_trials(case, arm, pair.workload.name) for arm in (pair.earlier, pair.later)))
+
+
+def _trials(case: Case, arm: str, workload: str) -> Waves:
+    provoked = [[differed] for tally in case.tallies(arm, workload) for differed in tally.provoked]
+    return case.loaded_waves(arm, workload) or ({workload: provoked} if provoked else {})
+
+
+def _of_references(references: Count, equal: bool | None) -> str:
+    if equal is None:
+        return "the references could not all be compared"
+    return f"{references.mismatches:,} of {counted(references.checks, 'reference')} changed"
+
+
+def _of_rate(change: Interval | None, loaded: bool) -> str | None:
+    if change is None:
+        return None
+    figures = f"{change.estimate * 100:+.0f} points, 95% interval {change.low * 100:+.0f} to {change.high * 100:+.0f}"
+    rate = "the mismatch rate under load" if loaded else "the mismatch rate"
+    if change.low <= 0 <= change.high:
+        return f"no change in {rate} was shown ({figures})"
+    return f"{rate} {'rose' if change.low > 0 else 'fell'} ({figures})"
+
+
+def _of_speed(latency: Fit, equal_output: bool | None) -> str:
+    output = {True: "with equal output", False: "but outputs were not all equal", None: "and outputs were not compared"}
+    bounds = latency.interval()
+    interval = f"95% interval {bounds[0]:.2f} to {bounds[1]:.2f}" if bounds else "no interval"
+    said = f"latency was {math.exp(latency.effect):.2f} times as long ({interval}), {output[equal_output]}"
+    if not is_vague(latency):
+        return said
+    advice = more_rounds(latency.rounds_to_tell(math.log1p(NOTICEABLE)))
+    return f"{said}; {latency.blocks} blocks are too few to resolve {NOTICEABLE:.0%}: {advice}"

@@ -1,0 +1,168 @@
+"""Works out where two outputs part and how close that choice was, and sums such accounts up."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, islice, zip_longest
+from typing import Any
+
+from parity_runner.mismatch import NEAR_TIE, Kind, LogprobDifference, Mismatch, Side
+from parity_runner.output import Check, Output
+from parity_runner.phrases import counted, listed
+from parity_runner.records import Claim
+from parity_runner.summary import Forensics
+from parity_runner.verdict import Reason
+
+_CONTEXT = 80
+_CONTINUATION = 160
+_MOST_COMPANIONS = 32
+_EXAMPLES = 20
+_TELLING: tuple[Kind, ...] = ("ConfidentFlip", "NearTie", "Unexplained", "LogprobsOnly")
+
+
+@dataclass(frozen=True)
+class Witness:
+    claim: Claim
+    output: Output
+    reruns: Sequence[Output] = ()
+    """The same request in the same setting, sent again with log-probs."""
+
+    def scored(self, token: int | None, character: int | None) -> Output | None:
+        """Itself if it has log-probs, or else a rerun that went the same way up to and through the divergence."""
+        own = self.output
+        for each in (own, *self.reruns):
+            if not each.logprobs or each.error or (each.tokens and len(each.tokens) != len(each.logprobs)):
+                continue
+            if each is own or _agree(own.tokens, each.tokens, token):
+                return each
+            if token is None and _agree(own.text, each.text, character):
+                return each
+        return None
+
+
+def _agree(one: Sequence[object] | None, other: Sequence[object] | None, through: int | None) -> bool:
+    return bool(one and other and through is not None and one[: through + 1] == other[: through + 1])
+
+
+def account(
+    reference: Witness | None, witness: Witness, result: Check, *, greedy: bool, company: Sequence[Output], **where: Any
+) -> Mismatch:
+    """`company` is the output's wave, and `where` gives the fields of a Mismatch that name its place."""
+    output, only_logprobs = witness.output, result.differing == ("logprobs",)
+    token, character = None if only_logprobs else result.token, result.character
+    if reference and token is not None and _at(reference.output.tokens, token) == _at(output.tokens, token):
+        token = None
+    old, new = (each.scored(token, character) if each else None for each in (reference, witness))
+    token = _token_at(old, character) if token is None else token
+    margin = _at(old.margins, token) if old and greedy else None
+    start = _word_start(output.text or "", character)
+    before = _side(reference, old, token, start) if reference else None
+    after = _side(witness, new, token, start)
+    companions = [o.request for o in company if o is not output and o.sent < output.ended and output.sent < o.ended]
+    return Mismatch(
+        **where,
+        request=output.request,
+        differing=result.differing,
+        token=token,
+        character=character,
+        byte=result.byte,
+        problem=result.problem,
+        context=None if start is None else (output.text or "")[max(0, start - _CONTEXT) : start],
+        reference=before,
+        output=after,
+        margin=margin,
+        kind="LogprobsOnly" if only_logprobs else _kind(margin, before, after),
+        first_logprob=_first_logprob(old, new, token, rerun=new is not output) if old and new else None,
+        batch=tuple(companions[:_MOST_COMPANIONS]),
+        batch_size=len(companions) + 1,
+    )
+
+
+def _at(values: Sequence[Any] | None, index: int | None) -> Any:
+    return values[index] if values and index is not None and index < len(values) else None
+
+
+def _token_at(scored: Output | None, character: int | None) -> int | None:
+    """Without token IDs, the texts that came with the log-probs tell which token a character lies in."""
+    if scored is None or character is None or "".join(scored.pieces or ()) != scored.text:
+        return None
+    ends = accumulate(map(len, scored.pieces or ()))
+    return next((index for index, end in enumerate(ends) if end > character), None)
+
+
+def _word_start(text: str, character: int | None) -> int | None:
+    """Two tokens often begin alike, and a continuation that starts inside a word is hard to read."""
+    if character is None:
+        return None
+    return text.rfind(" ", max(0, character - 16), character) + 1 or character
+
+
+def _side(witness: Witness, scored: Output | None, token: int | None, start: int | None) -> Side:
+    text = witness.output.text
+    return Side(
+        arm=witness.claim.arm,
+        block=witness.claim.index,
+        attempt=witness.claim.attempt,
+        token_id=_at(witness.output.tokens, token)
+        if len(witness.output.tokens or ()) == witness.output.token_count
+        else None,
+        logprob=_at(scored.logprobs, token) if scored else None,
+        continuation=None if text is None else text[start or 0 :][:_CONTINUATION],
+    )
+
+
+def _kind(margin: float | None, reference: Side | None, output: Side) -> Kind:
+    if margin is None or reference is None:
+        return "Unexplained"
+    # Where rounding tips a tie, the new choice is about as likely as the old one was.
+    known = reference.logprob is not None and output.logprob is not None
+    moved = known and abs((reference.logprob or 0) - (output.logprob or 0)) > 2 * NEAR_TIE
+    return "ConfidentFlip" if margin > NEAR_TIE or moved else "NearTie"
+
+
+def _first_logprob(old: Output, new: Output, token: int | None, *, rerun: bool) -> LogprobDifference | None:
+    pairs = zip(old.logprobs or (), new.logprobs or (), strict=False)
+    for index, (one, other) in enumerate(islice(pairs, None if token is None else token + 1)):
+        if one is not None and other is not None and one != other:
+            return LogprobDifference(token=index, reference=one, output=other, rerun=rerun)
+    return None
+
+
+def summed_up(mismatches: Sequence[Mismatch]) -> Iterator[Forensics]:
+    groups: dict[tuple[str, Reason], list[Mismatch]] = defaultdict(list)
+    for each in mismatches:
+        if not each.problem:
+            groups[each.output.arm, each.reason].append(each)
+    for (arm, reason), group in groups.items():
+        kinds = Counter(each.kind for each in group)
+        said = listed(_words(kind, [each for each in group if each.kind == kind]) for kind in _TELLING if kinds[kind])
+        yield Forensics(
+            arm=arm,
+            reason=reason,
+            near_ties=kinds["NearTie"],
+            confident_flips=kinds["ConfidentFlip"],
+            logprobs_only=kinds["LogprobsOnly"],
+            unexplained=kinds["Unexplained"],
+            statement=f"{arm}, {reason}: {said}.",
+        )
+
+
+def _words(kind: Kind, group: list[Mismatch]) -> str:
+    margins = sorted(each.margin for each in group if each.margin is not None) or [0]
+    span = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (margins[0], margins[-1])))
+    return {
+        "ConfidentFlip": f"{counted(len(group), 'confident flip')} (margin {span}), as corruption would give",
+        "NearTie": f"{counted(len(group), 'near-tie')} (margin {span}), as rounding would give",
+        "Unexplained": f"{counted(len(group), 'mismatch')} with no known margin",
+        "LogprobsOnly": f"{counted(len(group), 'mismatch')} in log-probs alone",
+    }[kind]
+
+
+def most_telling(mismatches: Sequence[Mismatch], most: int = _EXAMPLES) -> list[Mismatch]:
+    """Every arm, reason and kind gets its turn, earliest divergence first. Repeats of one divergence are left out."""
+    groups: dict[object, dict[object, Mismatch]] = defaultdict(dict)
+    for each in sorted(mismatches, key=lambda m: (_TELLING.index(m.kind), m.token is None, m.token, m.streamed)):
+        same = (each.request, each.character, each.byte, each.problem)
+        groups[each.output.arm, each.reason, each.kind].setdefault(same, each)
+    turns = zip_longest(*(group.values() for group in groups.values()))
+    return list(islice((each for turn in turns for each in turn if each), most))

@@ -1,0 +1,72 @@
+"""Sends what mismatched again, with log-probs, so that analysis can say how close each choice was.
+
+Asking for log-probs in the measured waves would change the load, and some servers refuse them. So this comes
+after the attempt has ended, and nothing that happens here is a finding.
+"""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from parity_runner.analysis.compare import fingerprint
+from parity_runner.bundle import layout
+from parity_runner.bundle.evidence import read
+from parity_runner.bundle.store import Store
+from parity_runner.measure.driver import Driver
+from parity_runner.measure.suspects import Suspects
+from parity_runner.plan import WorkloadPlan
+from parity_runner.records import Fingerprints, WaveRecord
+
+
+def fingerprints_of(workloads: Sequence[WorkloadPlan], suspects: Suspects) -> Fingerprints:
+    return Fingerprints(
+        references={
+            request.key: fingerprint(suspects.references[request.key], workload.compare)
+            for workload in workloads
+            for request in workload.requests
+            if request.key in suspects.references
+        }
+    )
+
+
+def changed_references(store: Store, own: Fingerprints) -> set[str]:
+    """The requests whose reference is another in some earlier block, of any arm."""
+    paths = (path for path in store.paths() if path.endswith(f"/{layout.FINGERPRINTS}"))
+    earlier = (each.references for path in paths if (each := read(store, path, Fingerprints)))
+    return {key for other in earlier for key, value in own.references.items() if other.get(key, value) != value}
+
+
+async def rerun(
+    driver: Driver, workloads: Sequence[WorkloadPlan], suspects: Suspects, changed: set[str], budget: float
+) -> list[WaveRecord]:
+    lacking = {each.name: each for each in workloads if not {"logprobs", "bytes"} & set(each.compare)}
+    records: list[WaveRecord] = []
+    with suppress(TimeoutError):
+        async with asyncio.timeout(budget):
+            for workload, number in _wanted(lacking, suspects, changed):
+                scored = replace(workload, compare=(*workload.compare, "logprobs"))
+                for at in (*workload.lead_up(number), number):
+                    wave = workload.waves[at]
+                    sent = replace(wave, role="checked", streamed=False, stands_for=None) if wave.as_timed else wave
+                    records.append(await driver.send(scored, sent, at))
+                if not any(output.logprobs and not output.error for output in records[-1].outputs):
+                    break
+    return records
+
+
+def _wanted(
+    workloads: Mapping[str, WorkloadPlan], suspects: Suspects, changed: set[str]
+) -> Iterator[tuple[WorkloadPlan, int]]:
+    """Lone requests come first: they give the margins, which say most if the time runs out."""
+    failing = [each for each in suspects.failing if each.workload.name in workloads]
+    differing = changed | {request for each in failing for request, _ in each.differing}
+    for workload in workloads.values():
+        for number, wave in enumerate(workload.waves):
+            if wave.role == "before" and wave.requests[0].key in differing:
+                yield workload, number
+    distinct: dict[object, tuple[WorkloadPlan, int]] = {}
+    for each in failing:
+        if (wave := each.workload.waves[each.number]).cell:
+            distinct.setdefault((wave.cell, *(request.key for request in wave.requests)), (each.workload, each.number))
+    yield from distinct.values()

@@ -1,0 +1,62 @@
+"""What decides an experiment's verdict."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, WithJsonSchema, model_serializer, model_validator
+
+from parity_runner.spec.fields import Flag, Name, Problem, Section
+from parity_runner.spec.server import MOST_ARMS
+
+Metric = Literal["latency", "ttft", "tpot"]
+Tolerable = Literal["ConcurrencyNotReached", "DeviceUnproven", "CacheNotIsolated"]
+Group = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MOST_ARMS)]
+_Limit = Annotated[float, Field(strict=True, allow_inf_nan=False)]
+
+_LOOSEST = 4.0
+"""So that a 5 which means 5% is refused, and does not let an arm be six times as slow."""
+
+
+class Slowdown(Section):
+    latency: _Limit | None = None
+    ttft: _Limit | None = None
+    tpot: _Limit | None = None
+
+    @property
+    def limits(self) -> dict[Metric, float]:
+        given: dict[Metric, float | None] = {"latency": self.latency, "ttft": self.ttft, "tpot": self.tpot}
+        return {metric: limit for metric, limit in given.items() if limit is not None}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_a_number(cls, given: Any) -> Any:
+        if isinstance(given, dict | cls):
+            return given
+        if isinstance(given, bool) or not isinstance(given, int | float):
+            raise Problem((), "is neither a number nor a map; write 0.05 for 5%, or {latency: 0.05, ttft: 0.1}")
+        return {"latency": given}
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if not self.limits:
+            raise Problem((), "names no metric; give latency, ttft or tpot a limit, or leave it out")
+        for limit in self.limits.values():
+            if not 0 <= limit <= _LOOSEST:
+                raise Problem((), f"{limit:g} is not a share from 0 to {_LOOSEST:g}; write 0.05 for 5%")
+        return self
+
+    @model_serializer
+    def _as_a_map(self) -> dict[Metric, float]:
+        return self.limits
+
+
+class Gates(Section):
+    arms_agree: Annotated[tuple[Group, ...], Field(max_length=16)] | None = None
+    """Groups of arms whose references must be equal. By default all arms form one group; [] means none."""
+    tolerate: Annotated[tuple[Tolerable, ...], Field(max_length=3)] = ()
+    """Reasons to show as a caveat, without letting them block a Pass."""
+    max_slowdown: Annotated[Slowdown, WithJsonSchema({"title": "Slowdown"})] | None = None
+    """How much slower than the baseline an arm may be in any cell: 0.05 is 5% on end-to-end latency. A map such
+    as {latency: 0.05, ttft: 0.1, tpot: 0.05} gives each metric its own limit."""
+    no_worse: Flag = False
+    """For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatch rate
+    under load is above the baseline's. Such a Pass is not parity."""
