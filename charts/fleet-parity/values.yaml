@@ -21,6 +21,8 @@ artifacts:
   url: ""
   secretName: ""
   instanceCredentials: false
+  # A Secret with cosign.key and cosign.password, to sign each manifest with.
+  signingSecretName: ""
 
 runner:
   # No CPU limit: a throttled client would report its own delays as the server's.

@@ -28,7 +28,10 @@ def admit(resource: Object, status: Status, observed: Observed, settings: Settin
     if bundle := status.bundle:
         # The chart's default may have changed since.
         artifacts = Artifacts.model_construct(
-            url=bundle.url, secret_name=bundle.secret_name, instance_credentials=bool(bundle.instance_credentials)
+            url=bundle.url,
+            secret_name=bundle.secret_name,
+            instance_credentials=bool(bundle.instance_credentials),
+            signing_secret_name=bundle.signing_secret_name,
         )
     if artifacts is None:
         raise BadInput("spec.artifacts: is missing, and the chart sets no default; give it a url and a secretName")

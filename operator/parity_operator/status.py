@@ -63,6 +63,8 @@ class Bundle(_Part):
     """The Secret with the store's credentials."""
     instance_credentials: bool | None = None
     """Whether the cloud's instance credentials may be used."""
+    signing_secret_name: str | None = None
+    """The Secret with the key that signs the manifest."""
     manifest_sha256: str | None = None
     """The SHA-256 of manifest.json, once the bundle is sealed."""
 

@@ -44,6 +44,7 @@ FAULTS = {
     "cut": "drop the connection at `at`",
     "no-finish": "end the reply properly, but with no finish reason",
     "garbage": "send something other than JSON at `at`",
+    "slow": "take `size` ms a step, in place of --step-ms",
     "hang": "never go beyond `at`",
     "stall": "wait at `at` until the file `until` exists",
     "exit": "exit at `at` with `status` (default 1); a negative status is a signal",

@@ -1113,6 +1113,9 @@ spec:
                   instanceCredentials:
                     description: Whether the cloud's instance credentials may be used.
                     type: boolean
+                  signingSecretName:
+                    description: The Secret with the key that signs the manifest.
+                    type: string
                   manifestSha256:
                     description: The SHA-256 of manifest.json, once the bundle is sealed.
                     type: string

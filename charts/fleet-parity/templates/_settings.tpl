@@ -6,10 +6,12 @@
 {{- if not .Values.clusterWide -}}
 {{- $_ := set $settings "namespace" .Release.Namespace -}}
 {{- end -}}
-{{- with .Values.artifacts -}}
-{{- if .url -}}
-{{- $_ := set $settings "artifacts" (ternary . (omit . "secretName") (not (empty .secretName))) -}}
+{{- if .Values.artifacts.url -}}
+{{- $artifacts := dict -}}
+{{- range $key, $value := .Values.artifacts -}}
+{{- if $value -}}{{- $_ := set $artifacts $key $value -}}{{- end -}}
 {{- end -}}
+{{- $_ := set $settings "artifacts" $artifacts -}}
 {{- end -}}
 {{- toJson $settings -}}
 {{- end -}}

@@ -6,8 +6,8 @@ from parity_operator.kinds import CONFIG_MAP, JOB, ROLE, ROLE_BINDING, SERVICE_A
 from parity_operator.manifests.common import child, own_container, own_pod_metadata
 from parity_operator.manifests.placement import away_from_servers, pinned
 from parity_operator.manifests.server import template_of
+from parity_operator.manifests.store import store_access
 from parity_operator.run import Run
-from parity_runner.bundle.credentials import OPT_IN
 from parity_runner.pod.protocol import (
     API_KEY_VARIABLE,
     CONFIG_MAPS,
@@ -46,11 +46,11 @@ def runner_job(run: Run, task: Task, turn: Turn | None = None, setting: Setting 
         turn=turn,
         setting=setting or Setting(series=run.status.series),
         error=run.status.error,
+        signs=turn is None and run.artifacts.signing_secret_name is not None,
     )
     env: list[Object] = [{"name": ORDER_VARIABLE, "value": escape(order.model_dump_json(exclude_none=True))}]
-    if run.artifacts.instance_credentials:
-        env.append({"name": OPT_IN, "value": "true"})
-    env_from = [{"secretRef": {"name": run.artifacts.secret_name}}] if run.artifacts.secret_name else []
+    access = store_access(run.artifacts, signs=order.signs)
+    env, env_from = env + access.env, access.env_from
     # A fleet may have no node but its tainted accelerator nodes, so every Job may go where the server goes.
     server = template_of(run, run.block.arm if turn else run.spec.arms[0].name)["spec"]
     spec = {
@@ -65,16 +65,15 @@ def runner_job(run: Run, task: Task, turn: Turn | None = None, setting: Setting 
         spec |= {key: server[key] for key in ("priorityClassName",) if key in server}
         env += [*_secret_keys(server), *_api_key(run)]
         env_from += _whole_secrets(server)
-    mounts: list[Object] = []
-    if task == "open":
-        spec["volumes"], mounts = _config_maps(run)
+    volumes, mounts = _config_maps(run) if task == "open" else ([], [])
+    spec["volumes"] = volumes + access.volumes
     container = own_container(
         run,
         RUNNER_CONTAINER,
         ["python3", "-m", "parity_runner.pod"],
         env=env,
         envFrom=env_from,
-        volumeMounts=mounts,
+        volumeMounts=mounts + access.mounts,
         resources=run.settings.runner.resources,
     )
     template = {"metadata": own_pod_metadata(run, task), "spec": spec | {"containers": [container]}}

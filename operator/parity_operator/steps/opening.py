@@ -12,7 +12,10 @@ def accept(run: Run) -> Run:
     """Fix what must not change later, even if the operator's settings do."""
     url = "/".join([run.artifacts.url, *(run.metadata[key] for key in ("namespace", "name", "uid"))])
     bundle = Bundle(
-        url=url, secret_name=run.artifacts.secret_name, instance_credentials=run.artifacts.instance_credentials or None
+        url=url,
+        secret_name=run.artifacts.secret_name,
+        instance_credentials=run.artifacts.instance_credentials or None,
+        signing_secret_name=run.artifacts.signing_secret_name,
     )
     accepted = run.enter("Opening", allocation=choose(run), bundle=bundle, started_at=timestamp(run.now))
     return accepted.notice("Accepted", f"Planned {len(run.planned)} blocks; the bundle goes to {url}")

@@ -10,6 +10,8 @@ from pathlib import Path
 from parity_runner.errors import CouldNotRun
 
 OPT_IN = "PARITY_INSTANCE_CREDENTIALS"
+PASSWORD_VARIABLE = "COSIGN_PASSWORD"
+"""Holds the password of the key that signs manifests."""
 
 # Any one group of variables is enough. The first is the one that a message suggests.
 _GROUPS = {

@@ -11,6 +11,7 @@ MISMATCHES = "mismatches.jsonl"
 REPORT = "report.html"
 SUMS = "SHA256SUMS"
 MANIFEST = "manifest.json"
+SIGNATURE = "manifest.json.sig"
 
 CLAIM = "claim.json"
 PROVENANCE = "provenance.json"
@@ -21,7 +22,7 @@ RERUNS = "reruns.jsonl"
 
 CLAIM_PATH = re.compile(rf"(blocks/[^/]+/attempt-\d+)/{re.escape(CLAIM)}")
 RECORDS_PATH = re.compile(r"(blocks/[^/]+/attempt-\d+)/records-(\d+)\.jsonl")
-_PARTIAL_WRITE = re.compile(r"((blocks|inputs)/.+|[a-z]+\.(jsonl?|html)|SHA256SUMS)#\d+")
+_PARTIAL_WRITE = re.compile(r"((blocks|inputs)/.+|[a-z]+\.(jsonl?|html|json\.sig)|SHA256SUMS)#\d+")
 
 
 def is_partial_write(path: str) -> bool:

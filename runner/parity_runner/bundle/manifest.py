@@ -1,13 +1,16 @@
 """The list of a bundle's files and their hashes."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
 from parity_runner.bundle import layout
 from parity_runner.bundle.store import Store
 from parity_runner.document import Document
 from parity_runner.records import FORMAT_VERSION
+
+Sign = Callable[[bytes], bytes]
+"""Gives the signature of a manifest."""
 
 
 class Entry(Document):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from parity_runner.analysis import analyse
 from parity_runner.bundle import layout
 from parity_runner.bundle.evidence import read_attempts, read_header, require
-from parity_runner.bundle.manifest import Manifest, entries, entry_of
+from parity_runner.bundle.manifest import Manifest, Sign, entries, entry_of
 from parity_runner.bundle.store import Store
 from parity_runner.clock import timestamp
 from parity_runner.records import Ending
@@ -20,14 +20,14 @@ class Sealed:
     manifest_sha256: str
 
 
-def seal(store: Store, error: str | None, series: int = 0) -> Sealed:
+def seal(store: Store, error: str | None, series: int = 0, sign: Sign | None = None) -> Sealed:
     """`error` says why the experiment ended early. Sealing a sealed bundle changes nothing."""
     if (manifest := store.get(layout.MANIFEST)) is None:
-        manifest = _write(store, Ending(error=error, series=series, sealed_at=timestamp()))
+        manifest = _write(store, Ending(error=error, series=series, sealed_at=timestamp()), sign)
     return Sealed(require(store, layout.SUMMARY, Summary), hashlib.sha256(manifest).hexdigest())
 
 
-def _write(store: Store, ending: Ending) -> bytes:
+def _write(store: Store, ending: Ending, sign: Sign | None) -> bytes:
     header, attempts = read_header(store), read_attempts(store)
     analysis = analyse(header, attempts, ending)
     store.put(layout.ENDING, ending.encoded())
@@ -35,11 +35,15 @@ def _write(store: Store, ending: Ending) -> bytes:
     store.put(layout.MISMATCHES, b"".join(each.model_dump_json().encode() + b"\n" for each in analysis.mismatches))
     store.put(layout.REPORT, render_html(header, analysis.summary, analysis.mismatches, store.paths()).encode())
 
-    for path in filter(layout.is_partial_write, store.paths()):
-        store.remove(path)
+    for path in store.paths():
+        # A signature that is there already is of a sealing that was cut short.
+        if layout.is_partial_write(path) or path == layout.SIGNATURE:
+            store.remove(path)
     files = entries(store, [path for path in store.paths() if path != layout.SUMS])
     sums = Manifest(files=files).sums()
     store.put(layout.SUMS, sums)
     manifest = Manifest(files={layout.SUMS: entry_of([sums])} | files).encoded()
+    if sign:
+        store.put(layout.SIGNATURE, sign(manifest))
     store.create(layout.MANIFEST, manifest)
     return store.get(layout.MANIFEST) or manifest

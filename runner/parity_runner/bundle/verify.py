@@ -3,9 +3,9 @@
 import hashlib
 import json
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import zip_longest
-from typing import Any
+from typing import Any, Literal
 
 from parity_runner.analysis import analyse
 from parity_runner.bundle import layout
@@ -33,6 +33,7 @@ class Verification(Document):
     analysis_version: int | None = None
     confirmed: bool = False
     """Whether this release stands behind the stated result: all of it, or for an older analysis its verdict."""
+    signature: Literal["Absent", "Unchecked", "Valid", "Invalid"] = "Absent"
 
 
 class _Stated(Document):
@@ -40,7 +41,24 @@ class _Stated(Document):
     verdict: Verdict
 
 
-def verify(store: Store) -> Verification:
+def verify(store: Store, is_signed: Callable[[bytes, bytes], bool] | None = None) -> Verification:
+    """`is_signed` checks a manifest against its signature. With it, a bundle that is not signed is not intact."""
+    result = _contents(store)
+    manifest, signature = (store.get(p) if store.is_plain(p) else None for p in (layout.MANIFEST, layout.SIGNATURE))
+    if is_signed is None:
+        return result.model_copy(update={"signature": "Absent" if signature is None else "Unchecked"})
+    # The store may have changed between two reads.
+    same = manifest and result.manifest_sha256 in (None, hashlib.sha256(manifest).hexdigest())
+    if manifest and signature and same and is_signed(manifest, signature):
+        return result.model_copy(update={"signature": "Valid"})
+    state, cause = (
+        ("Absent", "missing") if signature is None else ("Invalid", "not this key's signature of the manifest")
+    )
+    problems = [f"{layout.SIGNATURE}: {cause}", *result.problems]
+    return result.model_copy(update={"signature": state, "intact": False, "confirmed": False, "problems": problems})
+
+
+def _contents(store: Store) -> Verification:
     paths = store.paths()
     if not {layout.MANIFEST, layout.HEADER, layout.SUMS} & set(paths):
         raise BadInput(f"{store.url}: is not a bundle; give the directory or URL that holds {layout.MANIFEST}")
@@ -48,7 +66,7 @@ def verify(store: Store) -> Verification:
         return Verification(intact=False, problems=[f"{layout.MANIFEST}: missing; the bundle is not sealed"])
     try:
         manifest = require(store, layout.MANIFEST, Manifest)
-        if problems := list(_file_problems(store, manifest, set(paths) - {layout.MANIFEST})):
+        if problems := list(_file_problems(store, manifest, set(paths) - {layout.MANIFEST, layout.SIGNATURE})):
             return Verification(intact=False, problems=problems, files=len(manifest.files))
         return _recomputed(store, manifest)
     except Unreadable as error:

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 
+from parity_runner.bundle.signing import Signer
 from parity_runner.cli.plan import load_and_warn
 from parity_runner.cli.progress import ProgressDisplay
 from parity_runner.cli.report import show
@@ -18,19 +19,28 @@ from parity_runner.verdict import exit_status
 
 def command(arguments: Namespace) -> int:
     experiment, datasets, plan = load_and_warn(arguments.file, for_a_run=True)
+    sign = None if arguments.sign_key is None else Signer(arguments.sign_key)
     out = arguments.out or f"out/{experiment.metadata.name}"
     try:
-        status = run_and_show(experiment, datasets, plan, out, as_json=arguments.json)
+        status = run_and_show(experiment, datasets, plan, out, as_json=arguments.json, sign=sign)
     except KeyboardInterrupt:
         raise CouldNotRun(f"interrupted; run the same command again to resume {out}") from None
     print(f"The bundle is in {out}", file=sys.stderr)
     return status
 
 
-def run_and_show(experiment: Experiment, datasets: dict[str, Dataset], plan: Plan, out: str, *, as_json: bool) -> int:
+def run_and_show(
+    experiment: Experiment,
+    datasets: dict[str, Dataset],
+    plan: Plan,
+    out: str,
+    *,
+    as_json: bool,
+    sign: Signer | None = None,
+) -> int:
     display = ProgressDisplay(plan)
     with display.bar:
-        summary = run_until_signalled(run_locally(experiment, datasets, out, display)).summary
+        summary = run_until_signalled(run_locally(experiment, datasets, out, display, sign)).summary
     show(summary, "json" if as_json else "table")
     sys.stdout.flush()
     if summary.error:

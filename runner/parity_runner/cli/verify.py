@@ -3,15 +3,18 @@
 import sys
 from argparse import Namespace
 
+from parity_runner.bundle.signing import Checker
 from parity_runner.bundle.store import Store
 from parity_runner.bundle.verify import Verification, verify
 from parity_runner.phrases import counted, printable
 from parity_runner.summary import ANALYSIS_VERSION
 from parity_runner.verdict import Exit
 
+_SIGNATURES = {"Valid": " It is signed with this key.", "Unchecked": " Its signature was not checked; give --key."}
+
 
 def command(arguments: Namespace) -> int:
-    result = verify(Store(arguments.bundle))
+    result = verify(Store(arguments.bundle), None if arguments.key is None else Checker(arguments.key))
     if arguments.json:
         sys.stdout.buffer.write(result.encoded())
     else:
@@ -25,6 +28,7 @@ def _words(result: Verification) -> str:
     if not result.intact:
         return "\n  ".join(["Not intact:", *result.problems])
     hashes = f"Intact: {counted(result.files, 'file')} match the manifest (SHA-256 {result.manifest_sha256})."
+    hashes += _SIGNATURES.get(result.signature, "")
     if result.analysis_version == ANALYSIS_VERSION:
         return f"{hashes}\nThe summary follows from the records. Its verdict is {result.verdict}."
     if (result.analysis_version or 0) < ANALYSIS_VERSION:

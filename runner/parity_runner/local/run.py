@@ -10,6 +10,7 @@ from typing import Protocol
 
 from parity_runner.analysis.stages import plan_that_is_due
 from parity_runner.bundle.evidence import read_attempts
+from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.seal import Sealed, seal
 from parity_runner.bundle.store import PATIENT, Store
@@ -32,7 +33,9 @@ class Onlooker(Protocol):
     def ended(self, block: Block, end: End) -> None: ...
 
 
-async def run_locally(experiment: Experiment, datasets: dict[str, Dataset], out: str, onlooker: Onlooker) -> Sealed:
+async def run_locally(
+    experiment: Experiment, datasets: dict[str, Dataset], out: str, onlooker: Onlooker, sign: Sign | None = None
+) -> Sealed:
     """If it is cancelled, the bundle stays open and the same call resumes it."""
     # What is refused here leaves no sealed bundle in the way of the next try.
     for server in map(experiment.spec.server_for, experiment.spec.arm_names):
@@ -49,7 +52,7 @@ async def run_locally(experiment: Experiment, datasets: dict[str, Dataset], out:
                 error = await _run_blocks(make_plan(experiment.spec, datasets), store, onlooker)
         except TimeoutError:
             error = f"the experiment took longer than {total}; raise timeouts.total"
-        return seal(store, error)
+        return seal(store, error, sign=sign)
 
 
 async def _run_blocks(plan: Plan, store: Store, onlooker: Onlooker) -> str | None:

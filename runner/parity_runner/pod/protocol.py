@@ -17,6 +17,7 @@ REDACT_PREFIX = "PARITY_REDACT_"
 TOOLS = "/parity"
 WRAPPER = (f"{TOOLS}/sh", f"{TOOLS}/serve.sh")
 CONFIG_MAPS = "/parity-inputs"
+SIGNING_KEY = "/parity-signing/cosign.key"
 API_KEY_VARIABLE = f"{REDACT_PREFIX}API_KEY"
 ANY_ADDRESS = "0.0.0.0"
 
@@ -61,6 +62,7 @@ class Order(Document):
     setting: Setting
     error: str | None = None
     """For sealing: why the experiment ended early."""
+    signs: bool = False
 
 
 class CellDigest(Measures, CellIdentity):

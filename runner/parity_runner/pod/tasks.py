@@ -11,6 +11,7 @@ from parity_runner.analysis.stages import plan_that_is_due
 from parity_runner.bundle.evidence import Attempt, read_attempts, read_header
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.seal import seal
+from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import Store
 from parity_runner.errors import CouldNotRun, StoreUnavailable
 from parity_runner.gather import gather
@@ -18,7 +19,16 @@ from parity_runner.measure.block import Assignment, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan
 from parity_runner.pod.api import Api, ApiUnavailable
-from parity_runner.pod.protocol import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Order, Report, Turn, digest_of
+from parity_runner.pod.protocol import (
+    API_KEY_VARIABLE,
+    CONFIG_MAPS,
+    REDACT_PREFIX,
+    SIGNING_KEY,
+    Order,
+    Report,
+    Turn,
+    digest_of,
+)
 from parity_runner.pod.server import PodServer
 from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.spec.experiment import Experiment
@@ -31,6 +41,8 @@ _SEALING_PATIENCE = 1200.0
 async def carry_out(order: Order, api: Api) -> Report:
     if order.turn:
         return await _measure(order, order.turn, api)
+    # The opening Job loads the key too, so that a wrong password shows before a device is taken.
+    sign = Signer(SIGNING_KEY) if order.signs else None
     if order.task == "open":
         resource = await _resource(api)
         resource.pop("status", None)
@@ -43,7 +55,7 @@ async def carry_out(order: Order, api: Api) -> Report:
         open_bundle(Store(order.bundle, patience=_OPENING_PATIENCE), experiment, datasets)
         return Report(job=order.job, outcome="Complete")
     try:
-        sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.setting.series)
+        sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.setting.series, sign)
     except StoreUnavailable as error:
         return Report(job=order.job, outcome="Interrupted", message=pod_redactor()(str(error)))
     return Report(job=order.job, outcome="Complete", digest=digest_of(sealed.summary, sealed.manifest_sha256))

@@ -1,0 +1,129 @@
+"""The intervals and the gates' arithmetic, on seeded simulations whose truth is known."""
+
+import math
+import random
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from parity_runner.analysis.rates import missed_rise, rate_change
+from parity_runner.analysis.regression import Start, fit
+from parity_runner.analysis.timing import ratio
+
+CELLS, LIMIT, TRIALS = 24, 0.05, 400
+
+
+def starts(chance, slowdown=0.0, *, rounds=4, noise=0.02, drift=0.01, luck=None):
+    order = "".join("BAAB" if number % 2 else "ABBA" for number in range(rounds))
+    luck = luck or [chance.gauss(0, noise) for _ in order]
+    return [
+        Start(place, arm == "A", (1 + drift * place) * (1 + slowdown * (arm == "B")) * math.exp(luck[place]))
+        for place, arm in enumerate(order)
+    ]
+
+
+def outcomes(chance, slowdowns, *, shared):
+    """With `shared`, all cells of a block have the same luck, as when the whole start is slow."""
+    luck = [chance.gauss(0, 0.02) for _ in range(16)] if shared else None
+    return [ratio("c", "latency", fit(starts(chance, each, luck=luck)), LIMIT, CELLS).outcome for each in slowdowns]
+
+
+@pytest.mark.parametrize("rounds", [1, 2, 4])
+def test_the_intervals_cover_the_truth(rounds):
+    chance = random.Random(rounds)
+    intervals = [fit(starts(chance, 0.03, rounds=rounds)).interval() for _ in range(4000)]
+
+    assert 0.93 <= np.mean([low <= 1.03 <= high for low, high in intervals]) <= 0.97
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_equal_arms_pass_a_gate_of_five_percent_and_hardly_ever_fail_it(shared):
+    chance = random.Random(1)
+    runs = [outcomes(chance, [0] * CELLS, shared=shared) for _ in range(TRIALS)]
+
+    assert np.mean([set(run) == {"Within"} for run in runs]) >= 0.80
+    assert np.mean(["Slower" in run for run in runs]) <= 0.05
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_one_cell_that_is_fifteen_percent_slower_is_found_and_never_passes(shared):
+    chance = random.Random(2)
+    slow = [outcomes(chance, [0.15], shared=shared)[0] for _ in range(TRIALS)]
+
+    assert np.mean([outcome == "Slower" for outcome in slow]) >= 0.90
+    assert "Within" not in slow
+
+
+def test_arms_right_at_the_limit_rarely_fail_however_many_cells_there_are():
+    chance = random.Random(3)
+
+    assert np.mean(["Slower" in outcomes(chance, [LIMIT] * CELLS, shared=False) for _ in range(TRIALS)]) <= 0.05
+
+
+def test_the_fit_is_ordinary_least_squares_also_with_blocks_missing():
+    some = starts(random.Random(4), 0.1, drift=0.03)[:-3]
+    design = np.array([[1, not each.is_baseline, each.position] for each in some], dtype=float)
+    (_, effect, drift), (residual,), *_ = np.linalg.lstsq(design, np.log([each.seconds for each in some]))
+    half = stats.t.ppf(0.975, len(some) - 3) * math.sqrt(
+        residual / (len(some) - 3) * np.linalg.inv(design.T @ design)[1, 1]
+    )
+
+    assert fit(some).interval() == pytest.approx((math.exp(effect - half), math.exp(effect + half)))
+    assert fit(some).drift == pytest.approx(drift)
+
+
+def test_drift_is_shown_and_does_not_enter_the_ratio():
+    found = ratio("c", "latency", fit(starts(random.Random(5), noise=0, drift=0.002)), None, 0)
+
+    assert (found.estimate, found.drift) == pytest.approx((1, 0.002), abs=1e-4)
+    assert found.spread == pytest.approx(0.0097, abs=5e-4)
+
+
+def test_the_rounds_that_are_advised_mostly_do():
+    chance, resolved = random.Random(6), []
+    for _ in range(TRIALS):
+        first = ratio("c", "latency", fit(starts(chance, rounds=2, noise=0.04)), LIMIT, 1)
+        if first.outcome == "Unresolved":
+            again = fit(starts(chance, rounds=min(first.rounds_needed, 40), noise=0.04))
+            resolved.append(ratio("c", "latency", again, LIMIT, 1).outcome == "Within")
+
+    assert len(resolved) > 100
+    assert np.mean(resolved) >= 0.75
+
+
+def test_one_block_of_an_arm_gives_no_interval_and_no_pass():
+    found = ratio("c", "latency", fit([Start(0, True, 1.0), Start(1, False, 0.5), Start(2, False, 0.5)]), LIMIT, 1)
+
+    assert (found.estimate, found.low, found.outcome) == (0.5, None, "Unresolved")
+
+
+def waves(chance, count, share_of_a_wave):
+    return {"c": [[chance.random() < share for _ in range(16)] for share in (share_of_a_wave() for _ in range(count))]}
+
+
+@pytest.mark.parametrize("count", [4, 16])
+@pytest.mark.parametrize("luck", ["independent", "all or nothing", "mixed"])
+def test_equal_rates_are_rarely_called_worse_however_a_waves_requests_share_their_luck(count, luck):
+    chance = random.Random(7)
+    share = {
+        "independent": lambda: 0.3,
+        "all or nothing": lambda: chance.random() < 0.3,
+        "mixed": lambda: chance.betavariate(0.6, 1.4),
+    }[luck]
+    changes = [rate_change(waves(chance, count, share), waves(chance, count, share)) for _ in range(1000)]
+
+    assert np.mean([change.low > 0 for change in changes]) <= 0.04
+
+
+def test_one_spoilt_wave_is_one_piece_of_evidence_and_four_half_spoilt_ones_are_more():
+    clean = {"c": [[False] * 64] * 4}
+
+    assert rate_change(clean, {"c": [[True] * 64, *clean["c"][1:]]}).low < 0
+    assert rate_change(clean, {"c": [[True, False] * 32] * 4}).low > 0
+
+
+def test_the_rise_that_could_be_missed_allows_for_a_fault_of_whole_waves():
+    steady = {"c": [[True, False] * 512] * 4}
+
+    assert missed_rise(steady, steady) == pytest.approx((1 - 0.05**0.25) / 2, abs=1e-4)
