@@ -1176,7 +1176,7 @@ spec:
                   - observedGeneration
                   properties:
                     type:
-                      description: Finished is true at any end; Passed is true for a Pass only.
+                      description: Finished is true at any end, and Passed for a Pass only. A schedule has Ready.
                       type: string
                     status:
                       description: Whether it holds.
@@ -1197,4 +1197,4 @@ spec:
                     observedGeneration:
                       description: The generation of the spec that it is about.
                       type: integer
-            description: Where the experiment stands, and what it found.
+            description: Where it stands, and what it found.

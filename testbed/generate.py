@@ -4,13 +4,17 @@ import io
 import json
 from collections.abc import Iterator
 
+from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-from parity_operator.crd import definition, structural
+from parity_operator.crd import definitions, structural
+from parity_operator.fanout.status import RunStatus
 from parity_operator.kinds import Object
-from parity_operator.metrics import FAMILIES
+from parity_operator.metrics.families import FAMILIES
+from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Status
-from parity_runner.spec.experiment import GROUP, PLURAL, Spec
+from parity_runner.spec.experiment import GROUP, Spec
+from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import ServerSettings
 from testbed.images import CHECKOUT
 
@@ -19,11 +23,17 @@ _BEGIN, _END = "<!-- generated: {} -->\n", "<!-- end generated -->"
 
 def generated() -> dict[str, str]:
     """The text that each file should have, by its path in the checkout."""
-    crd = _yaml(definition())
+    crds = {f"crds/{GROUP}_{plural}.yaml": _yaml(crd) for plural, crd in definitions().items()}
     return {
-        f"crds/{GROUP}_{PLURAL}.yaml": crd,
-        f"charts/fleet-parity/crds/{GROUP}_{PLURAL}.yaml": crd,
-        "docs/spec.md": _filled("docs/spec.md", spec=_spec_table(), status=_status_table()),
+        **crds,
+        **{f"charts/fleet-parity/{path}": text for path, text in crds.items()},
+        "docs/spec.md": _filled("docs/spec.md", spec=_spec_table(_experiment()), status=_status_table(Status)),
+        "docs/schedule.md": _filled(
+            "docs/schedule.md",
+            spec=_spec_table(_schedule()),
+            status=_status_table(ScheduleStatus),
+            run=_status_table(RunStatus),
+        ),
         "docs/metrics.md": _filled("docs/metrics.md", results=_metrics_table()),
     }
 
@@ -45,17 +55,27 @@ def _filled(path: str, **tables: list[str]) -> str:
     return text
 
 
-def _spec_table() -> list[str]:
+def _experiment() -> Object:
     schema = structural(Spec, defaults=True)
     arm = schema["properties"]["arms"]["items"]
     shared = structural(ServerSettings)["properties"]
     arm["properties"] = {name: field for name, field in arm["properties"].items() if name not in shared}
+    return schema
+
+
+def _schedule() -> Object:
+    schema = structural(ScheduleSpec, defaults=True)
+    del schema["properties"]["template"]["properties"]["spec"]["properties"]
+    return schema
+
+
+def _spec_table(schema: Object) -> list[str]:
     rows = (f"| `{path}` | {_shape(f)} | {default} | {f['description']} |" for path, f, default in _fields(schema, ""))
     return ["| Field | Type | Default | Meaning |", "|---|---|---|---|", *rows]
 
 
-def _status_table() -> list[str]:
-    rows = (f"| `{path}` | {_shape(f)} | {f['description']} |" for path, f, _ in _fields(structural(Status), ""))
+def _status_table(status: type[BaseModel]) -> list[str]:
+    rows = (f"| `{path}` | {_shape(f)} | {f['description']} |" for path, f, _ in _fields(structural(status), ""))
     return ["| Field | Type | Meaning |", "|---|---|---|", *rows]
 
 

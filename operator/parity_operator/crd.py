@@ -1,12 +1,15 @@
-"""Builds the CustomResourceDefinition from the models."""
+"""Builds the CustomResourceDefinitions from the models."""
 
 from typing import Any
 
 from pydantic import BaseModel
 
-from parity_operator.kinds import Object
+from parity_operator.fanout.status import RunStatus
+from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, Kind, Object
+from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Status
-from parity_runner.spec.experiment import GROUP, KIND, PLURAL, VERSION, Spec
+from parity_runner.spec.experiment import GROUP, VERSION, Spec
+from parity_runner.spec.schedule import LONGEST_RUN_NAME, LONGEST_SCHEDULE_NAME, RunSpec, ScheduleSpec
 from parity_runner.spec.workload import KINDS
 
 MUTABLE = ("suspend",)
@@ -14,26 +17,85 @@ MUTABLE = ("suspend",)
 # Defaults stay in the models, so that a local run and the cluster cannot disagree about them.
 _KEPT = ("type", "enum", "pattern", "minimum", "maximum", "minLength", "maxLength", "minItems", "maxItems", "required")
 
-_COLUMNS = (
-    ("Phase", "string", ".status.phase", 0),
-    ("Verdict", "string", ".status.verdict", 0),
-    ("Mismatches", "integer", ".status.mismatches", 0),
-    ("Blocks", "string", ".status.progress", 0),
-    ("Node", "string", ".status.node", 0),
-    ("Age", "date", ".metadata.creationTimestamp", 0),
-    ("Message", "string", ".status.message", 1),
-)
+_Columns = dict[str, tuple[str, str]]
+"""By heading: the type, and the path."""
 
 
-def definition() -> Object:
+def definitions() -> dict[str, Object]:
+    """By plural."""
+    outcome = {"Phase": ("string", ".status.phase"), "Verdict": ("string", ".status.verdict")}
+    experiments = _definition(
+        EXPERIMENT,
+        "pex",
+        "Checks on one device whether an LLM server's output depends on its batch or its settings.",
+        _immutable(_with_rules(structural(Spec))) | {"description": "What to run. Only suspend can be changed."},
+        Status,
+        outcome
+        | {
+            "Mismatches": ("integer", ".status.mismatches"),
+            "Blocks": ("string", ".status.progress"),
+            "Node": ("string", ".status.node"),
+        },
+    )
+    schedules = _definition(
+        SCHEDULE,
+        "psched",
+        "Runs an experiment across a fleet at set times, and holds each run against an accepted baseline.",
+        _schedule_spec(),
+        ScheduleStatus,
+        {
+            "Schedule": ("string", ".spec.schedule"),
+            "Zone": ("string", ".spec.timeZone"),
+            "Suspend": ("boolean", ".spec.suspend"),
+            "Ready": ("string", '.status.conditions[?(@.type=="Ready")].status'),
+            "Last run": ("string", ".status.lastRun"),
+            "Verdict": ("string", ".status.lastVerdict"),
+            "Baseline": ("string", ".status.baseline"),
+        },
+        LONGEST_SCHEDULE_NAME,
+    )
+    runs = _definition(
+        RUN,
+        "prun",
+        "One firing of a ParitySchedule: an experiment on each node or device, and their comparison.",
+        _run_spec(),
+        RunStatus,
+        outcome | {"Reason": ("string", ".status.reasons[0]"), "Targets": ("string", ".status.progress")},
+        LONGEST_RUN_NAME,
+    )
+    return {each["spec"]["names"]["plural"]: each for each in (experiments, schedules, runs)}
+
+
+def _schedule_spec() -> Object:
+    spec = structural(ScheduleSpec) | {"description": "What to run, where and when."}
+    _with_rules(spec["properties"]["template"]["properties"]["spec"])
+    return spec
+
+
+def _run_spec() -> Object:
+    """Its template has met the schedule's schema already, and the operator checks it again."""
+    spec = structural(RunSpec) | {"description": "A copy of what the schedule said at the time."}
+    about = spec["properties"]["template"]["description"]
+    spec["properties"]["template"] = {
+        "description": about,
+        "type": "object",
+        "x-kubernetes-preserve-unknown-fields": True,
+    }
+    return spec | {"x-kubernetes-validations": [_rule("self == oldSelf", "is immutable; trigger another run")]}
+
+
+def _definition(
+    kind: Kind, short: str, about: str, spec: Object, status: type[BaseModel], columns: _Columns, longest: int = 63
+) -> Object:
+    columns = columns | {"Age": ("date", ".metadata.creationTimestamp"), "Message": ("string", ".status.message")}
     schema = {
         "type": "object",
-        "description": "Checks on one device whether an LLM server's output depends on its batch or its settings.",
+        "description": about,
         "required": ["spec"],
         "properties": {
-            "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": 63}}},
-            "spec": _with_rules(structural(Spec)) | {"description": "What to run. Only suspend can be changed."},
-            "status": structural(Status) | {"description": "Where the experiment stands, and what it found."},
+            "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": longest}}},
+            "spec": spec,
+            "status": structural(status) | {"description": "Where it stands, and what it found."},
         },
     }
     version = {
@@ -42,16 +104,22 @@ def definition() -> Object:
         "storage": True,
         "subresources": {"status": {}},
         "additionalPrinterColumns": [
-            {"name": name, "type": kind, "jsonPath": path, "priority": priority}
-            for name, kind, path, priority in _COLUMNS
+            {"name": name, "type": shape, "jsonPath": path, "priority": int(name == "Message")}
+            for name, (shape, path) in columns.items()
         ],
         "schema": {"openAPIV3Schema": schema},
     }
-    names = {"kind": KIND, "plural": PLURAL, "singular": KIND.lower(), "shortNames": ["pex"], "categories": ["parity"]}
+    names = {
+        "kind": kind.name,
+        "plural": kind.plural,
+        "singular": kind.name.lower(),
+        "shortNames": [short],
+        "categories": ["parity"],
+    }
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{PLURAL}.{GROUP}"},
+        "metadata": {"name": f"{kind.plural}.{GROUP}"},
         "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
     }
 
@@ -96,13 +164,7 @@ def _with_rules(spec: Object) -> Object:
     fields["workloads"]["items"]["x-kubernetes-validations"] = [
         _rule(one_kind, f"needs exactly one kind: {', '.join(KINDS)}")
     ]
-    unchanged = (
-        f"has(self.{name}) == has(oldSelf.{name}) && (!has(self.{name}) || self.{name} == oldSelf.{name})"
-        for name in fields
-        if name not in MUTABLE
-    )
     spec["x-kubernetes-validations"] = [
-        _rule(" && ".join(unchanged), "is immutable except for suspend; delete the experiment, or use a new name"),
         *(
             _rule(
                 f"(has(self.server) && has(self.server.{name})) || self.arms.all(arm, has(arm.{name}))",
@@ -117,6 +179,16 @@ def _with_rules(spec: Object) -> Object:
         ),
     ]
     return spec
+
+
+def _immutable(spec: Object) -> Object:
+    unchanged = (
+        f"has(self.{name}) == has(oldSelf.{name}) && (!has(self.{name}) || self.{name} == oldSelf.{name})"
+        for name in spec["properties"]
+        if name not in MUTABLE
+    )
+    rule = _rule(" && ".join(unchanged), "is immutable except for suspend; delete the experiment, or use a new name")
+    return spec | {"x-kubernetes-validations": [rule, *spec["x-kubernetes-validations"]]}
 
 
 def _rule(rule: str, message: str) -> Object:

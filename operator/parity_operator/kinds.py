@@ -4,11 +4,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from parity_runner.spec.experiment import GROUP, KIND, PLURAL, VERSION
+from parity_runner.spec.schedule import RUN_KIND, RUN_PLURAL, SCHEDULE_KIND, SCHEDULE_PLURAL
 
 Object = dict[str, Any]
 
 OWNER_LABEL = f"{GROUP}/uid"
 NAME_LABEL = f"{GROUP}/experiment"
+RUN_LABEL = f"{GROUP}/run"
+SCHEDULE_LABEL = f"{GROUP}/schedule"
 ROLE_LABEL = f"{GROUP}/role"
 SHARE_LABEL = f"{GROUP}/shares-node"
 TURN_ANNOTATION = f"{GROUP}/turn"
@@ -30,6 +33,8 @@ class Kind:
 
 
 EXPERIMENT = Kind(KIND, f"{GROUP}/{VERSION}", PLURAL)
+RUN = Kind(RUN_KIND, EXPERIMENT.api_version, RUN_PLURAL)
+SCHEDULE = Kind(SCHEDULE_KIND, EXPERIMENT.api_version, SCHEDULE_PLURAL)
 POD = Kind("Pod", "v1", "pods", OWNER_LABEL)
 JOB = Kind("Job", "batch/v1", "jobs", OWNER_LABEL)
 CONFIG_MAP = Kind("ConfigMap", "v1", "configmaps", OWNER_LABEL)
@@ -43,11 +48,17 @@ SERVICE_ACCOUNT = Kind("ServiceAccount", "v1", "serviceaccounts")
 ROLE = Kind("Role", "rbac.authorization.k8s.io/v1", "roles")
 ROLE_BINDING = Kind("RoleBinding", "rbac.authorization.k8s.io/v1", "rolebindings")
 
-BY_NAME = {kind.name: kind for kind in (EXPERIMENT, POD, JOB, CLAIM, CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)}
+RECONCILED = (EXPERIMENT, RUN, SCHEDULE)
+BY_NAME = {kind.name: kind for kind in (*RECONCILED, POD, JOB, CLAIM, CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)}
 
 
 def name_of(resource: Object) -> str:
     return str(resource["metadata"]["name"])
+
+
+def owner_reference(kind: Kind, metadata: Object) -> Object:
+    named = {"apiVersion": kind.api_version, "kind": kind.name, "name": metadata["name"], "uid": metadata["uid"]}
+    return named | {"controller": True}
 
 
 def is_leaving(resource: Object) -> bool:

@@ -2,22 +2,16 @@
 
 from typing import Literal
 
-from pydantic import ConfigDict
-
-from parity_runner.document import Document
+from parity_runner.document import Described
 from parity_runner.records import Outcome
 
 Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
 Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
 
 
-class _Part(Document):
-    model_config = ConfigDict(use_attribute_docstrings=True)
-
-
-class Condition(_Part):
+class Condition(Described):
     type: str
-    """Finished is true at any end; Passed is true for a Pass only."""
+    """Finished is true at any end, and Passed for a Pass only. A schedule has Ready."""
     status: Literal["True", "False", "Unknown"]
     """Whether it holds."""
     reason: str
@@ -30,7 +24,7 @@ class Condition(_Part):
     """The generation of the spec that it is about."""
 
 
-class BlockStatus(_Part):
+class BlockStatus(Described):
     index: int
     """The block's place in the plan, from 0."""
     round: int
@@ -49,14 +43,14 @@ class BlockStatus(_Part):
     """Why it did not complete."""
 
 
-class PinnedImage(_Part):
+class PinnedImage(Described):
     image: str
     """The image as the spec names it."""
     digest: str
     """What it first resolved to. Later blocks use this."""
 
 
-class Bundle(_Part):
+class Bundle(Described):
     url: str
     """The bundle's root."""
     secret_name: str | None = None
@@ -69,7 +63,7 @@ class Bundle(_Part):
     """The SHA-256 of manifest.json, once the bundle is sealed."""
 
 
-class Status(_Part):
+class Status(Described):
     phase: Phase = "Pending"
     """Whether the experiment ran. What it found is its verdict."""
     verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None

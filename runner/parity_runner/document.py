@@ -20,3 +20,9 @@ class Document(BaseModel):
 
     def encoded(self) -> bytes:
         return self.model_dump_json(indent=2).encode() + b"\n"
+
+
+class Described(Document):
+    """A part of a resource's status. Its fields' docstrings reach `kubectl explain` and the manual."""
+
+    model_config = ConfigDict(use_attribute_docstrings=True)

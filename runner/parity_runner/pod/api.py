@@ -10,9 +10,9 @@ from typing import Any
 
 import httpx
 
-from parity_runner.errors import ParityError
+from parity_runner.errors import CouldNotRun, ParityError
 from parity_runner.pod.protocol import Order, Report
-from parity_runner.spec.experiment import GROUP, PLURAL, VERSION
+from parity_runner.spec.experiment import GROUP, VERSION
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 PATIENCE_SECONDS = 300.0
@@ -32,11 +32,11 @@ class Api:
         authority = ssl.create_default_context(cafile=_ACCOUNT / "ca.crt")
         self.client = httpx.AsyncClient(base_url=address, verify=authority, timeout=10, auth=_sign, trust_env=False)
 
-    async def experiment(self) -> dict[str, Any] | None:
-        order = self._order
-        return await self._call(
-            "GET", f"/apis/{GROUP}/{VERSION}/namespaces/{order.namespace}/{PLURAL}/{order.experiment}"
-        )
+    async def owner(self, plural: str) -> dict[str, Any]:
+        path = f"/apis/{GROUP}/{VERSION}/namespaces/{self._order.namespace}/{plural}/{self._order.owner}"
+        if (resource := await self._call("GET", path)) is None:
+            raise CouldNotRun(f"{self._order.owner} was deleted")
+        return resource
 
     async def pod(self, name: str, patience: float) -> dict[str, Any] | None:
         return await self._call("GET", f"{self._core}/pods/{name}", patience=patience)

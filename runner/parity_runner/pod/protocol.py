@@ -6,8 +6,9 @@ from pydantic import Field
 
 from parity_runner.devices.device import Device
 from parity_runner.document import Document
+from parity_runner.fleet.results import Rollup
 from parity_runner.records import Outcome
-from parity_runner.summary import CellIdentity, Measures, Summary, Totals
+from parity_runner.summary import CellIdentity, Interval, Measures, Summary, Totals
 from parity_runner.verdict import Reason, Verdict
 
 ORDER_VARIABLE = "PARITY_ORDER"
@@ -25,7 +26,7 @@ _MOST_DIGEST_BYTES = 512 << 10
 
 _LISTS = dict.fromkeys(("flipped", "distinct_outputs", "landed_at", "seconds_per_token"))
 
-Task = Literal["open", "measure", "seal"]
+Task = Literal["open", "measure", "seal", "rollup", "accept"]
 
 
 class Turn(Document):
@@ -55,18 +56,29 @@ class Order(Document):
     task: Task
     job: str
     namespace: str
-    experiment: str
+    owner: str
+    """The experiment, run or schedule that the Job works for."""
     config_map: str
     bundle: str
+    """For a run or a schedule, the root of the schedule's archive."""
     turn: Turn | None = None
-    setting: Setting
+    setting: Setting = Setting()
     error: str | None = None
     """For sealing: why the experiment ended early."""
     signs: bool = False
+    baseline: str | None = None
+    """The run to accept, or for a roll-up the one that the schedule knows as its baseline."""
 
 
 class CellDigest(Measures, CellIdentity):
     pass
+
+
+class LatencyRatio(Document):
+    arm: str
+    against: str
+    workload: str
+    interval: Interval
 
 
 class Digest(Document):
@@ -80,6 +92,14 @@ class Digest(Document):
     manifest_sha256: str
     cells: list[CellDigest]
     omitted_cells: int
+    latency_ratios: list[LatencyRatio] = Field(default_factory=list)
+
+
+class RollupDigest(Document):
+    rollup: Rollup
+    """Without its findings, which may not fit."""
+    manifest_sha256: str
+    became_baseline: bool
 
 
 class Report(Document):
@@ -92,6 +112,7 @@ class Report(Document):
     is_last: bool = False
     """The blocks that follow are of a second stage that is not due."""
     digest: Digest | None = None
+    rollup: RollupDigest | None = None
 
 
 def digest_of(summary: Summary, manifest_sha256: str) -> Digest:
@@ -112,4 +133,9 @@ def digest_of(summary: Summary, manifest_sha256: str) -> Digest:
         manifest_sha256=manifest_sha256,
         cells=cells,
         omitted_cells=len(summary.cells) - len(cells),
+        latency_ratios=[
+            LatencyRatio(arm=each.arm, against=each.against, workload=each.workload, interval=interval)
+            for each in summary.comparisons
+            if (interval := each.latency_ratio_interval)
+        ],
     )

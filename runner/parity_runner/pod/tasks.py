@@ -5,7 +5,6 @@ import math
 import os
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from parity_runner.analysis.stages import plan_that_is_due
 from parity_runner.bundle.evidence import Attempt, read_attempts, read_header
@@ -13,7 +12,7 @@ from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.seal import seal
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import Store
-from parity_runner.errors import CouldNotRun, StoreUnavailable
+from parity_runner.errors import StoreUnavailable
 from parity_runner.gather import gather
 from parity_runner.measure.block import Assignment, measure
 from parity_runner.measure.journal import AttemptTaken
@@ -31,7 +30,7 @@ from parity_runner.pod.protocol import (
 )
 from parity_runner.pod.server import PodServer
 from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
-from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.experiment import PLURAL, Experiment
 
 _PROGRESS_SECONDS = 5.0
 _OPENING_PATIENCE = 45.0
@@ -44,7 +43,7 @@ async def carry_out(order: Order, api: Api) -> Report:
     # The opening Job loads the key too, so that a wrong password shows before a device is taken.
     sign = Signer(SIGNING_KEY) if order.signs else None
     if order.task == "open":
-        resource = await _resource(api)
+        resource = await api.owner(PLURAL)
         resource.pop("status", None)
         experiment = Experiment.model_validate(resource)
         datasets = gather(
@@ -64,12 +63,6 @@ async def carry_out(order: Order, api: Api) -> Report:
 def pod_redactor(spec: object = None) -> Redactor:
     given = [value for name, value in os.environ.items() if name.startswith(REDACT_PREFIX)]
     return Redactor([*given, *secrets_by_name(os.environ), *secrets_in_spec(spec)])
-
-
-async def _resource(api: Api) -> dict[str, Any]:
-    if (resource := await api.experiment()) is None:
-        raise CouldNotRun("the experiment was deleted")
-    return resource
 
 
 async def _measure(order: Order, turn: Turn, api: Api) -> Report:
@@ -95,7 +88,7 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
                 with suppress(ApiUnavailable):
                     await api.report(Report(job=order.job, message=progress.pop()), patience=0)
 
-    redact = pod_redactor((await _resource(api))["spec"])
+    redact = pod_redactor((await api.owner(PLURAL))["spec"])
     expected = _devices_so_far(store, series) if order.setting.may_have_moved else frozenset()
     background = [asyncio.create_task(work) for work in (server.follow_log(), publish_progress())]
     try:

@@ -12,6 +12,7 @@ from parity_runner.spec.fields import (
     Compare,
     Duration,
     Flag,
+    Labels,
     Line,
     Problem,
     ResourceName,
@@ -44,9 +45,7 @@ class Accelerator(Section):
     accelerators, and PerPod for a CPU."""
     node_name: ResourceName | None = None
     """The node to run on."""
-    node_selector: Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=32)] = Field(
-        default_factory=dict
-    )
+    node_selector: Labels = Field(default_factory=dict)
     """Labels that the node must have."""
     device_ids: Annotated[tuple[Annotated[Line, Field(max_length=256)], ...], Field(max_length=32)] = ()
     """The devices to choose from, as status.devices names them. Needs DRA."""

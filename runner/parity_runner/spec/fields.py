@@ -66,6 +66,7 @@ Word = Annotated[str, Field(max_length=32768)]
 Line = Annotated[str, Field(min_length=1, max_length=1024)]
 Whole = Annotated[int, Field(strict=True)]
 Flag = Annotated[bool, Field(strict=True)]
+Labels = Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=32)]
 FreeForm = dict[str, Any]
 
 Evidence = Literal["tokens", "text", "logprobs"]

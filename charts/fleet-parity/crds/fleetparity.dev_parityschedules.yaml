@@ -1,0 +1,1218 @@
+# Generated from the models by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: parityschedules.fleetparity.dev
+spec:
+  group: fleetparity.dev
+  scope: Namespaced
+  names:
+    kind: ParitySchedule
+    plural: parityschedules
+    singular: parityschedule
+    shortNames:
+    - psched
+    categories:
+    - parity
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Schedule
+      type: string
+      jsonPath: .spec.schedule
+      priority: 0
+    - name: Zone
+      type: string
+      jsonPath: .spec.timeZone
+      priority: 0
+    - name: Suspend
+      type: boolean
+      jsonPath: .spec.suspend
+      priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Last run
+      type: string
+      jsonPath: .status.lastRun
+      priority: 0
+    - name: Verdict
+      type: string
+      jsonPath: .status.lastVerdict
+      priority: 0
+    - name: Baseline
+      type: string
+      jsonPath: .status.baseline
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: Runs an experiment across a fleet at set times, and holds each run against an accepted baseline.
+        required:
+        - spec
+        properties:
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 40
+          spec:
+            type: object
+            required:
+            - template
+            - schedule
+            properties:
+              template:
+                description: The experiment to run.
+                type: object
+                required:
+                - spec
+                properties:
+                  metadata:
+                    description: What each experiment's metadata gets.
+                    type: object
+                    properties:
+                      labels:
+                        description: Labels for each experiment.
+                        type: object
+                        additionalProperties:
+                          type: string
+                          maxLength: 63
+                        maxProperties: 32
+                      annotations:
+                        description: Annotations for each experiment.
+                        type: object
+                        additionalProperties:
+                          type: string
+                  spec:
+                    description: A ParityExperiment's spec.
+                    type: object
+                    required:
+                    - arms
+                    - workloads
+                    - accelerator
+                    properties:
+                      server:
+                        description: What all arms share.
+                        type: object
+                        properties:
+                          engine:
+                            description: The server's wire protocol. Required here or on every arm.
+                            type: string
+                            enum:
+                            - llama.cpp
+                            - vllm
+                            - sglang
+                            - furiosa-llm
+                            - openai
+                          url:
+                            description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.
+                            type: string
+                            pattern: ^https?://[A-Za-z0-9._:\[\]-]+(/[A-Za-z0-9._~%/-]*)?$
+                            minLength: 1
+                            maxLength: 1024
+                          model:
+                            description: The model to name in requests. By default the first that the server lists.
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          apiKeyEnv:
+                            description: "The variable that holds the server's API key: one in env, which may come from a Secret, or in a local run one of its own environment."
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          image:
+                            description: The server's image. Required in a cluster; a local run ignores it.
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          command:
+                            description: "The program and its first arguments. Required unless url is given: the image's entry point is not used."
+                            type: array
+                            maxItems: 256
+                            items:
+                              type: string
+                              maxLength: 32768
+                          args:
+                            description: Further arguments. The server must listen on $(HOST) and $(PORT). An arm's follow the shared ones.
+                            type: array
+                            maxItems: 256
+                            items:
+                              type: string
+                              maxLength: 32768
+                          env:
+                            description: Environment variables, as in a container. An arm's replace shared ones of the same name.
+                            type: array
+                            maxItems: 128
+                            items:
+                              type: object
+                              required:
+                              - name
+                              properties:
+                                name:
+                                  description: The variable's name.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 253
+                                value:
+                                  description: Its value. $(VAR) stands for an earlier variable.
+                                  type: string
+                                  maxLength: 32768
+                                valueFrom:
+                                  description: Its source, as in a container. A local run takes the variable of this name from its own environment.
+                                  type: object
+                                  x-kubernetes-preserve-unknown-fields: true
+                          port:
+                            description: The value of $(PORT). By default 8000 in a pod, and a free port in a local run.
+                            type: integer
+                            minimum: 1
+                            maximum: 65535
+                          prefixCache:
+                            description: 'How a reference is kept from warming the cache: the server has it off (Disabled), each request has its own salt (Salt), or it is emptied before each wave (Reset). The default, Auto, takes the first that provably works.'
+                            type: string
+                            enum:
+                            - Auto
+                            - Disabled
+                            - Salt
+                            - Reset
+                          hashPaths:
+                            description: Files or directories to hash where the server runs, before each start. They must never change.
+                            type: array
+                            maxItems: 32
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                          podTemplate:
+                            description: A strategic merge onto the server's pod, whose container is named server. An arm's is merged last.
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                      arms:
+                        description: The server configurations to compare. The first is the baseline. Each may set any field of server.
+                        type: array
+                        minItems: 1
+                        maxItems: 6
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            engine:
+                              description: The server's wire protocol. Required here or on every arm.
+                              type: string
+                              enum:
+                              - llama.cpp
+                              - vllm
+                              - sglang
+                              - furiosa-llm
+                              - openai
+                            url:
+                              description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.
+                              type: string
+                              pattern: ^https?://[A-Za-z0-9._:\[\]-]+(/[A-Za-z0-9._~%/-]*)?$
+                              minLength: 1
+                              maxLength: 1024
+                            model:
+                              description: The model to name in requests. By default the first that the server lists.
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                            apiKeyEnv:
+                              description: "The variable that holds the server's API key: one in env, which may come from a Secret, or in a local run one of its own environment."
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                            image:
+                              description: The server's image. Required in a cluster; a local run ignores it.
+                              type: string
+                              minLength: 1
+                              maxLength: 1024
+                            command:
+                              description: "The program and its first arguments. Required unless url is given: the image's entry point is not used."
+                              type: array
+                              maxItems: 256
+                              items:
+                                type: string
+                                maxLength: 32768
+                            args:
+                              description: Further arguments. The server must listen on $(HOST) and $(PORT). An arm's follow the shared ones.
+                              type: array
+                              maxItems: 256
+                              items:
+                                type: string
+                                maxLength: 32768
+                            env:
+                              description: Environment variables, as in a container. An arm's replace shared ones of the same name.
+                              type: array
+                              maxItems: 128
+                              items:
+                                type: object
+                                required:
+                                - name
+                                properties:
+                                  name:
+                                    description: The variable's name.
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 253
+                                  value:
+                                    description: Its value. $(VAR) stands for an earlier variable.
+                                    type: string
+                                    maxLength: 32768
+                                  valueFrom:
+                                    description: Its source, as in a container. A local run takes the variable of this name from its own environment.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                            port:
+                              description: The value of $(PORT). By default 8000 in a pod, and a free port in a local run.
+                              type: integer
+                              minimum: 1
+                              maximum: 65535
+                            prefixCache:
+                              description: 'How a reference is kept from warming the cache: the server has it off (Disabled), each request has its own salt (Salt), or it is emptied before each wave (Reset). The default, Auto, takes the first that provably works.'
+                              type: string
+                              enum:
+                              - Auto
+                              - Disabled
+                              - Salt
+                              - Reset
+                            hashPaths:
+                              description: Files or directories to hash where the server runs, before each start. They must never change.
+                              type: array
+                              maxItems: 32
+                              items:
+                                type: string
+                                minLength: 1
+                                maxLength: 1024
+                            podTemplate:
+                              description: A strategic merge onto the server's pod, whose container is named server. An arm's is merged last.
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                            name:
+                              description: The arm's name in results and metrics.
+                              type: string
+                              pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                              maxLength: 40
+                            expect:
+                              description: Exact (any Fail finding fails the experiment), Observe (Fail findings are only reported), or the Fail reason that the arm must show.
+                              type: string
+                              enum:
+                              - Exact
+                              - Observe
+                              - NotRepeatable
+                              - BatchDependent
+                              - ArmsDiffer
+                              - RequestErrors
+                              - ServerCrashed
+                              - CacheDependent
+                              - PrefillDecodeDiffer
+                              - InvalidOutput
+                              - QualityDropped
+                              - Slower
+                              - MoreMismatches
+                        x-kubernetes-validations:
+                        - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                          message: a name is used twice; give each arm its own
+                      accelerator:
+                        description: The device that every block runs on. Required in a cluster; a local run takes the cards that it sees, or else the CPU.
+                        type: object
+                        required:
+                        - type
+                        properties:
+                          type:
+                            description: The kind of device.
+                            type: string
+                            enum:
+                            - rngd
+                            - nvidia
+                            - amd
+                            - cpu
+                          count:
+                            description: Devices per server.
+                            type: integer
+                            minimum: 1
+                            maximum: 32
+                          allocation:
+                            description: How all blocks get one device. Auto is DRA where the vendor's DeviceClass exists, Hold for other accelerators, and PerPod for a CPU.
+                            type: string
+                            enum:
+                            - Auto
+                            - DRA
+                            - Hold
+                            - PerPod
+                          nodeName:
+                            description: The node to run on.
+                            type: string
+                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                            maxLength: 253
+                          nodeSelector:
+                            description: Labels that the node must have.
+                            type: object
+                            additionalProperties:
+                              type: string
+                              maxLength: 63
+                            maxProperties: 32
+                          deviceIds:
+                            description: The devices to choose from, as status.devices names them. Needs DRA.
+                            type: array
+                            maxItems: 32
+                            items:
+                              type: string
+                              minLength: 1
+                              maxLength: 256
+                          deviceClass:
+                            description: A DeviceClass to use in place of the vendor's usual one, such as mig.nvidia.com. Needs DRA.
+                            type: string
+                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                            maxLength: 253
+                      rounds:
+                        description: 'How often the arms run forward and then backward. Even rounds swap the order: ABBA, BAAB.'
+                        type: integer
+                        minimum: 1
+                        maximum: 16
+                      seed:
+                        description: Chooses the synthetic prompts.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                      compare:
+                        description: What must be equal. By default tokens and text, as far as the engines have them. Add logprobs for a bitwise comparison.
+                        type: array
+                        minItems: 1
+                        maxItems: 3
+                        items:
+                          type: string
+                          enum:
+                          - tokens
+                          - text
+                          - logprobs
+                      workloads:
+                        description: The requests that every block gets.
+                        type: array
+                        minItems: 1
+                        maxItems: 16
+                        items:
+                          type: object
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The workload's name in results and metrics.
+                              type: string
+                              pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                              maxLength: 40
+                            compare:
+                              description: Replaces spec.compare for this workload.
+                              type: array
+                              minItems: 1
+                              maxItems: 3
+                              items:
+                                type: string
+                                enum:
+                                - tokens
+                                - text
+                                - logprobs
+                            prompts:
+                              description: "Its own prompts, in place of synthetic ones. A file's rows have a prompt: text, or in JSON a list of IDs."
+                              type: object
+                              properties:
+                                file:
+                                  description: A .jsonl, .csv, .tsv or .txt file, relative to the spec. For local runs.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
+                                configMap:
+                                  description: Such a file in a ConfigMap.
+                                  type: object
+                                  required:
+                                  - name
+                                  - key
+                                  properties:
+                                    name:
+                                      description: The ConfigMap, in the experiment's namespace. A local run looks for it in the spec's own file.
+                                      type: string
+                                      pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                      maxLength: 253
+                                    key:
+                                      description: The key. Its ending gives the format, as a file's does.
+                                      type: string
+                                      pattern: ^[A-Za-z0-9_][A-Za-z0-9._-]*$
+                                      maxLength: 253
+                                url:
+                                  description: Such a file at an s3://, gs:// or az:// URL, read with the store's credentials.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
+                                texts:
+                                  description: The prompts as text.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 4096
+                                  items:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 262144
+                                tokenIds:
+                                  description: The prompts as token IDs.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 4096
+                                  items:
+                                    type: array
+                                    minItems: 1
+                                    maxItems: 131072
+                                    items:
+                                      type: integer
+                                      minimum: 0
+                            sampling:
+                              description: How tokens are chosen. By default greedily.
+                              type: object
+                              properties:
+                                temperature:
+                                  description: 0 is greedy. Above 0 each request has a seed, and outputs must be just as equal.
+                                  type: number
+                                  minimum: 0
+                                  maximum: 2
+                                topP:
+                                  description: Nucleus sampling.
+                                  type: number
+                                  minimum: 0.01
+                                  maximum: 1
+                                topK:
+                                  description: How many tokens to choose among. By default all.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                seed:
+                                  description: The requests' seed. By default spec.seed.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 2147483647
+                            onlyIfEffect:
+                              description: Runs it in a second stage of full rounds, and only if the arms differed in the workload of this name.
+                              type: string
+                              pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                              maxLength: 40
+                            matrix:
+                              description: Every combination of input length, output length and concurrency.
+                              type: object
+                              properties:
+                                inputTokens:
+                                  description: Prompt lengths, in tokens. By default 128, or each of the workload's own prompts whole.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                outputTokens:
+                                  description: Output lengths, in tokens. The end-of-sequence token does not stop a request.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                concurrency:
+                                  description: How many requests run at once. By default 1, 4 and 16, unless batchSizes is given.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 4096
+                                batchSizes:
+                                  description: A range of further concurrencies, such as 1 to 50.
+                                  type: object
+                                  required:
+                                  - to
+                                  properties:
+                                    from:
+                                      description: The smallest.
+                                      type: integer
+                                      minimum: 1
+                                      maximum: 4096
+                                    to:
+                                      description: The largest.
+                                      type: integer
+                                      minimum: 1
+                                      maximum: 4096
+                                    step:
+                                      description: The distance between two.
+                                      type: integer
+                                      minimum: 1
+                                      maximum: 4096
+                                arrival:
+                                  description: Burst sends a wave's requests together. ClosedLoop sends the next whenever one has finished.
+                                  type: string
+                                  enum:
+                                  - Burst
+                                  - ClosedLoop
+                                requests:
+                                  description: How many prompts a cell sends, at least its concurrency. By default all of the workload's own, or else one burst, or four times the concurrency in a closed loop.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 100000
+                                mixLengths:
+                                  description: Mixes all of inputTokens within each wave, in place of a cell for each.
+                                  type: boolean
+                                identicalPrompts:
+                                  description: Gives every slot of a wave the same prompt.
+                                  type: boolean
+                                repeats:
+                                  description: How often each cell's checked and timed waves are sent per block.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                            intruder:
+                              description: Another request's prefill at a chosen decode step.
+                              type: object
+                              properties:
+                                inputTokens:
+                                  description: The target's prompt length. By default 128, or the workload's first prompt whole.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                outputTokens:
+                                  description: "The target's output length. Leave room after atToken: a flip can come 100 tokens later."
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                intruderTokens:
+                                  description: The intruder's prompt lengths. By default 15 and 255, or the workload's second prompt whole.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                atToken:
+                                  description: The intruder is sent when this many of the target's tokens have arrived.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                repeats:
+                                  description: Waves per cell and block.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                            splitPoint:
+                              description: A long prompt behind one neighbour.
+                              type: object
+                              properties:
+                                inputTokens:
+                                  description: The long prompt's length, which must exceed the engine's prefill chunk. By default 3,000, or the workload's first prompt whole.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                outputTokens:
+                                  description: The output length of both requests.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                neighbourTokens:
+                                  description: The neighbours' lengths. By default two multiples of grid, and two lengths off it.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                grid:
+                                  description: The block size to suspect. Each cell's onGrid says whether its neighbour's length is a multiple.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                repeats:
+                                  description: Checked waves, and as many timed waves, per cell and block.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                            sharedPrefix:
+                              description: Random batches over shared prefixes.
+                              type: object
+                              properties:
+                                prefixTokens:
+                                  description: The length of each group's prompt.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                outputTokens:
+                                  description: The output length.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                batches:
+                                  description: Random batches per block. Each is sent as a checked and as a timed wave.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                                maxBatchSize:
+                                  description: The size of the first batch. The others have from 2 to this many requests.
+                                  type: integer
+                                  minimum: 2
+                                  maximum: 4096
+                            cacheHit:
+                              description: A cached prefix against an uncached one.
+                              type: object
+                              properties:
+                                prefixTokens:
+                                  description: How much of the prompt is cached beforehand. It must fill at least one of the cache's blocks.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                suffixTokens:
+                                  description: How much follows the prefix.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 1048576
+                                outputTokens:
+                                  description: The output length.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                repeats:
+                                  description: Hits per cell and block.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                            prefillVsDecode:
+                              description: Generated tokens, scored again as a prompt.
+                              type: object
+                              properties:
+                                inputTokens:
+                                  description: Prompt lengths. By default 128, or the workload's own prompts whole.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 1048576
+                                outputTokens:
+                                  description: How many tokens are generated and fed back.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                sequences:
+                                  description: Prompts per length. By default 4, or all of the workload's own.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 4096
+                            structured:
+                              description: Concurrent strict-JSON chat requests.
+                              type: object
+                              properties:
+                                schema:
+                                  description: "A JSON Schema, as a string: the API server would sort an object's keys, and their order changes decoding. The default has three fields with few values each."
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 262144
+                                mix:
+                                  description: The kinds of request that fill the slots in turn. A toolCall is followed by a request with its result.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 32
+                                  items:
+                                    type: string
+                                    enum:
+                                    - json
+                                    - streamedJson
+                                    - plain
+                                    - streamedPlain
+                                    - reasoning
+                                    - toolCall
+                                concurrency:
+                                  description: How many requests are sent at once.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 4096
+                                repeats:
+                                  description: Waves per cell and block. Each is sent as mixed, and once more with every request streamed.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                                maxTokens:
+                                  description: The limit on each output. JSON that it cuts short is invalid.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                paddingWords:
+                                  description: Words of filler before each question, for long prompts.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                            quality:
+                              description: A dataset with expected answers, alone and under load.
+                              type: object
+                              required:
+                              - dataset
+                              properties:
+                                dataset:
+                                  description: Rows with a prompt and an answer.
+                                  type: object
+                                  properties:
+                                    file:
+                                      description: A .jsonl, .csv, .tsv or .txt file, relative to the spec. For local runs.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 1024
+                                    configMap:
+                                      description: Such a file in a ConfigMap.
+                                      type: object
+                                      required:
+                                      - name
+                                      - key
+                                      properties:
+                                        name:
+                                          description: The ConfigMap, in the experiment's namespace. A local run looks for it in the spec's own file.
+                                          type: string
+                                          pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                                          maxLength: 253
+                                        key:
+                                          description: The key. Its ending gives the format, as a file's does.
+                                          type: string
+                                          pattern: ^[A-Za-z0-9_][A-Za-z0-9._-]*$
+                                          maxLength: 253
+                                    url:
+                                      description: Such a file at an s3://, gs:// or az:// URL, read with the store's credentials.
+                                      type: string
+                                      minLength: 1
+                                      maxLength: 1024
+                                promptColumn:
+                                  description: By default prompt, question or input.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
+                                answerColumn:
+                                  description: By default answer, expected or target.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
+                                system:
+                                  description: A system message for every item.
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 262144
+                                pattern:
+                                  description: 'The format: a regular expression that the whole reply must match. Its first group, if it has one, is the answer. By default, any one line.'
+                                  type: string
+                                  minLength: 1
+                                  maxLength: 1024
+                                concurrency:
+                                  description: The loads to score under. The items are always scored alone too.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 4096
+                                maxTokens:
+                                  description: The limit on each output.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1048576
+                                maxDrop:
+                                  description: How many items a score may fall by, under load or against the baseline arm.
+                                  type: integer
+                                  minimum: 0
+                                  maximum: 100000
+                            binary:
+                              description: Any POST, compared byte for byte.
+                              type: object
+                              required:
+                              - bodies
+                              properties:
+                                path:
+                                  description: The route to post to.
+                                  type: string
+                                  pattern: ^/([A-Za-z0-9._~%=&?-][A-Za-z0-9._~%=&?/-]*)?$
+                                  maxLength: 1024
+                                bodies:
+                                  description: The requests' bodies, exactly as they are sent. They fill the slots in turn.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 256
+                                  items:
+                                    type: string
+                                    minLength: 1
+                                    maxLength: 262144
+                                contentType:
+                                  description: Their media type.
+                                  type: string
+                                  pattern: ^[ -~]+$
+                                  minLength: 1
+                                  maxLength: 1024
+                                concurrency:
+                                  description: How many are sent at once. Above 1, the server needs a running gauge or must stream its replies.
+                                  type: array
+                                  minItems: 1
+                                  maxItems: 64
+                                  items:
+                                    type: integer
+                                    minimum: 1
+                                    maximum: 4096
+                                repeats:
+                                  description: How often each cell's waves are sent per block.
+                                  type: integer
+                                  minimum: 1
+                                  maximum: 1000
+                          x-kubernetes-validations:
+                          - rule: '[has(self.matrix), has(self.intruder), has(self.splitPoint), has(self.sharedPrefix), has(self.cacheHit), has(self.prefillVsDecode), has(self.structured), has(self.quality), has(self.binary)].exists_one(given, given)'
+                            message: 'needs exactly one kind: matrix, intruder, splitPoint, sharedPrefix, cacheHit, prefillVsDecode, structured, quality, binary'
+                        x-kubernetes-validations:
+                        - rule: self.all(a, self.exists_one(b, a.name == b.name))
+                          message: a name is used twice; give each workload its own
+                      gates:
+                        description: What decides the verdict. A gate that is left out stays strict.
+                        type: object
+                        properties:
+                          armsAgree:
+                            description: Groups of arms whose references must be equal. By default all arms form one group; [] means none.
+                            type: array
+                            maxItems: 16
+                            items:
+                              type: array
+                              minItems: 1
+                              maxItems: 6
+                              items:
+                                type: string
+                                pattern: ^[A-Za-z0-9]([A-Za-z0-9._-]*[A-Za-z0-9])?$
+                                maxLength: 40
+                          tolerate:
+                            description: Reasons to show as a caveat, without letting them block a Pass.
+                            type: array
+                            maxItems: 3
+                            items:
+                              type: string
+                              enum:
+                              - ConcurrencyNotReached
+                              - DeviceUnproven
+                              - CacheNotIsolated
+                          maxSlowdown:
+                            description: 'How much slower than the baseline an arm may be in any cell: 0.05 is 5% on end-to-end latency. A map such as {latency: 0.05, ttft: 0.1, tpot: 0.05} gives each metric its own limit.'
+                            x-kubernetes-preserve-unknown-fields: true
+                          noWorse:
+                            description: "For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatch rate under load is above the baseline's. Such a Pass is not parity."
+                            type: boolean
+                      shrink:
+                        description: Reduces a failing wave to the fewest and shortest requests that still differ, and puts a script that sends them, and a bug report, into the bundle.
+                        type: boolean
+                      timeouts:
+                        description: Deadlines, written like 90s, 30m or 1h30m.
+                        type: object
+                        properties:
+                          scheduling:
+                            description: How long a pod may wait for a node, a device and its image.
+                            type: string
+                            pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                            maxLength: 24
+                          startup:
+                            description: How long a server may take to become ready.
+                            type: string
+                            pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                            maxLength: 24
+                          request:
+                            description: How long one request may take, from the send to its last byte.
+                            type: string
+                            pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                            maxLength: 24
+                          unhealthy:
+                            description: How long a server that was ready may fail its health check before it counts as crashed.
+                            type: string
+                            pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                            maxLength: 24
+                          explain:
+                            description: How long a block with mismatches may go on, after its measurements, to fetch their log-probs.
+                            type: string
+                            pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                            maxLength: 24
+                          shrink:
+                            description: How long shrinking a failing wave may take.
+                            type: string
+                            pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                            maxLength: 24
+                          total:
+                            description: How long the whole experiment may run.
+                            type: string
+                            pattern: ^(([0-9]+(?:\.[0-9]+)?)(ms|s|m|h))+$
+                            maxLength: 24
+                      artifacts:
+                        description: Where the operator stores the bundle. Optional where the chart sets a default. A local run uses --out.
+                        type: object
+                        required:
+                        - url
+                        properties:
+                          url:
+                            description: An s3://, gs:// or az:// URL. The bundle goes to <url>/<namespace>/<name>/<uid>/.
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          secretName:
+                            description: A Secret whose keys are the store's environment variables, such as AWS_ACCESS_KEY_ID, AWS_SECRET_ACCESS_KEY and AWS_ENDPOINT_URL.
+                            type: string
+                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                            maxLength: 253
+                          instanceCredentials:
+                            description: Whether the store's client may ask the cloud's metadata service for credentials.
+                            type: boolean
+                          signingSecretName:
+                            description: A Secret with cosign.key and, if that is encrypted, cosign.password. The manifest is signed with it.
+                            type: string
+                            pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                            maxLength: 253
+                      retries:
+                        description: How many attempts the operator may repeat, in all, after an eviction or another disruption from outside. A finding is never retried.
+                        type: integer
+                        minimum: 0
+                        maximum: 20
+                      shareNode:
+                        description: Lets the experiment run beside others that allow it too, at the cost of its timing. By default experiments queue for a node.
+                        type: boolean
+                      ttlSecondsAfterFinished:
+                        description: When to delete the finished experiment, and with it its metrics. Its bundle stays.
+                        type: integer
+                        minimum: 0
+                        maximum: 2147483647
+                      suspend:
+                        description: Stops the running block and frees the device until it is false again. No other field can be changed.
+                        type: boolean
+                    x-kubernetes-validations:
+                    - rule: (has(self.server) && has(self.server.engine)) || self.arms.all(arm, has(arm.engine))
+                      message: server.engine is missing; set it there, or on every arm
+                    - rule: (has(self.server) && has(self.server.image)) || self.arms.all(arm, has(arm.image))
+                      message: server.image is missing; set it there, or on every arm
+                    - rule: (has(self.server) && has(self.server.command)) || self.arms.all(arm, has(arm.command))
+                      message: server.command is missing; set it there, or on every arm
+                    - rule: '!has(self.gates) || !has(self.gates.armsAgree) || self.gates.armsAgree.all(group, group.all(name, self.arms.exists(arm, arm.name == name)))'
+                      message: gates.armsAgree names an arm that does not exist; use the names in arms
+              fleet:
+                description: Runs it on many nodes or devices, and compares them. Without it, it runs once, wherever there is room.
+                type: object
+                properties:
+                  nodeSelector:
+                    description: Labels that pick the nodes. Without any, it is every node that offers the accelerator at the time, so one whose driver is down goes unreported.
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                    maxProperties: 32
+                  per:
+                    description: One experiment for each node, or for each device, which needs DRA. Auto is Device under DRA.
+                    type: string
+                    enum:
+                    - Auto
+                    - Node
+                    - Device
+                  maxParallel:
+                    description: How many experiments run at once.
+                    type: integer
+                    minimum: 1
+                    maximum: 2000
+                  sample:
+                    description: How many nodes or devices each run takes, in rotation. By default all.
+                    type: integer
+                    minimum: 1
+                    maximum: 2000
+                  minCoverage:
+                    description: The share of them that must be covered for a Pass. The others are always listed as not covered.
+                    type: number
+                    minimum: 0
+                    maximum: 1
+                  maxSlowdown:
+                    description: Fails the run if a device is clearly slower than its peers by more than this share. Without it, one that is 10% slower is flagged, and does not gate.
+                    type: number
+                    minimum: 0
+                    maximum: 1
+              schedule:
+                description: When to run, as a cron line such as "30 2 * * *".
+                type: string
+                maxLength: 256
+              timeZone:
+                description: The zone of that line, such as Asia/Seoul.
+                type: string
+                maxLength: 64
+              suspend:
+                description: Starts no further runs. Those that have begun go on.
+                type: boolean
+              startingDeadlineSeconds:
+                description: How late a run may still start. By default the last one that was missed starts however late it is.
+                type: integer
+                minimum: 1
+                maximum: 2147483647
+              concurrencyPolicy:
+                description: 'While an earlier run is unfinished: start beside it, wait for it, or delete it.'
+                type: string
+                enum:
+                - Allow
+                - Forbid
+                - Replace
+              successfulRunsHistoryLimit:
+                description: How many passed runs to keep, with their experiments. The latest run always stays, since metrics come from it.
+                type: integer
+                minimum: 0
+                maximum: 1000
+              failedRunsHistoryLimit:
+                description: How many other finished runs to keep. What is in the store is never removed.
+                type: integer
+                minimum: 0
+                maximum: 1000
+              acceptedRun:
+                description: Setting this to a run's name makes that run the baseline, as `kubectl parity accept` does. Removing it changes nothing.
+                type: string
+                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                maxLength: 63
+            description: What to run, where and when.
+          status:
+            type: object
+            properties:
+              message:
+                description: Why it starts no runs, if it does not.
+                type: string
+              active:
+                description: Its unfinished runs.
+                type: array
+                items:
+                  type: string
+              lastScheduleTime:
+                description: The latest time for which a run was made.
+                type: string
+              lastMissedTime:
+                description: The latest time whose run was given up, because of startingDeadlineSeconds.
+                type: string
+              nextScheduleTime:
+                description: When it fires next.
+                type: string
+              lastRun:
+                description: Its latest finished run.
+                type: string
+              lastVerdict:
+                description: That run's verdict.
+                type: string
+                enum:
+                - Pass
+                - Fail
+                - Inconclusive
+              lastCompletedTime:
+                description: When a run that covered anything last completed, with any verdict.
+                type: string
+              lastSuccessfulTime:
+                description: When a run last passed.
+                type: string
+              overdueTime:
+                description: The second time that it fires after lastCompletedTime. By then another run should have completed.
+                type: string
+              baseline:
+                description: The run that later ones are held against.
+                type: string
+              acceptance:
+                description: The latest request to move the baseline.
+                type: object
+                required:
+                - run
+                - generation
+                - state
+                - message
+                - since
+                - jobAttempt
+                properties:
+                  run:
+                    description: The run that spec.acceptedRun named.
+                    type: string
+                  generation:
+                    description: The generation of the spec that named it.
+                    type: integer
+                  state:
+                    description: What came of it. A refused one is tried again when the spec next changes.
+                    type: string
+                    enum:
+                    - Pending
+                    - Accepted
+                    - Refused
+                  message:
+                    description: The same, for people.
+                    type: string
+                  since:
+                    description: When the state was entered.
+                    type: string
+                  jobAttempt:
+                    description: The attempt of the Job that stores the baseline.
+                    type: integer
+              sampleCursor:
+                description: Where the rotating sample stands.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                type: integer
+              conditions:
+                description: Ready, which is false for a spec that cannot run.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  properties:
+                    type:
+                      description: Finished is true at any end, and Passed for a Pass only. A schedule has Ready.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: The phase, or the verdict's first reason.
+                      type: string
+                    message:
+                      description: The same, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When status last changed.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it is about.
+                      type: integer
+            description: Where it stands, and what it found.

@@ -1,0 +1,306 @@
+# Generated from the models by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: parityruns.fleetparity.dev
+spec:
+  group: fleetparity.dev
+  scope: Namespaced
+  names:
+    kind: ParityRun
+    plural: parityruns
+    singular: parityrun
+    shortNames:
+    - prun
+    categories:
+    - parity
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Verdict
+      type: string
+      jsonPath: .status.verdict
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.reasons[0]
+      priority: 0
+    - name: Targets
+      type: string
+      jsonPath: .status.progress
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: 'One firing of a ParitySchedule: an experiment on each node or device, and their comparison.'
+        required:
+        - spec
+        properties:
+          metadata:
+            type: object
+            properties:
+              name:
+                type: string
+                maxLength: 58
+          spec:
+            type: object
+            required:
+            - template
+            - schedule
+            properties:
+              template:
+                description: The experiment to run.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              fleet:
+                description: Runs it on many nodes or devices, and compares them. Without it, it runs once, wherever there is room.
+                type: object
+                properties:
+                  nodeSelector:
+                    description: Labels that pick the nodes. Without any, it is every node that offers the accelerator at the time, so one whose driver is down goes unreported.
+                    type: object
+                    additionalProperties:
+                      type: string
+                      maxLength: 63
+                    maxProperties: 32
+                  per:
+                    description: One experiment for each node, or for each device, which needs DRA. Auto is Device under DRA.
+                    type: string
+                    enum:
+                    - Auto
+                    - Node
+                    - Device
+                  maxParallel:
+                    description: How many experiments run at once.
+                    type: integer
+                    minimum: 1
+                    maximum: 2000
+                  sample:
+                    description: How many nodes or devices each run takes, in rotation. By default all.
+                    type: integer
+                    minimum: 1
+                    maximum: 2000
+                  minCoverage:
+                    description: The share of them that must be covered for a Pass. The others are always listed as not covered.
+                    type: number
+                    minimum: 0
+                    maximum: 1
+                  maxSlowdown:
+                    description: Fails the run if a device is clearly slower than its peers by more than this share. Without it, one that is 10% slower is flagged, and does not gate.
+                    type: number
+                    minimum: 0
+                    maximum: 1
+              schedule:
+                description: The schedule whose baseline and metrics it belongs to.
+                type: string
+                pattern: ^[a-z0-9]([a-z0-9.-]*[a-z0-9])?$
+                maxLength: 40
+              scheduledFor:
+                description: The time that it is the run of. Absent if it was triggered.
+                type: string
+                maxLength: 32
+            description: A copy of what the schedule said at the time.
+            x-kubernetes-validations:
+            - rule: self == oldSelf
+              message: is immutable; trigger another run
+          status:
+            type: object
+            properties:
+              phase:
+                description: Whether the run was carried out. What it found is its verdict.
+                type: string
+                enum:
+                - Pending
+                - Running
+                - Comparing
+                - Completed
+                - Errored
+              verdict:
+                description: What its experiments and their comparison found.
+                type: string
+                enum:
+                - Pass
+                - Fail
+                - Inconclusive
+              reasons:
+                description: The reasons of the gating findings that have the verdict's rank.
+                type: array
+                items:
+                  type: string
+              message:
+                description: What is happening, or how it ended.
+                type: string
+              progress:
+                description: Targets that are settled, out of all.
+                type: string
+              targets:
+                description: Each node or device that it is to cover.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    node:
+                      description: Its node.
+                      type: string
+                    devices:
+                      description: The devices that it stands for, or else those that its experiment got.
+                      type: array
+                      items:
+                        type: string
+                    state:
+                      description: Its experiment's verdict, and once the run has ended also what the comparisons made of it.
+                      type: string
+                      enum:
+                      - Waiting
+                      - Running
+                      - Pass
+                      - Fail
+                      - Inconclusive
+                      - NotCovered
+                    reasons:
+                      description: Why it did not pass, and SlowDevice if it was flagged.
+                      type: array
+                      items:
+                        type: string
+                    message:
+                      description: The same, for people.
+                      type: string
+                    experiment:
+                      description: Its ParityExperiment.
+                      type: string
+                    uid:
+                      description: That experiment's uid.
+                      type: string
+                    bundle:
+                      description: Its sealed bundle.
+                      type: string
+                    manifestSha256:
+                      description: The SHA-256 of that bundle's manifest.json.
+                      type: string
+                    latencyRatio:
+                      description: Its latency over the median of its peers'.
+                      type: number
+              per:
+                description: What a target stands for.
+                type: string
+                enum:
+                - Node
+                - Device
+              sampleCursor:
+                description: The last target of its sample. The next run's begins after it.
+                type: string
+              images:
+                description: The digests that all of its experiments use.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - image
+                  - digest
+                  properties:
+                    image:
+                      description: The image as the spec names it.
+                      type: string
+                    digest:
+                      description: What it first resolved to. Later blocks use this.
+                      type: string
+              imagesResolved:
+                description: Whether a first experiment has started every image. The others wait for that.
+                type: boolean
+              baseline:
+                description: The run that it was held against.
+                type: string
+              baselineLatencyRatio:
+                description: The fleet's latency over the baseline's.
+                type: number
+              becameBaseline:
+                description: Whether it is the earliest passing run on some type of device.
+                type: boolean
+              rollup:
+                description: Where its roll-up is.
+                type: object
+                required:
+                - url
+                properties:
+                  url:
+                    description: The bundle's root.
+                    type: string
+                  secretName:
+                    description: The Secret with the store's credentials.
+                    type: string
+                  instanceCredentials:
+                    description: Whether the cloud's instance credentials may be used.
+                    type: boolean
+                  signingSecretName:
+                    description: The Secret with the key that signs the manifest.
+                    type: string
+                  manifestSha256:
+                    description: The SHA-256 of manifest.json, once the bundle is sealed.
+                    type: string
+              jobAttempt:
+                description: The attempt of the Job that makes the roll-up.
+                type: integer
+              phaseSince:
+                description: When the phase began.
+                type: string
+              startedAt:
+                description: When the run began.
+                type: string
+              finishedAt:
+                description: When it ended.
+                type: string
+              observedGeneration:
+                description: The generation of the spec that this status is about.
+                type: integer
+              conditions:
+                description: Finished and Passed.
+                type: array
+                items:
+                  type: object
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  - observedGeneration
+                  properties:
+                    type:
+                      description: Finished is true at any end, and Passed for a Pass only. A schedule has Ready.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: The phase, or the verdict's first reason.
+                      type: string
+                    message:
+                      description: The same, for people.
+                      type: string
+                    lastTransitionTime:
+                      description: When status last changed.
+                      type: string
+                    observedGeneration:
+                      description: The generation of the spec that it is about.
+                      type: integer
+            description: Where it stands, and what it found.

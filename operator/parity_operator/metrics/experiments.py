@@ -1,0 +1,83 @@
+"""The samples of experiments. Those of a schedule go by its name, and only those of its latest run have any."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import get_args
+
+from parity_operator.cache import Cache
+from parity_operator.kinds import EXPERIMENT, Object
+from parity_operator.metrics.families import Sample, epoch
+from parity_operator.metrics.schedules import Runs
+from parity_operator.status import Phase
+from parity_runner.pod.protocol import CellDigest, Digest
+from parity_runner.verdict import Verdict
+
+_Place = tuple[str, ...]
+
+
+def of_experiments(cache: Cache, runs: Runs) -> Iterator[Sample]:
+    experiments = cache.all(EXPERIMENT)
+    phases = Counter(experiment["status"].get("phase", "Pending") for experiment in experiments)
+    yield from (("parity_experiments", (phase,), phases[phase]) for phase in get_args(Phase))
+    for experiment in experiments:
+        if "finishedAt" not in experiment["status"]:
+            yield from _of_unfinished(experiment)
+    for place, experiment in _shown(experiments, runs).items():
+        yield from _of_finished(place, experiment)
+        for report in cache.reports(experiment):
+            yield from _of_digest(place, report.digest) if report.digest else ()
+
+
+def _name(experiment: Object) -> tuple[str, str]:
+    return experiment["metadata"]["namespace"], experiment.get("schedule") or experiment["metadata"]["name"]
+
+
+def _shown(experiments: list[Object], runs: Runs) -> dict[_Place, Object]:
+    """Of two that would have the same labels, the later: a repeated series would spoil the whole scrape."""
+    targets = {each.get("uid"): each for run in runs.values() for each in run["status"].get("targets", ())}
+    finished = (each for each in experiments if "finishedAt" in each["status"])
+    shown = {}
+    for experiment in sorted(finished, key=lambda each: each["status"]["finishedAt"]):
+        if where := targets.get(experiment["metadata"]["uid"]) if experiment.get("owner") else experiment["status"]:
+            shown[*_name(experiment), where.get("node", ""), ",".join(where.get("devices", ()))] = experiment
+    return shown
+
+
+def _of_unfinished(experiment: Object) -> Iterator[Sample]:
+    status, labels = experiment["status"], (*_name(experiment), experiment["metadata"]["name"])
+    since = status.get("stepSince") or experiment["metadata"]["creationTimestamp"]
+    yield "parity_step_timestamp_seconds", (*labels, status.get("step", "Opening")), epoch(since)
+    yield "parity_obstructed", labels, "obstacle" in status
+
+
+def _of_finished(place: _Place, experiment: Object) -> Iterator[Sample]:
+    status = experiment["status"]
+    yield from (("parity_verdict", (*place, each.value), each == status.get("verdict")) for each in Verdict)
+    yield from (("parity_reason", (*place, reason), 1) for reason in status.get("reasons", ()))
+    yield "parity_finished_timestamp_seconds", place, epoch(status["finishedAt"])
+    if "manifestSha256" in (bundle := status.get("bundle", {})):
+        yield "parity_bundle_info", (*place, experiment["metadata"]["name"], bundle["url"]), 1
+
+
+def _of_digest(place: _Place, digest: Digest) -> Iterator[Sample]:
+    yield "parity_omitted_cells", place, digest.omitted_cells
+    for cell in digest.cells:
+        yield from _of_cell(cell, (*place, cell.arm, cell.workload, cell.id))
+    for each in digest.latency_ratios:
+        for bound, value in each.interval:
+            yield "parity_arm_latency_ratio", (*place, each.arm, each.against, each.workload, bound), value
+
+
+def _of_cell(cell: CellDigest, labels: tuple[str, ...]) -> Iterator[Sample]:
+    yield "parity_checks", labels, cell.outputs.checks
+    yield "parity_mismatches", labels, cell.outputs.mismatches if cell.outputs.checks else None
+    for evidence, count in {"tokens": cell.tokens, "text": cell.text, "logprobs": cell.logprobs}.items():
+        if count:
+            yield "parity_evidence_checks", (*labels, evidence), count.checks
+            yield "parity_evidence_mismatches", (*labels, evidence), count.mismatches
+    yield "parity_request_errors", labels, cell.errors
+    yield "parity_achieved_concurrency", labels, cell.achieved_concurrency
+    for name, times in {"ttft": cell.ttft_seconds, "tpot": cell.tpot_seconds, "latency": cell.latency_seconds}.items():
+        yield f"parity_{name}_seconds", (*labels, "50"), times.p50
+        yield f"parity_{name}_seconds", (*labels, "99"), times.p99
+    yield "parity_output_tokens_per_second", labels, cell.output_tokens_per_second

@@ -1,0 +1,63 @@
+"""Every result metric, with its labels and its meaning. The manual's table is generated from this."""
+
+from datetime import datetime
+
+Sample = tuple[str, tuple[str, ...], float | None]
+
+_NAME = ("namespace", "name")
+_PLACE = (*_NAME, "node", "device")
+_CELL = (*_PLACE, "arm", "workload", "cell")
+
+FAMILIES: dict[str, tuple[tuple[str, ...], str]] = {
+    "parity_experiments": (("phase",), "Experiments in each phase."),
+    "parity_step_timestamp_seconds": (
+        (*_NAME, "experiment", "step"),
+        "When an unfinished experiment entered its present step. Each block has steps of its own.",
+    ),
+    "parity_obstructed": (
+        (*_NAME, "experiment"),
+        "1 while something, such as a missing Secret, keeps an unfinished experiment's pod from starting.",
+    ),
+    "parity_verdict": ((*_PLACE, "verdict"), "1 for a finished experiment's verdict, and 0 for the other two."),
+    "parity_reason": ((*_PLACE, "reason"), "1 for each reason of the verdict."),
+    "parity_finished_timestamp_seconds": (_PLACE, "When the experiment ended."),
+    "parity_bundle_info": ((*_PLACE, "experiment", "url"), "1, with the location of the sealed bundle."),
+    "parity_omitted_cells": (_PLACE, "Cells that have no metrics, because there were too many."),
+    "parity_checks": (_CELL, "Outputs that were held against their reference."),
+    "parity_mismatches": (_CELL, "Outputs that differed from their reference in any compared way."),
+    "parity_evidence_checks": ((*_CELL, "evidence"), "Checks of tokens, text or logprobs."),
+    "parity_evidence_mismatches": ((*_CELL, "evidence"), "Mismatches in tokens, text or logprobs."),
+    "parity_request_errors": (_CELL, "Requests that failed."),
+    "parity_achieved_concurrency": (_CELL, "The most requests that were decoded at once."),
+    "parity_ttft_seconds": ((*_CELL, "percentile"), "Time to the first token."),
+    "parity_tpot_seconds": ((*_CELL, "percentile"), "Time per output token after the first event."),
+    "parity_latency_seconds": ((*_CELL, "percentile"), "Time from the send to the last byte."),
+    "parity_output_tokens_per_second": (_CELL, "Throughput of the timed waves."),
+    "parity_arm_latency_ratio": (
+        (*_PLACE, "arm", "against", "workload", "bound"),
+        "An arm's latency over an earlier arm's: the estimate, and the low and high ends of its 95% interval.",
+    ),
+    "parity_schedule_ready": (_NAME, "1 if the schedule's spec can run, and 0 if not."),
+    "parity_schedule_suspended": (_NAME, "1 while the schedule is suspended, and otherwise 0."),
+    "parity_schedule_active_runs": (_NAME, "Its unfinished runs."),
+    "parity_schedule_next_timestamp_seconds": (_NAME, "When it fires next."),
+    "parity_schedule_completed_timestamp_seconds": (_NAME, "When a run that covered anything last completed."),
+    "parity_schedule_overdue_timestamp_seconds": (
+        _NAME,
+        "The second time that it fires after that, or after its creation. By then a run should have completed.",
+    ),
+    "parity_run_info": ((*_NAME, "run", "baseline", "url"), "1, with the latest finished run and its roll-up."),
+    "parity_run_verdict": ((*_NAME, "verdict"), "1 for that run's verdict, and 0 for the other two."),
+    "parity_run_reason": ((*_NAME, "reason"), "1 for each reason of that verdict."),
+    "parity_run_finished_timestamp_seconds": (_NAME, "When that run ended."),
+    "parity_run_duration_seconds": (_NAME, "How long it took."),
+    "parity_run_latency_ratio": (_NAME, "The fleet's latency over the baseline's."),
+    "parity_run_targets": ((*_NAME, "state"), "Its nodes or devices that are Pass, Fail, Inconclusive or NotCovered."),
+    "parity_target_state": ((*_PLACE, "state"), "1 for a node's or device's state in that run, and 0 for the others."),
+    "parity_target_reason": ((*_PLACE, "reason"), "1 for each reason of that state, and for the flag SlowDevice."),
+    "parity_target_latency_ratio": (_PLACE, "Its latency over the median of its peers'."),
+}
+
+
+def epoch(time: str | None) -> float | None:
+    return datetime.fromisoformat(time).timestamp() if time else None

@@ -1,0 +1,54 @@
+"""The samples of schedules. Only a schedule's latest finished run has any, so nights add no series."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from parity_operator.cache import Cache
+from parity_operator.kinds import RUN, SCHEDULE, Object
+from parity_operator.metrics.families import Sample, epoch
+from parity_runner.pod.facts import condition
+from parity_runner.verdict import Verdict
+
+_STATES = (*(each.value for each in Verdict), "NotCovered")
+
+Runs = dict[tuple[str, str], Object]
+"""By namespace and schedule."""
+
+
+def latest_runs(cache: Cache) -> Runs:
+    finished = (run for run in cache.all(RUN) if "finishedAt" in run["status"])
+    ordered = sorted(finished, key=lambda run: run["status"]["finishedAt"])
+    return {(run["metadata"]["namespace"], run["spec"]["schedule"]): run for run in ordered}
+
+
+def of_schedules(cache: Cache, runs: Runs) -> Iterator[Sample]:
+    for schedule in cache.all(SCHEDULE):
+        name, status = (schedule["metadata"]["namespace"], schedule["metadata"]["name"]), schedule["status"]
+        ready = condition(schedule, "Ready")
+        yield "parity_schedule_ready", name, ready["status"] == "True" if ready else None
+        yield "parity_schedule_suspended", name, bool(schedule["spec"].get("suspend"))
+        yield "parity_schedule_active_runs", name, len(status.get("active", ()))
+        yield "parity_schedule_next_timestamp_seconds", name, epoch(status.get("nextScheduleTime"))
+        yield "parity_schedule_completed_timestamp_seconds", name, epoch(status.get("lastCompletedTime"))
+        yield "parity_schedule_overdue_timestamp_seconds", name, epoch(status.get("overdueTime"))
+    for name, run in runs.items():
+        yield from _of_run(name, run["metadata"]["name"], run["status"])
+
+
+def _of_run(name: tuple[str, str], run: str, status: Object) -> Iterator[Sample]:
+    rollup = status.get("rollup", {})
+    url = rollup["url"] if "manifestSha256" in rollup else ""
+    started, finished = epoch(status.get("startedAt")), epoch(status["finishedAt"])
+    yield "parity_run_info", (*name, run, status.get("baseline", ""), url), 1
+    yield from (("parity_run_verdict", (*name, each.value), each == status.get("verdict")) for each in Verdict)
+    yield from (("parity_run_reason", (*name, reason), 1) for reason in status.get("reasons", ()))
+    yield "parity_run_finished_timestamp_seconds", name, finished
+    yield "parity_run_duration_seconds", name, finished - started if started and finished else None
+    yield "parity_run_latency_ratio", name, status.get("baselineLatencyRatio")
+    states = Counter(target["state"] for target in status.get("targets", ()))
+    yield from (("parity_run_targets", (*name, state), states[state]) for state in _STATES)
+    for target in status.get("targets", ()):
+        place = (*name, target.get("node", ""), ",".join(target.get("devices", ())))
+        yield from (("parity_target_state", (*place, state), state == target["state"]) for state in _STATES)
+        yield from (("parity_target_reason", (*place, reason), 1) for reason in target.get("reasons", ()))
+        yield "parity_target_latency_ratio", place, target.get("latencyRatio")
