@@ -1,4 +1,4 @@
-"""The Debian packages behind images and the cluster. apt runs only when one is missing."""
+"""The Debian packages behind images, the cluster and the browser. apt runs only when one is missing."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from testbed.errors import TestbedError
 from testbed.processes import call
 
 IMAGE_PACKAGES = ("buildah", "busybox-static", "mmdebstrap")
+BROWSER_PACKAGES = ("chromium", "fonts-dejavu-core")
 CLUSTER_PACKAGES = (
     "containerd",
     "containernetworking-plugins",

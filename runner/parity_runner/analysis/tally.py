@@ -22,6 +22,24 @@ _FEW_REQUESTS = 16
 _SAMPLES_FOR_P99 = 100
 
 
+@dataclass(frozen=True)
+class StreamTiming:
+    ttft: float
+    tpot: float | None
+    latency: float
+
+
+def stream_timing(output: Output) -> StreamTiming | None:
+    """None for a request that failed or was not streamed."""
+    if output.error or not (times := output.event_times):
+        return None
+    sent = (output.token_count or 0) - output.unsent_tokens
+    # An event is not a token: without a count for the first event, TPOT is known only if all had one.
+    first = output.first_event_tokens or (1 if len(times) == sent else sent)
+    tpot = (times[-1] - times[0]) / (sent - first) if sent > first and len(times) > 1 else None
+    return StreamTiming(times[0] - output.sent, tpot, output.ended - output.sent)
+
+
 @dataclass
 class Timing:
     ttft: list[float] = field(default_factory=list)
@@ -35,21 +53,19 @@ class Timing:
 
     def add(self, outputs: Sequence[Output]) -> None:
         for output in outputs:
-            if not output.error and output.event_times:
-                self._add_stream(output, output.event_times)
+            if own := stream_timing(output):
+                self._add_stream(output, own)
         if not any(output.error for output in outputs):
             self.tokens += sum(output.token_count or 0 for output in outputs)
             self.seconds += max(output.ended for output in outputs) - min(output.sent for output in outputs)
 
-    def _add_stream(self, output: Output, times: list[float]) -> None:
-        self.ttft.append(times[0] - output.sent)
-        self.latency.append(output.ended - output.sent)
+    def _add_stream(self, output: Output, own: StreamTiming) -> None:
+        self.ttft.append(own.ttft)
+        self.latency.append(own.latency)
+        if own.tpot is not None:
+            self.tpot.append(own.tpot)
+        times = output.event_times or []
         self.gaps.extend(later - earlier for earlier, later in pairwise(times))
-        sent = (output.token_count or 0) - output.unsent_tokens
-        # An event is not a token: without a count for the first event, TPOT is known only if all had one.
-        first = output.first_event_tokens or (1 if len(times) == sent else sent)
-        if sent > first and len(times) > 1:
-            self.tpot.append((times[-1] - times[0]) / (sent - first))
         counts = output.event_tokens
         if counts and len(counts) > 2 * _STRETCHES:
             total = output.token_count or counts[-1]

@@ -4,8 +4,10 @@ import sys
 from argparse import Namespace
 
 from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import require
+from parity_runner.bundle.evidence import read_header, read_mismatches, require
 from parity_runner.bundle.store import Store
+from parity_runner.report.csv import csv_lines
+from parity_runner.report.html import render_html
 from parity_runner.report.junit import render_junit
 from parity_runner.report.markdown import render_markdown
 from parity_runner.report.terminal import print_summary, standard_output
@@ -13,10 +15,20 @@ from parity_runner.summary import Summary
 
 
 def command(arguments: Namespace) -> int:
-    show(
-        require(Store(arguments.bundle), layout.SUMMARY, Summary),
-        "json" if arguments.json else arguments.format,
-    )
+    store = Store(arguments.bundle)
+    form = "json" if arguments.json else arguments.format
+    if form == "csv":
+        sys.stdout.buffer.writelines(line.encode() for line in csv_lines(store))
+        return 0
+    summary = require(store, layout.SUMMARY, Summary)
+    if form == "json":
+        # Encoding it again would add this release's fields to an older summary, and drop a newer one's.
+        sys.stdout.buffer.writelines(store.chunks(layout.SUMMARY))
+    elif form == "html":
+        page = render_html(read_header(store), summary, list(read_mismatches(store)), store.paths())
+        sys.stdout.buffer.write(page.encode())
+    else:
+        show(summary, form)
     return 0
 
 

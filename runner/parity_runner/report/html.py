@@ -1,15 +1,28 @@
-"""The report as one HTML file that needs no network."""
+"""The report as one HTML file that needs no network and runs no script."""
 
 import shlex
 from collections.abc import Collection, Sequence
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
-from parity_runner.mismatch import Mismatch
-from parity_runner.phrases import printable
+from parity_runner.analysis.forensics import most_telling
+from parity_runner.mismatch import NEAR_TIE, Mismatch
+from parity_runner.phrases import counted, shortened
 from parity_runner.records import Header
-from parity_runner.report.tables import blocks_table, headline, sections, tables
-from parity_runner.summary import Summary
+from parity_runner.report.divergences import parting
+from parity_runner.report.forest import forest
+from parity_runner.report.heatmap import heat_maps
+from parity_runner.report.inert import inert, literal
+from parity_runner.report.lead import lead
+from parity_runner.report.limitations import limitations
+from parity_runner.report.margins import margins
+from parity_runner.report.ratios import METRICS, figure, interval
+from parity_runner.report.tables import NOT_MEASURED, blocks_table, headline, shown_findings, tables
+from parity_runner.report.timeline import timeline
+from parity_runner.summary import BlockResult, Summary
+
+_MOST_EXAMPLES = 6
 
 
 def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch], paths: Collection[str]) -> str:
@@ -17,15 +30,65 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
     templates = Environment(
         loader=PackageLoader("parity_runner.report"),
         autoescape=True,
+        finalize=_finalized,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.filters.update(printable=printable, shell=shlex.join)
-    return templates.get_template("report.html").render(
-        summary=summary,
-        headline=headline(summary),
-        sections=sections(summary),
-        tables=[*tables(summary), blocks_table(summary)],
-        servers={block.arm: block.provenance for block in summary.blocks if block.provenance},
+    templates.filters.update(
+        counted=counted,
+        figure=figure,
+        interval=interval,
+        literal=literal,
+        percent=_percent,
+        shell=shlex.join,
+        shortened=shortened,
     )
+    spec = header.experiment.spec
+    return templates.get_template("report.html").render(
+        header=header,
+        summary=summary,
+        paths=paths,
+        headline=headline(summary),
+        lead=lead(spec, summary),
+        findings=shown_findings(summary),
+        heat_maps=heat_maps(summary),
+        forest=forest(summary),
+        metrics=METRICS,
+        timeline=timeline(summary),
+        margins=margins(summary, mismatches),
+        near_tie=NEAR_TIE,
+        partings=[parting(each) for each in _examples(summary, mismatches)],
+        listed_mismatches=len(mismatches),
+        limitations=limitations(spec, summary),
+        starts=_distinct_starts(summary),
+        tables=[*tables(summary), blocks_table(summary)],
+    )
+
+
+def _finalized(value: object) -> object:
+    """Applies to everything that a template prints, so that no field can be forgotten."""
+    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+def _percent(share: float | None, sign: str = "") -> str:
+    return NOT_MEASURED if share is None else f"{share:{sign}.1%}"
+
+
+def _examples(summary: Summary, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
+    """A fault that an arm expects must not crowd out the one that failed the experiment."""
+    gating = {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
+    behind = most_telling([each for each in mismatches if (each.output.arm, each.reason) in gating], _MOST_EXAMPLES)
+    others = most_telling([each for each in mismatches if (each.output.arm, each.reason) not in gating], _MOST_EXAMPLES)
+    behind = behind[: _MOST_EXAMPLES - min(len(others), _MOST_EXAMPLES // 3)]
+    return [*behind, *others][:_MOST_EXAMPLES]
+
+
+def _distinct_starts(summary: Summary) -> list[BlockResult]:
+    """Each arm's first start, and any later one with another build, other files or another device."""
+    starts: dict[str, BlockResult] = {}
+    for block in summary.blocks:
+        if found := block.provenance:
+            build = (found.engine_version, found.image_digest, found.file_hashes)
+            starts.setdefault(repr((block.arm, build, found.node, found.devices)), block)
+    return list(starts.values())

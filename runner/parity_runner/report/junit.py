@@ -3,9 +3,12 @@
 A gating Fail is a failure and a gating Inconclusive is an error, so that no CI system shows either as green.
 """
 
+from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from parity_runner.phrases import printable
+from parity_runner.report.divergences import FEW, as_lines
+from parity_runner.report.inert import inert
+from parity_runner.report.ratios import ratio_line
 from parity_runner.report.tables import finding_line, headline
 from parity_runner.summary import Finding, Summary
 from parity_runner.verdict import Verdict
@@ -15,14 +18,21 @@ def render_junit(summary: Summary) -> str:
     root = Element("testsuites", name="fleet-parity")
     suite = SubElement(root, "testsuite", name=summary.name)
     verdict = _case(suite, summary.name, "verdict", summary.findings)
-    SubElement(verdict, "system-out").text = printable(f"{headline(summary)}\n{summary.statement}")
+    said = [headline(summary), summary.statement, *(each.statement for each in summary.comparisons)]
+    said += [*(each.statement for each in summary.forensics), *_divergences(summary, None, None)]
+    SubElement(verdict, "system-out").text = inert("\n".join(said))
+    ratios = defaultdict(list)
+    for comparison in summary.comparisons:
+        for ratio in comparison.timing:
+            ratios[comparison.arm, ratio.cell].append(ratio_line(ratio, comparison.against))
     for cell in summary.cells:
         findings = [finding for finding in summary.findings if (finding.arm, finding.cell) == (cell.arm, cell.id)]
         case = _case(suite, f"{summary.name}.{cell.arm}", cell.id, findings)
         if not cell.outputs.checks and not len(case):
             SubElement(case, "skipped", message="nothing was checked")
         lines = [f"{cell.outputs.mismatches} of {cell.outputs.checks} differed", *map(finding_line, findings)]
-        SubElement(case, "system-out").text = "\n".join(lines)
+        lines += [*ratios[cell.arm, cell.id], *_divergences(summary, cell.arm, cell.id)]
+        SubElement(case, "system-out").text = inert("\n".join(lines))
     for attribute, tag in {
         "tests": "testcase",
         "failures": "failure",
@@ -35,11 +45,16 @@ def render_junit(summary: Summary) -> str:
     return '<?xml version="1.0" encoding="UTF-8"?>\n' + tostring(root, encoding="unicode") + "\n"
 
 
+def _divergences(summary: Summary, arm: str | None, cell: str | None) -> list[str]:
+    own = [each for each in summary.mismatches if each.cell == cell and arm in (None, each.output.arm)]
+    return [line for each in own[:FEW] for line in as_lines(each)]
+
+
 def _case(suite: Element, group: str, name: str, findings: list[Finding]) -> Element:
     case = SubElement(suite, "testcase", classname=group, name=name)
     for tag, verdict in (("failure", Verdict.FAIL), ("error", Verdict.INCONCLUSIVE)):
         if gating := [f for f in findings if f.gating and f.reason.verdict is verdict]:
-            problem = SubElement(case, tag, type=gating[0].reason, message=printable(gating[0].message))
+            problem = SubElement(case, tag, type=gating[0].reason, message=inert(gating[0].message))
             problem.text = "\n".join(map(finding_line, gating))
             break
     return case

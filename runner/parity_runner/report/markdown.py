@@ -2,16 +2,26 @@
 
 import re
 
-from parity_runner.phrases import printable
+from parity_runner.report.divergences import as_lines, few
+from parity_runner.report.inert import inert
+from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, blocks_table, headline, sections, tables
 from parity_runner.summary import Summary
+
+_MOST_RATIO_ROWS = 50
+_WORD = re.compile(r"([^\s|`]+)")
+_LINKABLE = re.compile(r"://|www\.|@|#\d|:\w+:|\.[a-z]{2,}/", re.IGNORECASE)
 
 
 def render_markdown(summary: Summary) -> str:
     parts = [f"# {_text(summary.name)}: {headline(summary)}", _text(summary.statement)]
     for heading, lines in sections(summary).items():
         parts += [f"## {heading}", "\n".join(f"- {_text(line)}" for line in lines)]
-    for table in [*tables(summary), blocks_table(summary)]:
+    if shown := few(summary):
+        # Each line begins with words of ours, so none can close the fence.
+        examples = "\n\n".join("\n".join(as_lines(each)) for each in shown)
+        parts += ["## Divergences", "Examples; `mismatches.jsonl` has them all.", f"```text\n{examples}\n```"]
+    for table in [*tables(summary), *ratio_tables(summary, _MOST_RATIO_ROWS), blocks_table(summary)]:
         parts += [f"## {table.title}", table.note, _table(table)]
     return "\n\n".join(filter(None, parts)) + "\n"
 
@@ -23,5 +33,11 @@ def _table(table: Table) -> str:
 
 
 def _text(text: str) -> str:
-    escaped = re.sub(r"([\\`*_\[\]|~#!$@])", r"\\\1", " ".join(printable(text).split()))
-    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    """A forge links addresses and mentions even when they are escaped, but never inside a code span."""
+    pieces = _WORD.split(" ".join(inert(text).split()))
+    return "".join(f"`{piece}`" if _LINKABLE.search(piece) else _escaped(piece) for piece in pieces)
+
+
+def _escaped(text: str) -> str:
+    escaped = re.sub(r"([\\*_\[\]|~#!$])", r"\\\1", text)
+    return escaped.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;").replace("`", "&#96;")

@@ -7,25 +7,33 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from parity_runner.phrases import printable
+from parity_runner.report.divergences import as_lines, few
+from parity_runner.report.inert import inert
+from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, Value, headline, sections, tables
 from parity_runner.summary import Summary
 from parity_runner.verdict import Verdict
 
 _COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "yellow"}
 _WIDE_ENOUGH = 400
+_MOST_RATIO_ROWS = 6
 
 
 def print_summary(summary: Summary, console: Console) -> None:
-    for table in tables(summary):
+    for table in [*tables(summary), *ratio_tables(summary, _MOST_RATIO_ROWS)]:
         print_table(table, console)
+    if shown := few(summary):
+        console.print(Text.assemble(("Divergences", "bold"), ("  Examples; mismatches.jsonl has them all.", "dim")))
+        for heading, *sides in map(as_lines, shown):
+            console.print(Text(f"  {heading}"), *(Text(f"  {side}") for side in sides), sep="\n", soft_wrap=True)
+        console.print()
     for heading, lines in sections(summary).items():
         console.print(Text(heading, "bold"))
         for line in lines:
-            console.print(Text("  " + line.replace("\n", "\n  ")), soft_wrap=True)
+            console.print(Text("  " + inert(line).replace("\n", "\n  ")), soft_wrap=True)
         console.print()
     verdict = Text(headline(summary), f"bold {_COLOURS[summary.verdict]}")
-    console.print(Text.assemble(f"{printable(summary.name)}: ", verdict), soft_wrap=True)
+    console.print(Text.assemble(f"{inert(summary.name)}: ", verdict), soft_wrap=True)
 
 
 def print_table(table: Table, console: Console) -> None:

@@ -1,0 +1,65 @@
+"""The one sentence that a reader who reads nothing else should take away."""
+
+from parity_runner.phrases import counted, listed
+from parity_runner.spec.experiment import Spec
+from parity_runner.summary import Summary
+from parity_runner.verdict import Reason, Verdict
+
+_FAULTS = {
+    Reason.NOT_REPEATABLE: "gave different outputs for the same request, even when it ran alone",
+    Reason.BATCH_DEPENDENT: "gave different output under load than for the same request alone",
+    Reason.ARMS_DIFFER: "gave different output than an arm that it must agree with",
+    Reason.REQUEST_ERRORS: "failed to answer some requests properly",
+    Reason.SERVER_CRASHED: "crashed or stopped answering",
+    Reason.CACHE_DEPENDENT: "gave different output when the prompt came from the prefix cache",
+    Reason.PREFILL_DECODE_DIFFER: "scored generated tokens differently when they were fed back as a prompt",
+    Reason.INVALID_OUTPUT: "gave replies that broke the rules of their request",
+    Reason.QUALITY_DROPPED: "lost more of a score than is allowed",
+    Reason.SLOWER: "ran slower than the baseline by more than the limit",
+    Reason.MORE_MISMATCHES: "had more mismatches under load than the baseline",
+}
+_DOUBTS = {
+    Reason.CONCURRENCY_NOT_REACHED: "the server was not seen to reach the load that was asked for",
+    Reason.MISSING_EVIDENCE: "some of the evidence that the comparison needs is missing",
+    Reason.DEGENERATE_OUTPUT: "the outputs were such that a fault could not have shown",
+    Reason.CACHE_NOT_ISOLATED: "the prefix cache may have hidden or caused a difference",
+    Reason.SEED_IGNORED: "the server did not honour the seed",
+    Reason.TIMING_UNRESOLVED: "the timing could not be placed on either side of its limit",
+    Reason.DEVICE_UNPROVEN: "the blocks cannot be shown to have used one device",
+    Reason.PROVENANCE_CHANGED: "the server or its inputs changed during the experiment",
+    Reason.NOT_REPRODUCED: "the fault that was expected did not show",
+    Reason.INCOMPLETE: "the experiment did not finish",
+}
+
+
+def lead(spec: Spec, summary: Summary) -> str:
+    if summary.verdict is Verdict.PASS:
+        return _of_a_pass(spec, summary)
+    reason = summary.reasons[0]
+    if reason in _DOUBTS:
+        return f"This is neither a pass nor a failure, because {_DOUBTS[reason]}."
+    arms = dict.fromkeys(each.arm for each in summary.findings if each.gating and each.reason is reason and each.arm)
+    if arms and reason in _FAULTS:
+        return f"{'Arm' if len(arms) == 1 else 'Arms'} {listed(arms)} {_FAULTS[reason]}."
+    return summary.statement
+
+
+def _of_a_pass(spec: Spec, summary: Summary) -> str:
+    if spec.gates.no_worse:
+        return (
+            "This is not parity: mismatches under load were allowed, and no gated arm was shown to have more of "
+            f"them than {spec.arm_names[0]}."
+        )
+    gated = [arm for arm in summary.arms if arm.gating]
+    arms = gated or summary.arms
+    checks, mismatches = sum(arm.checks for arm in arms), sum(arm.mismatches for arm in arms)
+    said = f"{mismatches:,} of {counted(checks, 'output')} differed under these conditions"
+    if not gated:
+        return f"No arm was gated on its own output, and {said}."
+    others = [
+        f"{arm.name} showed {arm.expect} as expected" if arm.expect != "Observe" else f"{arm.name} was only observed"
+        for arm in summary.arms
+        if not arm.gating
+    ]
+    names = listed(arm.name for arm in gated)
+    return f"In {'arm' if len(gated) == 1 else 'arms'} {names}, {said}" + (f"; {listed(others)}." if others else ".")

@@ -1,0 +1,166 @@
+"""What an experiment did and did not prove, worked out from its spec and its summary."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+
+from parity_runner.phrases import counted, listed
+from parity_runner.spec.experiment import Spec
+from parity_runner.summary import Summary
+from parity_runner.verdict import Reason, Verdict
+
+_EVIDENCE = {
+    "tokens": "token IDs",
+    "text": "text",
+    "logprobs": "log-probs",
+    "bytes": "bytes",
+    "validity": "the rules that a reply must meet",
+    "scores": "scores",
+}
+
+
+def limitations(spec: Spec, summary: Summary) -> dict[str, list[str]]:
+    """Sentences by topic."""
+    topics = {
+        "Scope": _scope(summary),
+        "Compared": _compared(summary),
+        "Load": _load(summary),
+        "Missed faults": _missed(summary),
+        "Gates": _gates(spec, summary),
+        "Device": _device(summary),
+        "Prefix cache": _cache(summary),
+        "Timing": _timing(spec, summary),
+        "Causes": _causes(summary),
+        "Build": _build(summary),
+    }
+    return {topic: lines for topic, said in topics.items() if (lines := list(said))}
+
+
+def _messages(summary: Summary, reason: Reason) -> list[str]:
+    return list(dict.fromkeys(finding.message for finding in summary.findings if finding.reason is reason))
+
+
+def _scope(summary: Summary) -> Iterator[str]:
+    yield "The result covers these prompts, lengths and batch sizes, and says nothing of others."
+    yield from (f"{message}." for message in _messages(summary, Reason.INCOMPLETE))
+
+
+def _compared(summary: Summary) -> Iterator[str]:
+    kinds: dict[str, set[str]] = defaultdict(set)
+    for cell in summary.cells:
+        kinds[cell.workload].update(kind for kind in _EVIDENCE if getattr(cell, kind))
+    alike = defaultdict(list)
+    for workload, own in kinds.items():
+        alike[frozenset(own)].append(workload)
+    for held, workloads in alike.items():
+        if not held:
+            yield f"Nothing was checked in {listed(workloads)}."
+            continue
+        said = f"In {listed(workloads)}, the checks covered {listed(w for k, w in _EVIDENCE.items() if k in held)}"
+        lacking = [_EVIDENCE[kind] for kind in ("tokens", "text", "logprobs") if kind not in held]
+        yield said + (f", and not {listed(lacking, last='or')}." if lacking and "bytes" not in held else ".")
+    if any(own & {"tokens", "text"} and "logprobs" not in own for own in kinds.values()):
+        yield "Without log-probs, a numerical change shows only where it tips the choice of a token."
+    if any(kinds.values()) and (idle := sum(not (c.outputs.checks or c.scores) for c in summary.cells)):
+        yield f"{idle:,} of {counted(len(summary.cells), 'cell')} over all arms had no check."
+
+
+def _load(summary: Summary) -> Iterator[str]:
+    alike = defaultdict(list)
+    for arm in summary.arms:
+        cells = [cell for cell in summary.cells if cell.arm == arm.name]
+        reached = max((cell.achieved_concurrency or 0 for cell in cells), default=0)
+        asked = max((cell.concurrency for cell in cells), default=0)
+        said = f"reached a concurrency of {reached}" if reached else "had no measured concurrency"
+        short = sum(cell.concurrency_reached is False for cell in cells)
+        alike[f"{said}, of {asked} asked for" + (f"; {counted(short, 'cell')} fell short" if short else "")].append(
+            arm.name
+        )
+    yield from (f"{listed(arms)} {said}." for said, arms in alike.items())
+
+
+def _missed(summary: Summary) -> Iterator[str]:
+    for arm in summary.arms:
+        if arm.missed_fault_rate is not None:
+            yield (
+                f"With {counted(arm.loaded_waves, 'clean wave')} under load, {arm.name} could still have a fault that "
+                f"hits up to {math.ceil(arm.missed_fault_rate * 1000) / 10:g}% of waves (95% confidence)."
+            )
+        elif not arm.mismatches:
+            yield f"{arm.name} ran no wave under load, so any fault of batching could have been missed."
+
+
+def _gates(spec: Spec, summary: Summary) -> Iterator[str]:
+    if spec.gates.no_worse:
+        yield "gates.noWorse allows mismatches under load, so a Pass is not parity."
+    for arm in summary.arms:
+        if not arm.gating:
+            role = "was only observed" if arm.expect == "Observe" else f"was expected to show {arm.expect}"
+            yield f"{arm.name} {role}, so its own faults could not fail the experiment."
+    arms, linked = spec.arm_names, spec.agreeing_pairs
+    if free := [f"{b} with {a}" for i, a in enumerate(arms) for b in arms[i + 1 :] if (a, b) not in linked]:
+        yield f"No gate required agreement of {listed(free)}."
+    if any(each.reason is Reason.ARMS_DIFFER and not each.gating for each in summary.findings):
+        yield "Some arms' lone outputs differed from each other, and that did not gate."
+    for reason in spec.gates.tolerate:
+        arose = "it arose" if _messages(summary, Reason(reason)) else "it did not arise"
+        yield f"{reason} was tolerated, and {arose}."
+
+
+def _device(summary: Summary) -> Iterator[str]:
+    devices = {device.id: device for b in summary.blocks if b.provenance for device in b.provenance.devices}
+    if doubts := _messages(summary, Reason.DEVICE_UNPROVEN):
+        yield f"One device is not proven: {doubts[0]}."
+    elif not devices:
+        yield "No device was identified."
+    elif len({block.series for block in summary.blocks}) > 1:
+        yield "The experiment started over on another device. Blocks were compared only within one series."
+    else:
+        yield f"Every measured block ran on {listed(devices)}. Another device may behave otherwise."
+
+
+def _cache(summary: Summary) -> Iterator[str]:
+    modes = sorted({b.provenance.prefix_cache for b in summary.blocks if b.provenance and b.provenance.prefix_cache})
+    if doubts := _messages(summary, Reason.CACHE_NOT_ISOLATED):
+        yield f"Isolation is not proven: {doubts[0]}."
+    elif modes and any(cell.tokens or cell.text or cell.logprobs for cell in summary.cells):
+        yield f"No unwanted hit was seen where isolation was needed (mode {listed(modes)})."
+    else:
+        yield "Isolation was not put to the test."
+
+
+def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
+    ratios = [ratio for comparison in summary.comparisons for ratio in comparison.timing]
+    if gate := spec.gates.max_slowdown:
+        limits = listed(f"{limit * 100:g}% in {metric}" for metric, limit in gate.limits.items())
+        outcomes = [ratio.outcome for ratio in ratios if ratio.outcome]
+        tally = listed(f"{outcomes.count(each):,} {each.lower()}" for each in dict.fromkeys(outcomes))
+        yield f"The limit on a slowdown was {limits}. Ratios held against it: {tally or 'none'}."
+        if doubts := _messages(summary, Reason.TIMING_UNRESOLVED):
+            yield f"It was not resolved: {doubts[0]}."
+    elif len(summary.arms) == 1:
+        yield "With one arm, speed was compared with nothing."
+    else:
+        yield "Speed was not gated" + (", so this Pass says nothing of it." if summary.verdict is Verdict.PASS else ".")
+        if vague := sum(ratio.low is None or ratio.rounds_needed is not None for ratio in ratios):
+            yield f"For {vague:,} of {counted(len(ratios), 'ratio')}, the blocks were too few to resolve 5%."
+    if any(each.timing and not each.equal_output for each in summary.comparisons):
+        yield "Some ratios are between arms whose outputs were not shown to be equal."
+
+
+def _causes(summary: Summary) -> Iterator[str]:
+    if summary.analysis_version < 2:
+        yield "This summary is of analysis 1, which has no margins and no timing intervals."
+    if unexplained := sum(each.unexplained for each in summary.forensics):
+        yield f"No margin is known for {counted(unexplained, 'mismatch')}, so rounding cannot be told from corruption."
+    if any(each.near_ties or each.confident_flips for each in summary.forensics):
+        yield "A margin suggests a cause and does not prove one. A near-tie counts like any other mismatch."
+
+
+def _build(summary: Summary) -> Iterator[str]:
+    started = [(block.arm, block.provenance) for block in summary.blocks if block.provenance]
+    if unhashed := dict.fromkeys(arm for arm, found in started if not found.file_hashes):
+        yield f"No file was hashed for {listed(unhashed)}, so the weights are not pinned."
+    if unpinned := dict.fromkeys(arm for arm, found in started if not found.image_digest):
+        yield f"No image digest pins the build of {listed(unpinned)}."
+    yield from (f"It did not stay the same: {message}." for message in _messages(summary, Reason.PROVENANCE_CHANGED))

@@ -1,0 +1,66 @@
+"""A sealed bundle as the report's tests use it, and variations that would take too long to run."""
+
+import csv
+import io
+import re
+from html import unescape
+
+from parity_runner.bundle.evidence import read_header, read_mismatches, require
+from parity_runner.bundle.store import Store
+from parity_runner.report.html import render_html
+from parity_runner.summary import Count, Summary
+from tests.support.cli import parity
+
+MARKUP = "</svg><script>ran=1</script><img src=//127.0.0.1:9/ onerror=ran=1>"
+HOSTILE = f"=1+1\x1b[2J\x00\u202e\u200f\n```\n{MARKUP}]]> [a](b) http://x.test/ www.x.test a@x.test |`*b*"
+STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u200f\u202e\ud800-\udfff]")
+
+
+def changed(document, **fields):
+    return document.model_copy(update=fields)
+
+
+def words(page):
+    return " ".join(unescape(re.sub(r"<style>.*?</style>|<[^>]*>", " ", page, flags=re.DOTALL)).split())
+
+
+class Sample:
+    def __init__(self, bundle):
+        store = Store(str(bundle))
+        self.bundle = bundle
+        self.header = read_header(store)
+        self.summary = require(store, "summary.json", Summary)
+        self.mismatches = list(read_mismatches(store))
+
+    def report(self, form):
+        result = parity("report", self.bundle, "--format", form)
+        assert (result.status, result.stderr) == (0, ""), result
+        return result.stdout
+
+    def rows(self):
+        return list(csv.DictReader(io.StringIO(self.report("csv"))))
+
+    def page(self, *, gates=None, listed=None, paths=(), **fields):
+        """With these fields of the summary and of the spec's gates changed."""
+        experiment = self.header.experiment
+        spec = changed(experiment.spec, gates=changed(experiment.spec.gates, **gates or {}))
+        header = changed(self.header, experiment=changed(experiment, spec=spec))
+        return render_html(
+            header, changed(self.summary, **fields), self.mismatches if listed is None else listed, paths
+        )
+
+    def cell(self, width, mismatches=0, checks=100, length=16, **fields):
+        return changed(
+            self.summary.cells[0],
+            id=f"matrix/in{length}-out12-c{width}",
+            params={"inputTokens": length, "outputTokens": 12, "concurrency": width},
+            concurrency=width,
+            outputs=Count(checks=checks, mismatches=mismatches),
+            **{"achieved_concurrency": width, **fields},
+        )
+
+    def timed(self, *ratios):
+        """The comparisons, with a ratio for each of these sets of fields."""
+        (comparison,) = self.summary.comparisons
+        timing = [changed(comparison.timing[0], **{"cell": f"matrix/c{n}", **each}) for n, each in enumerate(ratios)]
+        return [changed(comparison, timing=timing)]
