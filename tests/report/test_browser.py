@@ -67,13 +67,15 @@ def test_nothing_sticks_out_of_a_phone_or_an_a4_sheet(page, hostile, media, widt
 
 
 def test_a_ratio_is_drawn_where_the_axis_says(page, two_arms):
-    page.set_content(two_arms.page(comparisons=two_arms.timed({"estimate": 1.0, "low": 0.5, "high": 2.0, "limit": 1})))
+    page.set_content(
+        two_arms.page(comparisons=two_arms.timed({"estimate": 1.0, "low": 0.5, "high": 2.0, "limit": 0.5}))
+    )
 
     def middle(locator):
         return locator.evaluate(
             "element => { const box = element.getBoundingClientRect(); return box.x + box.width / 2 }"
         )
 
-    for tick, shape in (("1", ".estimate circle"), ("2", ".limit path")):
+    for tick, shape in (("1", ".estimate circle"), ("1.5", ".limit path")):
         label = page.locator("#timing text").get_by_text(tick, exact=True)
         assert middle(page.locator(f"#timing {shape}")) == pytest.approx(middle(label), abs=1)

@@ -55,8 +55,12 @@ class Parting:
     def first_logprob(self) -> str | None:
         if (first := self.mismatch.first_logprob) is None:
             return None
+        if first.token == self.mismatch.token:
+            # There the two figures are those of different tokens.
+            return "no log-prob differed before this token" if first.token else None
         change, source = first.output - first.reference, ", in a rerun" if first.rerun else ""
-        return f"token {first.token}: {first.reference:.6g} against {first.output:.6g} ({change:+.2g}){source}"
+        figures = f"{first.reference:.6g} against {first.output:.6g} ({change:+.2g})"
+        return f"log-probs first differed at token {first.token}: {figures}{source}"
 
     @property
     def company(self) -> str:

@@ -12,7 +12,8 @@ from parity_runner.report.strips import Axis, Shape, rule
 from parity_runner.summary import Comparison, Ratio, Summary
 
 _MOST_CELLS = 24
-_REACHES = (1.02, 1.05, 1.1, 1.25, 1.5, 2, 3, 5, 10, 100)
+_REACHES = {1.02: 1.01, 1.1: 1.05, 1.25: 1.1, 1.5: 1.25, 2: 1.5, 4: 2, 10: 3, 100: 10}
+"""The ends that the axis can have, each with the tick before it."""
 _WIDEST_FOLLOWED = 2
 """An interval that reaches further is cut off, or one noisy cell would flatten all the others."""
 
@@ -45,9 +46,9 @@ def _axis(ratios: Sequence[Ratio]) -> Axis:
     points = [abs(_position(value)) for each in ratios for value in (each.estimate, 1 + (each.limit or 0))]
     ends = [abs(_position(end)) for each in ratios for end in (each.low, each.high) if end is not None]
     needed = max(max(points) * 1.05, min(max(ends, default=0), math.log(_WIDEST_FOLLOWED)))
-    reach = next((math.log(each) for each in _REACHES if math.log(each) >= needed), math.log(_REACHES[-1]))
-    places = (-reach, -reach / 2, 0.0, reach / 2, reach)
-    return Axis(-reach, reach, {at: f"{round(math.exp(at), 2):g}" for at in places}, 260)
+    reach = next((each for each in _REACHES if math.log(each) >= needed), max(_REACHES))
+    ticks = (1 / reach, 1 / _REACHES[reach], 1, _REACHES[reach], reach)
+    return Axis(-math.log(reach), math.log(reach), {math.log(at): f"{round(at, 2):g}" for at in ticks}, 260)
 
 
 def _shapes(ratio: Ratio, axis: Axis) -> Iterator[Shape]:

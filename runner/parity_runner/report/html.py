@@ -21,6 +21,7 @@ from parity_runner.report.ratios import METRICS, figure, interval
 from parity_runner.report.tables import NOT_MEASURED, blocks_table, headline, shown_findings, tables
 from parity_runner.report.timeline import timeline
 from parity_runner.summary import BlockResult, Summary
+from parity_runner.verdict import Reason
 
 _MOST_EXAMPLES = 6
 
@@ -31,6 +32,8 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
         loader=PackageLoader("parity_runner.report"),
         autoescape=True,
         finalize=_finalized,
+        # Each template is compiled for one use.
+        optimized=False,
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
@@ -80,6 +83,7 @@ def _examples(summary: Summary, mismatches: Sequence[Mismatch]) -> list[Mismatch
     gating = {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
     behind = most_telling([each for each in mismatches if (each.output.arm, each.reason) in gating], _MOST_EXAMPLES)
     others = most_telling([each for each in mismatches if (each.output.arm, each.reason) not in gating], _MOST_EXAMPLES)
+    others.sort(key=lambda each: each.reason is Reason.ARMS_DIFFER)
     behind = behind[: _MOST_EXAMPLES - min(len(others), _MOST_EXAMPLES // 3)]
     return [*behind, *others][:_MOST_EXAMPLES]
 
