@@ -2,43 +2,58 @@
 
 from datetime import datetime
 
-from pydantic import ValidationError
-
 from parity_operator.allocations import allocation_of
 from parity_operator.kinds import Object
 from parity_operator.manifests.jobs import runner_job
 from parity_operator.observed import Observed
+from parity_operator.owner import spec_of
 from parity_operator.run import Run
 from parity_operator.settings import Settings
-from parity_operator.status import Status
+from parity_operator.status import Bundle, Status
 from parity_runner.errors import BadInput
 from parity_runner.spec.experiment import Artifacts, Spec
-from parity_runner.spec.explain import dotted, problems
 
 
 def admit(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Run:
-    try:
-        spec = Spec.model_validate(resource["spec"])
-    except ValidationError as error:
-        found = (f"{dotted(('spec', *path))}: {text}" for path, text in problems(error, Spec))
-        raise BadInput("\n".join(found)) from None
+    spec = spec_of(resource, Spec)
     if spec.accelerator is None:
         raise BadInput("spec.accelerator: is missing; a cluster needs it, for example {type: cpu}")
-    artifacts = spec.artifacts or settings.artifacts
-    if bundle := status.bundle:
-        # The chart's default may have changed since.
-        artifacts = Artifacts.model_construct(
-            url=bundle.url,
-            secret_name=bundle.secret_name,
-            instance_credentials=bool(bundle.instance_credentials),
-            signing_secret_name=bundle.signing_secret_name,
-        )
-    if artifacts is None:
-        raise BadInput("spec.artifacts: is missing, and the chart sets no default; give it a url and a secretName")
-    run = Run(resource["metadata"], spec, spec.accelerator, artifacts, settings, status, observed, now)
+    run = Run(
+        metadata=resource["metadata"],
+        spec=spec,
+        accelerator=spec.accelerator,
+        artifacts=artifacts_of(spec, settings, status.bundle),
+        settings=settings,
+        status=status,
+        observed=observed,
+        now=now,
+    )
     if status.step_since is None:
         _check_pods(run)
     return run
+
+
+def artifacts_of(spec: Spec, settings: Settings, begun: Bundle | None = None) -> Artifacts:
+    """What has `begun` keeps its store, since the chart's default may have changed."""
+    if begun:
+        return Artifacts.model_construct(
+            url=begun.url,
+            secret_name=begun.secret_name,
+            instance_credentials=bool(begun.instance_credentials),
+            signing_secret_name=begun.signing_secret_name,
+        )
+    if artifacts := spec.artifacts or settings.artifacts:
+        return artifacts
+    raise BadInput("spec.artifacts: is missing, and the chart sets no default; give it a url and a secretName")
+
+
+def bundle_at(artifacts: Artifacts, *steps: str) -> Bundle:
+    return Bundle(
+        url="/".join([artifacts.url, *steps]),
+        secret_name=artifacts.secret_name,
+        instance_credentials=artifacts.instance_credentials or None,
+        signing_secret_name=artifacts.signing_secret_name,
+    )
 
 
 def _check_pods(run: Run) -> None:

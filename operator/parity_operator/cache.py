@@ -9,7 +9,19 @@ from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 from parity_operator.fleet import Fleet
-from parity_operator.kinds import DEVICE_CLASS, EVENT, EXPERIMENT, JOB, NODE, POD, SLICE, Kind, Object, name_of
+from parity_operator.kinds import (
+    DEVICE_CLASS,
+    EVENT,
+    EXPERIMENT,
+    JOB,
+    NODE,
+    POD,
+    RECONCILED,
+    SLICE,
+    Kind,
+    Object,
+    name_of,
+)
 from parity_operator.observed import Observed, Refusal
 from parity_operator.slim import slimmed
 from parity_runner.pod.protocol import Report
@@ -22,7 +34,7 @@ _MOST_TOMBSTONES = 5000
 
 class Cache:
     def __init__(self, changed: Callable[[str], None], *, reads_cluster: bool) -> None:
-        """`changed` is told the uid of each experiment that may need another look."""
+        """`changed` is told the uid of each experiment, run or schedule that may need another look."""
         self._changed = changed
         self._reads_cluster = reads_cluster
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
@@ -33,6 +45,9 @@ class Cache:
 
     def get(self, kind: Kind, uid: str) -> Object | None:
         return self._objects[kind.name].get(uid)
+
+    def owner(self, uid: str) -> Object | None:
+        return next(filter(None, (self.get(kind, uid) for kind in RECONCILED)), None)
 
     def all(self, kind: Kind) -> list[Object]:
         return list(self._objects[kind.name].values())
@@ -49,10 +64,11 @@ class Cache:
         if owner := slim.get("owner"):
             self._children.setdefault(owner, {})[uid] = slim
             self._changed(owner)
-        elif kind is EXPERIMENT:
+        if kind is EXPERIMENT:
             self._unfinished.pop(uid, None)
             if slim["status"].get("step") != "Done":
                 self._unfinished[uid] = slim
+        if kind in RECONCILED:
             self._changed(uid)
 
     def drop(self, kind: Kind, uid: str) -> None:
@@ -71,16 +87,18 @@ class Cache:
             if uid not in uids and _version(known) <= listed_at:
                 self.drop(kind, uid)
 
-    def observe(self, experiment: Object, refusal: Refusal | None = None) -> Observed:
+    def observe(self, resource: Object, refusal: Refusal | None = None) -> Observed:
+        parent = self.owner(resource.get("owner") or "")
         # Where two have one name, the newer comes first.
-        children = sorted(self._children_of(experiment), key=_version, reverse=True)
+        children = sorted(self._children_of(resource), key=_version, reverse=True)
         uids = (child["metadata"]["uid"] for child in children)
         return Observed(
             children=children,
-            reports={report.job: report for report in self.reports(experiment)},
+            reports={report.job: report for report in self.reports(resource)},
             warnings={uid: self._warnings[uid] for uid in uids if uid in self._warnings},
             refusal=refusal,
             fleet=self._fleet(),
+            parent=parent if parent and parent["metadata"]["namespace"] == resource["metadata"]["namespace"] else None,
         )
 
     def _fleet(self) -> Fleet:
@@ -91,12 +109,12 @@ class Cache:
             unfinished=list(self._unfinished.values()),
         )
 
-    def reports(self, experiment: Object) -> Iterator[Report]:
-        for child in self._children_of(experiment):
+    def reports(self, resource: Object) -> Iterator[Report]:
+        for child in self._children_of(resource):
             yield from child.get("reports", ())
 
-    def _children_of(self, experiment: Object) -> list[Object]:
-        metadata = experiment["metadata"]
+    def _children_of(self, resource: Object) -> list[Object]:
+        metadata = resource["metadata"]
         # Anyone can put the label on an object in a namespace of their own.
         children = self._children.get(metadata["uid"], {}).values()
         return [child for child in children if child["metadata"]["namespace"] == metadata["namespace"]]

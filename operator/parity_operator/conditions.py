@@ -1,37 +1,50 @@
 """Derives the parts of status that users read from the parts that the operator keeps."""
 
+from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, TypeVar
 
+from parity_operator.fanout.status import RunStatus
 from parity_operator.status import Condition, Phase, Status
 from parity_runner.clock import timestamp
 from parity_runner.phrases import shortened
 
-_LONGEST_MESSAGE = 4000
+LONGEST_MESSAGE = 4000
+
+S = TypeVar("S", Status, RunStatus)
 
 
 def presented(status: Status, generation: int, now: datetime) -> Status:
-    phase, message = _phase(status), shortened(status.message, _LONGEST_MESSAGE)
-    done = status.step == "Done"
+    return with_conditions(status.model_copy(update={"phase": _phase(status)}), generation, now)
 
-    def condition(kind: str, holds: Literal["True", "False", "Unknown"], reason: str) -> Condition:
-        same = (old for old in status.conditions if (old.type, old.status) == (kind, holds))
-        return Condition(
-            type=kind,
-            status=holds,
-            reason=reason,
-            message=message,
-            last_transition_time=next((old.last_transition_time for old in same), timestamp(now)[:19] + "Z"),
-            observed_generation=generation,
-        )
 
+def with_conditions(status: S, generation: int, now: datetime) -> S:
+    message, done = shortened(status.message, LONGEST_MESSAGE), status.phase in ("Completed", "Errored")
+    said: dict[str, tuple[bool | None, str]] = {
+        "Finished": (done, str(status.phase)),
+        "Passed": (None, str(status.phase)),
+    }
     if done:
-        passed = condition("Passed", "True" if status.verdict == "Pass" else "False", (*status.reasons, "Pass")[0])
-    else:
-        passed = condition("Passed", "Unknown", phase)
-    conditions = (condition("Finished", "True" if done else "False", phase), passed)
-    return status.model_copy(
-        update={"phase": phase, "message": message, "observed_generation": generation, "conditions": conditions}
+        said["Passed"] = (status.verdict == "Pass", (*status.reasons, "Pass")[0])
+    conditions = tuple(
+        condition(kind, holds, reason, message, status.conditions, generation, now)
+        for kind, (holds, reason) in said.items()
+    )
+    return status.model_copy(update={"message": message, "observed_generation": generation, "conditions": conditions})
+
+
+def condition(
+    kind: str, holds: bool | None, reason: str, message: str, old: Sequence[Condition], generation: int, now: datetime
+) -> Condition:
+    status: Literal["True", "False", "Unknown"] = "Unknown" if holds is None else "True" if holds else "False"
+    since = (each.last_transition_time for each in old if (each.type, each.status) == (kind, status))
+    return Condition(
+        type=kind,
+        status=status,
+        reason=reason,
+        message=message,
+        last_transition_time=next(since, timestamp(now)[:19] + "Z"),
+        observed_generation=generation,
     )
 
 

@@ -67,14 +67,14 @@ def definitions() -> dict[str, Object]:
 
 
 def _schedule_spec() -> Object:
-    spec = structural(ScheduleSpec) | {"description": "What to run, where and when."}
+    spec: Object = structural(ScheduleSpec) | {"description": "What to run, where and when."}
     _with_rules(spec["properties"]["template"]["properties"]["spec"])
     return spec
 
 
 def _run_spec() -> Object:
     """Its template has met the schedule's schema already, and the operator checks it again."""
-    spec = structural(RunSpec) | {"description": "A copy of what the schedule said at the time."}
+    spec: Object = structural(RunSpec) | {"description": "A copy of what the schedule said at the time."}
     about = spec["properties"]["template"]["description"]
     spec["properties"]["template"] = {
         "description": about,

@@ -1,15 +1,16 @@
-"""The operator's whole judgement, as a pure function of an experiment, what is observed, and the time."""
+"""The operator's judgement of an experiment, as a pure function of it, what is observed, and the time."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from datetime import datetime
 
+from parity_operator.actions import Decision, Delete, deletions, unwanted
 from parity_operator.admission import admit
-from parity_operator.children import Action, Delete, actions, deletions, unwanted
+from parity_operator.children import actions
 from parity_operator.conditions import presented
 from parity_operator.kinds import Object
 from parity_operator.observed import Observed
-from parity_operator.run import Notice, Run
+from parity_operator.owner import RECHECK_SECONDS, Notice
+from parity_operator.run import Run
 from parity_operator.settings import Settings
 from parity_operator.status import Status, Step
 from parity_operator.steps.ending import ended_without_bundle, releasing, sealing
@@ -19,8 +20,6 @@ from parity_operator.steps.overrides import overridden, suspended
 from parity_operator.steps.queued import queued
 from parity_operator.steps.starting import starting
 from parity_runner.errors import BadInput
-
-_RECHECK_SECONDS = 2.0
 
 _STEPS: dict[Step, Callable[[Run], Run]] = {
     "Opening": opening,
@@ -32,16 +31,6 @@ _STEPS: dict[Step, Callable[[Run], Run]] = {
     "Releasing": releasing,
     "Sealing": sealing,
 }
-
-
-@dataclass(frozen=True)
-class Decision:
-    status: Status
-    actions: list[Action]
-    """To be taken only once `status` is stored."""
-    notices: tuple[Notice, ...] = ()
-    recheck_after: float | None = None
-    """Seconds until a deadline may have passed without any event."""
 
 
 def decide(resource: Object, observed: Observed, settings: Settings, now: datetime) -> Decision:
@@ -59,7 +48,7 @@ def decide(resource: Object, observed: Observed, settings: Settings, now: dateti
     run = run.update(progress=f"{run.finished_blocks}/{len(run.planned)}")
     idle = run.status.step == "Suspended" and not run.status.node_taken_at
     return Decision(
-        presented(run.status, generation, now), list(actions(run)), run.notices, None if idle else _RECHECK_SECONDS
+        presented(run.status, generation, now), list(actions(run)), run.notices, None if idle else RECHECK_SECONDS
     )
 
 
@@ -68,7 +57,7 @@ def _afterwards(resource: Object, status: Status, observed: Observed, settings: 
     chores = list(
         deletions(left, lambda node: observed.fleet.is_lost(node, now, settings.node_loss_seconds, status.step_since))
     )
-    waits = [_RECHECK_SECONDS] if left else []
+    waits = [RECHECK_SECONDS] if left else []
     if (ttl := resource["spec"].get("ttlSecondsAfterFinished")) is not None and status.finished_at:
         remaining = ttl - (now - datetime.fromisoformat(status.finished_at)).total_seconds()
         if remaining > 0:

@@ -1,10 +1,12 @@
 """What the operator knows of the cluster beyond one experiment: nodes, devices and the other experiments."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 
 from parity_operator.kinds import Object
+from parity_runner.devices.device import Device
+from parity_runner.devices.preset import Preset
 from parity_runner.pod.facts import condition
 
 
@@ -23,6 +25,13 @@ class Fleet:
         latest = max((spec["pool"]["generation"] for spec in own), default=0)
         entries = (entry for spec in own if spec["pool"]["generation"] == latest for entry in spec.get("devices", ()))
         return next((entry for entry in entries if entry["name"] == device), None)
+
+    def devices(self, preset: Preset) -> Iterator[tuple[str, Device]]:
+        """Each device that the vendor's DRA driver offers, with its node."""
+        for spec in (each["spec"] for each in self.slices if each["spec"]["driver"] == preset.driver):
+            for entry in spec.get("devices", ()) if "nodeName" in spec else ():
+                if device := preset.from_slice(spec["nodeName"], entry):
+                    yield spec["nodeName"], device
 
     def labels(self, node: str | None) -> Mapping[str, str]:
         found = (self.nodes or {}).get(node or "")

@@ -8,7 +8,19 @@ from collections.abc import Sequence
 from parity_operator.api import Api, ApiError
 from parity_operator.cache import Cache
 from parity_operator.health import LAST_LISTED
-from parity_operator.kinds import CLAIM, CONFIG_MAP, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD, SLICE, Kind
+from parity_operator.kinds import (
+    CLAIM,
+    CONFIG_MAP,
+    DEVICE_CLASS,
+    EXPERIMENT,
+    JOB,
+    NODE,
+    POD,
+    RUN,
+    SCHEDULE,
+    SLICE,
+    Kind,
+)
 from parity_operator.settings import Settings
 
 _SHORT_LIVED = (POD, JOB, CLAIM)
@@ -21,17 +33,27 @@ _log = logging.getLogger(__name__)
 
 async def mirrored_kinds(api: Api, settings: Settings) -> list[Kind]:
     """Kubernetes before 1.34 has no DRA, and a namespaced install may have no right to read the cluster."""
-    kinds = [EXPERIMENT, CONFIG_MAP, POD, JOB, CLAIM, *([NODE, DEVICE_CLASS, SLICE] if settings.read_cluster else [])]
+    cluster = [NODE, DEVICE_CLASS, SLICE] if settings.read_cluster else []
+    kinds = [EXPERIMENT, RUN, SCHEDULE, CONFIG_MAP, POD, JOB, CLAIM, *cluster]
+    if not await _plurals(api, CLAIM.api_version):
+        kinds = [kind for kind in kinds if kind.api_version != CLAIM.api_version]
+    ours = await _plurals(api, EXPERIMENT.api_version)
+    # Helm installs no new CRDs on an upgrade, and experiments should go on without them.
+    if EXPERIMENT.plural in ours and not {RUN.plural, SCHEDULE.plural} <= ours:
+        _log.warning("schedules are not served, since their CRDs are missing; apply crds/ and restart the operator")
+        kinds = [kind for kind in kinds if kind not in (RUN, SCHEDULE)]
+    return kinds
+
+
+async def _plurals(api: Api, api_version: str) -> set[str]:
     while True:
         try:
-            await api("GET", f"/apis/{CLAIM.api_version}")
+            return {each["name"] for each in (await api("GET", f"/apis/{api_version}"))["resources"]}
         except ApiError as error:
             if error.status == 404:
-                return [kind for kind in kinds if kind.api_version != CLAIM.api_version]
+                return set()
             _log.warning("cannot reach the API server: %s", error)
             await asyncio.sleep(_RETRY_SECONDS)
-        else:
-            return kinds
 
 
 async def relist(api: Api, cache: Cache, kind: Kind, namespace: str | None) -> None:

@@ -1,4 +1,4 @@
-"""What the operator sees of one experiment's surroundings at one moment."""
+"""What the operator sees of one resource's surroundings at one moment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -26,6 +26,11 @@ class Observed:
     """The latest warning Event of a child, by its uid."""
     refusal: Refusal | None = None
     fleet: Fleet = field(default_factory=Fleet)
+    parent: Object | None = None
+    """An experiment's run, or a run's schedule."""
+
+    def all(self, kind: Kind) -> list[Object]:
+        return [each for each in self.children if each["kind"] == kind.name]
 
     def child(self, kind: Kind, name: str) -> Object | None:
         return next((each for each in self.children if (each["kind"], name_of(each)) == (kind.name, name)), None)

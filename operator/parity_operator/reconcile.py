@@ -1,6 +1,6 @@
 """Carries a decision out. Status is stored first, under its resourceVersion, and children follow it.
 
-So an operator that dies at any point, or that decided on an outdated experiment, has done nothing that the
+So an operator that dies at any point, or that decided on an outdated resource, has done nothing that the
 stored status does not call for.
 """
 
@@ -9,19 +9,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 
+from parity_operator.actions import Action, Annotate, Create, Delete
 from parity_operator.api import APPLY, MERGE_PATCH, Api, ApiError
 from parity_operator.cache import Cache
-from parity_operator.children import Action, Annotate, Create, Delete
 from parity_operator.decide import decide
-from parity_operator.kinds import BY_NAME, EVENT, EXPERIMENT, JOB, Kind, Object, is_leaving, name_of
+from parity_operator.fanout.decide import decide_run
+from parity_operator.kinds import BY_NAME, EVENT, EXPERIMENT, JOB, RUN, SCHEDULE, Kind, Object, is_leaving, name_of
 from parity_operator.listing import relist
 from parity_operator.observed import Refusal
-from parity_operator.run import Notice
+from parity_operator.owner import Notice
+from parity_operator.schedules.decide import decide_schedule
 from parity_operator.settings import Settings
 from parity_runner.clock import timestamp
 from parity_runner.phrases import shortened
 
 _STRICT = {"fieldValidation": "Strict", "fieldManager": "fleet-parity"}
+_DECIDERS = {EXPERIMENT.name: decide, RUN.name: decide_run, SCHEDULE.name: decide_schedule}
 
 _log = logging.getLogger(__name__)
 
@@ -34,57 +37,58 @@ class Reconciler:
         self._clock = clock
         self._refusals: dict[str, Refusal] = {}
         self._unsure: dict[str, Kind] = {}
-        """By experiment: the kind of a child whose creation may have happened unseen."""
+        """By owner: the kind of a child whose creation may have happened unseen."""
 
     async def reconcile(self, uid: str) -> float | None:
         """Gives the seconds after which to look again, if no event comes first."""
         if uid in self._unsure:
             await relist(self._api, self._cache, self._unsure[uid], self._settings.namespace)
             del self._unsure[uid]
-        experiment = self._cache.get(EXPERIMENT, uid)
+        resource = self._cache.owner(uid)
         refusal = self._refusals.pop(uid, None)
-        if experiment is None or is_leaving(experiment):
+        if resource is None or is_leaving(resource):
             return None
-        decision = decide(experiment, self._cache.observe(experiment, refusal), self._settings, self._clock())
-        if not await self._store(experiment, decision.status.plain(exclude_none=True)):
+        decide_on = _DECIDERS[resource["kind"]]
+        decision = decide_on(resource, self._cache.observe(resource, refusal), self._settings, self._clock())
+        if not await self._store(resource, decision.status.plain(exclude_none=True)):
             return 0.0
         for notice in decision.notices:
-            await self._announce(experiment, notice)
+            await self._announce(resource, notice)
         for action in decision.actions:
             if not await self._take(uid, action):
                 break
         return decision.recheck_after
 
-    async def _store(self, experiment: Object, status: Object) -> bool:
-        """False if the experiment had changed meanwhile."""
-        if status == experiment["status"]:
+    async def _store(self, resource: Object, status: Object) -> bool:
+        """False if the resource had changed meanwhile."""
+        if status == resource["status"]:
             return True
-        metadata = experiment["metadata"]
-        path = EXPERIMENT.path(metadata["namespace"], metadata["name"])
+        kind, metadata = BY_NAME[resource["kind"]], resource["metadata"]
+        path = kind.path(metadata["namespace"], metadata["name"])
         patch = {
             "metadata": {"resourceVersion": metadata["resourceVersion"]},
-            "status": dict.fromkeys(experiment["status"]) | status,
+            "status": dict.fromkeys(resource["status"]) | status,
         }
         try:
-            self._cache.put(EXPERIMENT, await self._api("PATCH", f"{path}/status", patch, content_type=MERGE_PATCH))
+            self._cache.put(kind, await self._api("PATCH", f"{path}/status", patch, content_type=MERGE_PATCH))
         except ApiError as error:
             if error.status not in (404, 409):
                 raise
-            await self._refetch(path, metadata["uid"])
+            await self._refetch(kind, path, metadata["uid"])
             return False
         return True
 
-    async def _refetch(self, path: str, uid: str) -> None:
+    async def _refetch(self, kind: Kind, path: str, uid: str) -> None:
         try:
             current = await self._api("GET", path)
         except ApiError as error:
             if error.status != 404:
                 raise
         else:
-            self._cache.put(EXPERIMENT, current)
+            self._cache.put(kind, current)
             if current["metadata"]["uid"] == uid:
                 return
-        self._cache.drop(EXPERIMENT, uid)
+        self._cache.drop(kind, uid)
 
     async def _take(self, uid: str, action: Action) -> bool:
         """False if the API server refused, so that what depends on the action is left for later."""
@@ -151,13 +155,13 @@ class Reconciler:
             if reply.get("kind") == kind.name:
                 self._cache.put(kind, reply)
 
-    async def _announce(self, experiment: Object, notice: Notice) -> None:
-        metadata, now = experiment["metadata"], timestamp(self._clock())
+    async def _announce(self, resource: Object, notice: Notice) -> None:
+        metadata, now = resource["metadata"], timestamp(self._clock())
         _log.info("%s/%s: %s: %s", metadata["namespace"], metadata["name"], notice.reason, notice.message)
         about = {key: metadata[key] for key in ("name", "namespace", "uid")}
         event = {
             "metadata": {"generateName": f"{metadata['name']}-"},
-            "involvedObject": about | {"apiVersion": EXPERIMENT.api_version, "kind": EXPERIMENT.name},
+            "involvedObject": about | {"apiVersion": EXPERIMENT.api_version, "kind": resource["kind"]},
             "type": "Warning" if notice.warning else "Normal",
             "reason": notice.reason,
             "message": shortened(notice.message, 1000),
@@ -166,6 +170,6 @@ class Reconciler:
             "lastTimestamp": now,
             "count": 1,
         }
-        # Status says the same, so a lost Event must not hold the experiment up.
+        # Status says the same, so a lost Event must not hold the resource up.
         with suppress(ApiError):
             await self._api("POST", EVENT.path(metadata["namespace"]), event)

@@ -1,12 +1,10 @@
 """One experiment as a decision sees it, with the ways in which its status can move on."""
 
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass
 from typing import Any, Self
 
-from parity_operator.kinds import Object
-from parity_operator.observed import Observed
-from parity_operator.settings import Settings
+from parity_operator.kinds import EXPERIMENT, NAME_LABEL
+from parity_operator.owner import Owner
 from parity_operator.status import BlockStatus, Status, Step
 from parity_runner.clock import timestamp
 from parity_runner.devices import PRESETS
@@ -14,34 +12,20 @@ from parity_runner.devices.preset import Preset
 from parity_runner.plan import Block, blocks_of
 from parity_runner.records import FINISHED
 from parity_runner.spec.experiment import Accelerator, Artifacts, Spec
-from parity_runner.spec.fields import seconds
 
 
-@dataclass(frozen=True)
-class Notice:
-    """Becomes an Event once the status that it belongs to is stored."""
+@dataclass(frozen=True, kw_only=True)
+class Run(Owner[Status]):
+    kind = EXPERIMENT
+    name_label = NAME_LABEL
 
-    reason: str
-    message: str
-    warning: bool = False
-
-
-@dataclass(frozen=True)
-class Run:
-    metadata: Object
     spec: Spec
     accelerator: Accelerator
     artifacts: Artifacts
-    settings: Settings
-    status: Status
-    observed: Observed
-    now: datetime
-    notices: tuple[Notice, ...] = ()
 
-    def name(self, *parts: object) -> str:
-        """A child's name. The uid keeps it apart from those of an earlier experiment of the same name."""
-        stem = self.metadata["name"].replace(".", "-")[:32].rstrip("-")
-        return "-".join(map(str, [stem, self.metadata["uid"][:6], *parts]))
+    @property
+    def since(self) -> str | None:
+        return self.status.step_since
 
     @property
     def planned(self) -> tuple[Block, ...]:
@@ -79,26 +63,11 @@ class Run:
     def pinned_image(self, image: str) -> str:
         return next((pin.digest for pin in self.status.images if pin.image == image), image)
 
-    def is_lost(self, node: str | None) -> bool:
-        return self.observed.fleet.is_lost(node, self.now, self.settings.node_loss_seconds, self.status.step_since)
-
-    def overdue(self, limit: str, since: str | None = None) -> bool:
-        start = since or self.status.step_since
-        return start is not None and (self.now - datetime.fromisoformat(start)).total_seconds() > seconds(limit)
-
-    def update(self, **fields: Any) -> Self:
-        return replace(self, status=self.status.model_copy(update=fields))
-
     def update_block(self, **fields: Any) -> Self:
         return self.update(blocks=(*self.status.blocks[:-1], self.block.model_copy(update=fields)))
 
     def enter(self, step: Step, **fields: Any) -> Self:
-        # A refusal was about the step that is left.
-        left = replace(self, observed=replace(self.observed, refusal=None))
-        return left.update(step=step, step_since=timestamp(self.now), obstacle=None, **fields)
-
-    def notice(self, reason: str, message: str, *, warning: bool = False) -> Self:
-        return replace(self.update(message=message), notices=(*self.notices, Notice(reason, message, warning)))
+        return self.past_refusal().update(step=step, step_since=timestamp(self.now), obstacle=None, **fields)
 
     def wait(self, message: str, obstacle: str | None = None) -> Self:
         """Say what is awaited. An obstacle is announced once."""

@@ -5,7 +5,20 @@ from collections.abc import Iterator
 
 from pydantic import ValidationError
 
-from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, NODE, OWNER_LABEL, POD, SLICE, TURN_ANNOTATION, Kind, Object
+from parity_operator.kinds import (
+    CONFIG_MAP,
+    EXPERIMENT,
+    NODE,
+    OWNER_LABEL,
+    POD,
+    RUN,
+    SCHEDULE,
+    SCHEDULE_LABEL,
+    SLICE,
+    TURN_ANNOTATION,
+    Kind,
+    Object,
+)
 from parity_runner.pod.facts import condition
 from parity_runner.pod.protocol import Report
 
@@ -20,11 +33,18 @@ def slimmed(kind: Kind, resource: Object) -> Object:
     slim["status"] = status
     if kind.label_selector:
         slim["owner"] = metadata.get("labels", {}).get(OWNER_LABEL)
+    elif kind in (EXPERIMENT, RUN):
+        parent = RUN if kind is EXPERIMENT else SCHEDULE
+        owners = (each["uid"] for each in metadata.get("ownerReferences", ()) if each["kind"] == parent.name)
+        if owner := next(owners, None):
+            slim |= {"owner": owner, "schedule": metadata.get("labels", {}).get(SCHEDULE_LABEL)}
     if kind is CONFIG_MAP:
         slim["reports"] = list(_reports(resource))
     elif kind is EXPERIMENT:
         done = status.get("step") == "Done"
         slim["spec"] = {"ttlSecondsAfterFinished": spec.get("ttlSecondsAfterFinished")} if done else spec
+    elif kind is RUN:
+        slim["spec"] = {key: spec[key] for key in spec if key != "template" or "finishedAt" not in status}
     elif kind is POD:
         slim["metadata"]["ownerReferences"] = metadata.get("ownerReferences", ())
         slim["spec"] = {"nodeName": spec.get("nodeName")}
@@ -33,8 +53,9 @@ def slimmed(kind: Kind, resource: Object) -> Object:
         slim["metadata"]["labels"] = metadata.get("labels", {})
         slim["status"] = {"conditions": [{"type": "Ready"} | condition(resource, "Ready")]}
         slim["taints"] = spec.get("taints", ())
+        slim["cordoned"] = bool(spec.get("unschedulable"))
         slim["resources"] = [name for name, amount in status.get("allocatable", {}).items() if amount != "0"]
-    elif kind is SLICE:
+    elif kind in (SLICE, SCHEDULE):
         slim["spec"] = spec
     return slim
 

@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from parity_operator.kinds import Object
 from parity_runner.document import Described
 from parity_runner.records import Outcome
 
@@ -48,6 +49,12 @@ class PinnedImage(Described):
     """The image as the spec names it."""
     digest: str
     """What it first resolved to. Later blocks use this."""
+
+
+def merged_pins(own: tuple[PinnedImage, ...], other: Object | None) -> tuple[PinnedImage, ...]:
+    """With those of another resource's status that it lacks. So all experiments of a run share their digests."""
+    theirs = map(PinnedImage.model_validate, other["status"].get("images", ()) if other else ())
+    return own + tuple(pin for pin in theirs if all(pin.image != known.image for known in own))
 
 
 class Bundle(Described):

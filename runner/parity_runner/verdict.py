@@ -50,6 +50,7 @@ FAIL_REASONS = (
     Reason.SLOWER,
     Reason.MORE_MISMATCHES,
 )
+LEAVES_NO_REFERENCE = (Reason.NOT_REPEATABLE, Reason.REQUEST_ERRORS, Reason.SERVER_CRASHED)
 BETWEEN_ARMS = (Reason.ARMS_DIFFER, Reason.SLOWER, Reason.MORE_MISMATCHES)
 """These belong to the later arm of a pair."""
 

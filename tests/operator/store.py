@@ -9,6 +9,8 @@ from parity_operator.api import ApiError
 
 WATCHED = (
     kinds.EXPERIMENT,
+    kinds.RUN,
+    kinds.SCHEDULE,
     kinds.CONFIG_MAP,
     kinds.POD,
     kinds.JOB,

@@ -34,7 +34,7 @@ def busy_world(**fields):
     """The experiment `first` takes n1, and never gets through its block."""
     world = World()
     asked = []
-    world.actors.outcome = lambda order: asked.append(order) if order.experiment == "first" else "Complete"
+    world.actors.outcome = lambda order: asked.append(order) if order.owner == "first" else "Complete"
     world.submit("first", accelerator=GPU | {"nodeName": "n1"}, **fields)
     world.run_until(lambda: asked)
     world.restart_operator()

@@ -184,6 +184,9 @@ spec:
                     experiment:
                       description: Its ParityExperiment.
                       type: string
+                    startedAt:
+                      description: When that was asked for.
+                      type: string
                     uid:
                       description: That experiment's uid.
                       type: string

@@ -13,11 +13,14 @@ metadata:
   labels: {{- include "parity.labels" . | nindent 4 }}
 rules:
   - apiGroups: [fleetparity.dev]
-    resources: [parityexperiments]
-    # delete is for ttlSecondsAfterFinished.
-    verbs: [get, list, watch, delete]
+    resources: [parityexperiments, parityruns]
+    # A schedule makes runs, and a run makes experiments.
+    verbs: [get, list, watch, create, delete]
   - apiGroups: [fleetparity.dev]
-    resources: [parityexperiments/status]
+    resources: [parityschedules]
+    verbs: [get, list, watch]
+  - apiGroups: [fleetparity.dev]
+    resources: [parityexperiments/status, parityruns/status, parityschedules/status]
     verbs: [patch]
   - apiGroups: [""]
     resources: [pods]

@@ -4,15 +4,18 @@ from parity_operator.allocations.allocation import Allocation
 from parity_operator.allocations.dra import Dra
 from parity_operator.allocations.hold import Hold
 from parity_operator.allocations.per_pod import PerPod
+from parity_operator.fleet import Fleet
 from parity_operator.run import Run
+from parity_runner.devices import PRESETS
 from parity_runner.errors import BadInput
+from parity_runner.spec.experiment import Accelerator
 
 _ALLOCATIONS: dict[str, Allocation] = {"DRA": Dra(), "Hold": Hold(), "PerPod": PerPod()}
 
 
-def choose(run: Run) -> str:
-    accelerator, known = run.accelerator, run.observed.fleet.device_classes
-    device_class = accelerator.device_class or run.preset.device_class
+def choose(accelerator: Accelerator, fleet: Fleet) -> str:
+    preset, known = PRESETS[accelerator.type], fleet.device_classes
+    device_class = accelerator.device_class or preset.device_class
     if accelerator.allocation == "DRA" or accelerator.device_ids or accelerator.device_class:
         if known is not None and device_class not in known:
             raise BadInput(
@@ -22,10 +25,10 @@ def choose(run: Run) -> str:
         return "DRA"
     if accelerator.allocation != "Auto":
         return accelerator.allocation
-    if run.preset.resource is None:
+    if preset.resource is None:
         return "PerPod"
     return "DRA" if device_class in (known or ()) else "Hold"
 
 
 def allocation_of(run: Run) -> Allocation:
-    return _ALLOCATIONS[run.status.allocation or choose(run)]
+    return _ALLOCATIONS[run.status.allocation or choose(run.accelerator, run.observed.fleet)]

@@ -1,7 +1,9 @@
 """What all children share."""
 
-from parity_operator.kinds import EXPERIMENT, NAME_LABEL, OWNER_LABEL, ROLE_LABEL, Kind, Object
-from parity_operator.run import Run
+from typing import Any
+
+from parity_operator.kinds import OWNER_LABEL, ROLE_LABEL, Kind, Object, owner_reference
+from parity_operator.owner import Owner
 from parity_runner.pod.protocol import TOOLS
 
 RESTRICTED: Object = {
@@ -16,40 +18,33 @@ TOOLS_MOUNT = {"name": "parity-tools", "mountPath": TOOLS}
 TINY: Object = {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}}
 
 
-def labels(run: Run, role: str) -> dict[str, str]:
+def labels(owner: Owner[Any], role: str) -> dict[str, str]:
     return {
         "app.kubernetes.io/managed-by": "fleet-parity",
-        NAME_LABEL: run.metadata["name"],
-        OWNER_LABEL: run.metadata["uid"],
+        owner.name_label: owner.metadata["name"],
+        OWNER_LABEL: owner.metadata["uid"],
         ROLE_LABEL: role,
     }
 
 
-def own_pod_metadata(run: Run, role: str) -> Object:
-    runner = run.settings.runner
-    return {"labels": runner.pod_labels | labels(run, role), "annotations": runner.pod_annotations}
+def own_pod_metadata(owner: Owner[Any], role: str) -> Object:
+    runner = owner.settings.runner
+    return {"labels": runner.pod_labels | labels(owner, role), "annotations": runner.pod_annotations}
 
 
-def child(run: Run, kind: Kind, name: str, role: str, **body: object) -> Object:
-    owner = {
-        "apiVersion": EXPERIMENT.api_version,
-        "kind": EXPERIMENT.name,
-        "name": run.metadata["name"],
-        "uid": run.metadata["uid"],
-        "controller": True,
-    }
+def child(owner: Owner[Any], kind: Kind, name: str, role: str, **body: object) -> Object:
     metadata = {
         "name": name,
-        "namespace": run.metadata["namespace"],
-        "labels": labels(run, role),
-        "ownerReferences": [owner],
+        "namespace": owner.metadata["namespace"],
+        "labels": labels(owner, role),
+        "ownerReferences": [owner_reference(owner.kind, owner.metadata)],
     }
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
 
 
-def own_container(run: Run, name: str, command: list[str], **fields: object) -> Object:
+def own_container(owner: Owner[Any], name: str, command: list[str], **fields: object) -> Object:
     """A container of Fleet Parity's own image."""
-    runner = run.settings.runner
+    runner = owner.settings.runner
     return {
         "name": name,
         "image": runner.image,

@@ -36,7 +36,7 @@ def _shown(experiments: list[Object], runs: Runs) -> dict[_Place, Object]:
     """Of two that would have the same labels, the later: a repeated series would spoil the whole scrape."""
     targets = {each.get("uid"): each for run in runs.values() for each in run["status"].get("targets", ())}
     finished = (each for each in experiments if "finishedAt" in each["status"])
-    shown = {}
+    shown: dict[_Place, Object] = {}
     for experiment in sorted(finished, key=lambda each: each["status"]["finishedAt"]):
         if where := targets.get(experiment["metadata"]["uid"]) if experiment.get("owner") else experiment["status"]:
             shown[*_name(experiment), where.get("node", ""), ",".join(where.get("devices", ()))] = experiment

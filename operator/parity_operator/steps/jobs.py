@@ -2,10 +2,13 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from parity_operator.kinds import JOB
-from parity_operator.manifests.jobs import RUNNER_CONTAINER, job_name
+from parity_operator.manifests.jobs import job_name
+from parity_operator.manifests.runner import RUNNER_CONTAINER
 from parity_operator.obstacles import how_it_ended, job_obstacle
+from parity_operator.owner import Owner
 from parity_operator.run import Run
 from parity_runner.pod.facts import condition, container_status
 from parity_runner.pod.protocol import Report, Task
@@ -20,12 +23,18 @@ class Unfinished:
 
 
 def job_state(run: Run, task: Task) -> Report | Unfinished:
-    """A Report here always has an outcome: the Job's own, or one that stands for its silence."""
-    name = job_name(run, task)
-    report, job, pod = run.observed.reports.get(name), run.observed.child(JOB, name), run.observed.pod_of(name)
+    return state_of(run, job_name(run, task), run.spec.timeouts.scheduling)
+
+
+def state_of(owner: Owner[Any], name: str, limit: str) -> Report | Unfinished:
+    """A Report here always has an outcome: the Job's own, or one that stands for its silence.
+
+    `limit` is how long its pod may take to start.
+    """
+    report, job, pod = owner.observed.reports.get(name), owner.observed.child(JOB, name), owner.observed.pod_of(name)
     if report and report.outcome:
         return report
-    if pod and run.is_lost(node := pod["spec"].get("nodeName")):
+    if pod and owner.is_lost(node := pod["spec"].get("nodeName")):
         return Report(job=name, outcome="Interrupted", message=f"the runner's node {node} was lost")
     if job and condition(job, "Failed").get("status") == "True":
         return Report(
@@ -38,15 +47,15 @@ def job_state(run: Run, task: Task) -> Report | Unfinished:
     done = condition(job or {}, "Complete")
     if finished_at := ended.get("finishedAt") or (done.get("status") == "True" and done["lastTransitionTime"]):
         # The report comes through another watch, which may lag.
-        if (run.now - datetime.fromisoformat(finished_at)).total_seconds() > _REPORT_DELAY_SECONDS:
+        if (owner.now - datetime.fromisoformat(finished_at)).total_seconds() > _REPORT_DELAY_SECONDS:
             return Report(job=name, outcome="Interrupted", message="the runner's report was lost")
         return Unfinished()
     if report or (pod and pod.get("status", {}).get("phase", "Pending") != "Pending"):
         return Unfinished(progress=report.message if report else "")
-    obstacle, refusal = job_obstacle(name, run.observed), run.observed.refusal
+    obstacle, refusal = job_obstacle(name, owner.observed), owner.observed.refusal
     if refusal and refusal.final:
         return Report(job=name, outcome="CouldNotRun", message=refusal.message)
-    if run.overdue(limit := run.spec.timeouts.scheduling):
+    if owner.overdue(limit):
         cause = obstacle or "its pod is still pending"
         return Report(job=name, outcome="CouldNotRun", message=f"the runner did not start within {limit}: {cause}")
     return Unfinished(obstacle=obstacle)

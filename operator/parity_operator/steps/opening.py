@@ -1,8 +1,8 @@
 """The first step: a short Job tries the store, before any device is taken."""
 
+from parity_operator.admission import bundle_at
 from parity_operator.allocations import choose
 from parity_operator.run import Run
-from parity_operator.status import Bundle
 from parity_operator.steps.ending import abandon
 from parity_operator.steps.jobs import Unfinished, job_state
 from parity_runner.clock import timestamp
@@ -10,15 +10,11 @@ from parity_runner.clock import timestamp
 
 def accept(run: Run) -> Run:
     """Fix what must not change later, even if the operator's settings do."""
-    url = "/".join([run.artifacts.url, *(run.metadata[key] for key in ("namespace", "name", "uid"))])
-    bundle = Bundle(
-        url=url,
-        secret_name=run.artifacts.secret_name,
-        instance_credentials=run.artifacts.instance_credentials or None,
-        signing_secret_name=run.artifacts.signing_secret_name,
+    bundle = bundle_at(run.artifacts, *(run.metadata[key] for key in ("namespace", "name", "uid")))
+    accepted = run.enter(
+        "Opening", allocation=choose(run.accelerator, run.observed.fleet), bundle=bundle, started_at=timestamp(run.now)
     )
-    accepted = run.enter("Opening", allocation=choose(run), bundle=bundle, started_at=timestamp(run.now))
-    return accepted.notice("Accepted", f"Planned {len(run.planned)} blocks; the bundle goes to {url}")
+    return accepted.notice("Accepted", f"Planned {len(run.planned)} blocks; the bundle goes to {bundle.url}")
 
 
 def opening(run: Run) -> Run:

@@ -4,7 +4,7 @@ from parity_operator.children import leftovers
 from parity_operator.kinds import name_of
 from parity_operator.node_queue import reason_to_wait
 from parity_operator.run import Run
-from parity_operator.status import BlockStatus
+from parity_operator.status import BlockStatus, merged_pins
 from parity_runner.phrases import listed
 
 
@@ -21,7 +21,9 @@ def begin_attempt(run: Run) -> Run:
     block = run.planned[run.finished_blocks]
     attempt = sum(earlier.index == block.index for earlier in run.status.blocks)
     latest = BlockStatus(index=block.index, round=block.round, arm=block.arm, attempt=attempt, series=run.status.series)
-    run = run.enter("Starting", blocks=(*run.status.blocks, latest))
+    run = run.enter(
+        "Starting", blocks=(*run.status.blocks, latest), images=merged_pins(run.status.images, run.observed.parent)
+    )
     return run.notice("StartingServer", f"Starting the server of {run.title}")
 
 

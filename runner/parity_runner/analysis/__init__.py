@@ -25,6 +25,7 @@ from parity_runner.verdict import Verdict
 class Analysis:
     summary: Summary
     mismatches: list[Mismatch]
+    case: Case
 
 
 def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Analysis:
@@ -73,7 +74,7 @@ def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Anal
         forensics=list(summed_up(mismatches)),
         mismatches=most_telling(mismatches),
     )
-    return Analysis(summary, mismatches)
+    return Analysis(summary, mismatches, case)
 
 
 def _without_unsettled_errors(attempt: Attempt) -> Attempt:

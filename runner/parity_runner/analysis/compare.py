@@ -56,7 +56,7 @@ def check(
 
 def fingerprint(output: Output, compare: Sequence[str]) -> str:
     """Equal for outputs that are equal in every compared way, in any process."""
-    return hashlib.sha256(to_json([_value(output, kind) for kind in compare])).hexdigest()[:32]
+    return hashlib.sha256(to_json([_value(output, kind) for kind in sorted(compare)])).hexdigest()[:32]
 
 
 def first_difference(left: Sequence[object], right: Sequence[object]) -> int | None:

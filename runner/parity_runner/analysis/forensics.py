@@ -121,8 +121,9 @@ def _kind(margin: float | None, reference: Side | None, output: Side) -> Kind:
 
 
 def _first_logprob(old: Output, new: Output, token: int | None, *, rerun: bool) -> LogprobDifference | None:
+    """Before the divergent token: there the two figures would be those of different tokens."""
     pairs = zip(old.logprobs or (), new.logprobs or (), strict=False)
-    for index, (one, other) in enumerate(islice(pairs, None if token is None else token + 1)):
+    for index, (one, other) in enumerate(islice(pairs, token)):
         if one is not None and other is not None and one != other:
             return LogprobDifference(token=index, reference=one, output=other, rerun=rerun)
     return None

@@ -14,10 +14,9 @@ from parity_runner.analysis.within import findings_within_blocks
 from parity_runner.analysis.worsening import findings_of_more_mismatches, findings_of_uncompared_rates
 from parity_runner.phrases import counted, listed
 from parity_runner.summary import CellResult, Finding
-from parity_runner.verdict import BETWEEN_ARMS, Reason, Verdict
+from parity_runner.verdict import BETWEEN_ARMS, LEAVES_NO_REFERENCE, Reason, Verdict
 
 _FOLLOWS_FROM_CHANCE = (Reason.NOT_REPEATABLE, Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
-_LEAVES_NO_REFERENCE = (Reason.NOT_REPEATABLE, Reason.REQUEST_ERRORS, Reason.SERVER_CRASHED)
 
 
 @dataclass(frozen=True)
@@ -100,7 +99,7 @@ def _shows(fails: Sequence[Finding], arm: str, reason: str) -> bool:
 
 def _breaks_as_expected(case: Case, arm: str, fails: Sequence[Finding]) -> bool:
     expect = case.spec.arm(arm).expect
-    return expect in _LEAVES_NO_REFERENCE and _shows(fails, arm, expect)
+    return expect in LEAVES_NO_REFERENCE and _shows(fails, arm, expect)
 
 
 def _incomplete(case: Case, error: str | None) -> Iterator[Finding]:
@@ -128,7 +127,7 @@ def _uncompared(case: Case, pair: Pair, fails: Sequence[Finding], doubts: Sequen
     gap = pair.agreement.planned - pair.agreement.compared
     if not (pair.must_agree and gap and case.ran_fully(*arms)):
         return
-    explains = (*_LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED, Reason.SEED_IGNORED)
+    explains = (*LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED, Reason.SEED_IGNORED)
     if any(f.gating and f.arm in arms and f.reason in explains for f in (*fails, *doubts)):
         return
     if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in doubts):

@@ -13,6 +13,10 @@ SUMS = "SHA256SUMS"
 MANIFEST = "manifest.json"
 SIGNATURE = "manifest.json.sig"
 
+ROLLUP = "rollup.json"
+REFERENCES = "references.json"
+"""In a run's roll-up and in a baseline, which are sealed as a bundle is."""
+
 CLAIM = "claim.json"
 PROVENANCE = "provenance.json"
 LOG = "server.log"

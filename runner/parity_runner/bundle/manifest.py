@@ -28,6 +28,22 @@ class Manifest(Document):
         return "".join(lines).encode()
 
 
+def close(store: Store, sign: Sign | None) -> bytes:
+    """Seal the files that a directory holds, and give its manifest."""
+    for path in store.paths():
+        # A signature that is there already is of a sealing that was cut short.
+        if layout.is_partial_write(path) or path == layout.SIGNATURE:
+            store.remove(path)
+    files = entries(store, [path for path in store.paths() if path != layout.SUMS])
+    sums = Manifest(files=files).sums()
+    store.put(layout.SUMS, sums)
+    manifest = Manifest(files={layout.SUMS: entry_of([sums])} | files).encoded()
+    if sign:
+        store.put(layout.SIGNATURE, sign(manifest))
+    store.create(layout.MANIFEST, manifest)
+    return store.get(layout.MANIFEST) or manifest
+
+
 def entry_of(chunks: Iterable[bytes]) -> Entry:
     digest, size = hashlib.sha256(), 0
     for chunk in chunks:

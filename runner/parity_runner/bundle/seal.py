@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from parity_runner.analysis import analyse
 from parity_runner.bundle import layout
 from parity_runner.bundle.evidence import read_attempts, read_header, require
-from parity_runner.bundle.manifest import Manifest, Sign, entries, entry_of
+from parity_runner.bundle.manifest import Sign, close
 from parity_runner.bundle.store import Store
 from parity_runner.clock import timestamp
 from parity_runner.records import Ending
@@ -34,16 +34,4 @@ def _write(store: Store, ending: Ending, sign: Sign | None) -> bytes:
     store.put(layout.SUMMARY, analysis.summary.encoded())
     store.put(layout.MISMATCHES, b"".join(each.model_dump_json().encode() + b"\n" for each in analysis.mismatches))
     store.put(layout.REPORT, render_html(header, analysis.summary, analysis.mismatches, store.paths()).encode())
-
-    for path in store.paths():
-        # A signature that is there already is of a sealing that was cut short.
-        if layout.is_partial_write(path) or path == layout.SIGNATURE:
-            store.remove(path)
-    files = entries(store, [path for path in store.paths() if path != layout.SUMS])
-    sums = Manifest(files=files).sums()
-    store.put(layout.SUMS, sums)
-    manifest = Manifest(files={layout.SUMS: entry_of([sums])} | files).encoded()
-    if sign:
-        store.put(layout.SIGNATURE, sign(manifest))
-    store.create(layout.MANIFEST, manifest)
-    return store.get(layout.MANIFEST) or manifest
+    return close(store, sign)

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from itertools import zip_longest
 from typing import Any, Literal
 
-from parity_runner.analysis import analyse
+from parity_runner.analysis import Analysis, analyse
 from parity_runner.bundle import layout
 from parity_runner.bundle.evidence import Unreadable, read_attempts, read_header, read_mismatches, require
 from parity_runner.bundle.manifest import Manifest, entries
@@ -43,7 +43,7 @@ class _Stated(Document):
 
 def verify(store: Store, is_signed: Callable[[bytes, bytes], bool] | None = None) -> Verification:
     """`is_signed` checks a manifest against its signature. With it, a bundle that is not signed is not intact."""
-    result = _contents(store)
+    result, _ = examined(store)
     manifest, signature = (store.get(p) if store.is_plain(p) else None for p in (layout.MANIFEST, layout.SIGNATURE))
     if is_signed is None:
         return result.model_copy(update={"signature": "Absent" if signature is None else "Unchecked"})
@@ -58,19 +58,34 @@ def verify(store: Store, is_signed: Callable[[bytes, bytes], bool] | None = None
     return result.model_copy(update={"signature": state, "intact": False, "confirmed": False, "problems": problems})
 
 
-def _contents(store: Store) -> Verification:
+def examined(store: Store) -> tuple[Verification, Analysis | None]:
+    """With today's analysis of an intact bundle. A roll-up or a baseline has none: only its hashes are checked."""
     paths = store.paths()
     if not {layout.MANIFEST, layout.HEADER, layout.SUMS} & set(paths):
         raise BadInput(f"{store.url}: is not a bundle; give the directory or URL that holds {layout.MANIFEST}")
     if layout.MANIFEST not in paths:
-        return Verification(intact=False, problems=[f"{layout.MANIFEST}: missing; the bundle is not sealed"])
+        return Verification(intact=False, problems=[f"{layout.MANIFEST}: missing; the bundle is not sealed"]), None
     try:
         manifest = require(store, layout.MANIFEST, Manifest)
         if problems := list(_file_problems(store, manifest, set(paths) - {layout.MANIFEST, layout.SIGNATURE})):
-            return Verification(intact=False, problems=problems, files=len(manifest.files))
-        return _recomputed(store, manifest)
+            return Verification(intact=False, problems=problems, files=len(manifest.files)), None
+        hashed = Verification(
+            intact=True,
+            problems=[],
+            files=len(manifest.files),
+            manifest_sha256=hashlib.sha256(store.get(layout.MANIFEST) or b"").hexdigest(),
+            confirmed=True,
+        )
+        if _is_of_a_fleet(manifest):
+            return hashed, None
+        analysis = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
+        return _recomputed(store, hashed, analysis), analysis
     except Unreadable as error:
-        return Verification(intact=False, problems=[str(error)])
+        return Verification(intact=False, problems=[str(error)]), None
+
+
+def _is_of_a_fleet(manifest: Manifest) -> bool:
+    return {layout.REFERENCES} <= manifest.files.keys() <= {layout.REFERENCES, layout.ROLLUP, layout.SUMS}
 
 
 def _file_problems(store: Store, manifest: Manifest, present: set[str]) -> Iterator[str]:
@@ -85,16 +100,15 @@ def _file_problems(store: Store, manifest: Manifest, present: set[str]) -> Itera
             yield f"{path}: not a plain file"
         elif found[path] != manifest.files[path]:
             yield f"{path}: changed; its SHA-256 or size is not the manifest's"
-    for path in (layout.SUMS, layout.REPORT):
+    for path in (layout.SUMS,) if _is_of_a_fleet(manifest) else (layout.SUMS, layout.REPORT):
         if path not in present | manifest.files.keys():
             yield f"{path}: missing"
     if layout.SUMS in found and store.get(layout.SUMS) != manifest.sums():
         yield f"{layout.SUMS}: does not list what the manifest lists"
 
 
-def _recomputed(store: Store, manifest: Manifest) -> Verification:
+def _recomputed(store: Store, hashed: Verification, analysis: Analysis) -> Verification:
     stated = require(store, layout.SUMMARY, _Stated)
-    analysis = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
     current = analysis.summary
     stored = json.loads(store.get(layout.SUMMARY) or b"")
     differences = [path for path in _differences(stored, current.plain(), "") if path != "analysisVersion"]
@@ -109,8 +123,8 @@ def _recomputed(store: Store, manifest: Manifest) -> Verification:
     return Verification(
         intact=not problems,
         problems=problems,
-        files=len(manifest.files),
-        manifest_sha256=hashlib.sha256(store.get(layout.MANIFEST) or b"").hexdigest(),
+        files=hashed.files,
+        manifest_sha256=hashed.manifest_sha256,
         verdict=stated.verdict,
         current_verdict=current.verdict,
         confirmed=not problems and (stated.verdict == current.verdict if older else not differences),

@@ -17,7 +17,7 @@ _EXIT_STATUSES = "exit status: 0 Pass, 1 Fail, 2 bad input, 3 Inconclusive, 4 co
 _FORMATS = ("table", "markdown", "junit", "csv", "html")
 _SUBJECTS = {
     "url": "a running server's address, like http://localhost:8000",
-    "file": "a ParityExperiment's YAML, or - for standard input",
+    "file": "the resource's YAML, or - for standard input",
     "bundle": "a directory or URL",
 }
 
@@ -100,6 +100,16 @@ def _parser() -> argparse.ArgumentParser:
     replay.add_argument("--arm", help="replay only this arm's failing waves")
     replay.add_argument("--times", type=int, default=3, metavar="N", help="how often to send each wave (default: 3)")
     replay.add_argument("--api-key-env", metavar="NAME", help="the environment variable that holds the key for --url")
+    compare = add(
+        "compare",
+        "hold bundles' references against each other, and against the first",
+        "bundle",
+        "exit status: 0 equal, 1 different, 2 not comparable, 3 some could not be compared",
+    )
+    compare.add_argument("others", nargs="+", metavar="BUNDLE", help="those to compare it with")
+    compare.add_argument(
+        "--max-slowdown", type=float, metavar="SHARE", help="fail one that is this much slower than its peers"
+    )
 
     for plugin in entry_points(group="fleet_parity.commands"):
         plugin.load()(commands)

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from parity_runner.bundle.signing import Signer
-from parity_runner.cli.plan import load_and_warn
+from parity_runner.cli.plan import plan_and_warn
 from parity_runner.cli.progress import ProgressDisplay
 from parity_runner.cli.report import show
 from parity_runner.datasets import Dataset
@@ -14,11 +14,14 @@ from parity_runner.local.run import run_locally
 from parity_runner.phrases import printable
 from parity_runner.plan import Plan
 from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.load import load
 from parity_runner.verdict import exit_status
 
 
 def command(arguments: Namespace) -> int:
-    experiment, datasets, plan = load_and_warn(arguments.file, for_a_run=True)
+    loaded = load(arguments.file)
+    experiment = loaded.experiment
+    datasets, plan = plan_and_warn(loaded, arguments.file, for_a_run=True)
     sign = None if arguments.sign_key is None else Signer(arguments.sign_key)
     out = arguments.out or f"out/{experiment.metadata.name}"
     try:

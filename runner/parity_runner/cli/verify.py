@@ -29,6 +29,8 @@ def _words(result: Verification) -> str:
         return "\n  ".join(["Not intact:", *result.problems])
     hashes = f"Intact: {counted(result.files, 'file')} match the manifest (SHA-256 {result.manifest_sha256})."
     hashes += _SIGNATURES.get(result.signature, "")
+    if result.analysis_version is None:
+        return hashes
     if result.analysis_version == ANALYSIS_VERSION:
         return f"{hashes}\nThe summary follows from the records. Its verdict is {result.verdict}."
     if (result.analysis_version or 0) < ANALYSIS_VERSION:

@@ -87,6 +87,8 @@ class Target(Described):
     """The same, for people."""
     experiment: str | None = None
     """Its ParityExperiment."""
+    started_at: str | None = None
+    """When that was asked for."""
     uid: str | None = None
     """That experiment's uid."""
     bundle: str | None = None

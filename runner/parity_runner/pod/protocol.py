@@ -6,7 +6,8 @@ from pydantic import Field
 
 from parity_runner.devices.device import Device
 from parity_runner.document import Document
-from parity_runner.fleet.results import Rollup
+from parity_runner.fleet.results import Outcome as FleetOutcome
+from parity_runner.fleet.results import TargetState
 from parity_runner.records import Outcome
 from parity_runner.summary import CellIdentity, Interval, Measures, Summary, Totals
 from parity_runner.verdict import Reason, Verdict
@@ -95,9 +96,21 @@ class Digest(Document):
     latency_ratios: list[LatencyRatio] = Field(default_factory=list)
 
 
+class Standing(Document):
+    """What the comparisons made of a target."""
+
+    state: TargetState
+    reasons: tuple[str, ...]
+    message: str | None
+    latency_ratio: float | None
+
+
 class RollupDigest(Document):
-    rollup: Rollup
+    result: FleetOutcome
     """Without its findings, which may not fit."""
+    standings: list[Standing]
+    baseline: str | None
+    baseline_latency_ratio: float | None
     manifest_sha256: str
     became_baseline: bool
 

@@ -1,4 +1,4 @@
-"""The three things that a Job can be ordered to do."""
+"""Carries out a Job's order."""
 
 import asyncio
 import math
@@ -18,6 +18,7 @@ from parity_runner.measure.block import Assignment, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan
 from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.fleet_tasks import work_on_archive
 from parity_runner.pod.protocol import (
     API_KEY_VARIABLE,
     CONFIG_MAPS,
@@ -54,6 +55,8 @@ async def carry_out(order: Order, api: Api) -> Report:
         open_bundle(Store(order.bundle, patience=_OPENING_PATIENCE), experiment, datasets)
         return Report(job=order.job, outcome="Complete")
     try:
+        if order.task != "seal":
+            return await work_on_archive(order, api, sign)
         sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.setting.series, sign)
     except StoreUnavailable as error:
         return Report(job=order.job, outcome="Interrupted", message=pod_redactor()(str(error)))

@@ -1,0 +1,52 @@
+"""The operator's judgement of a schedule, as a pure function of it, what is observed, and the time."""
+
+from datetime import datetime
+
+from parity_operator.actions import Action, Decision, job_actions, unwanted
+from parity_operator.admission import artifacts_of
+from parity_operator.conditions import LONGEST_MESSAGE, condition
+from parity_operator.kinds import Object
+from parity_operator.observed import Observed
+from parity_operator.owner import RECHECK_SECONDS, spec_of
+from parity_operator.schedules.accepting import acceptance_job, accepting
+from parity_operator.schedules.firing import fired
+from parity_operator.schedules.history import learned, prunings
+from parity_operator.schedules.status import ScheduleStatus
+from parity_operator.schedules.timetable import Timetable
+from parity_operator.settings import Settings
+from parity_runner.errors import BadInput
+from parity_runner.phrases import shortened
+from parity_runner.spec.schedule import ScheduleSpec
+
+_LONGEST_SLEEP = 60.0
+"""The wall clock may be set while a timer runs."""
+
+
+def decide_schedule(resource: Object, observed: Observed, settings: Settings, now: datetime) -> Decision:
+    before = ScheduleStatus.model_validate(resource["status"])
+    schedule = Timetable(metadata=resource["metadata"], settings=settings, status=before, observed=observed, now=now)
+    schedule = learned(schedule).update(message="")
+    try:
+        spec = spec_of(resource, ScheduleSpec)
+        artifacts = artifacts_of(spec.template.spec, settings)
+    except BadInput as error:
+        message = shortened(str(error), LONGEST_MESSAGE)
+        schedule = schedule.update(message=message, next_schedule_time=None)
+        news = schedule if message == before.message else schedule.announce("InvalidSpec", message, warning=True)
+        return _decision(news, [], ready=False)
+    schedule, firing = fired(accepting(schedule, spec.accepted_run), spec, resource)
+    job = acceptance_job(schedule, spec, artifacts)
+    return _decision(schedule, [*prunings(schedule, spec), *firing, *job_actions(schedule, job)], ready=True)
+
+
+def _decision(schedule: Timetable, actions: list[Action], *, ready: bool) -> Decision:
+    status, generation, now = schedule.status, schedule.metadata["generation"], schedule.now
+    reason = "Valid" if ready else "InvalidSpec"
+    conditions = (condition("Ready", ready, reason, status.message, status.conditions, generation, now),)
+    waits = [_LONGEST_SLEEP]
+    if status.next_schedule_time:
+        waits.append((datetime.fromisoformat(status.next_schedule_time) - now).total_seconds())
+    if actions or unwanted(schedule.observed, []):
+        waits.append(RECHECK_SECONDS)
+    stored = status.model_copy(update={"conditions": conditions, "observed_generation": generation})
+    return Decision(stored, actions, schedule.notices, min(waits))

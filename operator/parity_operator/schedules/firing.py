@@ -1,0 +1,47 @@
+"""Makes the run that is due, by a CronJob's rules.
+
+The run is made first, under a name that its time fixes, and status follows when it has been seen. So an operator
+that dies in between neither doubles it nor drops it.
+"""
+
+from datetime import datetime
+from itertools import islice
+
+from parity_operator.actions import Action, Create, Delete
+from parity_operator.kinds import Object, name_of
+from parity_operator.schedules.runs import run_of
+from parity_operator.schedules.timetable import Timetable
+from parity_runner.clock import timestamp
+from parity_runner.phrases import listed
+from parity_runner.spec.cron import latest_time, times_after
+from parity_runner.spec.schedule import ScheduleSpec
+
+
+def fired(schedule: Timetable, spec: ScheduleSpec, resource: Object) -> tuple[Timetable, list[Action]]:
+    status, created = schedule.status, schedule.metadata["creationTimestamp"]
+    schedule = schedule.update(
+        next_schedule_time=None if spec.suspend else _nth_time(spec, schedule.now, 0),
+        overdue_time=_nth_time(spec, datetime.fromisoformat(status.last_completed_time or created), 1),
+    )
+    if spec.suspend:
+        return schedule.update(message="Suspended"), []
+    handled = max(
+        map(datetime.fromisoformat, filter(None, [created, status.last_schedule_time, status.last_missed_time]))
+    )
+    if (due := latest_time(spec.schedule, spec.time_zone, handled, schedule.now)) is None:
+        return schedule, []
+
+    when, deadline = timestamp(due), spec.starting_deadline_seconds
+    if deadline and (schedule.now - due).total_seconds() > deadline:
+        missed = f"The run of {when} was given up, since it could not start within startingDeadlineSeconds"
+        return schedule.update(last_missed_time=when).announce("MissedRun", missed, warning=True), []
+    if schedule.active and spec.concurrency_policy == "Forbid":
+        return schedule.update(message=f"The run of {when} waits for {listed(map(name_of, schedule.active))}"), []
+    if refusal := schedule.observed.refusal:
+        schedule = schedule.update(message=f"The run of {when} could not be made: {refusal.message}")
+    replaced = schedule.active if spec.concurrency_policy == "Replace" else []
+    return schedule, [*map(Delete, replaced), Create(run_of(resource, due))]
+
+
+def _nth_time(spec: ScheduleSpec, moment: datetime, index: int) -> str | None:
+    return next(map(timestamp, islice(times_after(spec.schedule, spec.time_zone, moment), index, None)), None)

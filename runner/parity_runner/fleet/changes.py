@@ -1,0 +1,65 @@
+"""What differs between two bundles besides their outputs, and where those part."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+
+from parity_runner.analysis.compare import first_difference
+from parity_runner.fleet.profile import Profile, Setup
+from parity_runner.fleet.results import Change
+from parity_runner.phrases import counted, listed, shortened
+
+SETTINGS = ("flags", "environment")
+_NOTHING = "(none)"
+
+
+def changes(old: Profile, new: Profile) -> list[Change]:
+    found = [
+        Change(what=what, before=before or _NOTHING, after=after or _NOTHING)
+        for what, field in {"device type": "model", "driver": "driver", "firmware": "firmware"}.items()
+        for before, after in [(listed(sorted({getattr(d, field) or "" for d in each.devices})) for each in (old, new))]
+        if before != after
+    ]
+    by_arm: dict[tuple[str, str, str], list[str]] = {}
+    for arm in filter(new.setups.__contains__, old.setups):
+        for what, before, after in _of_a_server(old.setups[arm], new.setups[arm]):
+            if before != after:
+                by_arm.setdefault((what, before or _NOTHING, after or _NOTHING), []).append(arm)
+    return found + [
+        Change(what=what, arm=None if len(arms) == len(new.setups) else listed(arms), before=before, after=after)
+        for (what, before, after), arms in by_arm.items()
+    ]
+
+
+def _of_a_server(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str | None]]:
+    yield "image digest", old.image_digest, new.image_digest
+    yield "engine version", old.engine_version, new.engine_version
+    yield "model", old.model, new.model
+    for path in old.file_hashes | new.file_hashes:
+        yield f"hash of {path}", old.file_hashes.get(path), new.file_hashes.get(path)
+    for tag, *bounds in SequenceMatcher(None, old.command, new.command, autojunk=False).get_opcodes():
+        # A changed value is shown with its flag.
+        back = int(tag == "replace" and bounds[0] > 0 and not old.command[bounds[0]].startswith("-"))
+        before, after = old.command[bounds[0] - back : bounds[1]], new.command[bounds[2] - back : bounds[3]]
+        yield "flags", shlex.join(before), shlex.join(after)
+    for name in old.env | new.env:
+        was, now = (f"{name}={each.env[name]}" if name in each.env else None for each in (old, new))
+        yield "environment", was, now
+
+
+def said(found: Sequence[Change]) -> str:
+    if not found:
+        return "nothing else that is recorded differs"
+    return "what else differs: " + listed(dict.fromkeys(each.what for each in found))
+
+
+def parting(old: Profile, new: Profile, keys: Sequence[str]) -> str:
+    """How many of the references differ, and how the one that parts earliest goes on in each."""
+    places = {key: first_difference(old.references[key].tokens or (), new.references[key].tokens or ()) for key in keys}
+    key = min(keys, key=lambda each: (places[each] is None, places[each], each))
+    texts = [each.references[key].text or "" for each in (old, new)]
+    where = f"as early as token {places[key]} in {key}" if places[key] is not None else f"such as {key}"
+    if (at := first_difference(*texts)) is not None:
+        before, after = (repr(shortened(text[at:], 24)) for text in texts)
+        where += f" ({after} for {before})"
+    return f"{len(keys):,} of {counted(len(new.references), 'reference')}, {where}"

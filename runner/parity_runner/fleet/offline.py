@@ -1,0 +1,77 @@
+"""Compares bundles that someone has at hand. The first stands for the baseline."""
+
+from collections.abc import Sequence
+
+from parity_runner.document import Document
+from parity_runner.errors import BadInput
+from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, incomparable
+from parity_runner.fleet.peers import findings_among, peer_groups
+from parity_runner.fleet.profile import Profile
+from parity_runner.fleet.results import FleetFinding, FleetReason, Outcome, outcome_of
+from parity_runner.fleet.speed import findings_of_slow_devices, peer_ratios
+from parity_runner.phrases import counted, listed
+from parity_runner.verdict import Reason, Verdict
+
+
+class Member(Document):
+    bundle: str
+    verdict: Verdict
+    """Its own."""
+    node: str | None
+    devices: list[str]
+    references: int
+    latency_ratio: float | None
+    """Over the median of its peers."""
+
+
+class Compared(Outcome):
+    odd: list[str]
+    """The bundles whose references differ from their peers' or from the baseline's."""
+    bundles: list[Member]
+
+
+def compare(profiles: Sequence[Profile], max_slowdown: float | None = None) -> Compared:
+    for index, each in enumerate(profiles):
+        for earlier in dict.fromkeys([0, max(0, index - 1)]):
+            if cause := incomparable(profiles[earlier], each):
+                raise BadInput(f"{each.name}: is not comparable with {profiles[earlier].name}, since {cause}")
+    groups = peer_groups(profiles)
+    findings: list[FleetFinding] = []
+    baselines: dict[str, Profile] = {}
+    for peers in sorted(groups, key=lambda peers: min(map(profiles.index, peers.members))):
+        findings += [*findings_among(peers), *findings_of_slow_devices(peers, max_slowdown), *findings_of_gaps(peers)]
+        if (baseline := baselines.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
+            findings += findings_of_drift(baseline, peers)
+    for each in profiles:
+        if not each.references:
+            message = f"{each.name} has no references to compare"
+        elif sum(other.device_type == each.device_type for other in profiles) == 1:
+            message = (
+                f"{each.name} was compared with nothing, since no other ran on its type of device ({each.device_type})"
+            )
+        else:
+            continue
+        findings.append(FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[each.name], message=message))
+
+    unsound = [f"{each.name} ({each.verdict})" for each in profiles if each.verdict is not Verdict.PASS]
+    caveats = (
+        [f"only references were compared; by its own verdict this did not pass: {listed(unsound)}"] if unsound else []
+    )
+    equal = f"{counted(len(profiles), 'bundle')} agree in all {counted(len(profiles[0].references), 'reference')}."
+    blamed = (f.members for f in findings if f.reason in (FleetReason.ODD_DEVICE, FleetReason.OUTPUT_DRIFTED))
+    ratios = {name: ratio for peers in groups if peers.members[1:] for name, ratio in peer_ratios(peers).items()}
+    return Compared(
+        **dict(outcome_of(findings, caveats, equal)),
+        odd=list(dict.fromkeys(name for names in blamed for name in names)),
+        bundles=[
+            Member(
+                bundle=each.name,
+                verdict=each.verdict,
+                node=each.node,
+                devices=[device.id for device in each.devices],
+                references=len(each.references),
+                latency_ratio=ratios.get(each.name),
+            )
+            for each in profiles
+        ],
+    )

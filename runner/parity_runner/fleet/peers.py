@@ -1,0 +1,111 @@
+"""Across a fleet: with equal inputs, image, model and type of device, references must be equal."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import median
+
+from parity_runner.fleet.changes import SETTINGS, changes, parting, said
+from parity_runner.fleet.profile import Profile, Reference
+from parity_runner.fleet.results import FleetFinding, FleetReason
+from parity_runner.phrases import counted, listed
+
+
+@dataclass(frozen=True)
+class Peers:
+    members: Sequence[Profile]
+    agreed: Profile
+    """The references that most members gave, with the setup of a member that gave them, and the median speed."""
+    tied: list[str]
+    """The requests for which no one reference has the most members."""
+
+
+def peer_groups(profiles: Sequence[Profile]) -> list[Peers]:
+    """The largest first. A bundle that ended before some arm began joins a group that it does not contradict."""
+    groups: list[list[Profile]] = []
+    for each in sorted(profiles, key=lambda each: -len(each.setups)):
+        if group := next((group for group in groups if _is_peer(group[0], each)), None):
+            group.append(each)
+        elif each.setups:
+            groups.append([each])
+    return sorted(map(_voted, groups), key=lambda peers: -len(peers.members))
+
+
+def _is_peer(first: Profile, other: Profile) -> bool:
+    same_builds = (arm in first.setups and first.setups[arm].build == each.build for arm, each in other.setups.items())
+    return (
+        bool(other.setups)
+        and (first.inputs, first.device_type) == (other.inputs, other.device_type)
+        and all(same_builds)
+    )
+
+
+def _voted(members: list[Profile]) -> Peers:
+    ballots: dict[str, dict[tuple[str, str], list[Reference]]] = defaultdict(lambda: defaultdict(list))
+    for member in members:
+        for key, reference in member.references.items():
+            ballots[key][reference.input_sha256, reference.fingerprint].append(reference)
+    agreed, tied = {}, []
+    for key, votes in ballots.items():
+        first, *others = sorted(votes.values(), key=len, reverse=True)
+        if others and len(others[0]) == len(first):
+            tied.append(key)
+        else:
+            agreed[key] = first[0]
+    typical = max(members, key=lambda each: sum(each.references.get(key) == value for key, value in agreed.items()))
+    cells = {key for member in members for key in member.latencies}
+    latencies = {
+        key: [median(median(m.latencies[key]) for m in members if key in m.latencies)] for key in sorted(cells)
+    }
+    return Peers(members, typical.model_copy(update={"references": agreed, "latencies": latencies}), tied)
+
+
+def differing(old: Profile, new: Profile) -> list[str]:
+    shared = ((key, old.references[key], each) for key, each in new.references.items() if key in old.references)
+    return [key for key, a, b in shared if (a.input_sha256, a.fingerprint) != (b.input_sha256, b.fingerprint)]
+
+
+def findings_among(peers: Peers) -> Iterator[FleetFinding]:
+    odd = {member.name: keys for member in peers.members if (keys := differing(peers.agreed, member))}
+    others = [member for member in peers.members if member.name not in odd]
+    for member in peers.members:
+        if keys := odd.get(member.name, []):
+            found = changes(peers.agreed, member)
+            yield FleetFinding(
+                reason=FleetReason.ODD_DEVICE if _only_the_device(member, others) else FleetReason.OUTPUT_DRIFTED,
+                members=[member.name],
+                message=f"{member.name} differs from most of its {counted(len(peers.members) - 1, 'peer')} in "
+                f"{parting(peers.agreed, member, keys)}; {said(found)}",
+                changes=found,
+            )
+    if peers.tied:
+        yield from _of_a_tie(peers)
+
+
+def _only_the_device(member: Profile, others: Sequence[Profile]) -> bool:
+    """A card cannot be blamed for what it also did not do, nor where the flags differ."""
+    same_settings = not others or not any(each.what in SETTINGS for each in changes(others[0], member))
+    return same_settings and all(member.place != other.place for other in others)
+
+
+def _of_a_tie(peers: Peers) -> Iterator[FleetFinding]:
+    sides: dict[tuple[str, str], list[Profile]] = defaultdict(list)
+    for member in peers.members:
+        if reference := member.references.get(peers.tied[0]):
+            sides[reference.input_sha256, reference.fingerprint].append(member)
+    first, *others = sides.values()
+    found, keys = changes(first[0], others[0][0]), differing(first[0], others[0][0])
+    how = f"{parting(first[0], others[0][0], keys)}; {said(found)}"
+    if all(_only_the_device(member, first) for side in others for member in side):
+        names = " against ".join(listed((each.name for each in side), most=3) for side in [first, *others][:4])
+        message = f"no side has a majority, so none is blamed: {names}. They differ in {how}"
+        yield FleetFinding(
+            reason=FleetReason.FLEET_SPLIT,
+            members=[each.name for each in peers.members],
+            message=message,
+            changes=found,
+        )
+    else:
+        later = [member.name for side in others for member in side]
+        message = f"{listed(later)} drifted from {first[0].name} in {how}"
+        yield FleetFinding(reason=FleetReason.OUTPUT_DRIFTED, members=later, message=message, changes=found)

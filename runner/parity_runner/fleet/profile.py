@@ -1,0 +1,142 @@
+"""What is kept of a bundle to hold it against others: its references, its speed, and what it ran on."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+
+from parity_runner.analysis import Analysis
+from parity_runner.analysis.compare import fingerprint
+from parity_runner.bundle.store import Store
+from parity_runner.bundle.verify import examined
+from parity_runner.devices.device import Device
+from parity_runner.document import Document
+from parity_runner.errors import BadInput
+from parity_runner.plan import Plan
+from parity_runner.records import Provenance
+from parity_runner.verdict import LEAVES_NO_REFERENCE, Verdict
+
+
+class Reference(Document):
+    input_sha256: str
+    fingerprint: str
+    tokens: list[int] | None
+    text: str | None
+
+
+class Setup(Document):
+    """One arm's server."""
+
+    image_digest: str | None
+    engine_version: str | None
+    model: str | None
+    file_hashes: dict[str, str]
+    command: list[str]
+    env: dict[str, str]
+
+    @property
+    def build(self) -> tuple[str | None, ...]:
+        """What must be equal for references to have to be: the image and the model."""
+        return (self.image_digest or self.engine_version, *(sorted(self.file_hashes.values()) or [self.model or ""]))
+
+
+class Profile(Document):
+    name: str
+    verdict: Verdict
+    node: str | None
+    devices: list[Device]
+    inputs: str
+    """A hash of every request that gets a reference, with its settings and what it is compared by."""
+    setups: dict[str, Setup]
+    """By arm."""
+    owed: int
+    """How many references the arms should have given."""
+    references: dict[str, Reference]
+    """By arm and request. An arm that did not agree with itself in a workload has none there."""
+    latencies: dict[str, list[float]]
+    """By arm and cell, the median of each complete block."""
+
+    @property
+    def device_type(self) -> str:
+        return ", ".join(sorted(device.model or "unknown" for device in self.devices)) or "unknown"
+
+    @property
+    def place(self) -> tuple[str | None, ...]:
+        return (self.node, *sorted(device.id for device in self.devices))
+
+
+class Profiler:
+    """Most bundles of a fleet have the same references, and each is held in memory once."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[str, str], Reference] = {}
+
+    def read(self, store: Store, name: str, manifest_sha256: str | None = None) -> Profile:
+        checked, analysis = examined(store)
+        if not checked.intact:
+            raise BadInput(f"{store.url}: is not intact ({checked.problems[0]}); see `parity verify`")
+        if manifest_sha256 not in (None, checked.manifest_sha256):
+            raise BadInput(f"{store.url}: is not the bundle that its experiment sealed; its manifest has changed")
+        if analysis is None:
+            raise BadInput(f"{store.url}: is a roll-up or a baseline; give an experiment's bundle")
+        case, summary = analysis.case, analysis.summary
+        servers = {each.arm: each.provenance for each in case.attempts if each.measured and each.provenance}
+        anywhere = next(iter(servers.values()), None)
+        arms = [arm.name for arm in case.spec.arms if arm.expect not in LEAVES_NO_REFERENCE]
+        current = {(each.claim.index, each.claim.attempt) for each in case.attempts}
+        latencies = {
+            f"{cell.arm} {cell.id}": [
+                p50 for b in cell.per_block if (b.index, b.attempt) in current and (p50 := b.latency_seconds.p50)
+            ]
+            for cell in summary.cells
+            if not cell.errors
+        }
+        return Profile(
+            name=name,
+            verdict=summary.verdict,
+            node=anywhere.node if anywhere else None,
+            devices=anywhere.devices if anywhere else [],
+            inputs=_inputs(case.plan),
+            setups={arm: _setup(found) for arm, found in servers.items()},
+            owed=len(arms) * sum(len(workload.requests) for workload in case.plan.workloads_of(0)),
+            references=dict(self._references(analysis, arms)),
+            latencies={key: values for key, values in latencies.items() if values},
+        )
+
+    def _references(self, analysis: Analysis, arms: list[str]) -> Iterator[tuple[str, Reference]]:
+        """A second stage runs on some nights only, so it is left out."""
+        for workload in analysis.case.plan.workloads_of(0):
+            for arm in arms:
+                found = analysis.case.references[arm, workload.name]
+                for request, (_, output) in found.first.items() if found.repeatable else ():
+                    key = (output.input_sha256, fingerprint(output, workload.compare))
+                    if key not in self._known:
+                        self._known[key] = Reference(
+                            input_sha256=key[0], fingerprint=key[1], tokens=output.tokens, text=output.text
+                        )
+                    yield f"{arm} {request}", self._known[key]
+
+
+def _inputs(plan: Plan) -> str:
+    requests = sorted(
+        repr((each.key, each.input, each.output_tokens, each.sampling.plain(), sorted(workload.compare)))
+        for workload in plan.workloads_of(0)
+        for each in workload.requests
+    )
+    return hashlib.sha256(repr((plan.spec.seed, sorted(plan.spec.arm_names), requests)).encode()).hexdigest()
+
+
+def _setup(found: Provenance) -> Setup:
+    port = found.env.get("PORT")
+
+    def portless(text: str) -> str:
+        return re.sub(rf"(?<![\w.-]){re.escape(port)}(?![\w.-])", "$(PORT)", text) if port else text
+
+    return Setup(
+        # Nodes may know one image under the names of different mirrors.
+        image_digest=found.image_digest and found.image_digest.rpartition("@")[2],
+        engine_version=found.engine_version,
+        model=found.model,
+        file_hashes=found.file_hashes,
+        command=list(map(portless, found.command)),
+        env={name: portless(value) for name, value in found.env.items() if name not in ("HOST", "PORT")},
+    )

@@ -1,0 +1,135 @@
+"""A run's result: its experiments' verdicts, what it did not cover, and both comparisons."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from statistics import geometric_mean
+
+from parity_runner.fleet.baseline import Baseline
+from parity_runner.fleet.changes import changes, said
+from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps
+from parity_runner.fleet.peers import Peers, findings_among, peer_groups
+from parity_runner.fleet.profile import Profile
+from parity_runner.fleet.results import FleetFinding, FleetReason, Outcome, Target, outcome_of
+from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, findings_of_slow_devices, latency_ratio, peer_ratios
+from parity_runner.phrases import counted, listed, shortened
+from parity_runner.spec.schedule import FleetSettings
+from parity_runner.verdict import Reason, Verdict
+
+_LONGEST_MESSAGE = 240
+
+
+@dataclass(frozen=True)
+class Rolled:
+    outcome: Outcome
+    targets: list[Target]
+    references: Baseline
+    latency_ratio: float | None
+
+
+def roll_up(
+    run: str,
+    targets: Sequence[Target],
+    profiles: Sequence[Profile],
+    baseline: Baseline | None,
+    settings: FleetSettings,
+    doubts: Sequence[FleetFinding] = (),
+) -> Rolled:
+    """Each profile bears its target's `place` as its name. `doubts` are about what could not be read."""
+    groups = peer_groups(profiles)
+    agreed = Baseline.of(run, groups)
+    uncovered = {target.place for target in targets if target.state == "NotCovered"}
+    found, caveats, unheld = list(_of_other_builds(groups)), [], False
+    ratios: list[float] = []
+    for peers, own in zip(groups, agreed.standards, strict=True):
+        found += [*findings_among(peers), *findings_of_slow_devices(peers, settings.max_slowdown)]
+        found += (each for each in findings_of_gaps(peers) if each.members[0] not in uncovered)
+        if standard := baseline and baseline.standard_for(own):
+            found += findings_of_drift(standard.profile, peers)
+            ratios += filter(None, [latency_ratio(standard.profile, peers.agreed)])
+        else:
+            unheld = True
+            caveats.append(f"there was no baseline for {own.profile.device_type}; the first passing run becomes it")
+    ratio = round(geometric_mean(ratios), 4) if ratios else None
+    if ratio and ratio > 1 + FLAGGED_SLOWDOWN:
+        caveats.append(
+            f"the fleet took {ratio:.2f} times as long as in the baseline; nights are not paired, "
+            "so to gate on speed run both builds as arms"
+        )
+    if profiles and not any(each.owed for each in profiles):
+        caveats.append("no workload has references, so nothing was compared between devices or nights")
+
+    passed = _if_passed(targets, groups, None if unheld else baseline)
+    findings = [*found, *_of_experiments(targets), *doubts, *_of_coverage(targets, settings.min_coverage)]
+    speeds = {name: each for peers in groups for name, each in peer_ratios(peers).items()}
+    standings = [_standing(target, [*found, *doubts], speeds.get(target.place)) for target in targets]
+    return Rolled(outcome_of(findings, caveats, passed), standings, agreed, ratio)
+
+
+def _of_other_builds(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
+    """One run has one image and one model. Where it had not, some peers were not held against the others."""
+    usual: dict[str, Profile] = {}
+    for peers in groups:
+        if (first := usual.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
+            names, found = [member.name for member in peers.members], changes(first, peers.agreed)
+            message = f"{listed(names, most=3)} did not have the image, model or data of {first.name}; {said(found)}"
+            yield FleetFinding(reason=Reason.PROVENANCE_CHANGED, members=names, message=message, changes=found)
+
+
+def _of_experiments(targets: Sequence[Target]) -> Iterator[FleetFinding]:
+    by_reason: dict[str, list[Target]] = defaultdict(list)
+    for target in targets:
+        if target.state not in ("Pass", "NotCovered"):
+            for reason in target.reasons or [Reason.INCOMPLETE]:
+                by_reason[reason].append(target)
+    for reason, alike in by_reason.items():
+        names = [target.place for target in alike]
+        yield FleetFinding(reason=reason, members=names, message=f"{listed(names, most=3)}: {alike[0].message}")
+
+
+def _of_coverage(targets: Sequence[Target], least: float) -> Iterator[FleetFinding]:
+    left = [target for target in targets if target.state == "NotCovered"]
+    if not targets:
+        message = "no node was picked; check fleet.nodeSelector, and that the nodes offer the accelerator"
+        yield FleetFinding(reason=FleetReason.NOT_COVERED, members=[], message=message)
+    elif left:
+        covered = len(targets) - len(left)
+        causes = listed((f"{target.place} ({', '.join(target.reasons)})" for target in left), most=4)
+        yield FleetFinding(
+            reason=FleetReason.NOT_COVERED,
+            gating=not covered or covered / len(targets) < least,
+            members=[target.place for target in left],
+            message=f"{len(left)} of {len(targets)} were not covered: {causes}",
+        )
+
+
+def _if_passed(targets: Sequence[Target], groups: Sequence[Peers], baseline: Baseline | None) -> str:
+    passed = sum(target.state == "Pass" for target in targets)
+    statement = f"{passed} of {counted(len(targets), 'target')} passed"
+    if references := max((len(peers.agreed.references) for peers in groups), default=0):
+        alike = ["their peers"] * any(peers.members[1:] for peers in groups) + (
+            [f"the baseline {baseline.run}"] if baseline else []
+        )
+        held = f"agreed with {listed(alike)}" if alike else "had no peer and no baseline to be held against"
+        statement += f", and {held} in {counted(references, 'reference')}"
+    return statement + (f"; {len(targets) - passed} not covered." if passed < len(targets) else ".")
+
+
+def _standing(target: Target, findings: Sequence[FleetFinding], speed: float | None) -> Target:
+    own = sorted((each for each in findings if target.place in each.members), key=lambda each: not _blames(each))
+    state, gating = target.state, [each for each in own if each.gating]
+    if any(map(_blames, own)):
+        state = "Fail"
+    elif gating and state == "Pass":
+        state = "Inconclusive"
+    message = (
+        shortened(own[0].message, _LONGEST_MESSAGE)
+        if own and (state != target.state or not target.message)
+        else target.message
+    )
+    reasons = tuple(dict.fromkeys([*target.reasons, *(each.reason for each in own)]))
+    return target.model_copy(update={"state": state, "reasons": reasons, "message": message, "latency_ratio": speed})
+
+
+def _blames(finding: FleetFinding) -> bool:
+    return finding.gating and finding.verdict is Verdict.FAIL and finding.reason != FleetReason.FLEET_SPLIT

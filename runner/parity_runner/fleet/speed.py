@@ -1,0 +1,46 @@
+"""Holds a device's speed against its peers'. Nothing pairs two devices' blocks, so only a clear gap counts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from statistics import geometric_mean, median
+
+from parity_runner.fleet.peers import Peers
+from parity_runner.fleet.profile import Profile
+from parity_runner.fleet.results import FleetFinding, FleetReason
+
+FLAGGED_SLOWDOWN = 0.1
+
+_FEWEST_PEERS = 3
+_DEVIATIONS = 3 * 1.4826
+"""Three standard deviations, in units of the median absolute deviation."""
+
+
+def latency_ratio(old: Profile, new: Profile, of_blocks: Callable[[Sequence[float]], float] = median) -> float | None:
+    """The geometric mean over the cells that both have."""
+    ratios = [
+        of_blocks(each) / median(old.latencies[key]) for key, each in new.latencies.items() if key in old.latencies
+    ]
+    return round(geometric_mean(ratios), 4) if ratios else None
+
+
+def peer_ratios(peers: Peers) -> dict[str, float]:
+    ratios = {member.name: latency_ratio(peers.agreed, member) for member in peers.members}
+    return {name: ratio for name, ratio in ratios.items() if ratio}
+
+
+def findings_of_slow_devices(peers: Peers, limit: float | None) -> Iterator[FleetFinding]:
+    """Clearly slower: in its fastest blocks too, and by more than the peers differ among themselves."""
+    ratios = peer_ratios(peers)
+    if len(ratios) < _FEWEST_PEERS:
+        return
+    logs = [math.log(ratio) for ratio in ratios.values()]
+    scatter = _DEVIATIONS * median(abs(each - median(logs)) for each in logs)
+    bar = max(1 + (FLAGGED_SLOWDOWN if limit is None else limit), math.exp(scatter))
+    for member in peers.members:
+        if (latency_ratio(peers.agreed, member, min) or 0) > bar:
+            yield FleetFinding(
+                reason=FleetReason.SLOW_DEVICE,
+                gating=limit is not None,
+                members=[member.name],
+                message=f"{member.name} took {ratios[member.name]:.2f} times as long as the median of its peers",
+            )
