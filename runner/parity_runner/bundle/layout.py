@@ -9,6 +9,7 @@ ENDING = "ending.json"
 SUMMARY = "summary.json"
 MISMATCHES = "mismatches.jsonl"
 REPORT = "report.html"
+NOT_SHRUNK = "repro/not-shrunk.md"
 SUMS = "SHA256SUMS"
 MANIFEST = "manifest.json"
 SIGNATURE = "manifest.json.sig"
@@ -23,10 +24,11 @@ LOG = "server.log"
 END = "end.json"
 FINGERPRINTS = "fingerprints.json"
 RERUNS = "reruns.jsonl"
+SHRINK = "shrink.json"
 
 CLAIM_PATH = re.compile(rf"(blocks/[^/]+/attempt-\d+)/{re.escape(CLAIM)}")
 RECORDS_PATH = re.compile(r"(blocks/[^/]+/attempt-\d+)/records-(\d+)\.jsonl")
-_PARTIAL_WRITE = re.compile(r"((blocks|inputs)/.+|[a-z]+\.(jsonl?|html|json\.sig)|SHA256SUMS)#\d+")
+_PARTIAL_WRITE = re.compile(r"((blocks|inputs|repro)/.+|[a-z]+\.(jsonl?|html|json\.sig)|SHA256SUMS)#\d+")
 
 
 def is_partial_write(path: str) -> bool:
@@ -36,6 +38,12 @@ def is_partial_write(path: str) -> bool:
 
 def inputs(arm: str) -> str:
     return f"inputs/{arm}.json"
+
+
+def repro(arm: str | None) -> tuple[str, str]:
+    """The script and the bug report. Those of the first arm bear no name."""
+    suffix = f"-{arm}" if arm else ""
+    return f"repro/repro{suffix}.py", f"repro/bug-report{suffix}.md"
 
 
 def attempt(block: Block, number: int) -> str:

@@ -91,7 +91,25 @@ class Piece(NamedTuple):
     """Its tokens, text and log-probs repeat those of the earlier events."""
 
 
+class ReplyMap(NamedTuple):
+    """Where a completion's reply or event keeps its parts, for a script that cannot import `decode`.
+
+    A path's steps are joined by dots, `*` stands for every item of a list, and `|` separates alternatives.
+    """
+
+    text: str
+    tokens: str
+    logprobs: str
+    count: str
+    finish: str
+    may_repeat: bool = False
+    """An event that lists `count` tokens repeats the earlier events."""
+
+
 class Engine(ABC):
+    reply_map: ClassVar[ReplyMap]
+    reset_path: ClassVar[str] = ""
+    """Where a POST empties the prefix cache, for an engine with the mode Reset."""
     health_paths: ClassVar[tuple[str, ...]] = ("/health",)
     """The first that exists is used."""
     capabilities: ClassVar[tuple[Capability, ...]]

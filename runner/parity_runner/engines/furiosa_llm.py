@@ -17,4 +17,4 @@ class FuriosaLlm(Vllm):
         return super().extensions(call) | {"model": call.model or "default"}
 
     async def reset_cache(self, ask: Ask) -> bool:
-        return await reset_by_status(ask, "/reset_prefix_cache", busy=409)
+        return await reset_by_status(ask, self.reset_path, busy=409)

@@ -12,6 +12,7 @@ from parity_runner.engines.engine import (
     Identity,
     Piece,
     Reply,
+    ReplyMap,
     error_text,
     margin,
     text_at,
@@ -53,6 +54,7 @@ class LlamaCpp(Engine):
     capabilities = ("token IDs", "a seed")
     skips_cut_characters = True
     full_length = "limit"
+    reply_map = ReplyMap("content", "tokens", "completion_probabilities.*.logprob", "tokens_predicted", "stop_type")
 
     async def identify(self, ask: Ask) -> Identity:
         props = None

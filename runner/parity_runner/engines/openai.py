@@ -5,7 +5,7 @@ from itertools import zip_longest
 from typing import Any, ClassVar
 
 from parity_runner.engines.chat import Envelope, standard_fields
-from parity_runner.engines.engine import CANDIDATES, Ask, Call, Engine, Identity, Piece, Reply, margin, text_at
+from parity_runner.engines.engine import CANDIDATES, Ask, Call, Engine, Identity, Piece, Reply, ReplyMap, margin, text_at
 from parity_runner.errors import CouldNotRun
 from parity_runner.workloads.recipe import Capability
 
@@ -51,6 +51,13 @@ class _Completion(Envelope):
 class OpenAi(Engine):
     health_paths: ClassVar[tuple[str, ...]] = ("/health", "/v1/models")
     capabilities: ClassVar[tuple[Capability, ...]] = ("a seed",)
+    reply_map = ReplyMap(
+        text="choices.0.text",
+        tokens="choices.0.token_ids",
+        logprobs="choices.0.logprobs.token_logprobs|choices.0.logprobs.content.*.logprob",
+        count="usage.completion_tokens",
+        finish="choices.0.finish_reason",
+    )
 
     async def identify(self, ask: Ask) -> Identity:
         version = models = None

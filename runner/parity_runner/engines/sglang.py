@@ -12,6 +12,7 @@ from parity_runner.engines.engine import (
     Identity,
     Piece,
     Reply,
+    ReplyMap,
     error_text,
     margin,
     reset_by_status,
@@ -51,7 +52,16 @@ class Sglang(Engine):
     capabilities = ("token IDs", "prompt log-probs", "a seed")
     running_gauge = "sglang:num_running_reqs"
     cache_modes = ("Disabled", "Salt", "Reset")
+    reset_path = "/flush_cache"
     ends_with_done = True
+    reply_map = ReplyMap(
+        text="text",
+        tokens="output_ids",
+        logprobs="meta_info.output_token_logprobs.*.0",
+        count="meta_info.completion_tokens",
+        finish="meta_info.finish_reason.type",
+        may_repeat=True,
+    )
 
     async def identify(self, ask: Ask) -> Identity:
         for path in ("/server_info", "/get_server_info"):
@@ -115,7 +125,7 @@ class Sglang(Engine):
         return "--disable-radix-cache" in " ".join(command).split()
 
     async def reset_cache(self, ask: Ask) -> bool:
-        return await reset_by_status(ask, "/flush_cache", busy=400)
+        return await reset_by_status(ask, self.reset_path, busy=400)
 
 
 def _neutral(call: Call) -> dict[str, Any]:

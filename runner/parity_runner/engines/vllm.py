@@ -15,6 +15,7 @@ class Vllm(OpenAi):
     running_gauge = "vllm:num_requests_running"
     hit_counter: ClassVar[str | None] = "vllm:prefix_cache_hits_total"
     cache_modes: ClassVar[tuple[CacheMode, ...]] = ("Disabled", "Salt", "Reset")
+    reset_path = "/reset_prefix_cache"
     ends_with_done = True
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
@@ -39,5 +40,5 @@ class Vllm(OpenAi):
         return switches[-1:] == ["--no-enable-prefix-caching"]
 
     async def reset_cache(self, ask: Ask) -> bool:
-        reply = await ask("POST", "/reset_prefix_cache", None)
+        reply = await ask("POST", self.reset_path, None)
         return not (isinstance(reply, dict) and reply.get("success") is False)

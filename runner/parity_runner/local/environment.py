@@ -1,6 +1,6 @@
 """Gives a local server the command and variables that Kubernetes would give its container."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from parity_runner.errors import BadInput
@@ -18,7 +18,7 @@ class Invocation:
     hash_paths: list[str]
 
 
-def invocation(server: Server, host: str, port: int, inherited: Mapping[str, str]) -> Invocation:
+def invocation(server: Server, host: str, port: int | str, inherited: Mapping[str, str]) -> Invocation:
     own = {"HOST": host, "PORT": str(port)}
     for variable in server.env:
         if variable.value_from is None:
@@ -43,9 +43,10 @@ def key_in(variables: Mapping[str, str], name: str, setting: str) -> str:
     return key
 
 
-def local_redactor(spec: Spec, inherited: Mapping[str, str]) -> Redactor:
+def local_redactor(spec: Spec, inherited: Mapping[str, str], arms: Sequence[str] = ()) -> Redactor:
+    """For the arms that will be started: by default, all."""
     secrets = [*secrets_by_name(inherited), *secrets_in_spec(spec.plain())]
-    for arm in spec.arm_names:
+    for arm in arms or spec.arm_names:
         server = spec.server_for(arm)
         filled = invocation(server, "", 0, inherited)
         secrets += [*secrets_by_name(filled.own_env), *secrets_in_spec(filled.argv), api_key(server, inherited) or ""]

@@ -24,7 +24,7 @@ from parity_runner.records import Launch
 from parity_runner.spec.experiment import Accelerator
 from parity_runner.spec.server import Server
 
-_HOST = "127.0.0.1"
+HOST = "127.0.0.1"
 
 
 class LocalServer:
@@ -43,12 +43,12 @@ class LocalServer:
 
     async def launch(self) -> tuple[str, Launch]:
         port = _claim_port(self._settings.port)
-        call = invocation(self._settings, _HOST, port, os.environ)
+        call = invocation(self._settings, HOST, port, os.environ)
         hashes = {path: await asyncio.to_thread(hash_path, path, self._over) for path in call.hash_paths}
         node = socket.gethostname()
         reading = await asyncio.to_thread(self._identify, node, {**os.environ, **call.own_env})
         self._start(call)
-        return f"http://{_HOST}:{port}", Launch(
+        return f"http://{HOST}:{port}", Launch(
             command=call.argv,
             env=call.own_env,
             file_hashes=hashes,
@@ -129,7 +129,7 @@ def _claim_port(wanted: int | None) -> int:
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
-            probe.bind((_HOST, wanted or 0))
+            probe.bind((HOST, wanted or 0))
         except OSError as error:
             raise CouldNotRun(f"server.port: {wanted}: {error.strerror}; free it, or leave port out") from None
         return int(probe.getsockname()[1])

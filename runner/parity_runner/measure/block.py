@@ -2,7 +2,6 @@
 
 import asyncio
 import platform
-import resource
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -18,19 +17,21 @@ from parity_runner.measure.endpoint import Endpoint
 from parity_runner.measure.health import await_ready, examine, last_words
 from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
+from parity_runner.measure.outputs import REFUSALS
 from parity_runner.measure.reruns import changed_references, fingerprints_of, rerun
 from parity_runner.measure.server import Fate, RunningServer, Stopped
+from parity_runner.measure.sockets import allow_many_sockets
 from parity_runner.measure.suspects import Suspects
 from parity_runner.phrases import listed
 from parity_runner.plan import Block, Plan, WorkloadPlan
 from parity_runner.records import End, Launch, Provenance, WaveRecord
 from parity_runner.redaction import Redactor
+from parity_runner.shrink.turn import shrink_if_due
 from parity_runner.spec.fields import seconds
 from parity_runner.spec.server import CacheMode
 from parity_runner.wire.transport import timing_client
 from parity_runner.workloads.waves import Prompt, Wave
 
-_REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
 _QUICK_LOOK_SECONDS = 5.0
 
 
@@ -55,7 +56,7 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
         assignment.store, assignment.block, assignment.attempt, assignment.series, server, assignment.redact
     )
     try:
-        _allow_many_sockets(assignment.plan)
+        allow_many_sockets(assignment.plan)
         url, launch = await server.launch()
         async with timing_client(url, seconds(assignment.plan.spec.timeouts.request), assignment.api_key) as client:
             engine = ENGINES[assignment.plan.spec.server_for(assignment.block.arm).engine]
@@ -74,15 +75,6 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
             journal.close(Fate("Interrupted", "the runner was stopped"))
         raise
     return end
-
-
-def _allow_many_sockets(plan: Plan) -> None:
-    needed = 256 + max(wave.width for workload in plan.workloads for wave in workload.waves)
-    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if 0 <= hard < needed:
-        raise CouldNotRun(f"the widest wave needs {needed} open files and the limit is {hard}; raise ulimit -Hn")
-    if 0 <= soft < needed:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
 
 
 def _explained(record: WaveRecord, fate: Fate | None) -> WaveRecord:
@@ -146,6 +138,9 @@ class _Attempt:
         self._journal.put(layout.FINGERPRINTS, own.encoded())
         budget = seconds(self._plan.spec.timeouts.explain)
         self._journal.reruns(await rerun(driver, self._workloads, self._suspects, changed, budget))
+        task = self._assignment
+        if shrunk := await shrink_if_due(self._plan, self._journal.claim, task.store, driver, self._suspects, task.redact):
+            self._journal.put(layout.SHRINK, shrunk.encoded())
 
     async def _examine(self) -> Fate | None:
         fate = await examine(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)
@@ -225,6 +220,6 @@ class _Attempt:
     def _refusal(self, record: WaveRecord) -> Fate | None:
         """A lone request that the server has never accepted and calls invalid is a fault of the spec."""
         output = record.outputs[0]
-        if len(record.outputs) == 1 and output.status in _REFUSALS and output.request not in self._accepted:
+        if len(record.outputs) == 1 and output.status in REFUSALS and output.request not in self._accepted:
             return Fate("CouldNotRun", f"the server refused the lone request {output.request}: {output.error}")
         return None

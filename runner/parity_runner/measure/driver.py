@@ -5,6 +5,7 @@ import hashlib
 import json
 import secrets
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 
 from parity_runner.engines.engine import Call
@@ -30,6 +31,7 @@ class Driver:
         self.cache_mode: CacheMode = "Disabled"
         self.unfinished: WaveRecord | None = None
         """What a wave had gathered when it was cancelled."""
+        self.engine = endpoint.engine
         self._endpoint = endpoint
         self._inputs = inputs
         self._exact = exact
@@ -42,13 +44,16 @@ class Driver:
         self._hits: int | None = None
         self._reset_retries = _RESET_RETRIES
 
-    async def send(self, workload: WorkloadPlan, wave: Wave, number: int | None) -> WaveRecord:
+    async def send(
+        self, workload: WorkloadPlan, wave: Wave, number: int | None, payloads: Mapping[str, Payload] | None = None
+    ) -> WaveRecord:
+        """`payloads` replace the inputs of the requests with those keys."""
         endpoint = self._endpoint
         reset = self.cache_mode == "Reset" and wave.cache != "Hit" and await self._reset_cache()
         if wave.cache != "Hit":
             self._salt = secrets.token_hex(16)
         hits_before = await endpoint.metric(endpoint.engine.hit_counter) if self._hits is None else self._hits
-        prepared = [(request, self._prepare(workload, wave, request)) for request in wave.requests]
+        prepared = [(request, self._prepare(workload, wave, request, payloads or {})) for request in wave.requests]
         exchanges = [exchange for _, exchange in prepared if exchange]
         running: list[int] = []
 
@@ -80,20 +85,30 @@ class Driver:
         self._earlier.update((each.request, each) for each in result.outputs if each.request in workload.sources)
         return result
 
-    def _prepare(self, workload: WorkloadPlan, wave: Wave, request: Request) -> Exchange | None:
-        """None for a sequel to an output that is unusable, which is a finding already."""
+    def payload_of(self, request: Request) -> Payload:
         content = request.input
-        payload: Payload | None = self._inputs.prompts[content.key] if isinstance(content, Prompt) else content
+        return self._inputs.prompts[content.key] if isinstance(content, Prompt) else content
+
+    def _prepare(
+        self, workload: WorkloadPlan, wave: Wave, request: Request, payloads: Mapping[str, Payload]
+    ) -> Exchange | None:
+        """None for a sequel to an output that is unusable, which is a finding already."""
+        payload: Payload | None = payloads.get(request.key) or self.payload_of(request)
         if request.sequel and payload:
             earlier = self._earlier.get(request.sequel.source)
             payload = request.sequel.build(payload, earlier) if earlier and not earlier.error else None
         if payload is None:
             return None
         salt = secrets.token_hex(16) if wave.cache == "Isolated" else self._salt
-        call = Call(
+        call = self.call_of(workload, wave, request, payload, salt)
+        digest = hashlib.sha256(json.dumps(payload, default=vars).encode()).hexdigest()
+        return Exchange(request.key, digest, call, Trace(), time.perf_counter())
+
+    def call_of(self, workload: WorkloadPlan, wave: Wave, request: Request, payload: Payload, salt: str) -> Call:
+        return Call(
             payload=payload,
             output_tokens=request.output_tokens,
-            fixed_length=self._exact and isinstance(content, Prompt),
+            fixed_length=self._exact and isinstance(request.input, Prompt),
             streamed=wave.streamed or request.streamed,
             logprobs="logprobs" in workload.compare
             and not (wave.streamed and (wave.as_timed or wave.role == "warmup")),
@@ -103,8 +118,6 @@ class Driver:
             salt=salt if self.cache_mode == "Salt" else None,
             cache=wave.cache,
         )
-        digest = hashlib.sha256(json.dumps(payload, default=vars).encode()).hexdigest()
-        return Exchange(request.key, digest, call, Trace(), time.perf_counter())
 
     async def _reset_cache(self) -> bool:
         with suppress(CouldNotRun):

@@ -32,11 +32,11 @@ class Journal:
         self._flushed = time.monotonic()
         self._log = ("", 0.0)
         self._end: End | None = None
-        claim = Claim(
+        self.claim = Claim(
             index=block.index, round=block.round, arm=block.arm, attempt=attempt, series=series, started_at=timestamp()
         )
         self._require_open()
-        if not store.create(f"{self._directory}/{layout.CLAIM}", claim.encoded()):
+        if not store.create(f"{self._directory}/{layout.CLAIM}", self.claim.encoded()):
             raise AttemptTaken(f"{self._directory} is taken; another runner has written to {store.url}")
 
     def provenance(self, provenance: Provenance) -> None:

@@ -17,6 +17,9 @@ from parity_runner.wire.sse import events
 from parity_runner.wire.transport import Trace
 from parity_runner.workloads.waves import Post
 
+REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
+"""The statuses with which a server calls a request invalid."""
+
 _MOST_BODY_BYTES = 1 << 20
 _CANCELLED = "the attempt was interrupted"
 

@@ -104,7 +104,8 @@ async def release(
             watcher.cancel()
 
 
-def _encoded(engine: Engine, call: Call) -> tuple[str, bytes, str]:
+def encoded(engine: Engine, call: Call) -> tuple[str, bytes, str]:
+    """The path, the body and its media type."""
     payload = call.payload
     if isinstance(payload, Post):
         return payload.path, payload.body.encode(), payload.content_type
@@ -116,7 +117,7 @@ def _encoded(engine: Engine, call: Call) -> tuple[str, bytes, str]:
 
 
 async def _exchange(endpoint: Endpoint, exchange: Exchange, go: Callable[[], Awaitable[None]] | None) -> None:
-    path, body, content_type = _encoded(endpoint.engine, exchange.call)
+    path, body, content_type = encoded(endpoint.engine, exchange.call)
     exchange.trace.release = go
     try:
         await endpoint.client.post(

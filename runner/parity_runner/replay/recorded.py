@@ -1,0 +1,183 @@
+"""Reads what failed out of a bundle, once its hashes hold."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+
+from parity_runner.analysis import analyse
+from parity_runner.bundle import layout
+from parity_runner.bundle.evidence import Attempt, Unreadable, read_attempts, read_header, require
+from parity_runner.bundle.store import Store
+from parity_runner.bundle.verify import verify
+from parity_runner.engines import ENGINES
+from parity_runner.errors import BadInput
+from parity_runner.mismatch import Mismatch
+from parity_runner.output import Output
+from parity_runner.phrases import listed
+from parity_runner.plan import Plan, WorkloadPlan, make_plan
+from parity_runner.records import Claim, Ending, Inputs
+from parity_runner.spec.server import CacheMode
+from parity_runner.summary import Finding, Summary
+from parity_runner.verdict import Reason, Verdict
+from parity_runner.workloads.waves import Wave
+
+
+@dataclass
+class FailingWave:
+    """One wave's requests and manner, with all that any block or repeat recorded against them."""
+
+    arm: str
+    workload: WorkloadPlan
+    number: int
+    against: str | None
+    """For a difference between blocks: the arm that gave the other side."""
+    concurrency: int
+    """What its cell reached in the bundle."""
+    reasons: dict[Reason, None] = field(default_factory=dict)
+    mismatches: list[Mismatch] = field(default_factory=list)
+    errors: list[Output] = field(default_factory=list)
+    lost: set[tuple[str, str]] = field(default_factory=set)
+    """Each graded request that lost a mark under load, and the mark."""
+
+    @property
+    def wave(self) -> Wave:
+        return self.workload.waves[self.number]
+
+    @property
+    def label(self) -> str:
+        wave = self.wave
+        where = f"{wave.cell} {wave.role}" if wave.cell else f"{wave.requests[0].key} alone"
+        return f"{where} (wave {self.number})"
+
+
+class Recorded:
+    def __init__(self, store: Store, only: str | None) -> None:
+        if not (checked := verify(store)).intact:
+            raise BadInput(f"{store.url}: is not intact ({listed(checked.problems, most=3)}); get an unchanged copy")
+        header = read_header(store)
+        self.plan: Plan = make_plan(header.experiment.spec, header.datasets)
+        self.spec = self.plan.spec
+        if only not in (None, *self.spec.arm_names):
+            raise BadInput(f'--arm: the bundle has no arm "{only}"; use {listed(self.spec.arm_names, last="or")}')
+        self.scope = f" of arm {only}" if only else ""
+        self._store = store
+        self._attempts = read_attempts(store)
+        self._workloads = {workload.name: workload for workload in self.plan.workloads}
+        analysis = analyse(header, self._attempts, require(store, layout.ENDING, Ending))
+        self.summary: Summary = analysis.summary
+        self._found: dict[object, FailingWave] = {}
+
+        fails = [f for f in self.summary.findings if f.reason.verdict is Verdict.FAIL and only in (None, f.arm)]
+        allowed = [each for each in fails if self._is_allowed(each)]
+        fails = [each for each in fails if each not in allowed]
+        self._note_mismatches(analysis.mismatches, fails)
+        self._note_errors({each.arm for each in fails})
+        self._note_drops(fails)
+        self.failing = sorted(
+            self._found.values(), key=lambda each: (self.plan.workloads.index(each.workload), each.number)
+        )
+        self.not_replayable = [f"{f.arm}, {f.reason}: {f.message}" for f in fails if not self._is_covered(f)]
+        self.notes = [
+            f"ArmsDiffer of {arm} is left out, since gates.armsAgree allows it."
+            for arm in dict.fromkeys(each.arm for each in allowed)
+        ]
+
+    def inputs(self, arm: str) -> Inputs:
+        path = layout.inputs(self.plan.input_owner(arm))
+        inputs = require(self._store, path, Inputs)
+        if lacking := [prompt.key for prompt in self.plan.prompts if prompt.key not in inputs.prompts]:
+            raise Unreadable(f"{self._store.url}/{path}: lacks {listed(lacking)}; use the release that wrote it")
+        return inputs
+
+    def cache_mode(self, arm: str) -> CacheMode:
+        modes = ENGINES[self.spec.server_for(arm).engine].cache_modes
+        used = (each.provenance.prefix_cache for each in self._of(arm) if each.provenance)
+        return next((mode for name in used for mode in modes if mode == name), modes[0])
+
+    def claim(self, arm: str) -> Claim:
+        return self._of(arm)[0].claim
+
+    def other_sides(self, failing: list[FailingWave]) -> dict[tuple[str, str], Output]:
+        """For differences between blocks, by the earlier side's arm and the request: its recorded reference."""
+        sides = ((each.reference, each.request) for wave in failing if wave.against for each in wave.mismatches)
+        wanted = {(side.arm, side.block, side.attempt, request) for side, request in sides if side}
+        found: dict[tuple[str, str], Output] = {}
+        for attempt in self._attempts if wanted else ():
+            claim = attempt.claim
+            for record in (each for each in attempt.waves() if each.role in ("before", "after")):
+                for output in record.outputs:
+                    if not output.error and (claim.arm, claim.index, claim.attempt, output.request) in wanted:
+                        found.setdefault((claim.arm, output.request), output)
+        return found
+
+    def _of(self, arm: str) -> list[Attempt]:
+        return [each for each in self._attempts if each.claim.arm == arm]
+
+    def _is_allowed(self, finding: Finding) -> bool:
+        return finding.reason is Reason.ARMS_DIFFER and not any(
+            self._counts(earlier, finding.arm or "") for earlier in self.spec.arm_names
+        )
+
+    def _counts(self, earlier: str, later: str) -> bool:
+        return (earlier, later) in self.spec.agreeing_pairs or self.spec.arm(later).expect == Reason.ARMS_DIFFER
+
+    def _is_covered(self, finding: Finding) -> bool:
+        reason = Reason.BATCH_DEPENDENT if finding.reason is Reason.MORE_MISMATCHES else finding.reason
+        return any(
+            each.arm == finding.arm and reason in each.reasons and finding.workload in (None, each.workload.name)
+            for each in self.failing
+        )
+
+    def _note_mismatches(self, mismatches: list[Mismatch], fails: list[Finding]) -> None:
+        found = {(each.arm, each.workload, each.reason) for each in fails}
+        references = {
+            (workload.name, wave.requests[0].key): number
+            for workload in self.plan.workloads
+            for number, wave in enumerate(workload.waves)
+            if wave.role == "before"
+        }
+        for each in mismatches:
+            arm, workload = each.output.arm, self._workloads[each.workload]
+            if (arm, each.workload, each.reason) not in found:
+                continue
+            if each.wave is not None:
+                self._failing(arm, workload, each.wave, each.reason).mismatches.append(each)
+            elif (other := each.reference) and (other.arm == arm or self._counts(other.arm, arm)):
+                number = references[each.workload, each.request]
+                self._failing(arm, workload, number, each.reason, other.arm).mismatches.append(each)
+
+    def _note_errors(self, arms: set[str | None]) -> None:
+        for attempt in (each for each in self._attempts if each.claim.arm in arms):
+            for record in attempt.waves():
+                workload, number = self._workloads.get(record.workload), record.number
+                if workload is None or number is None or not 0 <= number < len(workload.waves):
+                    continue
+                if record.errors_explained_by == "Crashed":
+                    self._failing(attempt.claim.arm, workload, number, Reason.SERVER_CRASHED)
+                elif (errors := record.failures()) and not (record.unsettled and self.summary.error):
+                    self._failing(attempt.claim.arm, workload, number, Reason.REQUEST_ERRORS).errors += errors
+
+    def _note_drops(self, fails: list[Finding]) -> None:
+        """A score that fell from the baseline's, and not under load, lies in no one wave."""
+        dropped = {(each.arm, each.cell) for each in fails if each.reason is Reason.QUALITY_DROPPED}
+        for cell in self.summary.cells:
+            lost = {(flip.request, flip.mark) for flip in cell.flipped or () if flip.alone}
+            if lost and (cell.arm, cell.id) in dropped:
+                workload = self._workloads[cell.workload]
+                for number in _numbers_in(workload, cell.id):
+                    self._failing(cell.arm, workload, number, Reason.QUALITY_DROPPED).lost = lost
+
+    def _failing(
+        self, arm: str, workload: WorkloadPlan, number: int, reason: Reason, against: str | None = None
+    ) -> FailingWave:
+        wave = workload.waves[number]
+        key = (arm, against, replace(wave, requests=(), repeat=0), *(request.key for request in wave.requests))
+        if key not in self._found:
+            cells = (each for each in self.summary.cells if (each.arm, each.id) == (arm, wave.cell))
+            reached = (each.timed_concurrency if wave.as_timed else each.achieved_concurrency for each in cells)
+            self._found[key] = FailingWave(arm, workload, number, against, min(wave.width, next(reached, 0) or 0))
+        self._found[key].reasons[reason] = None
+        return self._found[key]
+
+
+def _numbers_in(workload: WorkloadPlan, cell: str) -> Iterator[int]:
+    return (number for number, wave in enumerate(workload.waves) if wave.cell == cell)

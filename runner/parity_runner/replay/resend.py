@@ -1,0 +1,175 @@
+"""Starts each arm in turn, takes references, and sends its failing waves."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass
+
+from parity_runner.analysis.seen import Seen
+from parity_runner.errors import CouldNotRun
+from parity_runner.local.environment import local_redactor
+from parity_runner.measure.outputs import REFUSALS
+from parity_runner.measure.sockets import allow_many_sockets
+from parity_runner.output import Output
+from parity_runner.redaction import Redactor
+from parity_runner.replay.recorded import FailingWave, Recorded
+from parity_runner.replay.score import Score
+from parity_runner.replay.start import Address, Died, Start, started
+from parity_runner.verdict import Reason
+from parity_runner.workloads.waves import Grader
+
+
+@dataclass
+class Resender:
+    recorded: Recorded
+    address: Address | None
+    times: int
+    say: Callable[[str], None]
+
+    async def run(self) -> tuple[list[Score], str | None]:
+        """Gives every wave's score, and the reason for an early end."""
+        recorded = self.recorded
+        unproven = {each.arm for each in recorded.summary.findings if each.reason is Reason.CACHE_NOT_ISOLATED}
+        by_arm = [
+            [Score(each, arm not in unproven) for each in recorded.failing if each.arm == arm]
+            for arm in recorded.spec.arm_names
+        ]
+        scores = [score for own in by_arm for score in own]
+        try:
+            allow_many_sockets(recorded.plan)
+            other_sides = await self._other_sides(scores)
+            for own in filter(None, by_arm):
+                await self._replay_arm(own, other_sides)
+        except CouldNotRun as error:
+            return scores, str(error)
+        return scores, None
+
+    def _start(self, arm: str) -> AbstractAsyncContextManager[Start]:
+        spec, address = self.recorded.spec, self.address
+        url = address.url if address else spec.server_for(arm).url
+        self.say(f"{arm}: connecting to {url}" if url else f"{arm}: starting the server")
+        if address:
+            return started(self.recorded, arm, address, Redactor([address.key or ""]))
+        return started(self.recorded, arm, None, local_redactor(spec, os.environ, [arm]))
+
+    async def _other_sides(self, scores: list[Score]) -> dict[tuple[str, str], Output]:
+        """For differences between blocks, by the earlier side's arm and the request."""
+        between = [score for score in scores if score.failing.against]
+        for score in between:
+            side = score.failing.against
+            score.against = f"the recorded output of {side}" if self.address else f"a separate start of {side}"
+        if self.address:
+            return self.recorded.other_sides([score.failing for score in between])
+        found: dict[tuple[str, str], Output] = {}
+        for arm in self.recorded.spec.arm_names:
+            if wanted := [score.failing for score in between if score.failing.against == arm]:
+                async with self._start(arm) as start:
+                    for own in _by_workload(wanted):
+                        seen = await self._prepare(start, arm, own, {each.number for each in own})
+                        found.update(((arm, request), output) for request, output in seen.references.items())
+        return found
+
+    async def _replay_arm(self, scores: list[Score], other_sides: dict[tuple[str, str], Output]) -> None:
+        arm = scores[0].failing.arm
+        # A server that dies is started again, and needs new references.
+        while pending := [score for score in scores if score.tries < self.times]:
+            async with self._start(arm) as start:
+                survived = await self._replay_in(start, arm, pending, other_sides)
+            if not survived and (self.address or self.recorded.spec.server_for(arm).url):
+                raise CouldNotRun("the server died, and one at a URL cannot be started again from here")
+
+    async def _replay_in(
+        self, start: Start, arm: str, scores: list[Score], other_sides: dict[tuple[str, str], Output]
+    ) -> bool:
+        for own in _by_workload([score.failing for score in scores]):
+            lone = await self._prepare(start, arm, own, {at for each in own for at in _references_of(each)})
+            for score in (each for each in scores if each.failing.workload is lone.plan):
+                failing = score.failing
+                references = lone.references
+                if failing.against:
+                    references = {key: output for (side, key), output in other_sides.items() if side == failing.against}
+                try:
+                    await self._replay_wave(start, score, lone, references)
+                except Died as death:
+                    score.add_death(death)
+                    return False
+        return True
+
+    async def _prepare(self, start: Start, arm: str, own: list[FailingWave], lone: set[int]) -> Seen:
+        """Warm-ups and references come before any load, as they do in a block."""
+        workload = own[0].workload
+        broken = {each.number for each in own if each.errors or Reason.SERVER_CRASHED in each.reasons}
+        warm_ups = {number for number, wave in enumerate(workload.waves) if wave.role == "warmup"}
+        seen = Seen(workload, self.recorded.claim(arm))
+        # What the block never got to may fail for the same cause as the wave that is to be replayed.
+        last = max(each.number for each in own)
+        for number in sorted(at for at in (warm_ups | lone) - broken if at <= last):
+            try:
+                record = await start.send(workload, number)
+            except Died as death:
+                raise CouldNotRun(f"{arm}: {death} while references were taken; run the experiment again") from None
+            if (output := record.outputs[0]).status in REFUSALS:
+                raise CouldNotRun(
+                    f"{arm}: the server refused the lone request {output.request}: {output.error}; "
+                    "check that it has the bundle's engine and model"
+                )
+            seen.add(record, start.cache_is_off)
+        return seen
+
+    async def _replay_wave(self, start: Start, score: Score, lone: Seen, references: dict[str, Output]) -> None:
+        failing, workload = score.failing, lone.plan
+        # A sequel must be held against the very output that it was built from.
+        sources = {each.sequel.source for each in failing.wave.requests if each.sequel}
+        seen = None
+        while score.tries < self.times:
+            kept = {key: output for key, output in references.items() if key not in sources}
+            seen = Seen(workload, lone.claim, references=kept, marks_alone=dict(lone.marks_alone))
+            seen.missing.update(lone.missing)
+            for number in _provocation(failing):
+                await start.send(workload, number)
+            for number in (*workload.lead_up(failing.number), failing.number):
+                record = await start.send(workload, number)
+                known = dict(seen.references)
+                seen.add(record, start.cache_is_off)
+            # A wave without a reference must not become its own.
+            seen.references = known
+            score.add(seen, record)
+        if seen and score.fell_short and (twin := _timed_twin(failing)) is not None:
+            # A gauge can be absent or too slow, and then only streams show the overlap.
+            seen.add(await start.driver.send(workload, workload.waves[twin], twin), start.cache_is_off)
+            score.note_concurrency(seen)
+
+
+def _by_workload(failing: list[FailingWave]) -> list[list[FailingWave]]:
+    groups: dict[str, list[FailingWave]] = {}
+    for each in failing:
+        groups.setdefault(each.workload.name, []).append(each)
+    return [*groups.values()]
+
+
+def _references_of(failing: FailingWave) -> Iterator[int]:
+    """The lone waves that its outputs are held against."""
+    if failing.against:
+        return
+    wanted = {each.key for each in failing.wave.requests if each.check == "reference" or isinstance(each.check, Grader)}
+    for number, wave in enumerate(failing.workload.waves[: failing.number]):
+        if len(wave.requests) == 1 and wave.role in ("before", "checked") and wave.requests[0].key in wanted:
+            wanted.remove(wave.requests[0].key)
+            yield number
+
+
+def _provocation(failing: FailingWave) -> list[int]:
+    """A lone request that differed after the load may have done so for what the load left behind."""
+    workload = failing.workload
+    if failing.wave.role != "after":
+        return []
+    key = failing.wave.requests[0].key
+    loads = [at for at, wave in enumerate(workload.waves) if wave.cell and key in (r.key for r in wave.requests)]
+    return [number for at in loads[-1:] for number in (*workload.lead_up(at), at)]
+
+
+def _timed_twin(failing: FailingWave) -> int | None:
+    wave, number = failing.wave, failing.number + 1
+    following = failing.workload.waves[number : number + 1]
+    is_twin = any((each.role, each.cell, each.repeat) == ("timed", wave.cell, wave.repeat) for each in following)
+    return number if is_twin else None

@@ -1,0 +1,122 @@
+"""Holds what analysis saw in each try of one wave against what the bundle recorded."""
+
+import re
+from dataclasses import dataclass, field
+
+from parity_runner.analysis.seen import Seen
+from parity_runner.mismatch import Mismatch
+from parity_runner.output import Output
+from parity_runner.phrases import listed, shortened
+from parity_runner.records import WaveRecord
+from parity_runner.replay.recorded import FailingWave
+from parity_runner.replay.result import WaveResult
+from parity_runner.replay.start import Died
+from parity_runner.verdict import Reason
+
+
+@dataclass
+class Score:
+    failing: FailingWave
+    isolation_was_proven: bool
+    against: str | None = None
+    tries: int = 0
+    reproduced: int = 0
+    same: int = 0
+    concurrency: int = 0
+    example: str | None = None
+    doubts: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def fell_short(self) -> bool:
+        return not self.reproduced and self.failing.concurrency > max(1, self.concurrency)
+
+    def add(self, seen: Seen, record: WaveRecord) -> None:
+        """`seen` has taken the references, the lead-up and the wave's `record`."""
+        self.tries += 1
+        self.note_concurrency(seen)
+        failing = self.failing
+        differing = [each for each in seen.mismatches if each.account.wave == failing.number]
+        kinds = set(map(_kind, failing.errors))
+        errors = [each for each in record.failures() if _kind(each) in kinds]
+        tally = seen.cells.get(failing.wave.cell or "")
+        if differing and failing.mismatches:
+            first = differing[0]
+            example = f"{first.account.request}: {first.check.problem or f'differs from {first.check.place} on'}"
+            recorded = set(map(_divergence, failing.mismatches))
+            self._hit(example, any(_divergence(each.account) in recorded for each in differing))
+        elif errors:
+            was = {(each.request, each.error) for each in failing.errors}
+            self._hit(f"{errors[0].request}: {errors[0].error}", any((e.request, e.error) in was for e in errors))
+        elif Reason.QUALITY_DROPPED in failing.reasons and tally and (drops := tally.marks.drops()):
+            flips = {(each.request, each.mark) for each in tally.marks.flips if each.alone}
+            self._hit(listed(f"{mark} fell by {loss}" for mark, loss in drops.items()), bool(flips & failing.lost))
+        else:
+            self._weigh_evidence(seen, record)
+            if differing:
+                self.doubts["its outputs differed, which is not the recorded failure"] = None
+
+    def add_death(self, death: Died) -> None:
+        self.tries += 1
+        if Reason.SERVER_CRASHED in self.failing.reasons:
+            self._hit(str(death), death.number == self.failing.number)
+        else:
+            self.doubts[f"{death}, which is not the recorded failure"] = None
+
+    def note_concurrency(self, seen: Seen) -> None:
+        if tally := seen.cells.get(self.failing.wave.cell or ""):
+            self.concurrency = max(self.concurrency, tally.concurrency or 0)
+
+    def result(self) -> WaveResult:
+        doubts = [*self.doubts] if self.tries else [*self.doubts, "it was not sent"]
+        if self.tries and self.fell_short and not doubts:
+            reached = f"a concurrency of {self.concurrency}" if self.concurrency else "no concurrency that was seen"
+            doubts.append(f"the load reached {reached}, and {self.failing.concurrency} in the bundle")
+        return WaveResult(
+            arm=self.failing.arm,
+            workload=self.failing.workload.name,
+            wave=self.failing.number,
+            label=self.failing.label,
+            reasons=[*self.failing.reasons],
+            against=self.against,
+            tries=self.tries,
+            reproduced=self.reproduced,
+            same_as_recorded=self.same,
+            example=self.example,
+            doubts=doubts,
+        )
+
+    def _hit(self, example: str, same: bool) -> None:
+        self.reproduced += 1
+        self.same += same
+        self.example = self.example or shortened(example, 300)
+
+    def _weigh_evidence(self, seen: Seen, record: WaveRecord) -> None:
+        failing, doubts = self.failing, []
+        if seen.failures:
+            doubts.append(f"a request failed in another way: {shortened(seen.failures[0].error, 200)}")
+        if len(record.outputs) < len(failing.wave.requests):
+            doubts.append("a request could not be built from the output before it")
+        # A wave that only failed to be answered needs no more evidence than its answers.
+        if failing.mismatches or failing.lost:
+            if missing := +seen.missing:
+                doubts.append(f"the server gave no {listed(missing, last='or')}")
+            if any(each.check == "reference" and each.key not in seen.references for each in failing.wave.requests):
+                doubts.append("a reference could not be taken")
+            if seen.cache_hits:
+                doubts.append("the prefix cache was hit, which can hide a mismatch")
+            elif seen.cache_unknown and self.isolation_was_proven:
+                doubts.append("nothing shows that the prefix cache was not hit")
+        self.doubts.update(dict.fromkeys(doubts))
+
+
+def _divergence(mismatch: Mismatch) -> tuple[object, ...]:
+    """The token's index is left out, since it may have come from a rerun, which a replay does not make."""
+    token_id = mismatch.output.token_id if "tokens" in mismatch.differing else None
+    where = (mismatch.character, mismatch.byte, mismatch.problem, token_id)
+    scores = mismatch.first_logprob if mismatch.kind == "LogprobsOnly" else None
+    return mismatch.request, *where, mismatch.output.continuation, scores
+
+
+def _kind(failed: Output) -> tuple[int | None, str]:
+    """Details follow a colon, and numbers vary."""
+    return failed.status, re.sub(r"\d+", "", (failed.error or "").partition(":")[0])

@@ -1,0 +1,78 @@
+"""One start of an arm's server, or one visit to a running one, ready for waves."""
+
+import os
+from collections.abc import AsyncIterator
+from contextlib import ExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from parity_runner.engines import ENGINES
+from parity_runner.errors import CouldNotRun
+from parity_runner.local.attached import AttachedServer
+from parity_runner.local.environment import api_key
+from parity_runner.local.process import LocalServer
+from parity_runner.measure.driver import Driver
+from parity_runner.measure.endpoint import Endpoint
+from parity_runner.measure.health import await_ready, examine
+from parity_runner.measure.server import RunningServer
+from parity_runner.plan import WorkloadPlan
+from parity_runner.records import WaveRecord
+from parity_runner.redaction import Redactor
+from parity_runner.replay.recorded import Recorded
+from parity_runner.spec.fields import seconds
+from parity_runner.wire.transport import timing_client
+
+
+@dataclass(frozen=True)
+class Address:
+    """The user's own server, which takes the place of every arm's."""
+
+    url: str
+    key: str | None
+
+
+class Died(Exception):
+    """The server ended, or stayed unhealthy, in a wave."""
+
+    def __init__(self, message: str, number: int) -> None:
+        super().__init__(message)
+        self.number = number
+
+
+@dataclass(frozen=True)
+class Start:
+    server: RunningServer
+    endpoint: Endpoint
+    driver: Driver
+    cache_is_off: bool
+    patience: str
+
+    async def send(self, workload: WorkloadPlan, number: int) -> WaveRecord:
+        record = await self.driver.send(workload, workload.waves[number], number)
+        failed = any(output.error for output in record.outputs)
+        if failed and (fate := await examine(self.server, self.endpoint, self.patience)):
+            raise Died(fate.message, number)
+        return record
+
+
+@asynccontextmanager
+async def started(recorded: Recorded, arm: str, address: Address | None, redact: Redactor) -> AsyncIterator[Start]:
+    spec, settings = recorded.spec, recorded.spec.server_for(arm)
+    inputs, engine = recorded.inputs(arm), ENGINES[settings.engine]
+    url, key = (address.url, address.key) if address else (settings.url, api_key(settings, os.environ))
+    with ExitStack() as stack:
+        # Nothing is sealed here, so the files that a bundle names need not be read.
+        own = LocalServer(settings.model_copy(update={"hash_paths": ()}), spec.accelerator)
+        server: RunningServer = AttachedServer(url) if url else stack.enter_context(own)
+        base, launch = await server.launch()
+        async with timing_client(base, seconds(spec.timeouts.request), key) as client:
+            endpoint = Endpoint(client, engine)
+            try:
+                await await_ready(server, endpoint, spec.timeouts.startup, redact)
+            except CouldNotRun:
+                if address and endpoint.locked_out:
+                    raise CouldNotRun(f"{base}: wants another API key; give it with --api-key-env") from None
+                raise
+            model = settings.model or (await engine.identify(endpoint.ask)).model
+            driver = Driver(endpoint, inputs, model, spec.seed, spec.exact, redact)
+            driver.cache_mode = recorded.cache_mode(arm)
+            yield Start(server, endpoint, driver, engine.cache_is_off(launch.command), spec.timeouts.unhealthy)

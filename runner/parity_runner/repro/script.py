@@ -1,0 +1,249 @@
+"""Sends some requests to an LLM server, first alone and then together, and shows where their outputs part.
+
+Written by Fleet Parity. It needs only Python's standard library.
+Exit status: 0 not reproduced, 1 reproduced, 2 an error.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import queue
+import secrets
+import sys
+import threading
+import time
+from contextlib import closing
+from functools import partial
+from http.client import HTTPConnection, HTTPSConnection
+from typing import Any
+from urllib.parse import urlsplit
+
+CASE: dict[str, Any] = {}
+
+UNITS = {"tokens": "token", "text": "character", "logprobs": "the log-prob of token", "bytes": "byte"}
+
+
+class Failed(Exception):
+    """The server gave nothing that could be compared."""
+
+
+class Reply:
+    def __init__(self) -> None:
+        self.parts: dict[str, Any] = {"tokens": [], "text": "", "logprobs": [], "bytes": b""}
+        self.count: int | None = None
+        self.finish: str | None = None
+        self.over = False
+        self.progress = threading.Condition()
+
+    def take(self, data: bytes) -> None:
+        """Add one event, or a whole reply."""
+        document, where = json.loads(data), CASE["reply"]
+        if document.get("error") is not None or document.get("object") == "error":
+            raise Failed(f"the server reported an error: {data[:500]!r}")
+        tokens, count = find(document, where["tokens"]) or [], find(document, where["count"])
+        with self.progress:
+            if where["may_repeat"] and len(tokens) >= (count or 1):
+                self.parts.update(tokens=[], text="", logprobs=[])
+            self.parts["tokens"] += tokens
+            self.parts["text"] += find(document, where["text"]) or ""
+            self.parts["logprobs"] += [each for each in find(document, where["logprobs"]) or () if each is not None]
+            self.count = self.count if count is None else count
+            self.finish = find(document, where["finish"]) or self.finish
+            self.progress.notify_all()
+
+    @property
+    def length(self) -> int:
+        return self.count or len(self.parts["tokens"])
+
+    def wait_for(self, tokens: int) -> None:
+        with self.progress:
+            self.progress.wait_for(lambda: self.over or self.length >= tokens)
+
+    def end(self) -> None:
+        with self.progress:
+            self.over = True
+            self.progress.notify_all()
+
+
+def find(document: Any, paths: str) -> Any:
+    found = (follow(document, path.split(".")) for path in paths.split("|"))
+    return next((value for value in found if value is not None), None)
+
+
+def follow(value: Any, steps: list[str]) -> Any:
+    if not steps or value is None:
+        return value
+    if isinstance(value, dict):
+        return follow(value.get(steps[0]), steps[1:])
+    if steps[0] == "*":
+        return [follow(item, steps[1:]) for item in value]
+    return follow(value[int(steps[0])], steps[1:]) if value else None
+
+
+class Server:
+    def __init__(self, url: str, key: str, model: str | None, timeout: float) -> None:
+        parts = urlsplit(url)
+        if parts.scheme not in ("http", "https") or not parts.hostname:
+            raise Failed("URL is no HTTP address; write it like http://localhost:8000")
+        kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
+        self._connection = partial(kind, parts.netloc, timeout=timeout)
+        self._root = parts.path.rstrip("/").removesuffix("/v1")
+        self._headers = {"Authorization": f"Bearer {key}"} if key else {}
+        self._model = model
+
+    def connect(self) -> HTTPConnection:
+        connection = self._connection()
+        connection.connect()
+        return connection
+
+    def post(self, connection: HTTPConnection, request: dict[str, Any], salt: str) -> None:
+        body = request["body"].replace(CASE["salt"], salt) if CASE["salt"] else request["body"]
+        if self._model:
+            body = json.dumps({**json.loads(body), "model": self._model})
+        headers = {**self._headers, "Content-Type": request["contentType"]}
+        connection.request("POST", self._root + request["path"], body.encode(), headers)
+
+    def clean_cache(self) -> str:
+        """Keeps earlier requests from being served out of the prefix cache. Gives a fresh salt."""
+        for retries in range(50, -1, -1) if CASE["reset"] else ():
+            with closing(self.connect()) as connection:
+                connection.request("POST", self._root + CASE["reset"], headers=self._headers)
+                response = connection.getresponse()
+                if b'"success":false' not in response.read().replace(b" ", b"") and response.status == 200:
+                    break
+            if not retries:
+                raise Failed(f"{CASE['reset']} did not empty the prefix cache (HTTP {response.status})")
+            time.sleep(0.1)
+        return secrets.token_hex(16)
+
+    def ask(self, request: dict[str, Any], salt: str, reply: Reply | None = None) -> Reply:
+        connection = self.connect()
+        self.post(connection, request, salt)
+        return receive(connection, request, reply or Reply())
+
+
+def receive(connection: HTTPConnection, request: dict[str, Any], reply: Reply) -> Reply:
+    with closing(connection):
+        response = connection.getresponse()
+        if response.status != 200:
+            raise Failed(f"{request['path']} gave HTTP {response.status}: {response.read(500)!r}")
+        if CASE["compare"] == ["bytes"]:
+            data = reply.parts["bytes"] = response.read()
+            if not data or data.lstrip().startswith(b'{"error"'):
+                raise Failed(f"{request['path']} gave {data[:500]!r}")
+            return reply
+        if not request["streamed"]:
+            reply.take(response.read())
+        for line in response if request["streamed"] else ():
+            if line.startswith(b"error:"):
+                raise Failed(f"the server reported an error: {line[:500]!r}")
+            if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
+                reply.take(line[5:])
+    wanted = request["outputTokens"]
+    if reply.finish not in CASE["finishes"] or wanted not in (None, reply.length):
+        raise Failed(f"a reply is not whole: it has {reply.length} tokens, and its finish reason is {reply.finish!r}")
+    return reply
+
+
+def together(server: Server) -> list[Reply]:
+    """The first `width` requests connect and then go in order. Each later one goes when another has finished."""
+    members, shared = CASE["members"], server.clean_cache()
+    for request in CASE["fills"]:
+        server.ask(request, shared)
+    salts = [shared if CASE["sharesSalt"] else secrets.token_hex(16) for _ in members]
+    replies = [Reply() for _ in members]
+    connections = [server.connect() for _ in range(CASE["width"])]
+    later = iter(range(CASE["width"], len(members)))
+    outcomes: queue.Queue[Exception | None] = queue.Queue()
+
+    def work(slot: int) -> None:
+        try:
+            if members[slot]["releaseAt"]:
+                replies[0].wait_for(members[slot]["releaseAt"])
+                server.post(connections[slot], members[slot]["together"], salts[slot])
+            receive(connections[slot], members[slot]["together"], replies[slot]).end()
+            for following in later:
+                server.ask(members[following]["together"], salts[following], replies[following])
+            outcomes.put(None)
+        except Exception as error:
+            outcomes.put(error)
+
+    for slot, connection in enumerate(connections):
+        if not members[slot]["releaseAt"]:
+            server.post(connection, members[slot]["together"], salts[slot])
+    for slot in range(len(connections)):
+        threading.Thread(target=work, args=[slot], daemon=True).start()
+    for _ in connections:
+        if failure := outcomes.get():
+            raise failure
+    return replies
+
+
+def parting(expected: Reply, actual: Reply, streamed: bool) -> tuple[str, int] | None:
+    """The first kind of evidence that differs, and where."""
+    # A stream may drop token IDs.
+    dropped = streamed and len(actual.parts["tokens"]) != actual.length
+    kinds = [kind for kind in UNITS if kind in CASE["compare"] and not (kind == "tokens" and dropped)]
+    # Tokens may have no text, so empty text is evidence as long as there is other evidence too.
+    owed = [kind for kind in kinds if kind != "text"]
+    if not all(expected.parts[kind] and actual.parts[kind] for kind in owed) or not (owed or expected.parts["text"]):
+        raise Failed(f"the replies lack {' or '.join(CASE['compare'])}; check that the server is {CASE['engine']}")
+    if not kinds:
+        raise Failed("a stream dropped token IDs, and nothing else is compared")
+    for kind in kinds:
+        old, new = expected.parts[kind], actual.parts[kind]
+        # A stream holds back a last character that is incomplete.
+        cut = streamed and kind == "text" and old.endswith("\ufffd") and old.startswith(new)
+        if old != new and not cut:
+            shorter = min(len(old), len(new))
+            return kind, next((at for at in range(shorter) if old[at] != new[at]), shorter)
+    return None
+
+
+def reproduces(server: Server, label: str) -> bool:
+    held = {slot: member for slot, member in enumerate(CASE["members"]) if member["alone"]}
+    alone = {slot: server.ask(member["alone"], server.clean_cache()) for slot, member in held.items()}
+    replies = together(server)
+    for slot, member in held.items():
+        if found := parting(alone[slot], replies[slot], member["together"]["streamed"]):
+            kind, at = found
+            print(f"{label}: request {slot + 1} differs from {UNITS[kind]} {at} on, counted from 0")
+            for part in dict.fromkeys([kind, kind if kind == "bytes" else "text"]):
+                shown = slice(at, at + 32) if part == "bytes" else slice(None)
+                for setting, reply in (("alone", alone[slot]), (CASE["setting"], replies[slot])):
+                    print(f"  {part:8} {setting + ':':9} {reply.parts[part][shown]!r}")
+            return True
+    print(f"{label}: equal")
+    return False
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("url", metavar="URL", help="the server, like http://localhost:8000")
+    parser.add_argument("--tries", type=int, default=CASE["tries"], help="at most (default: %(default)s)")
+    parser.add_argument("--api-key-env", metavar="NAME", help="the environment variable that holds the server's key")
+    parser.add_argument("--model", help="the model to name in requests (default: as recorded)")
+    parser.add_argument("--timeout", type=float, default=600, help="seconds of silence (default: %(default)s)")
+    options = parser.parse_args()
+    key = os.environ.get(options.api_key_env, "").strip() if options.api_key_env else ""
+    if options.api_key_env and not (key and key.isascii() and key.isprintable()):
+        parser.error(f"{options.api_key_env} holds no key; export a variable of that name with the key in it")
+    if options.tries < 1:
+        parser.error("--tries must be at least 1")
+    try:
+        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+        server = Server(options.url, key, options.model, options.timeout)
+        found = any(reproduces(server, f"try {number + 1}") for number in range(options.tries))
+        print("Reproduced." if found else "Not reproduced.", flush=True)
+    except Exception as error:
+        # Python's own status for an exception is 1, which would read as reproduced.
+        message = str(error) if isinstance(error, Failed) else f"{error!r}; check the URL and the server"
+        print("error:", message.replace(key, "[redacted]") if key else message, file=sys.stderr)
+        return 2
+    return int(found)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,94 @@
+"""Writes a candidate down as the very requests that were sent, so that a script needs no engine's adapter."""
+
+import secrets
+from collections.abc import Sequence
+
+from parity_runner.analysis.forensics import Witness, account
+from parity_runner.measure.driver import Driver
+from parity_runner.measure.release import encoded
+from parity_runner.output import Output
+from parity_runner.plan import WorkloadPlan
+from parity_runner.records import Claim
+from parity_runner.redaction import Redactor
+from parity_runner.shrink.bench import ALONE, FILL, Hit
+from parity_runner.shrink.candidate import Candidate, Slot
+from parity_runner.shrink.result import Member, Parting, Posting, Reduction
+from parity_runner.workloads.waves import Wave
+
+
+def reduction_of(
+    driver: Driver,
+    workload: WorkloadPlan,
+    original: Candidate,
+    best: Candidate,
+    parting: Parting,
+    confirmations: Sequence[bool],
+    redact: Redactor,
+) -> Reduction:
+    salt = secrets.token_hex(16)
+
+    def posting(manner: Wave, slot: Slot) -> Posting:
+        call = driver.call_of(workload, manner, slot.request, slot.payload or driver.payload_of(slot.request), salt)
+        path, body, content_type = encoded(driver.engine, call)
+        return Posting(
+            path=redact(path),
+            body=redact(body.decode()),
+            content_type=content_type,
+            streamed=call.streamed,
+            output_tokens=call.output_tokens if call.fixed_length else None,
+        )
+
+    return Reduction(
+        reason=best.reason,
+        cell=best.manner.cell,
+        was=original.size,
+        now=best.size,
+        prompt_unit="word" if isinstance(best.slots[0].prompt, str) else "token",
+        fills=[posting(FILL, slot) for slot in best.fills],
+        members=[
+            Member(
+                request=slot.request.key,
+                together=posting(best.manner, slot),
+                alone=posting(ALONE, slot) if slot.held else None,
+                release_at=slot.request.release_at,
+            )
+            for slot in best.slots
+        ],
+        width=best.width,
+        compare=("text",) if best.manner.as_timed and "text" in workload.compare else workload.compare,
+        salt=salt if driver.cache_mode == "Salt" else None,
+        shares_salt=best.manner.cache != "Isolated",
+        resets_cache=driver.cache_mode == "Reset",
+        parting=parting,
+        reproduced=sum(confirmations),
+        tries=len(confirmations),
+    )
+
+
+def parting_of(claim: Claim, best: Candidate, hit: Hit, scored: Sequence[Output], redact: Redactor) -> Parting:
+    """`scored` holds the differing request alone, with log-probs."""
+    found = account(
+        Witness(claim, hit.reference, scored),
+        Witness(claim, hit.output),
+        hit.check,
+        greedy=not best.slots[hit.slot].request.sampling.temperature,
+        company=(),
+        reason=best.reason,
+        workload="",
+        cell=None,
+        wave=None,
+        slot=hit.slot,
+        streamed=best.manner.streamed,
+    )
+    logprob = found.first_logprob
+    return Parting(
+        member=hit.slot,
+        differing=hit.check.differing,
+        place=hit.check.place if found.token is None else f"token {found.token}",
+        margin=found.margin,
+        expected=hit.reference.text and redact(hit.reference.text),
+        actual=hit.output.text and redact(hit.output.text),
+        expected_tokens=hit.reference.tokens,
+        actual_tokens=hit.output.tokens,
+        logprobs=(logprob.reference, logprob.output) if logprob else None,
+    )
