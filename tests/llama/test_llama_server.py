@@ -3,6 +3,7 @@
 import pytest
 
 from testbed import model, tools
+from tests.repro.artifacts import repro, shrinkings
 from tests.support.cli import COULD_NOT_RUN, parity
 from tests.support.specs import experiment, matrix
 
@@ -27,8 +28,9 @@ def llama_experiment(*arms, inputs=24, **fields):
     return experiment(*arms, server=server, workloads=[workload], compare=["tokens", "text", "logprobs"], **fields)
 
 
-def test_a_batch_dependent_arm_is_found_and_an_invariant_one_is_not(lab):
-    result = lab.run(llama_experiment(DEPENDENT, INVARIANT, gates={"armsAgree": []}))
+def test_a_batch_dependent_arm_is_found_shrunk_and_replayed_and_an_invariant_one_is_not(lab, serve):
+    document = llama_experiment(DEPENDENT, INVARIANT, gates={"armsAgree": []}, shrink=True)
+    result = lab.run(document)
 
     assert (result.status, result.json["reasons"]) == (1, ["BatchDependent"]), result.findings()
     assert {finding["arm"] for finding in result.findings() if finding["gating"]} == {"unified"}
@@ -37,6 +39,14 @@ def test_a_batch_dependent_arm_is_found_and_an_invariant_one_is_not(lab):
         assert result.cell("split")[evidence] == {"checks": checks, "mismatches": 0}
     assert [cell["achievedConcurrency"] for cell in result.json["cells"]] == [4, 4]
     assert parity("verify", lab.bundle).status == 0
+
+    (shrunk,) = (each["reduction"] for each in shrinkings(lab.bundle))
+    assert shrunk["now"]["outputTokens"] < shrunk["was"]["outputTokens"]
+    command = [*document["spec"]["server"]["command"], *SHARED_ARGS.split()[4:]]
+    unified, split = (serve(*command, *each["args"]) for each in (DEPENDENT, INVARIANT))
+    assert (repro(lab.bundle, unified, "--tries=50").status, repro(lab.bundle, split).status) == (1, 0)
+    assert parity("replay", lab.bundle, "--yes", "--times=1").status == 1
+    assert parity("replay", lab.bundle, "--url", split, "--times=2").status == 0
 
 
 def test_one_slot_matches_only_because_it_serializes(lab):

@@ -76,7 +76,7 @@ class Engine:
         self._slots = asyncio.Semaphore(options.slots)
         self._single_file = asyncio.Lock()
         self._prompts = collections.Counter()
-        self._late = 0
+        self._late = self._batches = 0
 
     def admit(self, job: Job, body: dict) -> None:
         self._prompts[str(job.prompt)] += 1
@@ -155,8 +155,12 @@ class Engine:
     def _note_company(self, job: Job) -> None:
         peers = self.running - {job}
         others = [peer.prompt for peer in peers]
+        self._batches += bool(peers) and not any("batches" in peer.facts for peer in peers)
         job.facts.update(
             width=len(self.running),
+            holds=model.detokenize(job.prompt),
+            beside="\n".join(map(model.detokenize, others)),
+            batches=self._batches,
             ragged=int(any(len(other) != len(job.prompt) for other in others)),
             twins=int(job.prompt in others),
             extends=int(any(other != job.prompt and other == job.prompt[: len(other)] for other in others)),

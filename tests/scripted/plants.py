@@ -17,6 +17,9 @@ are given must hold:
     ragged=1    to one that began beside a prompt of another length
     twins=1     to one that began beside the same prompt
     extends=1   to one that began beside a shorter cut of its prompt
+    holds=TEXT  to one whose prompt holds this text
+    beside=TEXT to one that began beside a prompt that holds this text
+    every=N     to every N-th batch of this start
     offgrid=1   to a prompt longer than --chunk, if those beside it add up to no multiple of 8
     refill=1    to one that took the place of a finished request in a running batch
     intruder=N  to one whose decoding shared a step with the prefill of at least N tokens
@@ -97,8 +100,9 @@ _AT_LEAST = {"since": "request", "batch": "batch", "intruder": "intruder", "sche
 _COMPANY = ("width", "ragged", "twins", "extends", "offgrid", "refill")
 _EQUAL = ("start", "request", "repeat", "late", "stream", "cached", "sampled", "route", "schema", "role", "sum")
 _EQUAL += (*_COMPANY, "logprobs")
-_STRINGS = {"until", "path", "name", "route", "role"}
-_NUMBERS = {*_AT_LEAST, *_EQUAL, "at", "status", "distinct", "size", "probes"} - _STRINGS
+_WITHIN = ("holds", "beside")
+_STRINGS = {"until", "path", "name", "route", "role", *_WITHIN}
+_NUMBERS = {*_AT_LEAST, *_EQUAL, "every", "at", "status", "distinct", "size", "probes"} - _STRINGS
 
 DEFAULT_INDEX = 3
 
@@ -110,6 +114,10 @@ class Plant:
         self._settings = settings
 
     def applies(self, facts: dict) -> bool:
+        if any(self.get(key, "") not in facts.get(key, "") for key in _WITHIN):
+            return False
+        if self.get("every") and facts.get("batches", 1) % self.get("every"):
+            return False
         return all(
             facts.get(_AT_LEAST[key], 0) >= value if key in _AT_LEAST else facts.get(key) == value
             for key, value in self._settings.items()

@@ -11,6 +11,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.clock import timestamp
 from parity_runner.records import Ending
 from parity_runner.report.html import render_html
+from parity_runner.repro.files import repro_files
 from parity_runner.summary import Summary
 
 
@@ -33,5 +34,7 @@ def _write(store: Store, ending: Ending, sign: Sign | None) -> bytes:
     store.put(layout.ENDING, ending.encoded())
     store.put(layout.SUMMARY, analysis.summary.encoded())
     store.put(layout.MISMATCHES, b"".join(each.model_dump_json().encode() + b"\n" for each in analysis.mismatches))
+    for path, text in repro_files(store, header.experiment.spec, attempts, analysis.summary.findings).items():
+        store.put(path, text.encode())
     store.put(layout.REPORT, render_html(header, analysis.summary, analysis.mismatches, store.paths()).encode())
     return close(store, sign)

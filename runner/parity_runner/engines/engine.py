@@ -100,10 +100,10 @@ class ReplyMap(NamedTuple):
     text: str
     tokens: str
     logprobs: str
-    count: str
+    token_count: str
     finish: str
     may_repeat: bool = False
-    """An event that lists `count` tokens repeats the earlier events."""
+    """An event that lists as many tokens as it counts repeats the earlier events."""
 
 
 class Engine(ABC):

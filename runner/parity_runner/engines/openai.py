@@ -5,7 +5,18 @@ from itertools import zip_longest
 from typing import Any, ClassVar
 
 from parity_runner.engines.chat import Envelope, standard_fields
-from parity_runner.engines.engine import CANDIDATES, Ask, Call, Engine, Identity, Piece, Reply, ReplyMap, margin, text_at
+from parity_runner.engines.engine import (
+    CANDIDATES,
+    Ask,
+    Call,
+    Engine,
+    Identity,
+    Piece,
+    Reply,
+    ReplyMap,
+    margin,
+    text_at,
+)
 from parity_runner.errors import CouldNotRun
 from parity_runner.workloads.recipe import Capability
 
@@ -55,7 +66,7 @@ class OpenAi(Engine):
         text="choices.0.text",
         tokens="choices.0.token_ids",
         logprobs="choices.0.logprobs.token_logprobs|choices.0.logprobs.content.*.logprob",
-        count="usage.completion_tokens",
+        token_count="usage.completion_tokens",
         finish="choices.0.finish_reason",
     )
 

@@ -58,7 +58,7 @@ class Sglang(Engine):
         text="text",
         tokens="output_ids",
         logprobs="meta_info.output_token_logprobs.*.0",
-        count="meta_info.completion_tokens",
+        token_count="meta_info.completion_tokens",
         finish="meta_info.finish_reason.type",
         may_repeat=True,
     )

@@ -139,7 +139,9 @@ class _Attempt:
         budget = seconds(self._plan.spec.timeouts.explain)
         self._journal.reruns(await rerun(driver, self._workloads, self._suspects, changed, budget))
         task = self._assignment
-        if shrunk := await shrink_if_due(self._plan, self._journal.claim, task.store, driver, self._suspects, task.redact):
+        if shrunk := await shrink_if_due(
+            self._plan, self._journal.claim, task.store, driver, self._suspects, task.redact
+        ):
             self._journal.put(layout.SHRINK, shrunk.encoded())
 
     async def _examine(self) -> Fate | None:

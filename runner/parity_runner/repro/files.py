@@ -12,14 +12,17 @@ from parity_runner.repro.program import render_program
 from parity_runner.shrink.result import Shrinking
 from parity_runner.spec.experiment import Spec
 from parity_runner.summary import Finding
-from parity_runner.verdict import Verdict
+from parity_runner.verdict import Reason, Verdict
 
 
 def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings: Sequence[Finding]) -> dict[str, str]:
     """By path. An arm that failed gets a script and a report, or else a line that says why not."""
     if not spec.shrink:
         return {}
-    fails = [each for each in findings if each.reason.verdict is Verdict.FAIL]
+    # Arms that differ and need not agree have not failed.
+    fails = [
+        f for f in findings if f.reason.verdict is Verdict.FAIL and (f.gating or f.reason is not Reason.ARMS_DIFFER)
+    ]
     gating = {each.arm for each in fails if each.gating}
     files: dict[str, str] = {}
     unshrunk = []
@@ -40,6 +43,10 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
         else:
             unshrunk.append(f"- {arm} ({listed(reasons)}): {why}.")
     if unshrunk or not files:
-        lines = [*unshrunk, "", "`parity replay` sends failing waves again, whole."] if fails else ["Nothing failed."]
+        lines = (
+            [*unshrunk, "", "`parity replay` sends failing waves again, whole."]
+            if fails
+            else ["No output differed from its reference."]
+        )
         files[layout.NOT_SHRUNK] = "\n".join(["# Not shrunk", "", *lines, ""])
     return files

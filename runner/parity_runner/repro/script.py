@@ -42,7 +42,7 @@ class Reply:
         document, where = json.loads(data), CASE["reply"]
         if document.get("error") is not None or document.get("object") == "error":
             raise Failed(f"the server reported an error: {data[:500]!r}")
-        tokens, count = find(document, where["tokens"]) or [], find(document, where["count"])
+        tokens, count = find(document, where["tokens"]) or [], find(document, where["token_count"])
         with self.progress:
             if where["may_repeat"] and len(tokens) >= (count or 1):
                 self.parts.update(tokens=[], text="", logprobs=[])

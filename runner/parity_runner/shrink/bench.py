@@ -52,27 +52,29 @@ class Bench:
         for slot in candidate.fills:
             if not await self._send(FILL, [slot]):
                 return None
-        wave, compare = candidate.manner, self._workload.compare
+        wave = candidate.manner
         if not (outputs := await self._send(wave, candidate.slots)):
             return None
         for at, slot in held.items():
-            reference = self._references[slot]
-            result = check(reference, outputs[at], compare, streamed=wave.streamed, timed=wave.as_timed)
-            if result.differing and (candidate.reason is Reason.NOT_REPEATABLE or await self._is_steady(slot)):
-                return Hit(at, reference, outputs[at], result)
+            result = self._check(slot, outputs[at], wave)
+            if result.differing and (candidate.reason is Reason.NOT_REPEATABLE or await self._is_steady(slot, wave)):
+                return Hit(at, self._references[slot], outputs[at], result)
         return None
 
     async def scored(self, slot: Slot) -> list[Output]:
         """The slot alone with log-probs, which give the margin. Empty if the server refuses them."""
         return await self._send(ALONE, [slot], replace(self._workload, compare=(*self._workload.compare, "logprobs")))
 
-    async def _is_steady(self, slot: Slot) -> bool:
+    async def _is_steady(self, slot: Slot, wave: Wave) -> bool:
         """The batch or the cache cannot be blamed for a request that also differs alone."""
         if slot not in self._steady:
-            again = await self._send(ALONE, [slot])
-            compare = self._workload.compare
-            self._steady[slot] = bool(again) and not check(self._references[slot], again[0], compare).differing
+            again = await self._send(replace(wave, cache="Isolated"), [slot])
+            self._steady[slot] = bool(again) and not self._check(slot, again[0], wave).differing
         return self._steady[slot]
+
+    def _check(self, slot: Slot, output: Output, wave: Wave) -> Check:
+        reference, compare = self._references[slot], self._workload.compare
+        return check(reference, output, compare, streamed=wave.streamed, timed=wave.as_timed)
 
     async def _send(self, manner: Wave, slots: Sequence[Slot], workload: WorkloadPlan | None = None) -> list[Output]:
         """Empty if a request failed."""

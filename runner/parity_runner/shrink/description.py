@@ -1,31 +1,24 @@
 """Writes a candidate down as the very requests that were sent, so that a script needs no engine's adapter."""
 
 import secrets
-from collections.abc import Sequence
 
 from parity_runner.analysis.forensics import Witness, account
 from parity_runner.measure.driver import Driver
 from parity_runner.measure.release import encoded
-from parity_runner.output import Output
 from parity_runner.plan import WorkloadPlan
 from parity_runner.records import Claim
 from parity_runner.redaction import Redactor
-from parity_runner.shrink.bench import ALONE, FILL, Hit
+from parity_runner.shrink.bench import ALONE, FILL
 from parity_runner.shrink.candidate import Candidate, Slot
+from parity_runner.shrink.confirmation import Confirmed
 from parity_runner.shrink.result import Member, Parting, Posting, Reduction
 from parity_runner.workloads.waves import Wave
 
 
 def reduction_of(
-    driver: Driver,
-    workload: WorkloadPlan,
-    original: Candidate,
-    best: Candidate,
-    parting: Parting,
-    confirmations: Sequence[bool],
-    redact: Redactor,
+    driver: Driver, workload: WorkloadPlan, claim: Claim, original: Candidate, chosen: Confirmed, redact: Redactor
 ) -> Reduction:
-    salt = secrets.token_hex(16)
+    best, salt = chosen.candidate, secrets.token_hex(16)
 
     def posting(manner: Wave, slot: Slot) -> Posting:
         call = driver.call_of(workload, manner, slot.request, slot.payload or driver.payload_of(slot.request), salt)
@@ -59,16 +52,16 @@ def reduction_of(
         salt=salt if driver.cache_mode == "Salt" else None,
         shares_salt=best.manner.cache != "Isolated",
         resets_cache=driver.cache_mode == "Reset",
-        parting=parting,
-        reproduced=sum(confirmations),
-        tries=len(confirmations),
+        parting=_parting(claim, chosen, redact),
+        reproduced=sum(chosen.results),
+        tries=len(chosen.results),
     )
 
 
-def parting_of(claim: Claim, best: Candidate, hit: Hit, scored: Sequence[Output], redact: Redactor) -> Parting:
-    """`scored` holds the differing request alone, with log-probs."""
+def _parting(claim: Claim, chosen: Confirmed, redact: Redactor) -> Parting:
+    best, hit = chosen.candidate, chosen.hit
     found = account(
-        Witness(claim, hit.reference, scored),
+        Witness(claim, hit.reference, chosen.scored),
         Witness(claim, hit.output),
         hit.check,
         greedy=not best.slots[hit.slot].request.sampling.temperature,

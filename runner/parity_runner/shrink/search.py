@@ -21,7 +21,9 @@ class Search:
 
     def __init__(self, attempt: Callable[[Candidate], Awaitable[Hit | None]]) -> None:
         self.kept: list[tuple[Candidate, Hit]] = []
-        self.patience = 2
+        self.rate = 1.0
+        """How often the whole wave failed."""
+        self.patience = 1
         """After this many clean tries in a row, a candidate is given up."""
         self._attempt = attempt
         self._rejected: set[Candidate] = set()
@@ -52,13 +54,14 @@ class Search:
                 hits += 1
                 self.kept[:] = [(original, hit)]
         if 0 < hits < tries:
-            self.patience = min(_MOST_PATIENCE, math.ceil(math.log(_MISSED) / math.log(1 - hits / tries)))
+            self.rate = hits / tries
+            self.patience = min(_MOST_PATIENCE, math.ceil(math.log(_MISSED) / math.log(1 - self.rate)))
 
     async def _keeps(self, candidate: Candidate | None) -> bool:
-        """It takes two hits, since one may be luck that the reader of a bug report would not have."""
+        """It takes three hits, since one may be luck that the reader of a bug report would not have."""
         if candidate is None or candidate == self._best or candidate in self._rejected:
             return False
-        if await self._hit(candidate) and (hit := await self._hit(candidate)):
+        if await self._hit(candidate) and await self._hit(candidate) and (hit := await self._hit(candidate)):
             self.kept.append((candidate, hit))
             return True
         self._rejected.add(candidate)

@@ -39,12 +39,13 @@ def _had_its_turn(store: Store, claim: Claim) -> bool:
 
 def _by_promise(suspects: Suspects) -> list[Failing]:
     """First what the load alone is to blame for, then what shows token IDs, then what is small already."""
-    lone = (each for each in suspects.failing if each.workload.waves[each.number].cell is None)
+    lone = [each for each in suspects.failing if each.workload.waves[each.number].cell is None]
+    streams_differ = any(each.workload.waves[each.number].streamed for each in lone)
     unstable = {request for each in lone for request, _ in each.differing}
 
     def promise(failing: Failing) -> tuple[bool, bool, bool, int]:
         wave = failing.workload.waves[failing.number]
-        also_alone = all(request in unstable for request, _ in failing.differing)
+        also_alone = (wave.streamed and streams_differ) or all(key in unstable for key, _ in failing.differing)
         return also_alone, also_alone and wave.width > 1, wave.streamed, len(wave.requests)
 
     return sorted(suspects.failing, key=promise)

@@ -1,0 +1,6 @@
+"""Running servers and a dataset, as the other loopback tests have them."""
+
+from tests.check.conftest import dead_url, scripted, serve
+from tests.workloads.conftest import sums
+
+__all__ = ["dead_url", "scripted", "serve", "sums"]
