@@ -19,7 +19,7 @@ from tests.support.workloads import AWAITS_INTRUDER, small, trial
 def failed(tmp_path_factory):
     """A bundle whose one arm depends on the batch, in two blocks and two repeats."""
     with Lab(tmp_path_factory.mktemp("failed")) as lab:
-        lab.run(experiment(arm("a", BATCH_DEPENDENT), workloads=[matrix(repeats=2)]))
+        lab.run(experiment(arm("a", BATCH_DEPENDENT), workloads=[matrix(repeats=2)], timeouts={"unhealthy": "2s"}))
         yield lab
 
 
@@ -70,13 +70,8 @@ def test_each_distinct_wave_is_sent_as_recorded_and_the_bundle_is_left_alone(fai
         (["--context=8"], COULD_NOT_RUN, "refused the lone request"),
     ],
 )
-def test_another_server_is_held_against_its_own_references(failed, lab, scripted, flags, status, said):
-    forged(failed, lab)
-    header = json.loads((lab.bundle / "experiment.json").read_text())
-    header["experiment"]["spec"]["timeouts"]["unhealthy"] = "1s"
-    edit(lab.bundle / "experiment.json", **header)
-    redo_hashes(lab.bundle)
-    result = parity("replay", lab.bundle, "--url", scripted(*flags))
+def test_another_server_is_held_against_its_own_references(failed, scripted, flags, status, said):
+    result = parity("replay", failed.bundle, "--url", scripted(*flags))
 
     assert result.status == status, result
     assert said in result.output

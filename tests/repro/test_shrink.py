@@ -56,20 +56,21 @@ def test_a_fault_of_two_requests_in_sixteen_shrinks_to_those_two(lab, scripted, 
     [
         (matrix(concurrency=(6,)), [fault("flip-token:batch=3")], {"width": 3}),
         (small("identical"), [fault("flip-token:twins=1")], {"sharesSalt": True}),
+        (small("closed-loop", inputTokens=[16, 200]), [fault("flip-token:refill=1")], {"width": 2}),
         (small("cache"), [fault("flip-token:cached=1")], {"reason": "CacheDependent"}),
         (small("intruder", outputTokens=16), [fault("flip-token:intruder=20,at=12"), AWAITS_INTRUDER], {"width": 2}),
         (matrix(), [fault("flip-token:batch=2,stream=1")], {"compare": ["text"]}),
         (matrix(), [fault("flip-token:stream=1")], {"reason": "NotRepeatable", "width": 1}),
         (matrix(compare=["logprobs"]), [fault("nudge-logprob:batch=2")], {"compare": ["logprobs"]}),
-        (small("audio"), [BATCH_DEPENDENT], {"compare": ["bytes"]}),
+        (small("audio"), [BATCH_DEPENDENT, QUICK], {"compare": ["bytes"]}),
     ],
-    ids=["width", "twins", "cache", "intruder", "streams", "lone", "logprobs", "bytes"],
+    ids=["width", "twins", "refill", "cache", "intruder", "streams", "lone", "logprobs", "bytes"],
 )
 def test_what_a_fault_needs_is_kept_and_the_script_sends_it(lab, scripted, workload, flags, kept):
     lab.run(trial([workload], *flags, shrink=True))
 
     assert kept.items() <= reduction(lab).items()
-    faulty, sound = (scripted("--chunk=32", *args, engine="vllm") for args in (flags, flags[1:]))
+    faulty, sound = (scripted("--chunk=32", "--context=256", *args, engine="vllm") for args in (flags, flags[1:]))
     assert (repro(lab.bundle, faulty).status, repro(lab.bundle, sound, "--tries=2").status) == (1, 0)
 
 
@@ -150,6 +151,7 @@ def test_prompts_stay_data_secrets_stay_out_and_errors_never_read_as_reproduced(
     assert not any(b"sesame" in path.read_bytes() for path in lab.bundle.rglob("*") if path.is_file())
     faulty = scripted(PAIR, "--context=256", engine="openai")
     assert repro(lab.bundle, faulty, "--api-key-env=KEY", env={"KEY": "another"}).status == 1
+    repro(lab.bundle, faulty, "--model=other").assert_error(2, "`other` does not exist")
     broken = (scripted(fault(f"{name}:batch=2"), "--context=256", engine="openai") for name in ("garbage", "cut"))
     for arguments in ([dead_url], ["nonsense"], [], [faulty, "--api-key-env=UNSET"], *([url] for url in broken)):
         assert repro(lab.bundle, *arguments).status == 2, arguments
