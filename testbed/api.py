@@ -17,6 +17,8 @@ _GROUPS = {
     "jobs": "apis/batch/v1",
     "leases": "apis/coordination.k8s.io/v1",
     "parityexperiments": "apis/fleetparity.dev/v1alpha1",
+    "parityruns": "apis/fleetparity.dev/v1alpha1",
+    "parityschedules": "apis/fleetparity.dev/v1alpha1",
     "resourceclaims": "apis/resource.k8s.io/v1",
     "resourceslices": "apis/resource.k8s.io/v1",
     "rolebindings": "apis/rbac.authorization.k8s.io/v1",

@@ -22,7 +22,7 @@ def main() -> int:
         model.gguf(2)
         tools.bin_dir("prometheus")
         needed = [images.product_image(), images.llama_image()]
-        statuses.append(cluster.run([*_PYTEST, "-m", "cluster", "tests/cluster", *sys.argv[1:]], images=needed))
+        statuses.append(cluster.run([*_PYTEST, "-m", "cluster", "tests/cluster", *sys.argv[1:]], 3, needed))
     return max(0 if status == _NOTHING_SELECTED and sys.argv[1:] else abs(status) for status in statuses)
 
 

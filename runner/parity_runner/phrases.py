@@ -3,7 +3,11 @@
 import re
 from collections.abc import Iterable
 
-_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+# Direction marks and invisible spaces would hide a difference, and a lone surrogate cannot be encoded at all.
+_CONTROLS = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060\u2066-\u2069\ud800-\udfff"
+    r"\ufeff\ufffe\uffff]"
+)
 
 
 def counted(number: int, noun: str) -> str:
@@ -25,3 +29,8 @@ def shortened(text: str, most: int) -> str:
 def printable(text: str) -> str:
     """Show control characters as escapes, so that a server's words cannot steer a terminal."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def literal(text: str) -> str:
+    """On one line, with backslashes doubled, so that two different texts never look alike."""
+    return printable(text.replace("\\", "\\\\")).replace("\n", "\\n").replace("\t", "\\t")

@@ -11,11 +11,15 @@ from parity_operator.kinds import (
     OWNER_LABEL,
     POD,
     ROLE_LABEL,
+    RUN,
     TURN_ANNOTATION,
     is_leaving,
 )
 from parity_operator.obstacles import is_over
-from parity_runner.pod.protocol import Digest, Order, Report
+from parity_runner.fleet.results import Target
+from parity_runner.fleet.rollup import roll_up
+from parity_runner.pod.protocol import Digest, Order, Report, RollupDigest, Standing
+from parity_runner.spec.schedule import FleetSettings
 from parity_runner.summary import Totals
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -46,6 +50,9 @@ class Actors:
         """Every attempt that sent requests, as (experiment uid, series, index, device, node)."""
         self.bundles_sealed = set()
         self.outcome = lambda order: "Complete"
+        self.archived = []
+        self.archive_outcome = lambda order: "Complete"
+        self.image_id = lambda image: image if "@" in image else ""
 
     def moves(self):
         store = self.store
@@ -110,7 +117,10 @@ class Actors:
         name = f"block-{turn.partition('.')[0]}" if turn else "server"
         assert name in [container["name"] for container in pod["spec"]["initContainers"] + pod["spec"]["containers"]]
         pod["serving"] = turn or True
-        self._set(pod, {"phase": "Running", "containerStatuses": [{"name": name, "state": {"running": {}}}]})
+        (image,) = (c["image"] for c in pod["spec"]["initContainers"] + pod["spec"]["containers"] if c["name"] == name)
+        pod.setdefault("imageID", self.image_id(image))
+        status = {"name": name, "state": {"running": {}}, "imageID": pod["imageID"]}
+        self._set(pod, {"phase": "Running", "containerStatuses": [status]})
 
     def _run_other(self, pod):
         if pod["status"]["phase"] == "Pending":
@@ -126,6 +136,8 @@ class Actors:
     def _carry_out(self, order, uid, pod):
         if order.task == "open":
             return Report(job=order.job, outcome="Complete")
+        if order.task in ("rollup", "accept"):
+            return self._on_archive(order)
         own = [entry for entry in self.measured if entry[:2] == (uid, order.setting.series)]
         if order.task == "seal":
             self.bundles_sealed.add(uid)
@@ -154,6 +166,25 @@ class Actors:
             return None
         self.measured.append((uid, order.setting.series, order.turn.index, server["device"], pod["spec"]["nodeName"]))
         return Report(job=order.job, outcome=outcome, devices=[server["device"]])
+
+    def _on_archive(self, order):
+        """Comparisons have tests of their own, so here they find nothing."""
+        if (outcome := self.archive_outcome(order)) != "Complete":
+            return outcome and Report(job=order.job, outcome=outcome, message="the planted trouble")
+        self.archived.append((order.task, order.owner, order.baseline))
+        if order.task == "accept" or (run := self.store.get(RUN, order.owner)) is None:
+            return Report(job=order.job, outcome="Complete", message="done")
+        targets = [Target.model_validate(each) for each in run["status"]["targets"]]
+        rolled = roll_up(order.owner, targets, [], None, FleetSettings())
+        digest = RollupDigest(
+            result=rolled.outcome,
+            standings=[Standing.model_validate(dict(each)) for each in rolled.targets],
+            baseline=order.baseline,
+            baseline_latency_ratio=None,
+            manifest_sha256="0" * 64,
+            became_baseline=order.baseline is None and rolled.outcome.verdict == "Pass",
+        )
+        return Report(job=order.job, outcome="Complete", rollup=digest)
 
     def _control_job(self, job):
         name = job["metadata"]["name"]

@@ -73,6 +73,11 @@ class Store:
     def remove(self, resource):
         del self.objects[resource["kind"]][resource["metadata"]["name"]]
         self.changed(resource, gone=True)
+        # The garbage collector, for what a run or an experiment leaves behind.
+        uid = resource["metadata"]["uid"] if resource["kind"].startswith("Parity") else None
+        for each in [each for objects in self.objects.values() for each in objects.values()] if uid else ():
+            if any(owner.get("uid") == uid for owner in each["metadata"].get("ownerReferences", ())):
+                self.delete(each)
 
     def delete(self, resource, force=False):
         """Jobs, claims and pods on a node linger until a controller or the kubelet has done its part."""

@@ -6,7 +6,7 @@ from functools import partial
 
 from parity_operator.api import ApiError
 from parity_operator.cache import Cache
-from parity_operator.kinds import CLAIM, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD
+from parity_operator.kinds import CLAIM, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD, RECONCILED
 from parity_operator.listing import relist
 from parity_operator.reconcile import Reconciler
 from parity_operator.settings import Settings
@@ -87,7 +87,7 @@ class World:
         moves = [
             *self.actors.moves(),
             *(partial(self._deliver, kind) for kind in WATCHED if self.store.undelivered[kind.name]),
-            *(partial(self.reconcile, each) for each in self.cache.all(EXPERIMENT)),
+            *(partial(self.reconcile, each) for kind in RECONCILED for each in self.cache.all(kind)),
         ]
         if moves:
             self.chance.choice(moves)()

@@ -69,3 +69,12 @@ def experiment(*arms: Json, engine: str = "llama.cpp", **fields: Any) -> Json:
             **fields,
         },
     }
+
+
+def schedule(name: str, template: Json, line: str = "0 2 * * *", **fields: Any) -> Json:
+    return {
+        "apiVersion": "fleetparity.dev/v1alpha1",
+        "kind": "ParitySchedule",
+        "metadata": {"name": name},
+        "spec": {"schedule": line, "template": {"spec": template["spec"]}, **fields},
+    }

@@ -6,6 +6,9 @@ from argparse import Namespace
 from parity_runner.bundle import layout
 from parity_runner.bundle.evidence import read_header, read_mismatches, require
 from parity_runner.bundle.store import Store
+from parity_runner.errors import BadInput
+from parity_runner.fleet.display import print_rollup
+from parity_runner.fleet.results import Rollup
 from parity_runner.report.csv import csv_lines
 from parity_runner.report.html import render_html
 from parity_runner.report.junit import render_junit
@@ -17,6 +20,9 @@ from parity_runner.summary import Summary
 def command(arguments: Namespace) -> int:
     store = Store(arguments.bundle)
     form = "json" if arguments.json else arguments.format
+    if store.is_plain(layout.ROLLUP) and store.get(layout.ROLLUP) is not None:
+        _show_rollup(store, form)
+        return 0
     if form == "csv":
         sys.stdout.buffer.writelines(line.encode() for line in csv_lines(store))
         return 0
@@ -30,6 +36,16 @@ def command(arguments: Namespace) -> int:
     else:
         show(summary, form)
     return 0
+
+
+def _show_rollup(store: Store, form: str) -> None:
+    rollup = require(store, layout.ROLLUP, Rollup)
+    if form == "json":
+        sys.stdout.buffer.writelines(store.chunks(layout.ROLLUP))
+    elif form == "table":
+        print_rollup(rollup, standard_output())
+    else:
+        raise BadInput(f"--format: a run's roll-up has no {form}; use table or --json, or name one of its bundles")
 
 
 def show(summary: Summary, form: str) -> None:

@@ -13,9 +13,9 @@ from parity_runner.bundle.evidence import Attempt, read_attempts, read_header, r
 from parity_runner.bundle.store import Store
 from parity_runner.mismatch import Mismatch
 from parity_runner.output import Output
+from parity_runner.phrases import literal
 from parity_runner.plan import Plan, make_plan
 from parity_runner.records import WaveRecord
-from parity_runner.report.inert import literal
 from parity_runner.workloads.waves import Grader, Validator
 
 COLUMNS = (

@@ -4,8 +4,7 @@ from dataclasses import dataclass
 
 from parity_runner.analysis.compare import first_difference
 from parity_runner.mismatch import Kind, Mismatch, Side
-from parity_runner.phrases import counted, listed, shortened
-from parity_runner.report.inert import inert, literal
+from parity_runner.phrases import counted, listed, literal, printable, shortened
 from parity_runner.summary import Summary
 from parity_runner.verdict import Reason
 
@@ -55,9 +54,6 @@ class Parting:
     def first_logprob(self) -> str | None:
         if (first := self.mismatch.first_logprob) is None:
             return None
-        if first.token == self.mismatch.token:
-            # There the two figures are those of different tokens.
-            return "no log-prob differed before this token" if first.token else None
         change, source = first.output - first.reference, ", in a rerun" if first.rerun else ""
         figures = f"{first.reference:.6g} against {first.output:.6g} ({change:+.2g})"
         return f"log-probs first differed at token {first.token}: {figures}{source}"
@@ -109,7 +105,7 @@ def as_lines(found: Mismatch) -> list[str]:
         for label, branch in zip(labels, parted.branches, strict=True)
         if branch.own is not None
     ]
-    return [inert(line) for line in (heading, *lines)]
+    return [printable(line) for line in (heading, *lines)]
 
 
 def _label(found: Mismatch, side: Side, setting: str) -> str:

@@ -8,12 +8,11 @@ from markupsafe import Markup
 
 from parity_runner.analysis.forensics import most_telling
 from parity_runner.mismatch import NEAR_TIE, Mismatch
-from parity_runner.phrases import counted, shortened
+from parity_runner.phrases import counted, literal, printable, shortened
 from parity_runner.records import Header
 from parity_runner.report.divergences import parting
 from parity_runner.report.forest import forest
 from parity_runner.report.heatmap import heat_maps
-from parity_runner.report.inert import inert, literal
 from parity_runner.report.lead import lead
 from parity_runner.report.limitations import limitations
 from parity_runner.report.margins import margins
@@ -71,7 +70,7 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
 
 def _finalized(value: object) -> object:
     """Applies to everything that a template prints, so that no field can be forgotten."""
-    return inert(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _percent(share: float | None, sign: str = "") -> str:

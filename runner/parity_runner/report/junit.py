@@ -6,8 +6,8 @@ A gating Fail is a failure and a gating Inconclusive is an error, so that no CI 
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from parity_runner.phrases import printable
 from parity_runner.report.divergences import FEW, as_lines
-from parity_runner.report.inert import inert
 from parity_runner.report.ratios import ratio_line
 from parity_runner.report.tables import finding_line, headline
 from parity_runner.summary import Finding, Summary
@@ -20,7 +20,7 @@ def render_junit(summary: Summary) -> str:
     verdict = _case(suite, summary.name, "verdict", summary.findings)
     said = [headline(summary), summary.statement, *(each.statement for each in summary.comparisons)]
     said += [*(each.statement for each in summary.forensics), *_divergences(summary, None, None)]
-    SubElement(verdict, "system-out").text = inert("\n".join(said))
+    SubElement(verdict, "system-out").text = printable("\n".join(said))
     ratios = defaultdict(list)
     for comparison in summary.comparisons:
         for ratio in comparison.timing:
@@ -32,7 +32,7 @@ def render_junit(summary: Summary) -> str:
             SubElement(case, "skipped", message="nothing was checked")
         lines = [f"{cell.outputs.mismatches} of {cell.outputs.checks} differed", *map(finding_line, findings)]
         lines += [*ratios[cell.arm, cell.id], *_divergences(summary, cell.arm, cell.id)]
-        SubElement(case, "system-out").text = inert("\n".join(lines))
+        SubElement(case, "system-out").text = printable("\n".join(lines))
     for attribute, tag in {
         "tests": "testcase",
         "failures": "failure",
@@ -54,7 +54,7 @@ def _case(suite: Element, group: str, name: str, findings: list[Finding]) -> Ele
     case = SubElement(suite, "testcase", classname=group, name=name)
     for tag, verdict in (("failure", Verdict.FAIL), ("error", Verdict.INCONCLUSIVE)):
         if gating := [f for f in findings if f.gating and f.reason.verdict is verdict]:
-            problem = SubElement(case, tag, type=gating[0].reason, message=inert(gating[0].message))
+            problem = SubElement(case, tag, type=gating[0].reason, message=printable(gating[0].message))
             problem.text = "\n".join(map(finding_line, gating))
             break
     return case

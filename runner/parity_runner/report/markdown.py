@@ -2,8 +2,8 @@
 
 import re
 
+from parity_runner.phrases import printable
 from parity_runner.report.divergences import as_lines, few
-from parity_runner.report.inert import inert
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, blocks_table, headline, sections, tables
 from parity_runner.summary import Summary
@@ -34,7 +34,7 @@ def _table(table: Table) -> str:
 
 def _text(text: str) -> str:
     """A forge links addresses and mentions even when they are escaped, but never inside a code span."""
-    pieces = _WORD.split(" ".join(inert(text).split()))
+    pieces = _WORD.split(" ".join(printable(text).split()))
     return "".join(f"`{piece}`" if _LINKABLE.search(piece) else _escaped(piece) for piece in pieces)
 
 

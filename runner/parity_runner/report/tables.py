@@ -2,8 +2,7 @@
 
 from dataclasses import dataclass
 
-from parity_runner.phrases import listed
-from parity_runner.report.inert import inert
+from parity_runner.phrases import listed, printable
 from parity_runner.summary import CellResult, Count, Finding, Summary
 from parity_runner.verdict import Verdict
 
@@ -33,7 +32,7 @@ def headline(summary: Summary) -> str:
 def finding_line(finding: Finding) -> str:
     where = ", ".join(filter(None, [finding.arm, finding.cell or finding.workload]))
     standing = "" if finding.gating else ", not gating"
-    return inert(f"{finding.reason}{standing}" + (f" [{where}]" if where else "") + f": {finding.message}")
+    return printable(f"{finding.reason}{standing}" + (f" [{where}]" if where else "") + f": {finding.message}")
 
 
 def shown_findings(summary: Summary) -> list[Finding]:
@@ -48,7 +47,7 @@ def sections(summary: Summary) -> dict[str, list[str]]:
         "Findings": [finding_line(finding) for finding in shown_findings(summary)],
         "Arms": [arm.statement for arm in summary.arms] + [each.statement for each in summary.comparisons],
         "Forensics": [each.statement for each in summary.forensics],
-        "Caveats": [inert(caveat) for caveat in summary.caveats],
+        "Caveats": [printable(caveat) for caveat in summary.caveats],
     }
     return {heading: lines for heading, lines in found.items() if lines}
 
@@ -67,8 +66,8 @@ def blocks_table(summary: Summary) -> Table:
             Value(f"{block.index}.{block.attempt}"),
             Value(block.arm),
             Value(block.outcome, block.outcome != "Complete"),
-            Value(inert(block.node or NOT_MEASURED)),
-            Value(inert(", ".join(block.devices) or NOT_MEASURED)),
+            Value(printable(block.node or NOT_MEASURED)),
+            Value(printable(", ".join(block.devices) or NOT_MEASURED)),
             Value(block.started_at),
         ]
         for block in summary.blocks

@@ -7,8 +7,8 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
+from parity_runner.phrases import printable
 from parity_runner.report.divergences import as_lines, few
-from parity_runner.report.inert import inert
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, Value, headline, sections, tables
 from parity_runner.summary import Summary
@@ -30,10 +30,10 @@ def print_summary(summary: Summary, console: Console) -> None:
     for heading, lines in sections(summary).items():
         console.print(Text(heading, "bold"))
         for line in lines:
-            console.print(Text("  " + inert(line).replace("\n", "\n  ")), soft_wrap=True)
+            console.print(Text("  " + printable(line).replace("\n", "\n  ")), soft_wrap=True)
         console.print()
     verdict = Text(headline(summary), f"bold {_COLOURS[summary.verdict]}")
-    console.print(Text.assemble(f"{inert(summary.name)}: ", verdict), soft_wrap=True)
+    console.print(Text.assemble(f"{printable(summary.name)}: ", verdict), soft_wrap=True)
 
 
 def print_table(table: Table, console: Console) -> None:

@@ -1,0 +1,172 @@
+"""Night after night against one archive, as the operator's Jobs work on it."""
+
+import hashlib
+import json
+import shutil
+
+import pytest
+
+from parity_runner.bundle.store import Store
+from parity_runner.errors import CouldNotRun
+from parity_runner.fleet.archive import Archive
+from parity_runner.fleet.keeping import Night, accept, keep_rollup
+from parity_runner.fleet.results import Target
+from parity_runner.spec.schedule import FleetSettings
+from tests.support.cli import parity
+
+CORDONED = Target(node="z", state="NotCovered", reasons=("Cordoned",))
+
+
+def target(bundle):
+    summary = json.loads((bundle / "summary.json").read_text())
+    return Target(
+        node=summary["blocks"][0]["node"],
+        devices=summary["blocks"][0]["devices"],
+        state=summary["verdict"],
+        reasons=summary["reasons"],
+        bundle=str(bundle),
+        manifest_sha256=hashlib.sha256((bundle / "manifest.json").read_bytes()).hexdigest(),
+    )
+
+
+class Nights:
+    def __init__(self, directory):
+        self.directory = directory
+        self.archive = Archive(str(directory), 0)
+
+    def __call__(self, run, *members, known=None, uid="u", **settings):
+        targets = [each if isinstance(each, Target) else target(each) for each in members]
+        night = Night("nightly", run, uid, FleetSettings.model_validate(settings), targets, known)
+        return keep_rollup(self.archive, night, Store).rollup
+
+
+@pytest.fixture
+def night(tmp_path):
+    return Nights(tmp_path / "archive")
+
+
+def result(rollup):
+    return rollup.verdict, *rollup.reasons
+
+
+def test_the_earliest_passing_run_is_the_baseline_until_another_is_accepted(night, placed):
+    old, new = [placed("sound", n) for n in "ab"], [placed("other", n, imageDigest="r/s@sha256:2") for n in "ab"]
+
+    assert result(night("r0", new[0], CORDONED)) == ("Inconclusive", "NotCovered")
+    assert night("r1", *old).baseline is None
+    for run in ("r2", "r3"):
+        drifted = night(run, *new)
+        assert (result(drifted), drifted.baseline) == (("Fail", "OutputDrifted"), "r1")
+    assert [(c.what, c.before, c.after) for c in drifted.findings[0].changes] == [
+        ("image digest", "sha256:1", "sha256:2")
+    ]
+
+    accept(night.archive, "r2")
+    assert "agreed with their peers and the baseline r2 in 2 references" in night("r4", *new).statement
+    assert result(night("r5", *old)) == ("Fail", "OutputDrifted")
+
+
+def test_a_passing_run_does_not_move_the_baseline_and_a_slower_night_is_said(night, placed):
+    night("r1", placed("sound", "a"))
+    night("r2", placed("sound", "a", slower=1.08))
+    third = night("r3", placed("sound", "a", slower=1.16))
+
+    assert (third.verdict, third.baseline, third.baseline_latency_ratio) == ("Pass", "r1", 1.16)
+    assert "1.16 times as long as in the baseline" in third.caveats[0]
+
+
+def test_the_baseline_outlasts_its_bundles_and_both_are_hashed(night, placed):
+    night("r1", first := placed("sound", "a"))
+    shutil.rmtree(first)
+
+    assert result(night("r2", placed("other", "a"))) == ("Fail", "OutputDrifted")
+    for directory in ("runs/r2", "baselines/000001"):
+        assert parity("verify", night.directory / directory).status == 0
+    assert "r2: Fail (OutputDrifted)" in parity("report", night.directory / "runs/r2").stdout
+
+    (night.directory / "baselines/000001/references.json").write_text("{}")
+    with pytest.raises(CouldNotRun, match="not intact"):
+        night("r3", placed("other", "a"))
+
+
+def test_a_baseline_that_has_vanished_is_not_replaced_in_silence(night, placed):
+    assert result(night("r2", placed("other", "a"), known="r1")) == ("Inconclusive", "NotComparable")
+    assert night.archive.baseline() is None
+
+
+def test_other_requests_need_an_acceptance_too(night, placed):
+    night("r1", placed("sound", "a"))
+    changed = night("r2", placed("reseeded", "a"))
+
+    assert (result(changed), changed.targets[0].state) == (("Inconclusive", "NotComparable"), "Inconclusive")
+
+
+def test_each_type_of_device_has_a_baseline_of_its_own(night, placed):
+    newer = {"device": {"model": "X2"}}
+    night("r1", placed("sound", "a"))
+
+    assert night("r2", placed("sound", "a"), placed("other", "b", **newer)).verdict == "Pass"
+    assert result(night("r3", placed("third", "b", **newer))) == ("Fail", "OutputDrifted")
+    accept(night.archive, "r3")
+    assert night("r4", placed("sound", "a"), placed("third", "b", **newer)).verdict == "Pass"
+    assert result(night("r5", placed("other", "a"))) == ("Fail", "OutputDrifted")
+
+
+def test_a_card_that_a_new_driver_renames_keeps_its_baseline(night, placed):
+    night("r1", placed("sound", "a"))
+
+    assert result(night("r2", placed("other", "a", device={"model": "X1 Pro"}))) == ("Fail", "OutputDrifted")
+
+
+def test_an_odd_device_fails_alone_and_accepting_takes_the_majority(night, placed):
+    sound = [placed("sound", n) for n in "ab"]
+    odd = night("r1", placed("other", "c"), *sound)
+
+    assert [(t.state, *t.reasons) for t in odd.targets] == [("Fail", "OddDevice"), ("Pass",), ("Pass",)]
+    assert odd.statement.startswith("c (card-c) differs")
+    accept(night.archive, "r1")
+    assert night("r2", *sound).verdict == "Pass"
+
+
+def test_a_split_fails_the_run_and_no_device_and_cannot_be_accepted(night, placed):
+    split = night("r1", placed("sound", "a"), placed("other", "b"))
+
+    assert (result(split), {t.state for t in split.targets}) == (("Fail", "FleetSplit"), {"Inconclusive"})
+    with pytest.raises(CouldNotRun, match="split"):
+        accept(night.archive, "r1")
+
+
+def test_nodes_with_different_images_in_one_run_do_not_pass(night, placed):
+    mixed = night("r1", placed("sound", "a"), placed("sound", "b"), placed("other", "c", imageDigest="r/s@sha256:2"))
+
+    assert (result(mixed), mixed.targets[2].state) == (("Inconclusive", "ProvenanceChanged"), "Inconclusive")
+
+
+def test_an_experiments_own_fail_is_the_runs_and_cannot_be_accepted_without_references(night, placed):
+    assert result(night("r1", placed("unsteady", "a"))) == ("Fail", "NotRepeatable")
+    for run, phrase in {"r1": "did not give every reference", "r9": "no roll-up of r9"}.items():
+        with pytest.raises(CouldNotRun, match=phrase):
+            accept(night.archive, run)
+
+
+def test_a_bundle_that_was_swapped_does_not_pass(night, placed):
+    swapped = target(placed("other", "a")).model_copy(update={"bundle": str(placed("sound", "a"))})
+
+    assert result(night("r1", swapped)) == ("Inconclusive", "MissingEvidence")
+
+
+def test_min_coverage_lets_a_run_pass_that_says_what_it_left_out(night, placed):
+    lenient = night("r1", placed("sound", "a"), CORDONED, minCoverage=0.5)
+
+    assert (lenient.verdict, lenient.targets[1].state) == ("Pass", "NotCovered")
+    assert lenient.statement.endswith("1 not covered.")
+    assert result(night("r2", CORDONED, minCoverage=0)) == ("Inconclusive", "NotCovered")
+
+
+def test_a_job_that_runs_again_changes_nothing_and_a_namesake_gets_no_old_result(night, placed):
+    first = night("r1", sound := placed("sound", "a"))
+
+    assert night("r1", sound) == first
+    assert len(list(night.directory.glob("baselines/*"))) == 1
+    with pytest.raises(CouldNotRun, match="another run named r1"):
+        night("r1", placed("other", "a"), uid="other")
