@@ -3,18 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from parity_runner.analysis import analyse
 from parity_runner.bundle import layout
 from parity_runner.bundle.evidence import Attempt, Unreadable, read_attempts, read_header, require
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import verify
+from parity_runner.bundle.verify import examined
 from parity_runner.engines import ENGINES
 from parity_runner.errors import BadInput
 from parity_runner.mismatch import Mismatch
 from parity_runner.output import Output
 from parity_runner.phrases import listed
 from parity_runner.plan import Plan, WorkloadPlan, make_plan
-from parity_runner.records import Claim, Ending, Inputs
+from parity_runner.records import Claim, Inputs
 from parity_runner.spec.server import CacheMode
 from parity_runner.summary import Finding, Summary
 from parity_runner.verdict import Reason, Verdict
@@ -51,8 +50,11 @@ class FailingWave:
 
 class Recorded:
     def __init__(self, store: Store, only: str | None) -> None:
-        if not (checked := verify(store)).intact:
+        checked, analysis = examined(store)
+        if not checked.intact:
             raise BadInput(f"{store.url}: is not intact ({listed(checked.problems, most=3)}); get an unchanged copy")
+        if analysis is None:
+            raise BadInput(f"{store.url}: holds no waves; give the bundle of one experiment")
         header = read_header(store)
         self.plan: Plan = make_plan(header.experiment.spec, header.datasets)
         self.spec = self.plan.spec
@@ -62,7 +64,6 @@ class Recorded:
         self._store = store
         self._attempts = read_attempts(store)
         self._workloads = {workload.name: workload for workload in self.plan.workloads}
-        analysis = analyse(header, self._attempts, require(store, layout.ENDING, Ending))
         self.summary: Summary = analysis.summary
         self._found: dict[object, FailingWave] = {}
 
