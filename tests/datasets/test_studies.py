@@ -4,7 +4,8 @@ from collections import Counter
 
 import pytest
 
-from parity_runner.cli.plan import load_and_warn
+from parity_runner.cli.plan import plan_and_warn
+from parity_runner.spec.load import load
 from testbed.images import CHECKOUT
 
 STUDIES = CHECKOUT / "examples" / "studies"
@@ -18,7 +19,8 @@ NAMES = (
 
 
 def plan_of(study):
-    return load_and_warn(str(STUDIES / f"{study}.yaml"), for_a_run=True)[2]
+    file = str(STUDIES / f"{study}.yaml")
+    return plan_and_warn(load(file), file, for_a_run=True)[1]
 
 
 def workload_of(study, name):
