@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo cluster-demo chaos test lint generate
+.PHONY: bench demo cluster-demo chaos test lint generate
 
 demo: .venv/.demo
 	@mkdir -p models
@@ -18,6 +18,10 @@ cluster-demo: .venv/.dev
 # ARGS pick faults: make chaos ARGS='node-lost minio-down'
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
+
+# ARGS pick benchmarks: make bench ARGS='clients sealing'
+bench: .venv/.dev
+	$(BIN)/python -m benchmarks $(ARGS)
 
 # ARGS go to pytest: make test ARGS='-k resume'
 test: .venv/.dev

@@ -23,14 +23,19 @@ def gguf(layers: int | None = None) -> Path:
     def build(directory: Path) -> None:
         from testbed.conversion import convert  # numpy and gguf are slow to import
 
-        checkpoint = cache.entry("downloads/smollm2", _download)
+        source = checkpoint()
         cache.note(f"converting {kept} layers of {REPOSITORY} to GGUF")
-        convert(checkpoint, directory / "model.gguf", outer_layers(kept))
+        convert(source, directory / "model.gguf", outer_layers(kept))
         # Pods mount the directory and read it as an unprivileged user.
         directory.chmod(0o755)
         (directory / "model.gguf").chmod(0o644)
 
     return cache.entry(f"models/smollm2-{kept}-layers-v{_FORMAT}", build) / "model.gguf"
+
+
+def checkpoint() -> Path:
+    """The directory with the model's published files, its tokenizer among them."""
+    return cache.entry("downloads/smollm2", _download)
 
 
 def outer_layers(count: int) -> list[int]:

@@ -47,6 +47,10 @@ class WaveRecord(Document):
     cache_reset: bool = False
     cache_hits: int | None = None
     """How far the engine's hit counter moved."""
+    client_lag: float | None = None
+    """In a timed wave, the longest that the client's event loop was held up."""
+    stalls: list[tuple[float, float]] = Field(default_factory=list)
+    """When it was, in the outputs' times."""
     errors_explained_by: Outcome | None = None
     """Set when the server died, was evicted or refused in this wave, so that its errors are no finding of their own."""
     unsettled: bool = False

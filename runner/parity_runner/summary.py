@@ -81,6 +81,10 @@ class Measures(Document):
     latency_seconds: Quantiles
     event_gap_seconds: Quantiles
     output_tokens_per_second: float | None
+    client_lag_seconds: float | None = None
+    """The longest that the client's own event loop was held up in a timed wave."""
+    client_bound: list[Metric] = Field(default_factory=list)
+    """The metrics whose median that could have moved by more than 5%, in some block."""
 
 
 class BlockMeasures(Measures):
@@ -152,7 +156,7 @@ class Ratio(Document):
     baseline_spread: float | None
     limit: float | None
     """Its limit in gates.maxSlowdown."""
-    outcome: Literal["Within", "Slower", "Unresolved"] | None
+    outcome: Literal["Within", "Slower", "Unresolved", "ClientBound"] | None
     """Against that limit."""
     rounds_needed: int | None
     """If the rounds were too few: how many would resolve the limit, or without one a change of 5%."""

@@ -108,6 +108,8 @@ def _caveats(case: Case, judgement: Judgement, cells: Sequence[CellResult]) -> I
     for arm in case.spec.arm_names:
         if short := [cell.id for cell in cells if cell.arm == arm and cell.concurrency_reached is False]:
             yield f"{arm} fell short of the concurrency asked for in {listed(short)}"
+        if bound := [f"{listed(c.client_bound)} of {c.id}" for c in cells if c.arm == arm and c.client_bound]:
+            yield f"{arm}'s timing is client-bound in {listed(bound, most=3)}: the runner, and not the server, was late"
     if case.earlier:
         yield (
             f"the experiment started over {counted(len(case.earlier), 'time')} on another device; the earlier "

@@ -44,6 +44,11 @@ def _doubts(pair: Pair, found: Timed) -> Iterator[str]:
     if found.gaps:
         cells = list(dict.fromkeys(cell for cell, _ in found.gaps))
         yield f"{listed(cells, most=3)} cannot be held against the limit: {found.gaps[0][1]}"
+    if bound := [each for each in found.ratios if each.outcome == "ClientBound"]:
+        yield (
+            f"in {listed(dict.fromkeys(each.cell for each in bound), most=3)}, the client's own delays could decide "
+            "which side of the limit it is on; give the runner more CPU, or lower the concurrency"
+        )
     if unresolved := [each for each in found.ratios if each.outcome == "Unresolved"]:
         worst = max(unresolved, key=lambda each: (each.rounds_needed is None, each.rounds_needed))
         others = f", as {counted(len(unresolved) - 1, 'other ratio')} did" if unresolved[1:] else ""

@@ -1,80 +1,23 @@
 """Sums up one cell's waves in one attempt, and turns such tallies into the summary's measures."""
 
 import math
-from array import array
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain
 from statistics import median, median_low
 
 from parity_runner.analysis.compare import fingerprint
 from parity_runner.analysis.concurrency import landing, of_checked_wave, peak_overlap
 from parity_runner.analysis.marks import Marks
+from parity_runner.analysis.streams import Timing
 from parity_runner.output import Check, Output
 from parity_runner.records import WaveRecord
 from parity_runner.summary import Count, Divergence, Measures, Quantiles, Score, Stretch
 from parity_runner.workloads.waves import Wave
 
-_STRETCHES = 4
 _FEW_REQUESTS = 16
 _SAMPLES_FOR_P99 = 100
-
-
-@dataclass(frozen=True)
-class StreamTiming:
-    ttft: float
-    tpot: float | None
-    latency: float
-
-
-def stream_timing(output: Output) -> StreamTiming | None:
-    """None for a request that failed or was not streamed."""
-    if output.error or not (times := output.event_times):
-        return None
-    sent = (output.token_count or 0) - output.unsent_tokens
-    # An event is not a token: without a count for the first event, TPOT is known only if all had one.
-    first = output.first_event_tokens or (1 if len(times) == sent else sent)
-    tpot = (times[-1] - times[0]) / (sent - first) if sent > first and len(times) > 1 else None
-    return StreamTiming(times[0] - output.sent, tpot, output.ended - output.sent)
-
-
-@dataclass
-class Timing:
-    ttft: list[float] = field(default_factory=list)
-    tpot: list[float] = field(default_factory=list)
-    latency: list[float] = field(default_factory=list)
-    gaps: "array[float]" = field(default_factory=lambda: array("d"))
-    stretches: dict[tuple[int, int], list[float]] = field(default_factory=dict)
-    """Seconds per token within each quarter of the output, by its first and last position."""
-    tokens: int = 0
-    seconds: float = 0.0
-
-    def add(self, outputs: Sequence[Output]) -> None:
-        for output in outputs:
-            if own := stream_timing(output):
-                self._add_stream(output, own)
-        if not any(output.error for output in outputs):
-            self.tokens += sum(output.token_count or 0 for output in outputs)
-            self.seconds += max(output.ended for output in outputs) - min(output.sent for output in outputs)
-
-    def _add_stream(self, output: Output, own: StreamTiming) -> None:
-        self.ttft.append(own.ttft)
-        self.latency.append(own.latency)
-        if own.tpot is not None:
-            self.tpot.append(own.tpot)
-        times = output.event_times or []
-        self.gaps.extend(later - earlier for earlier, later in pairwise(times))
-        counts = output.event_tokens
-        if counts and len(counts) > 2 * _STRETCHES:
-            total = output.token_count or counts[-1]
-            bounds = [total * part // _STRETCHES for part in range(_STRETCHES + 1)]
-            for low, high in pairwise(bounds):
-                start, end = bisect_left(counts, low), min(bisect_left(counts, high), len(counts) - 1)
-                if start < end and counts[end] > counts[start]:
-                    pace = (times[end] - times[start]) / (counts[end] - counts[start])
-                    self.stretches.setdefault((low, high - 1), []).append(pace)
 
 
 @dataclass
@@ -97,7 +40,7 @@ class Tally:
     def add_wave(self, wave: Wave, record: WaveRecord) -> None:
         self.errors += len(record.failures())
         if wave.role == "timed":
-            self.timing.add(record.outputs)
+            self.timing.add(record)
             self._overlaps[wave.repeat] = peak_overlap(record.outputs)
         elif wave.requests[-1].release_at:
             self.landings[wave.repeat] = landing(record.outputs[0], record.outputs[-1])
@@ -171,11 +114,13 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
         landed_at=[place for tally in counted for place in tally.landings.values()] or None,
         seconds_per_token=_stretches(timings),
         first_divergence=_divergence(mismatches),
-        ttft_seconds=_quantiles(value for timing in timings for value in timing.ttft),
-        tpot_seconds=_quantiles(value for timing in timings for value in timing.tpot),
-        latency_seconds=_quantiles(value for timing in timings for value in timing.latency),
-        event_gap_seconds=_quantiles(value for timing in timings for value in timing.gaps),
+        ttft_seconds=_quantiles(value for timing in timings for value in timing.seen["ttft"]),
+        tpot_seconds=_quantiles(value for timing in timings for value in timing.seen["tpot"]),
+        latency_seconds=_quantiles(value for timing in timings for value in timing.seen["latency"]),
+        event_gap_seconds=_quantiles(chain.from_iterable(timing.gaps for timing in timings)),
         output_tokens_per_second=round(tokens / seconds, 3) if tokens and seconds else None,
+        client_lag_seconds=max((each.lag for each in timings if each.lag is not None), default=None),
+        client_bound=sorted({metric for each in timings for metric in each.client_bound}),
     )
 
 

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from parity_runner.analysis.case import Case, Pair
 from parity_runner.analysis.regression import Fit, Start, fit
-from parity_runner.analysis.tally import Timing
+from parity_runner.analysis.streams import Timing
 from parity_runner.spec.gates import Metric
 from parity_runner.summary import Ratio
 
@@ -43,7 +43,7 @@ def timed(case: Case, pair: Pair) -> Timed:
                 gaps.append((cell, gap))
                 limit = None
             if found:
-                ratios.append(ratio(cell, metric, found, limit, tests))
+                ratios.append(_unless_client_bound(ratio(cell, metric, found, limit, tests), timings, tests))
     return Timed(ratios, _overall([_starts(timings, "latency") for timings in blocks.values()]), gaps)
 
 
@@ -76,6 +76,16 @@ def ratio(cell: str, metric: Metric, found: Fit, limit: float | None, tests: int
         outcome=outcome,
         rounds_needed=needed,
     )
+
+
+def _unless_client_bound(found: Ratio, blocks: "_Blocks", tests: int) -> Ratio:
+    """An outcome must hold even if every stall of the client worked towards it."""
+    if found.limit is None or found.outcome == "Unresolved":
+        return found
+    doubted = fit(_starts(blocks, found.metric, favoured=found.outcome == "Within"))
+    if doubted and _outcome(doubted, found.limit, tests) == found.outcome:
+        return found
+    return found.model_copy(update={"outcome": "ClientBound"})
 
 
 def is_vague(found: Fit) -> bool:
@@ -111,14 +121,19 @@ def _blocks(case: Case, pair: Pair, cell: str) -> Iterator[tuple[tuple[int, bool
             yield (attempt.claim.index, attempt.arm == pair.earlier), tally.timing
 
 
-def _starts(blocks: _Blocks, metric: Metric) -> list[Start]:
-    medians = {key: median(values) for key, timing in blocks.items() if (values := getattr(timing, metric))}
+def _starts(blocks: _Blocks, metric: Metric, favoured: bool | None = None) -> list[Start]:
+    """`favoured` says whether it is the baseline or the arm that gets the benefit of every stall."""
+
+    def times(is_baseline: bool, timing: Timing) -> list[float]:
+        return (timing.seen if favoured is None else timing.least if is_baseline == favoured else timing.most)[metric]
+
+    medians = {key: median(values) for key, timing in blocks.items() if (values := times(key[1], timing))}
     return [Start(*key, seconds) for key, seconds in medians.items() if seconds > 0]
 
 
 def _gap(found: Fit | None, blocks: _Blocks, metric: Metric) -> str | None:
     if found is None:
-        single_tokens = blocks and all(timing.tokens == len(timing.latency) for timing in blocks.values())
+        single_tokens = blocks and all(timing.tokens == len(timing.seen["latency"]) for timing in blocks.values())
         return None if metric == "tpot" and single_tokens else f"{metric} was not measured in both arms"
     old, new = (median(each.tokens for (_, side), each in blocks.items() if side == own) for own in (True, False))
     if metric == "latency" and new < old * (1 - _LENGTH_TOLERANCE):

@@ -6,11 +6,12 @@ import json
 import secrets
 import time
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from parity_runner.engines.engine import Call
 from parity_runner.errors import CouldNotRun
 from parity_runner.measure.endpoint import Endpoint
+from parity_runner.measure.lag import Lag, watched
 from parity_runner.measure.outputs import Exchange, output_of
 from parity_runner.measure.release import release
 from parity_runner.output import Output
@@ -56,6 +57,7 @@ class Driver:
         prepared = [(request, self._prepare(workload, wave, request, payloads or {})) for request in wave.requests]
         exchanges = [exchange for _, exchange in prepared if exchange]
         running: list[int] = []
+        lag = Lag()
 
         def record(hits: int | None) -> WaveRecord:
             return WaveRecord(
@@ -68,6 +70,8 @@ class Driver:
                 running=running,
                 cache_reset=reset,
                 cache_hits=hits,
+                client_lag=lag.worst,
+                stalls=lag.stalls,
                 outputs=[output_of(each, endpoint.engine, self._origin, self._redact) for each in exchanges],
             )
 
@@ -75,7 +79,8 @@ class Driver:
             # Polling would disturb a timed wave, whose streams show their own overlap.
             polled = wave.width > 1 and wave.role != "timed" and not wave.streamed
             sent = [(request, exchange) for request, exchange in prepared if exchange]
-            await release(endpoint, sent, wave.width, running if polled else None)
+            with watched(lag, self._origin) if wave.role == "timed" else nullcontext():
+                await release(endpoint, sent, wave.width, running if polled else None)
             self._hits = await endpoint.metric(endpoint.engine.hit_counter)
         except asyncio.CancelledError:
             self.unfinished = record(None)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from parity_runner.analysis.attempt import study
 from parity_runner.analysis.compare import check
 from parity_runner.analysis.seen import Seen
-from parity_runner.analysis.tally import stream_timing
+from parity_runner.analysis.streams import stream_timing
 from parity_runner.bundle.evidence import Attempt, read_attempts, read_header, read_mismatches
 from parity_runner.bundle.store import Store
 from parity_runner.mismatch import Mismatch

@@ -1,0 +1,1 @@
+"""The speed goals, measured. `make bench` runs them all; none is a test."""

@@ -1,0 +1,46 @@
+"""Keeps the client's own work out of a timed wave, and notes when its event loop was held up all the same."""
+
+import asyncio
+import gc
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+_TICK_SECONDS = 0.01
+_SHORTEST_STALL = 0.002
+"""The loop's timers are good to a millisecond."""
+
+
+@dataclass
+class Lag:
+    worst: float | None = None
+    stalls: list[tuple[float, float]] = field(default_factory=list)
+    """From when a timer was due to when it ran. Bytes that arrived in between were stamped late."""
+
+
+@contextmanager
+def watched(lag: Lag, origin: float) -> Iterator[None]:
+    loop = asyncio.get_running_loop()
+
+    def note(due: float) -> float:
+        now = time.perf_counter()
+        lag.worst = round(max(lag.worst or 0, now - due), 6)
+        if now - due > _SHORTEST_STALL:
+            lag.stalls.append((round(due - origin, 6), round(now - origin, 6)))
+        return now
+
+    def tick() -> None:
+        nonlocal due, timer
+        due, timer = note(due) + _TICK_SECONDS, loop.call_later(_TICK_SECONDS, tick)
+
+    collecting = gc.isenabled()
+    gc.disable()
+    due, timer = time.perf_counter() + _TICK_SECONDS, loop.call_later(_TICK_SECONDS, tick)
+    try:
+        yield
+    finally:
+        timer.cancel()
+        note(due)
+        if collecting:
+            gc.enable()
