@@ -21,7 +21,8 @@ class Lag:
 
 @contextmanager
 def watched(lag: Lag, origin: float) -> Iterator[None]:
-    loop = asyncio.get_running_loop()
+    loop, due = asyncio.get_running_loop(), time.perf_counter() + _TICK_SECONDS
+    timer: asyncio.TimerHandle
 
     def note(due: float) -> float:
         now = time.perf_counter()
@@ -36,7 +37,7 @@ def watched(lag: Lag, origin: float) -> Iterator[None]:
 
     collecting = gc.isenabled()
     gc.disable()
-    due, timer = time.perf_counter() + _TICK_SECONDS, loop.call_later(_TICK_SECONDS, tick)
+    timer = loop.call_later(_TICK_SECONDS, tick)
     try:
         yield
     finally:

@@ -63,7 +63,12 @@ def ratio_tables(summary: Summary, most: int) -> list[Table]:
 
 def _weight(ratio: Ratio) -> tuple[bool, bool, bool, float]:
     shown = (ratio.low or 0) > 1 or (ratio.high is not None and ratio.high < 1)
-    return ratio.outcome == "Slower", ratio.outcome == "Unresolved", shown, abs(math.log(ratio.estimate or 1e-6))
+    return (
+        ratio.outcome == "Slower",
+        ratio.outcome in ("Unresolved", "ClientBound"),
+        shown,
+        abs(math.log(ratio.estimate or 1e-6)),
+    )
 
 
 def _value(ratio: Ratio | None) -> Value:
