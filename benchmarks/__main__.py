@@ -1,0 +1,30 @@
+"""`make bench`: measures each speed goal and prints the table. It exits 1 if one is missed."""
+
+import argparse
+from collections.abc import Iterator
+from importlib import import_module
+
+from benchmarks.table import Row, show
+from testbed.errors import exit_with
+
+_BENCHMARKS = ("clients", "streams", "commands", "local_blocks", "sealing", "cluster_blocks", "operator_scale")
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="make bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(_BENCHMARKS)}; by default all")
+    names = parser.parse_args().names or _BENCHMARKS
+    if unknown := set(names) - set(_BENCHMARKS):
+        parser.error(f"{min(unknown)} is no benchmark; use {', '.join(_BENCHMARKS)}")
+    measured: list[Row] = []
+
+    def rows() -> Iterator[Row]:
+        for name in names:
+            measured.extend(found := import_module(f"benchmarks.{name}").rows())
+            yield from found
+
+    show(rows())
+    return int(any(row.met is False for row in measured))
+
+
+exit_with(main)

@@ -1,0 +1,51 @@
+"""The experiments that benchmarks run on this machine, and the clock server that most of them meet."""
+
+import json
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from parity_runner.bundle.evidence import read_attempts
+from parity_runner.bundle.store import Store
+from parity_runner.output import Output
+
+PROMPT_TOKENS = 32
+OUTPUT_TOKENS = 128
+CLOCK_SERVER = (sys.executable, "-m", "benchmarks.clock_server")
+
+
+@contextmanager
+def clock_server() -> Iterator[int]:
+    """Gives its port."""
+    with subprocess.Popen(CLOCK_SERVER, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            yield int(next(server.stdout or iter(())))
+        finally:
+            server.kill()
+
+
+def experiment(server: dict[str, Any], arms: int = 1, **matrix: Any) -> dict[str, Any]:
+    lengths = {"inputTokens": [PROMPT_TOKENS], "outputTokens": [OUTPUT_TOKENS]}
+    return {
+        "apiVersion": "fleetparity.dev/v1alpha1",
+        "kind": "ParityExperiment",
+        "metadata": {"name": "bench"},
+        "spec": {
+            "server": {"engine": "vllm", **server},
+            "arms": [{"name": name} for name in "ab"[:arms]],
+            "workloads": [{"name": "matrix", "matrix": lengths | matrix}],
+        },
+    }
+
+
+def written(document: dict[str, Any], directory: Path) -> Path:
+    (file := directory / "experiment.yaml").write_text(json.dumps(document))
+    return file
+
+
+def timed_outputs(bundle: Path) -> list[Output]:
+    waves = (wave for attempt in read_attempts(Store(str(bundle))) for wave in attempt.waves())
+    return [output for wave in waves if wave.role == "timed" for output in wave.outputs]

@@ -1,0 +1,119 @@
+"""Sealing and verifying large bundles. Their records are made up, to the plan of a real spec.
+
+`python -m benchmarks.sealing BUNDLE` seals one, which is how that step gets a process of its own.
+"""
+
+import random
+import sys
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from benchmarks.experiments import OUTPUT_TOKENS, PROMPT_TOKENS, experiment
+from benchmarks.metering import PARITY, Cost, metered
+from benchmarks.table import Row
+from parity_runner.bundle.opening import open_bundle
+from parity_runner.bundle.seal import seal
+from parity_runner.bundle.store import Store
+from parity_runner.devices.device import Device
+from parity_runner.local.attached import AttachedServer
+from parity_runner.measure.journal import Journal
+from parity_runner.measure.server import Fate
+from parity_runner.output import Output
+from parity_runner.plan import make_plan
+from parity_runner.records import Provenance, WaveRecord
+from parity_runner.redaction import Redactor
+from parity_runner.spec.experiment import Experiment
+from parity_runner.workloads.waves import Request, Wave
+
+_RESPONSES = 100_000
+_WIDTH = 50
+_BLOCKS = 4
+_MISMATCH_RATE = 0.2
+"""Of the second arm's outputs under load."""
+_MOST_SECONDS, _MOST_MEGABYTES, _MOST_GROWTH = 60, 500, 12
+
+
+def _shapes(responses: int) -> dict[str, dict[str, Any]]:
+    """A prompt is sent twice alone, and twice in each repeat."""
+    per_block = responses // _BLOCKS
+    return {
+        "few prompts, many repeats": {"repeats": per_block // (2 * _WIDTH) - 1},
+        "many prompts, no repeats": {"requests": -(-per_block // (4 * _WIDTH)) * _WIDTH},
+    }
+
+
+@cache
+def _tokens(request: str) -> list[int]:
+    return random.Random(request).choices(range(100_000), k=OUTPUT_TOKENS)
+
+
+def _output(request: Request, wave: Wave, chance: random.Random, faulty: bool) -> Output:
+    tokens = _tokens(request.key)
+    if faulty and wave.width > 1 and chance.random() < _MISMATCH_RATE:
+        tokens = [*tokens[: (at := chance.randrange(OUTPUT_TOKENS))], *(token + 1 for token in tokens[at:])]
+    times = [round(0.1 + 0.03 * index + 0.002 * chance.random(), 6) for index in range(OUTPUT_TOKENS * wave.streamed)]
+    return Output(
+        request=request.key,
+        input_sha256="0" * 64,
+        sent=0,
+        ended=4 + chance.random() / 100,
+        status=200,
+        tokens=tokens,
+        text="".join(f" w{token % 997}" for token in tokens),
+        prompt_tokens=PROMPT_TOKENS,
+        token_count=OUTPUT_TOKENS,
+        cached_tokens=0,
+        finish_reason="length",
+        event_times=times or None,
+        event_tokens=list(range(1, OUTPUT_TOKENS + 1)) if times else None,
+        first_event_tokens=1 if times else None,
+    )
+
+
+def _fill(bundle: Path, matrix: dict[str, Any]) -> None:
+    resource = Experiment.model_validate(experiment({"command": ["serve"]}, 2, concurrency=[_WIDTH], **matrix))
+    store, plan, chance = Store(str(bundle), create=True), make_plan(resource.spec, {}), random.Random(0)
+    open_bundle(store, resource, {})
+    setting = Provenance(
+        command=[], env={}, file_hashes={}, node="n", devices=[Device(id="d")], engine="vllm", client=""
+    )
+    for block in plan.blocks:
+        journal = Journal(store, block, 0, 0, AttachedServer(""), Redactor())
+        journal.provenance(setting)
+        for number, wave in enumerate(plan.workloads[0].waves):
+            outputs = [_output(request, wave, chance, block.arm == "b") for request in wave.requests]
+            place = {"role": wave.role, "cell": wave.cell, "repeat": wave.repeat, "streamed": wave.streamed}
+            journal.add(WaveRecord.model_validate(place | {"workload": "matrix", "number": number, "outputs": outputs}))
+        journal.close(Fate("Complete", ""))
+
+
+def _costs(matrix: dict[str, Any]) -> dict[str, Cost]:
+    with TemporaryDirectory() as bundle:
+        _fill(Path(bundle), matrix)
+        return {
+            "Seal": metered(sys.executable, "-m", "benchmarks.sealing", bundle),
+            "Verify": metered(PARITY, "verify", bundle),
+        }
+
+
+def rows() -> list[Row]:
+    found = []
+    for shape, matrix in _shapes(_RESPONSES).items():
+        small, large = _costs(_shapes(_RESPONSES // 10)[shape]), _costs(matrix)
+        for step, cost in large.items():
+            growth = cost.seconds / small[step].seconds
+            found.append(
+                Row(
+                    f"{step} {_RESPONSES:,} responses: {shape}",
+                    f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB; {growth:.1f} times a tenth's time",
+                    f"{_MOST_SECONDS} s, {_MOST_MEGABYTES} MB; {_MOST_GROWTH} times",
+                    cost.seconds <= _MOST_SECONDS and cost.megabytes <= _MOST_MEGABYTES and growth <= _MOST_GROWTH,
+                )
+            )
+    return found
+
+
+if __name__ == "__main__":
+    seal(Store(sys.argv[1]), None)
