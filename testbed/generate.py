@@ -4,9 +4,11 @@ import io
 import json
 from collections.abc import Iterator
 
+from prometheus_client import REGISTRY
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
+import parity_operator.health  # noqa: F401  (importing it registers its metrics)
 from parity_operator.crd import definitions, structural
 from parity_operator.fanout.status import RunStatus
 from parity_operator.kinds import Object
@@ -16,7 +18,10 @@ from parity_operator.status import Status
 from parity_runner.spec.experiment import GROUP, Spec
 from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import ServerSettings
+from testbed import tools
+from testbed.dashboards import dashboards
 from testbed.images import CHECKOUT
+from testbed.processes import call
 
 _BEGIN, _END = "<!-- generated: {} -->\n", "<!-- end generated -->"
 
@@ -27,6 +32,11 @@ def generated() -> dict[str, str]:
     return {
         **crds,
         **{f"charts/fleet-parity/{path}": text for path, text in crds.items()},
+        **{
+            f"charts/fleet-parity/dashboards/{uid}.json": json.dumps(model, indent=2) + "\n"
+            for uid, model in dashboards().items()
+        },
+        "charts/fleet-parity/rules.yaml": _plain_rules(),
         "docs/spec.md": _filled("docs/spec.md", spec=_spec_table(_experiment()), status=_status_table(Status)),
         "docs/schedule.md": _filled(
             "docs/schedule.md",
@@ -34,17 +44,23 @@ def generated() -> dict[str, str]:
             status=_status_table(ScheduleStatus),
             run=_status_table(RunStatus),
         ),
-        "docs/metrics.md": _filled("docs/metrics.md", results=_metrics_table()),
+        "docs/metrics.md": _filled("docs/metrics.md", results=_metrics_table(), health=_health_table()),
     }
 
 
-def _yaml(document: Object) -> str:
+def _plain_rules() -> str:
+    helm, chart = tools.bin_dir("helm") / "helm", CHECKOUT / "charts/fleet-parity"
+    rule = call(helm, "template", chart, "--set=prometheusRule.enabled=true", "--show-only=templates/alerts.yaml")
+    return _yaml(YAML(typ="safe").load(rule)["spec"], "the chart's alerts, with their default thresholds,")
+
+
+def _yaml(document: Object, source: str = "the models") -> str:
     yaml, text = YAML(), io.StringIO()
     yaml.width = 1 << 16
     # kubectl reads YAML 1.1, whose quoting rules are stricter.
     yaml.version = (1, 1)
     yaml.dump(json.loads(json.dumps(document)), text)
-    return "# Generated from the models by `make generate`.\n" + text.getvalue().partition("---\n")[2]
+    return f"# Generated from {source} by `make generate`.\n" + text.getvalue().partition("---\n")[2]
 
 
 def _filled(path: str, **tables: list[str]) -> str:
@@ -82,6 +98,16 @@ def _status_table(status: type[BaseModel]) -> list[str]:
 def _metrics_table() -> list[str]:
     rows = (f"| `{name}` | {', '.join(labels)} | {about} |" for name, (labels, about) in FAMILIES.items())
     return ["| Metric | Labels | Meaning |", "|---|---|---|", *rows]
+
+
+def _health_table() -> list[str]:
+    rows = ["| Metric | Type | Labels | Meaning |", "|---|---|---|---|"]
+    for family in REGISTRY.collect():
+        if family.name.startswith("parity_operator_"):
+            name = family.name + {"counter": "_total", "info": "_info"}.get(family.type, "")
+            labels = sorted({label for sample in family.samples for label in sample.labels} - {"le"})
+            rows.append(f"| `{name}` | {family.type} | {', '.join(labels)} | {family.documentation} |")
+    return rows
 
 
 def _fields(schema: Object, prefix: str) -> Iterator[tuple[str, Object, str]]:

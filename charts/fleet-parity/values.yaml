@@ -37,6 +37,51 @@ runner:
   # For workload identity. Each experiment's Jobs get a ServiceAccount of their own with these annotations.
   serviceAccountAnnotations: {}
 
+# ConfigMaps for Grafana's dashboard sidecar. See docs/monitoring.md.
+dashboards:
+  enabled: true
+  # Defaults to the release's. The sidecar may watch only Grafana's own.
+  namespace: ""
+  labels: {grafana_dashboard: "1"}
+  # Such as {grafana_folder: Fleet Parity}, if that is the sidecar's folder annotation.
+  annotations: {}
+
+# These two need the Prometheus Operator. Give them the labels that your Prometheus selects by.
+serviceMonitor:
+  enabled: false
+  labels: {}
+  # At most 2m, or series go stale between scrapes.
+  interval: 60s
+  scrapeTimeout: 30s
+prometheusRule:
+  enabled: false
+  labels: {}
+
+alerts:
+  # Added to every alert, such as for routing.
+  labels: {}
+  # Names of alerts to leave out.
+  disabled: []
+  # How long an alert outlasts its series, so that a change of leader does not resolve it and fire it again.
+  holdSeconds: 600
+  # How long after its end a failed experiment that belongs to no schedule alerts.
+  experimentFailedSeconds: 86400
+  # How long an experiment may stay in one step, such as measuring one block. Queued and Suspended do not count.
+  stuckSeconds: 14400
+  # How long something may keep an experiment's pod from starting. Keep it above holdSeconds.
+  obstructedSeconds: 1200
+  # How long a schedule may be not ready.
+  notReadySeconds: 900
+  # How long past its status.overdueTime a schedule may go without a completed run.
+  overdueSeconds: 3600
+  # How long a schedule that was suspended or not ready then has to complete a run.
+  resumedSeconds: 86400
+  # How long there may be no leader that reads the API server.
+  operatorDownSeconds: 300
+  # PromQL matchers for this install's own series, such as job="parity". By default they are those that the
+  # ServiceMonitor gives, and without it any leader counts.
+  operatorMatchers: ""
+
 # The rest is for the operator's own pods.
 # One replica leads; the others stand by.
 replicas: 2

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import pytest
+from prometheus_client import REGISTRY, CollectorRegistry
+
+import parity_operator.health  # noqa: F401  (importing it registers its metrics)
+import testbed.promtool
+from parity_operator.metrics import Results
+from tests.monitoring.nights import after_a_night
+
+
+@pytest.fixture(scope="session")
+def promtool() -> Path:
+    if reason := testbed.promtool.unavailable():
+        pytest.skip(reason)
+    return testbed.promtool.program()
+
+
+@pytest.fixture(scope="session")
+def registry() -> CollectorRegistry:
+    """All that a leader serves."""
+    registry = CollectorRegistry()
+    registry.register(REGISTRY)
+    registry.register(Results(after_a_night(), lambda: True))
+    return registry

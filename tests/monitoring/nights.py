@@ -1,0 +1,101 @@
+"""A cache as it stands after a night, built by hand."""
+
+from itertools import count
+
+from parity_operator.cache import Cache
+from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, OWNER_LABEL, RUN, SCHEDULE, Kind, Object
+from parity_runner.pod.protocol import CellDigest, Digest, LatencyRatio, Report
+from parity_runner.summary import Count, Interval, Quantiles, Totals
+
+ODD_DEVICE = "node-c/cpu (Xeon(R) 2.0+)"
+_BEGAN, _ENDED, _FAR = "2026-01-01T02:00:00Z", "2026-01-01T03:00:00Z", "2999-01-01T02:00:00Z"
+_versions = count(1)
+
+
+def after_a_night() -> Cache:
+    """In `fleet`, a schedule with a slow, an odd and an uncovered device. Each other namespace has one lesser case."""
+    cache = Cache(lambda _: None, reads_cluster=False)
+    _night(
+        cache,
+        "fleet",
+        [
+            _target("node-a", "Pass", latencyRatio=1.0),
+            _target("node-b", "Pass", "SlowDevice", latencyRatio=1.2),
+            _target("node-c", "Fail", "OddDevice", latencyRatio=0.99, devices=[ODD_DEVICE]),
+            _target("node-d", "NotCovered", "NotCovered", devices=[]),
+        ],
+        verdict="Fail",
+        reasons=["OddDevice"],
+        baseline="nightly-1",
+        baselineLatencyRatio=1.02,
+    )
+    _night(cache, "quiet", [_target(f"node-{each}", "Pass") for each in "abc"], verdict="Pass")
+    _night(cache, "uncovered", [_target("node-a", "NotCovered", "NotCovered", devices=[])], verdict="Inconclusive")
+    _schedule(cache, "young")
+    _finished(cache, "solo", "trial", _target("node-a", "Fail", "BatchDependent"))
+    _put(cache, EXPERIMENT, "solo", "busy", {"phase": "Running", "step": "Measuring", "stepSince": _ENDED})
+    return cache
+
+
+def _target(node: str, state: str, *reasons: str, **more: object) -> Object:
+    return {"node": node, "devices": [f"{node}/0"], "state": state, "reasons": list(reasons)} | more
+
+
+def _schedule(cache: Cache, namespace: str, **status: object) -> None:
+    status |= {"conditions": [{"type": "Ready", "status": "True"}], "nextScheduleTime": _FAR, "overdueTime": _FAR}
+    _put(cache, SCHEDULE, namespace, "nightly", status, spec={})
+
+
+def _night(cache: Cache, namespace: str, targets: list[Object], **status: object) -> None:
+    _schedule(cache, namespace, lastCompletedTime=_ENDED)
+    run = {"owner": f"{namespace}/nightly-2", "schedule": "nightly"}
+    for target in targets:
+        if target["state"] != "NotCovered":
+            own = target | {"state": "Pass", "reasons": []}
+            target["uid"] = _finished(cache, namespace, f"nightly-2-{target['node']}", own, **run)
+    rollup = {"url": "s3://runs/nightly-2", "manifestSha256": "0" * 64}
+    status |= {"startedAt": _BEGAN, "finishedAt": _ENDED, "targets": targets, "rollup": rollup}
+    _put(cache, RUN, namespace, "nightly-2", status, spec={"schedule": "nightly"})
+
+
+def _finished(cache: Cache, namespace: str, name: str, target: Object, **slim: object) -> str:
+    bundle = {"url": f"s3://runs/{name}", "manifestSha256": "0" * 64}
+    ending = {"phase": "Completed", "step": "Done", "verdict": target["state"], "finishedAt": _ENDED, "bundle": bundle}
+    uid = _put(cache, EXPERIMENT, namespace, name, target | ending, **slim)
+    cells = [_cell("old", 0), _cell("new", 4 if target["state"] == "Fail" else 0)]
+    interval = Interval(estimate=1.05, low=1.01, high=1.09)
+    digest = Digest(
+        verdict=target["state"],
+        reasons=target["reasons"],
+        statement="",
+        error=None,
+        totals=Totals(checks=32, mismatches=cells[1].outputs.mismatches, errors=0),
+        manifest_sha256=bundle["manifestSha256"],
+        cells=cells,
+        omitted_cells=0,
+        latency_ratios=[LatencyRatio(arm="new", against="old", workload="matrix", interval=interval)],
+    )
+    metadata = _metadata(namespace, f"{name}-reports") | {"labels": {OWNER_LABEL: uid}}
+    cache.put(CONFIG_MAP, {"metadata": metadata, "data": {"seal": Report(job="seal", digest=digest).model_dump_json()}})
+    return uid
+
+
+def _cell(arm: str, mismatches: int) -> CellDigest:
+    outputs, times = Count(checks=16, mismatches=mismatches), Quantiles(p50=0.25, p99=None)
+    unmeasured = {name: None for name, field in CellDigest.model_fields.items() if field.is_required()}
+    identity = {"id": "matrix/in24-out16-c4", "workload": "matrix", "arm": arm, "params": {}, "concurrency": 4}
+    counts = {"errors": 0, "outputs": outputs, "tokens": outputs, "achieved_concurrency": 4}
+    timing = {f"{each}_seconds": times for each in ("ttft", "tpot", "latency", "event_gap")}
+    return CellDigest(**unmeasured | identity | counts | timing | {"output_tokens_per_second": 50})
+
+
+def _put(cache: Cache, kind: Kind, namespace: str, name: str, status: Object, **slim: object) -> str:
+    metadata = _metadata(namespace, name)
+    cache.put(kind, {"metadata": metadata, "spec": slim.get("spec", {}), "status": status})
+    cache.get(kind, metadata["uid"]).update(slim)
+    return metadata["uid"]
+
+
+def _metadata(namespace: str, name: str) -> Object:
+    version = str(next(_versions))
+    return {"namespace": namespace, "name": name, "uid": f"{namespace}/{name}", "resourceVersion": version}
