@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from grafana_foundation_sdk.builders.dashboard import ThresholdsConfig
 from grafana_foundation_sdk.models import dashboard as model
 
+from parity_runner.fleet.speed import FLAGGED_SLOWDOWN
+
 GREY = "#808080"
 _ANY_ABOVE = 1e-9
 
@@ -57,7 +59,7 @@ SECONDS = Look("s")
 TOKEN_RATE = Look("suffix: tokens/s", decimals=1)
 MISMATCH_SHARE = Look("percentunit", ((0, "green"), (_ANY_ABOVE, "orange"), (0.1, "red")), missing="not checked")
 RATIO = Look("suffix:x", decimals=3)
-# 10% is where a run flags a device as slow. A ratio without an interval is no proof, so it is never green or red.
-FLAGGED_RATIO = Look("suffix:x", ((0, "blue"), (1.1, "orange")), decimals=3)
+# A ratio without an interval is no proof, so it is never green or red.
+FLAGGED_RATIO = Look("suffix:x", ((0, "blue"), (1 + FLAGGED_SLOWDOWN, "orange")), decimals=3)
 LOW_END = Look("suffix:x", ((1 + _ANY_ABOVE, "orange"),), decimals=3)
 WHEN = Look("dateTimeFromNow", missing="none")

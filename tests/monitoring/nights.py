@@ -3,7 +3,7 @@
 from itertools import count
 
 from parity_operator.cache import Cache
-from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, OWNER_LABEL, RUN, SCHEDULE, Kind, Object
+from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, OWNER_LABEL, RUN, SCHEDULE, SCHEDULE_LABEL, Kind, Object
 from parity_runner.pod.protocol import CellDigest, Digest, LatencyRatio, Report
 from parity_runner.summary import Count, Interval, Quantiles, Totals
 
@@ -43,12 +43,15 @@ def _target(node: str, state: str, *reasons: str, **more: object) -> Object:
 
 def _schedule(cache: Cache, namespace: str, **status: object) -> None:
     status |= {"conditions": [{"type": "Ready", "status": "True"}], "nextScheduleTime": _FAR, "overdueTime": _FAR}
-    _put(cache, SCHEDULE, namespace, "nightly", status, spec={})
+    _put(cache, SCHEDULE, namespace, "nightly", status)
 
 
 def _night(cache: Cache, namespace: str, targets: list[Object], **status: object) -> None:
     _schedule(cache, namespace, lastCompletedTime=_ENDED)
-    run = {"owner": f"{namespace}/nightly-2", "schedule": "nightly"}
+    run = {
+        "ownerReferences": [{"kind": RUN.name, "uid": f"{namespace}/nightly-2"}],
+        "labels": {SCHEDULE_LABEL: "nightly"},
+    }
     for target in targets:
         if target["state"] != "NotCovered":
             own = target | {"state": "Pass", "reasons": []}
@@ -58,10 +61,10 @@ def _night(cache: Cache, namespace: str, targets: list[Object], **status: object
     _put(cache, RUN, namespace, "nightly-2", status, spec={"schedule": "nightly"})
 
 
-def _finished(cache: Cache, namespace: str, name: str, target: Object, **slim: object) -> str:
+def _finished(cache: Cache, namespace: str, name: str, target: Object, **owned: object) -> str:
     bundle = {"url": f"s3://runs/{name}", "manifestSha256": "0" * 64}
     ending = {"phase": "Completed", "step": "Done", "verdict": target["state"], "finishedAt": _ENDED, "bundle": bundle}
-    uid = _put(cache, EXPERIMENT, namespace, name, target | ending, **slim)
+    uid = _put(cache, EXPERIMENT, namespace, name, target | ending, **owned)
     cells = [_cell("old", 0), _cell("new", 4 if target["state"] == "Fail" else 0)]
     interval = Interval(estimate=1.05, low=1.01, high=1.09)
     digest = Digest(
@@ -89,10 +92,11 @@ def _cell(arm: str, mismatches: int) -> CellDigest:
     return CellDigest(**unmeasured | identity | counts | timing | {"output_tokens_per_second": 50})
 
 
-def _put(cache: Cache, kind: Kind, namespace: str, name: str, status: Object, **slim: object) -> str:
-    metadata = _metadata(namespace, name)
-    cache.put(kind, {"metadata": metadata, "spec": slim.get("spec", {}), "status": status})
-    cache.get(kind, metadata["uid"]).update(slim)
+def _put(
+    cache: Cache, kind: Kind, namespace: str, name: str, status: Object, spec: Object | None = None, **owned: object
+) -> str:
+    metadata = _metadata(namespace, name) | owned
+    cache.put(kind, {"metadata": metadata, "spec": spec or {}, "status": status})
     return metadata["uid"]
 
 
