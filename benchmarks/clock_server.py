@@ -1,9 +1,11 @@
 """A server with a known clock, in vLLM's dialect: a stream's first token comes 100 ms after its request, and then
-one every 30 ms. A request that is not streamed is answered at once. It prints its port when it listens."""
+one every 30 ms. A request that is not streamed is answered at once. When it listens, on the port that it is
+given or any, it prints that port and the CPU seconds that its start took."""
 
 import asyncio
 import json
 import resource
+import sys
 import time
 import zlib
 from typing import Any, cast
@@ -127,13 +129,13 @@ class _Connection(asyncio.Protocol):
         asyncio.get_running_loop().call_later(due - time.monotonic(), send)
 
 
-async def _serve() -> None:
+async def _serve(port: int = 0) -> None:
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 16), hard))
-    server = await asyncio.get_running_loop().create_server(_Connection, "127.0.0.1", 0, backlog=4096)
-    print(server.sockets[0].getsockname()[1], flush=True)
+    server = await asyncio.get_running_loop().create_server(_Connection, "127.0.0.1", port, backlog=4096)
+    print(server.sockets[0].getsockname()[1], time.process_time(), flush=True)
     await server.serve_forever()
 
 
 if __name__ == "__main__":
-    uvloop.run(_serve())
+    uvloop.run(_serve(*map(int, sys.argv[1:])))

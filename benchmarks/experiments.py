@@ -22,7 +22,7 @@ def clock_server() -> Iterator[int]:
     """Gives its port."""
     with subprocess.Popen(CLOCK_SERVER, stdout=subprocess.PIPE, text=True) as server:
         try:
-            yield int(next(server.stdout or iter(())))
+            yield int(server.stdout.readline().split()[0] if server.stdout else "")
         finally:
             server.kill()
 

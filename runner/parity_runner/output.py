@@ -54,7 +54,7 @@ class Output(Document):
     """Tokens at a stream's end that the engine counted and sent no event for."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Check:
     compared: tuple[str, ...]
     differing: tuple[str, ...]

@@ -10,7 +10,6 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from prometheus_client.parser import text_string_to_metric_families
-from tests.support.dashboards import unanswered
 
 from testbed.accelerators.drivers import offer
 from testbed.accelerators.kinds import DRA
@@ -19,6 +18,7 @@ from testbed.errors import TestbedError
 from testbed.installation import OPERATOR, STORE_SECRET
 from testbed.prometheus import prometheus
 from tests.support.cli import PARITY, Result, environment, parity
+from tests.support.dashboards import unanswered
 from tests.support.pods import eventually, in_pods, shared_directory
 from tests.support.specs import BATCH_DEPENDENT, OTHER_OUTPUT, arm, schedule
 
@@ -32,7 +32,7 @@ FAULTY = DRA.uuid("node-b", 1)
 # A test device leaves no trace in a container, so the server looks its own up in the driver's record. A file that
 # is named for that device holds its fault.
 ON_ITS_DEVICE = """
-device=$(grep -h "${HOSTNAME%-server-*}" /grants/dra-grants.jsonl | grep -o 'GPU-[0-9a-f-]*' | head -n 1)
+device=$(grep -h "${HOSTNAME%-server-*}" /grants | grep -o 'GPU-[0-9a-f-]*' | head -n 1)
 exec "$@" $(cat "$FAULTS/$device" 2>/dev/null)
 """.replace("$(", "$$(")
 
@@ -86,7 +86,7 @@ class Fleet:
 
 @pytest.fixture(scope="module")
 def fleet(site, scripted, tmp_path_factory):
-    offer(site.cluster, DRA)
+    ledger = offer(site.cluster, DRA)
     api = Api(site.cluster.state)
     slices = {node: api.get(f"resourceslices/{node}-{DRA.resource}") for node in CARDS}
 
@@ -96,7 +96,9 @@ def fleet(site, scripted, tmp_path_factory):
             api.patch(f"resourceslices/{whole['metadata']['name']}", {"spec": {"devices": devices}})
 
     show(CARDS)
-    site.offer_directory("grants", site.cluster.state.logs)
+    ledger.file.touch()
+    ledger.file.chmod(0o644)
+    site.offer_directory("grants", ledger.file)
     here, there = shared_directory(scripted, "faults")
     fleet = Fleet(site, here, tmp_path_factory.mktemp("fleet"))
     site.apply(signing_secret(fleet.directory / "cosign.pub"), nightly(site, there))
@@ -196,7 +198,7 @@ def test_after_a_planted_change_the_next_run_drifts_and_every_dashboard_query_ha
         assert "BatchDependent" in lone.summary()["reasons"]
         eventually(lambda: query('parity_run_reason{reason="OutputDrifted"}'), "Prometheus to see the drift")
         eventually(lambda: query('parity_arm_latency_ratio{name="paired"}'), "Prometheus to see the pair")
-        assert unanswered(query) == []
+        assert unanswered(query, chosen={"name": NAME}) == []
 
     assert (result.status, status["reasons"], status["baseline"]) == (1, ["OutputDrifted"], fleet.runs[0][0]), result
     assert set(standings(status).values()) == {("Fail", "OutputDrifted")}

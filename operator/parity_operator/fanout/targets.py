@@ -13,6 +13,7 @@ from parity_runner.phrases import shortened
 from parity_runner.verdict import Reason
 
 _LONGEST_MESSAGE = 240
+_HEAD_START = "1m"
 _UNSETTLED = ("Waiting", "Running")
 
 
@@ -58,7 +59,7 @@ def _followed(run: Fanout, target: Target, experiment: Object | None) -> Target:
     target = target.model_copy(update={"uid": experiment["metadata"]["uid"], "message": None})
     if "finishedAt" in status:
         return _ended(run, target, status)
-    if "node" not in status and status.get("step") in ("Queued", "Starting"):
+    if _lacks_a_node(status):
         if unfit := _objection(run, target):
             return _settled(target, "NotCovered", [unfit[0]], unfit[1])
         if overdue:
@@ -103,7 +104,7 @@ def _started(run: Fanout, targets: list[Target], experiments: dict[str, Object])
     busy = [target for target in targets if target.state == "Running"]
     room = (run.spec.fleet.max_parallel if run.spec.fleet else 1) - len(busy)
     if not run.status.images_resolved:
-        room = min(room, int(all(_is_held_up(experiments.get(target.experiment or "")) for target in busy)))
+        room = min(room, int(all(_is_held_up(run, target, experiments) for target in busy)))
     ours = {target.node for target in busy}
     taken = {each["status"].get("node") for each in run.observed.fleet.unfinished if "nodeTakenAt" in each["status"]}
     waiting = (index for index, target in enumerate(targets) if target.state == "Waiting")
@@ -123,10 +124,14 @@ def _started(run: Fanout, targets: list[Target], experiments: dict[str, Object])
     return targets
 
 
-def _is_held_up(experiment: Object | None) -> bool:
+def _is_held_up(run: Fanout, target: Target, experiments: dict[str, Object]) -> bool:
     """One that waits for its node must not keep the others from resolving the images."""
-    status = experiment["status"] if experiment else {}
-    return "node" not in status and (status.get("step") == "Queued" or "obstacle" in status)
+    status = experiments.get(target.experiment or "", {}).get("status", {})
+    return _lacks_a_node(status) and run.overdue(_HEAD_START, target.started_at)
+
+
+def _lacks_a_node(status: Object) -> bool:
+    return "node" not in status and status.get("step") in ("Queued", "Starting")
 
 
 def experiment_actions(run: Fanout) -> Iterator[Action]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from parity_runner.analysis.seen import Seen
 from parity_runner.bundle.evidence import Attempt
+from parity_runner.output import Output
 from parity_runner.plan import Plan
 from parity_runner.records import FINISHED, Claim, Outcome, Provenance
 
@@ -40,9 +41,9 @@ class Studied:
         return self.finished or any(seen.references or seen.cells for seen in self.workloads.values())
 
 
-def study(plan: Plan, attempt: Attempt, owed: Collection[str]) -> Studied:
-    """`owed` names the workloads that a complete attempt has run."""
-    workloads = {workload.name: Seen(workload, attempt.claim) for workload in plan.workloads}
+def study(plan: Plan, attempt: Attempt, owed: Collection[str], known: dict[str, Output]) -> Studied:
+    """`owed` names the workloads that a complete attempt has run. Attempts share `known`, to save memory."""
+    workloads = {workload.name: Seen(workload, attempt.claim, known) for workload in plan.workloads}
     for wave in attempt.reruns():
         if wave.workload in workloads:
             workloads[wave.workload].add_rerun(wave)

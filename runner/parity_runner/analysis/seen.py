@@ -14,6 +14,8 @@ from parity_runner.records import Claim, WaveRecord
 from parity_runner.verdict import Reason
 from parity_runner.workloads.waves import Grader, Request, Validator, Wave
 
+_UNTIMED = [name for name in Output.model_fields if name not in ("sent", "ended", "event_times")]
+
 
 @dataclass(frozen=True)
 class Differing:
@@ -47,6 +49,8 @@ class Failure:
 class Seen:
     plan: WorkloadPlan
     claim: Claim
+    known: dict[str, Output] = field(default_factory=dict)
+    """References of other attempts."""
     numbers: set[int] = field(default_factory=set)
     """The planned waves that were recorded."""
     references: dict[str, Output] = field(default_factory=dict)
@@ -142,9 +146,14 @@ class Seen:
             if output.request in self.references:
                 self._hold_against_reference(answer)
             elif wave.role in ("before", "after") and not wave.streamed:
-                self.references[output.request] = output
+                self.references[output.request] = self._shared(output)
             else:
                 self._waiting.append(answer)
+
+    def _shared(self, output: Output) -> Output:
+        """References are kept to the end, and most blocks have the same ones. Their times are not read."""
+        known = self.known.setdefault(output.request, output)
+        return known if all(getattr(known, name) == getattr(output, name) for name in _UNTIMED) else output
 
     def _hold_against_reference(self, answer: _Answer) -> None:
         wave, output = answer.wave, answer.output

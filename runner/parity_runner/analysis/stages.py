@@ -6,6 +6,7 @@ from parity_runner.analysis.attempt import Studied, study
 from parity_runner.analysis.case import Case
 from parity_runner.analysis.comparisons import mismatch_rate_change
 from parity_runner.bundle.evidence import Attempt
+from parity_runner.output import Output
 from parity_runner.plan import Plan
 
 
@@ -23,7 +24,8 @@ def series_case(plan: Plan, attempts: Sequence[Attempt], earlier: Sequence[Case]
 def _studied(plan: Plan, attempts: Sequence[Attempt], stage: int, due: Plan | None = None) -> list[Studied]:
     blocks = {(block.index, block.arm) for block in plan.blocks if block.stage == stage}
     owed = [workload.name for workload in (due or plan).workloads_of(stage)]
-    return [study(plan, each, owed) for each in attempts if (each.claim.index, each.claim.arm) in blocks]
+    known: dict[str, Output] = {}
+    return [study(plan, each, owed, known) for each in attempts if (each.claim.index, each.claim.arm) in blocks]
 
 
 def _narrowed(plan: Plan, first_stage: Sequence[Studied]) -> Plan:

@@ -1,12 +1,10 @@
 """The times of one cell's timed waves in one attempt, and how much of them may be the client's own delay."""
 
-from array import array
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
-from operator import sub
 from statistics import median
 
 from parity_runner.output import Output
@@ -51,7 +49,8 @@ class Timing:
     most: dict[Metric, list[float]] = field(default_factory=lambda: defaultdict(list))
     """And with all that they could have taken off, as a late first token does from TPOT."""
     lag: float | None = None
-    gaps: "array[float]" = field(default_factory=lambda: array("d"))
+    gaps: Counter[int] = field(default_factory=Counter)
+    """How often two events lay so many microseconds apart. There are millions, and few different ones."""
     stretches: dict[tuple[int, int], list[float]] = field(default_factory=dict)
     """Seconds per token within each quarter of the output, by its first and last position."""
     tokens: int = 0
@@ -91,7 +90,7 @@ class Timing:
         self.most[metric].append(value + taken)
 
     def _add_pace(self, output: Output, times: list[float]) -> None:
-        self.gaps.extend(map(sub, times[1:], times))
+        self.gaps.update([round((later - earlier) * 1e6) for earlier, later in pairwise(times)])
         counts = output.event_tokens
         if counts and len(counts) > 2 * _STRETCHES:
             total = output.token_count or counts[-1]

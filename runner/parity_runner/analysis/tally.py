@@ -1,10 +1,11 @@
 """Sums up one cell's waves in one attempt, and turns such tallies into the summary's measures."""
 
 import math
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import accumulate
 from statistics import median, median_low
 
 from parity_runner.analysis.compare import fingerprint
@@ -92,6 +93,9 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
     mismatches = [result for tally in counted for result in tally.mismatches]
     timings = [tally.timing for tally in timed]
     tokens = sum(timing.tokens for timing in timings)
+    gaps: Counter[int] = Counter()
+    for timing in timings:
+        gaps.update(timing.gaps)
     seconds = math.fsum(timing.seconds for timing in timings)
 
     def count(kind: str) -> Count | None:
@@ -117,7 +121,7 @@ def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
         ttft_seconds=_quantiles(value for timing in timings for value in timing.seen["ttft"]),
         tpot_seconds=_quantiles(value for timing in timings for value in timing.seen["tpot"]),
         latency_seconds=_quantiles(value for timing in timings for value in timing.seen["latency"]),
-        event_gap_seconds=_quantiles(chain.from_iterable(timing.gaps for timing in timings)),
+        event_gap_seconds=_counted_quantiles({gap / 1e6: count for gap, count in gaps.items()}),
         output_tokens_per_second=round(tokens / seconds, 3) if tokens and seconds else None,
         client_lag_seconds=max((each.lag for each in timings if each.lag is not None), default=None),
         client_bound=sorted({metric for each in timings for metric in each.client_bound}),
@@ -163,9 +167,18 @@ def _divergence(mismatches: Sequence[Check]) -> Divergence | None:
 
 
 def _quantiles(values: Iterable[float]) -> Quantiles:
-    ordered = sorted(values)
-    size = len(ordered)
+    return _counted_quantiles(Counter(values))
+
+
+def _counted_quantiles(counts: Mapping[float, int]) -> Quantiles:
+    values = sorted(counts)
+    ranks = [0, *accumulate(map(counts.__getitem__, values))]
+    size = ranks[-1]
+
+    def at(rank: int) -> float:
+        return values[bisect_right(ranks, rank) - 1]
+
     return Quantiles(
-        p50=round((ordered[size // 2] + ordered[(size - 1) // 2]) / 2, 7) if size else None,
-        p99=round(ordered[math.ceil(0.99 * size) - 1], 7) if size >= _SAMPLES_FOR_P99 else None,
+        p50=round((at(size // 2) + at((size - 1) // 2)) / 2, 7) if size else None,
+        p99=round(at(math.ceil(0.99 * size) - 1), 7) if size >= _SAMPLES_FOR_P99 else None,
     )

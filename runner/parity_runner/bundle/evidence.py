@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from io import BytesIO
 from typing import TypeVar
 
 from pydantic import ValidationError
@@ -86,7 +87,7 @@ def read_mismatches(store: Store) -> Iterator[Mismatch]:
 
 def _lines(store: Store, paths: list[str], kind: type[D]) -> Iterator[D]:
     for path in filter(store.is_plain, paths):
-        for line in (store.get(path) or b"").splitlines():
+        for line in BytesIO(store.get(path) or b""):
             yield _parse(store, path, line, kind)
 
 

@@ -18,8 +18,8 @@ from parity_runner.wire.sse import events
 from parity_runner.workloads.waves import Chat, Post, Request
 
 
-class _StartingLine:
-    """Holds each request until all have connected or failed to, then lets them go in slot order."""
+class _Line:
+    """Holds each request until all have come this far or failed to, then lets them go in slot order."""
 
     def __init__(self, count: int) -> None:
         self._gates = [asyncio.Event() for _ in range(count)]
@@ -78,7 +78,9 @@ async def release(
     """The first `width` go together. Each later one connects and goes when another has finished."""
     if not sent:
         return
-    line, later = _StartingLine(len(sent[:width])), iter(sent[width:])
+    line, later = _Line(len(sent[:width])), iter(sent[width:])
+    # Closing one request takes long enough to delay the last tokens of the others.
+    finish = _Line(len(sent[:width]))
     watch = _TokenWatch(endpoint.engine, sent[0][1]) if any(request.release_at for request, _ in sent) else None
 
     async def go(slot: int, request: Request) -> None:
@@ -87,10 +89,13 @@ async def release(
             await watch.reached(request.release_at)
 
     async def fill(slot: int, request: Request, exchange: Exchange) -> None:
+        if len(sent) <= width and not watch:
+            exchange.trace.linger = partial(finish.wait, slot)
         try:
             await _exchange(endpoint, exchange, partial(go, slot, request))
         finally:
             line.arrive(slot)
+            finish.arrive(slot)
             if watch and slot == 0:
                 watch.end()
         for _, following in later:
@@ -130,7 +135,7 @@ async def _exchange(endpoint: Endpoint, exchange: Exchange, go: Callable[[], Awa
         exchange.trace.ended = exchange.trace.ended or time.perf_counter()
 
 
-async def _watch_gauge(endpoint: Endpoint, running: list[int], line: _StartingLine, size: int) -> None:
+async def _watch_gauge(endpoint: Endpoint, running: list[int], line: _Line, size: int) -> None:
     await line.opened()
     pause = 0.002
     while size not in running:

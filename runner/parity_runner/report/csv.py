@@ -49,7 +49,7 @@ def csv_lines(store: Store) -> Iterator[str]:
 
 
 def _rows(plan: Plan, attempt: Attempt, between: _BetweenBlocks) -> Iterator[_Row]:
-    claim, studied = attempt.claim, study(plan, attempt, owed=())
+    claim, studied = attempt.claim, study(plan, attempt, owed=(), known={})
     within = {(m.workload, m.wave, m.slot): m for seen in studied.workloads.values() for m in seen.accounts()}
     block = {"block": claim.index, "attempt": claim.attempt, "round": claim.round, "series": claim.series}
     for wave in attempt.waves():

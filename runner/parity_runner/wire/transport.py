@@ -25,6 +25,8 @@ class Trace:
 
     release: Callable[[], Awaitable[None]] | None = None
     """Awaited between connecting and sending."""
+    linger: Callable[[], Awaitable[None]] | None = None
+    """Awaited after the last byte, before any further work on the request."""
     on_chunk: Callable[[bytes], None] | None = None
     """For the rare request that another waits on."""
     sent: float | None = None
@@ -50,6 +52,8 @@ class TimingTransport(httpx.AsyncBaseTransport):
                 if not socket.is_closing():
                     socket.write(message)
                 failure = await reader.done
+            if trace.linger and not failure:
+                await trace.linger()
         except TimeoutError:
             raise httpx.ReadTimeout(f"timed out after {limit:g} s") from None
         finally:
