@@ -22,6 +22,14 @@ class ApiError(Exception):
         """None if no answer came, in which case a write may or may not have happened."""
 
 
+class ForeignReply(ApiError):
+    """A reply that is not JSON: a proxy's, or the API server's own for a path that it does not serve, or not yet."""
+
+    def __init__(self, code: int, message: str) -> None:
+        super().__init__(None, message)
+        self.code = code
+
+
 class Api(Protocol):
     async def __call__(
         self,
@@ -55,9 +63,13 @@ class KubernetesApi:
         )
         try:
             reply = await self.client.call_api(method, url, headers, body, _request_timeout=self._timeout)
-            document: Object = json.loads(await reply.read())
+            data = await reply.read()
         except (aiohttp.ClientError, OSError, ValueError) as error:
             raise ApiError(None, f"{method} {path}: {error!r}") from error
+        try:
+            document: Object = json.loads(data)
+        except ValueError:
+            raise ForeignReply(reply.status, f"{method} {path}: {reply.status} {reply.reason}, and no JSON") from None
         if reply.status >= 400:
             raise ApiError(reply.status, document.get("message", reply.reason))
         return document
