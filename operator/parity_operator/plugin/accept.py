@@ -77,19 +77,28 @@ def _ask(cluster: Cluster, schedule: Subject, run: str | None) -> Subject:
 
 
 def _answer(cluster: Cluster, asked: Subject, run: str, limits: Limits) -> Acceptance:
+    generation = asked.resource["metadata"]["generation"]
+
+    def is_seen(schedule: Subject) -> bool:
+        return bool((schedule.schedule_status.observed_generation or 0) >= generation)
+
     def own(schedule: Subject) -> Acceptance | None:
         """The operator may first see the request in a later generation, and never in an earlier one."""
         found = schedule.schedule_status.acceptance
-        is_own = found and found.run == run and found.generation >= asked.resource["metadata"]["generation"]
-        return found if is_own else None
+        return found if found and found.run == run and found.generation >= generation else None
 
     with LiveLine() as line:
-        states = follow(cluster, asked, limits, lambda each: own(each) is not None, line.say)
+        states = follow(cluster, asked, limits, is_seen, line.say)
         while not (answer := own(schedule := next(states))) or answer.state == "Pending":
             if schedule.resource["spec"].get("acceptedRun") != run:
                 raise CouldNotRun(
                     f"{schedule.title}: somebody changed spec.acceptedRun before the answer came; "
                     f"see its baseline with `kubectl parity status {schedule.name} {cluster.flags}`"
                 )
-            line.show(answer.message if answer else "Waiting for the operator")
+            status = schedule.schedule_status
+            if is_seen(schedule) and any((each.type, each.status) == ("Ready", "False") for each in status.conditions):
+                raise Abandoned(
+                    f"{schedule.title}: is not Ready, so it accepts nothing; fix its spec: {status.message}"
+                )
+            line.show((answer.message or "Storing the baseline") if answer else "Waiting for the operator")
     return answer

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 from typing import Self
 
 from parity_operator.api import JSON, ApiError, ForeignReply, KubernetesApi
-from parity_operator.kinds import Kind, Object, name_of
+from parity_operator.kinds import RECONCILED, Kind, Object, name_of
 from parity_operator.plugin.kubeconfig import load_context
 from parity_runner.errors import BadInput, CouldNotRun
 from parity_runner.spec.experiment import GROUP
@@ -88,7 +88,8 @@ class Cluster:
     def items(self, kind: Kind, selector: str = "", *, namespace: str | None = None) -> list[Object]:
         """An empty `namespace` stands for all."""
         path = kind.path(self.namespace if namespace is None else namespace)
-        query, found = {"limit": "200", "labelSelector": selector}, []
+        query = {"limit": "200", "labelSelector": selector}
+        found: list[Object] = []
         while True:
             page = self.call("GET", path, query=query)
             found += page.get("items") or []
@@ -153,9 +154,9 @@ class Cluster:
         match error.code if isinstance(error, ForeignReply) else error.status:
             case 404 if re.search(r'" not found$', str(error)):
                 return Missing(f"{error} at {self.title}; check the name, -n and --context")
-            case 404 if GROUP in path:
+            case 404 if plural := next((kind.plural for kind in RECONCILED if kind.plural in path.split("/")), None):
                 return NotServed(
-                    f"{self.title}: has no CRD for {path.split('/')[5] if '/namespaces/' in path else GROUP}; "
+                    f"{self.title}: has no CRD for {plural}; "
                     f"check --context, or install the chart (before an upgrade, `{INSTALL_CRDS}`)"
                 )
             case 404:

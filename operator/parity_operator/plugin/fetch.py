@@ -24,6 +24,7 @@ from parity_operator.plugin.store_keys import (
 )
 from parity_operator.plugin.subjects import Subject
 from parity_operator.status import Bundle
+from parity_runner.bundle import layout
 from parity_runner.bundle.evidence import require
 from parity_runner.bundle.signing import Checker
 from parity_runner.bundle.store import Store
@@ -104,6 +105,8 @@ def _credentials(cluster: Cluster, bundle: Bundle) -> AbstractContextManager[Non
 def _copies(subject: Subject, bundle: Bundle, out: Path, checker: Checker | None) -> Iterator[Copy]:
     directory = out / "rollup" if subject.kind is RUN else out
     result = download(bundle.url, bundle.manifest_sha256 or "", directory, checker)
+    if result.intact and subject.kind is RUN:
+        result = result.model_copy(update={"verdict": _rollup(directory).verdict})
     if result.intact and result.verdict != (stated := subject.status.verdict):
         result = with_problems(result, f"its verdict is {result.verdict}, but the status says {stated}")
     yield Copy(bundle.url, directory, result)
@@ -118,7 +121,7 @@ def _copies(subject: Subject, bundle: Bundle, out: Path, checker: Checker | None
 
 
 def _rollup(directory: Path) -> Rollup:
-    return require(Store(str(directory)), "rollup.json", Rollup)
+    return require(Store(str(directory)), layout.ROLLUP, Rollup)
 
 
 def _words(copy: Copy) -> list[str]:

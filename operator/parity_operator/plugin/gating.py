@@ -64,7 +64,10 @@ def _finished(cluster: Cluster, created: Subject, limits: Limits) -> Subject:
         while not (subject := next(states)).is_finished:
             status = subject.status
             for target in status.targets if isinstance(status, RunStatus) else ():
-                if (news := f"{target.place}: {target.state}") not in told and target.state not in ("Waiting", "Running"):
+                if (news := f"{target.place}: {target.state}") not in told and target.state not in (
+                    "Waiting",
+                    "Running",
+                ):
                     told.add(news)
                     line.say(news)
             line.show(f"{subject.headline}: {status.message}" if subject.is_picked_up else "Waiting for the operator")

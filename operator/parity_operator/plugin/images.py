@@ -38,5 +38,7 @@ def with_images(spec: Object, choices: Sequence[str]) -> Object:
 def _template_has_image(settings: Object) -> bool:
     match settings:
         case {"podTemplate": {"spec": {"containers": list(containers)}}}:
-            return any(isinstance(each, dict) and each.get("name") == "server" and "image" in each for each in containers)
+            return any(
+                isinstance(each, dict) and each.get("name") == "server" and "image" in each for each in containers
+            )
     return False

@@ -13,8 +13,8 @@ from parity_operator.fanout.status import RunStatus
 from parity_operator.plugin.lookup import SUBMITTED_LABEL
 from parity_operator.plugin.subjects import Subject
 from parity_runner.errors import BadInput
-from parity_runner.phrases import printable
 from parity_runner.pod.protocol import Digest
+from parity_runner.report.inert import inert
 from parity_runner.verdict import Exit
 
 _Mark = Literal["failure", "error", "skipped"] | None
@@ -38,11 +38,16 @@ def error_cases(message: str) -> list[Case]:
 def result_cases(subject: Subject, digest: Digest | None) -> list[Case]:
     status, resource = subject.status, subject.resource
     # A CI system keeps a test's history by its name, so that has no suffix.
-    group = resource["spec"].get("schedule") or resource["metadata"].get("labels", {}).get(SUBMITTED_LABEL, subject.name)
+    group = resource["spec"].get("schedule") or resource["metadata"].get("labels", {}).get(
+        SUBMITTED_LABEL, subject.name
+    )
     reason = (*status.reasons, status.phase)[0]
     lines = [f"{subject.title}: {subject.headline}", status.message, subject.evidence.url if subject.evidence else ""]
     verdict = Case(group, "verdict", _MARKS.get(subject.exit_status, "error"), reason, "\n".join(filter(None, lines)))
-    return [verdict, *(_targets(group, subject, status) if isinstance(status, RunStatus) else _cells(group, subject, digest))]
+    return [
+        verdict,
+        *(_targets(group, subject, status) if isinstance(status, RunStatus) else _cells(group, subject, digest)),
+    ]
 
 
 def _targets(group: str, subject: Subject, status: RunStatus) -> Iterator[Case]:
@@ -78,14 +83,14 @@ def _cells(group: str, subject: Subject, digest: Digest | None) -> Iterator[Case
 
 def write_junit(path: str, cases: Sequence[Case]) -> None:
     root = Element("testsuites", name="fleet-parity")
-    suite = SubElement(root, "testsuite", name=printable(cases[0].group))
+    suite = SubElement(root, "testsuite", name=inert(cases[0].group))
     for case in cases:
-        element = SubElement(suite, "testcase", classname=printable(case.group), name=printable(case.name))
-        message = printable(case.message)
+        element = SubElement(suite, "testcase", classname=inert(case.group), name=inert(case.name))
+        message = inert(case.message)
         if case.mark == "skipped":
             SubElement(element, case.mark, message=message)
         elif case.mark:
-            SubElement(element, case.mark, type=printable(case.reason), message=message).text = message
+            SubElement(element, case.mark, type=inert(case.reason), message=message).text = message
         else:
             SubElement(element, "system-out").text = message
     for attribute, tag in _COUNTS.items():
@@ -95,6 +100,6 @@ def write_junit(path: str, cases: Sequence[Case]) -> None:
     text = f'<?xml version="1.0" encoding="UTF-8"?>\n{tostring(root, encoding="unicode")}\n'
     try:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
-        Path(path).write_bytes(text.encode(errors="backslashreplace"))
+        Path(path).write_bytes(text.encode())
     except OSError as error:
         raise BadInput(f'--junit "{path}": {error.strerror}; give the path of a file that you may write') from None

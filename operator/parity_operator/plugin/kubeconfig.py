@@ -50,7 +50,9 @@ async def _from_files(files: list[str], name: str | None) -> Context:
         fix = f"give --context {listed(known, last='or')}" if known else "add one with `kubectl config set-context`"
         raise BadInput(f"{listed(files)}: {cause}; {fix}")
     # A refreshed OIDC token must be kept, since its provider may have revoked the old one.
-    loader = KubeConfigLoader(merged.config, name, config_base_path=None, config_persister=lambda _: merged.save_changes())
+    loader = KubeConfigLoader(
+        merged.config, name, config_base_path=None, config_persister=lambda _: merged.save_changes()
+    )
     configuration = client.Configuration()
     await loader.load_and_set(configuration)
     return Context(f"context {name}", loader.current_context["context"].get("namespace") or "default", configuration)

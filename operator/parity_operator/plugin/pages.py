@@ -42,9 +42,9 @@ class Page:
         self._table(
             ["EXPERIMENT", "RESULT", "CREATED", "NODE", "NOTE"],
             [
-                [each.name, each.headline, self._when(each.created), status.node, status.obstacle or status.error]
+                [each.name, each.headline, self._when(each.created), own.node, own.obstacle or own.error]
                 for each in experiments
-                if isinstance(status := each.status, Status)
+                if isinstance(own := each.status, Status)
             ],
         )
 
@@ -61,7 +61,9 @@ class Page:
                 "Last run": None if last else status.last_run or "none has finished",
                 "Last Pass": self._when(status.last_successful_time),
                 "Baseline": status.baseline or "none yet",
-                "Acceptance": answer and answer.state != "Accepted" and f"{answer.state}: {answer.message}",
+                "Acceptance": answer
+                and answer.state != "Accepted"
+                and f"{answer.run} is {answer.state}. {answer.message}",
             }
         )
         if last:
@@ -188,7 +190,7 @@ def _cron(schedule: Subject) -> str:
 
 
 def _tally(status: Status | RunStatus) -> str:
-    counts = Counter(each.state for each in status.targets) if isinstance(status, RunStatus) else Counter[str]()
+    counts = Counter[str](each.state for each in (status.targets if isinstance(status, RunStatus) else ()))
     return ", ".join(f"{counts[state]} {state}" for state in _ORDER if counts[state])
 
 

@@ -74,7 +74,11 @@ def variables_of(secret: Object, url: str, environment: Mapping[str, str]) -> di
     scheme, title = scheme_of(url), f"the Secret {name_of(secret)}"
     endpoints = _ENDPOINTS.get(scheme, ())
     own = {name: environment[name] for name in endpoints if environment.get(name)}
-    known = {*(name for group in _KEYS[scheme] for name in group), *_FURTHER.get(scheme, ()), *(() if own else endpoints)}
+    known = {
+        *(name for group in _KEYS[scheme] for name in group),
+        *_FURTHER.get(scheme, ()),
+        *(() if own else endpoints),
+    }
     data = secret.get("data") or {}
     found = {name: base64.b64decode(data[name]).decode(errors="replace") for name in sorted(known) if data.get(name)}
     if not any(found.keys() >= set(group) for group in _KEYS[scheme]):

@@ -59,4 +59,4 @@ def _checks(cluster: Cluster, operator_namespace: str | None) -> Iterator[Check]
     if operator:
         yield check_operators_rights(cluster, operator)
     yield from check_accelerators(cluster)
-    yield from check_store(cluster, operator and operator.settings)
+    yield from check_store(cluster, operator.settings if operator else None)

@@ -40,7 +40,9 @@ class Operator:
 def find_operator(cluster: Cluster, hint: str | None) -> Operator | Check:
     deployments, sees_all = _deployments(cluster, hint)
     try:
-        operators = [Operator(each, Settings.model_validate_json(text)) for each in deployments if (text := _settings(each))]
+        operators = [
+            Operator(each, Settings.model_validate_json(text)) for each in deployments if (text := _settings(each))
+        ]
     except ValidationError:
         return check("operator", "unknown", "this client cannot read its settings", "install the operator's release")
     serving = [each for each in operators if each.settings.namespace in (None, cluster.namespace)]
@@ -106,7 +108,9 @@ def _leader(cluster: Cluster, operator: Operator) -> Check:
         last = read()
     if last.get("holderIdentity") and (_is_fresh(last) or last.get("renewTime") != first.get("renewTime")):
         return check("operator", "ok", f"{last['holderIdentity']} leads, and its Lease is fresh")
-    message = f"no replica leads; the Lease was last renewed {'at ' + last['renewTime'] if 'renewTime' in last else 'never'}"
+    message = (
+        f"no replica leads; the Lease was last renewed {'at ' + last['renewTime'] if 'renewTime' in last else 'never'}"
+    )
     fix = f"see `kubectl logs deployment/{name_of(operator.deployment)} -n {operator.namespace}`"
     return check("operator", "problem", message, fix)
 

@@ -29,9 +29,9 @@ _USER = {
     "accept": ["get parityschedules", "patch parityschedules"],
 }
 _OPERATOR = {
-    "parityexperiments": "list watch create delete",
-    "parityruns": "list watch create delete",
-    "parityschedules": "list watch",
+    "parityexperiments": "get list watch create delete",
+    "parityruns": "get list watch create delete",
+    "parityschedules": "get list watch",
     "parityexperiments/status": "patch",
     "parityruns/status": "patch",
     "parityschedules/status": "patch",
@@ -92,7 +92,11 @@ def _denied(cluster: Cluster, rights: Iterable[str], kind: str, who: Object) -> 
             "subresource": subresource,
             "namespace": "" if resource in _OF_THE_CLUSTER else cluster.namespace,
         }
-        review = {"apiVersion": "authorization.k8s.io/v1", "kind": kind, "spec": who | {"resourceAttributes": attributes}}
+        review = {
+            "apiVersion": "authorization.k8s.io/v1",
+            "kind": kind,
+            "spec": who | {"resourceAttributes": attributes},
+        }
         return bool(cluster.call("POST", f"{_REVIEWS}/{kind.lower()}s", review)["status"]["allowed"])
 
     return [right for right in rights if not is_allowed(right)]

@@ -17,7 +17,9 @@ def check_store(cluster: Cluster, settings: Settings | None) -> Iterator[Check]:
     if settings is None:
         yield check("store", "unknown", "the default store is in the operator's settings", "see to the operator first")
     elif (artifacts := settings.artifacts) is None:
-        yield check("store", "warning", "there is no default", "set the chart's artifacts.url, or each spec's artifacts")
+        yield check(
+            "store", "warning", "there is no default", "set the chart's artifacts.url, or each spec's artifacts"
+        )
     else:
         has_identity = artifacts.instance_credentials or bool(settings.runner.service_account_annotations)
         try:

@@ -1,0 +1,82 @@
+"""What `status` shows, and how names are found."""
+
+from tests.plugin.resources import EXPERIMENTS, RUNNING, RUNS, SCHEDULES, ended, experiment, run, schedule
+from tests.support.cli import BAD_INPUT, PASS
+
+ODD = {"node": "zeta", "devices": ["GPU-7"], "state": "Fail", "reasons": ["OddDevice"], "message": "It stands alone"}
+TARGETS = [
+    *({"node": f"good-{number:02}", "state": "Pass"} for number in range(30)),
+    {"node": "slow", "state": "Pass", "reasons": ["SlowDevice"], "latencyRatio": 1.25},
+    {"node": "down", "state": "NotCovered", "reasons": ["NotCovered"], "message": "It is cordoned"},
+    ODD,
+]
+
+
+def plant_a_night(api, **status):
+    api.put(SCHEDULES, schedule() | {"status": {"lastRun": "nightly-2", "baseline": "nightly-1", **status}})
+    api.put(RUNS, run("nightly-1", ended("Pass", evidence="rollup")))
+    api.put(
+        RUNS, run("nightly-2", ended("Fail", "OddDevice", evidence="rollup", targets=TARGETS, baseline="nightly-1"))
+    )
+    api.put(RUNS, run("nightly-3", RUNNING))
+
+
+def test_the_overview_has_the_latest_runs_and_the_lone_experiments(plugin, api):
+    plant_a_night(api)
+    api.put(EXPERIMENTS, experiment(name="lone"))
+    api.put(EXPERIMENTS, experiment() | {"metadata": {"name": "child", "labels": {"fleetparity.dev/run": "nightly-2"}}})
+
+    names = [line.split()[0] for line in plugin("status").stdout.splitlines() if line]
+
+    assert names == ["SCHEDULE", "nightly", "RUN", "nightly-3", "nightly-2", "EXPERIMENT", "lone"]
+    assert [len(each) for each in plugin("status", "--json").json.values()] == [1, 3, 1]
+
+
+def test_a_schedules_page_begins_with_what_did_not_pass(plugin, api):
+    plant_a_night(api, active=["nightly-3"], overdueTime="2020-01-01T00:00:00.000Z")
+
+    result = plugin("status", "nightly")
+
+    in_order = [
+        "overdue",
+        "nightly-3 (Running 0/2)",
+        "Baseline: nightly-1",
+        "run nightly-2: Fail (OddDevice)",
+        "1 Fail, 1 NotCovered, 31 Pass",
+        "Fail zeta GPU-7 OddDevice",
+        "It stands alone",
+        "It is cordoned",
+        "SlowDevice 1.25x",
+        "good-00",
+        "and 18 more",
+    ]
+    assert result.status == PASS
+    assert sorted(in_order, key=result.output.index) == in_order
+    assert plugin("status", "nightly", "--json").json["lastRun"]["status"]["targets"] == TARGETS
+
+
+def test_a_name_of_two_kinds_must_be_given_its_kind(plugin, api):
+    api.put(SCHEDULES, schedule("gate"))
+    api.put(EXPERIMENTS, experiment())
+
+    plugin("status", "gate").assert_error(BAD_INPUT, "write schedule/gate or experiment/gate")
+    for word in ("experiment", "pex", "parityexperiment.fleetparity.dev"):
+        assert plugin("status", f"{word}/gate", "--json").json["kind"] == "ParityExperiment"
+    assert "no operator has taken it up" in plugin("status", "schedule/gate").stdout
+
+
+def test_the_name_in_the_file_suggests_its_latest_submission(plugin, file):
+    names = [plugin("submit", file(experiment())).stdout.strip() for _ in range(2)]
+
+    plugin("status", "gate").assert_error(BAD_INPUT, f"the latest is {names[1]}")
+
+
+def test_what_may_not_be_read_is_not_shown_as_empty(plugin, api):
+    api.forbidden |= {RUNS, SCHEDULES}
+    api.put(EXPERIMENTS, experiment())
+
+    result = plugin("status", "--json")
+
+    assert (result.json["runs"], len(result.json["experiments"])) == (None, 1)
+    assert "parityruns is forbidden" in result.stderr
+    assert plugin("status", "gate").status == PASS
