@@ -85,7 +85,7 @@ def test_an_earlier_answer_for_the_same_run_is_not_believed(plugin, api, nightly
 
     result = plugin("accept", "nightly-1")
 
-    assert (result.status, result.stdout.split()[0]) == (FAIL, "Refused")
+    assert (result.status, result.stdout) == (FAIL, "Refused: so\n")
     assert [each.body["spec"]["acceptedRun"] for each in api.requests if each.method == "PATCH"] == [None, "nightly-1"]
 
 

@@ -35,7 +35,7 @@ def command(arguments: Namespace) -> int:
     if arguments.json:
         print(json.dumps({"schedule": schedule.name} | answer.plain(), indent=2))
     else:
-        print(one_line(f"{answer.state} {run} as the baseline of {schedule.name}: {answer.message}"))
+        print(one_line(f"{answer.state}: {answer.message}"))
     return Exit.PASS if answer.state == "Accepted" else Exit.FAIL
 
 

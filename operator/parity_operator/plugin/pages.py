@@ -63,7 +63,7 @@ class Page:
                 "Baseline": status.baseline or "none yet",
                 "Acceptance": answer
                 and answer.state != "Accepted"
-                and f"{answer.run} is {answer.state}. {answer.message}",
+                and f"{answer.run} ({answer.state}) {answer.message}",
             }
         )
         if last:
