@@ -13,8 +13,8 @@ from parity_operator.fanout.status import RunStatus
 from parity_operator.plugin.lookup import SUBMITTED_LABEL
 from parity_operator.plugin.subjects import Subject
 from parity_runner.errors import BadInput
+from parity_runner.phrases import printable
 from parity_runner.pod.protocol import Digest
-from parity_runner.report.inert import inert
 from parity_runner.verdict import Exit
 
 _Mark = Literal["failure", "error", "skipped"] | None
@@ -83,14 +83,14 @@ def _cells(group: str, subject: Subject, digest: Digest | None) -> Iterator[Case
 
 def write_junit(path: str, cases: Sequence[Case]) -> None:
     root = Element("testsuites", name="fleet-parity")
-    suite = SubElement(root, "testsuite", name=inert(cases[0].group))
+    suite = SubElement(root, "testsuite", name=printable(cases[0].group))
     for case in cases:
-        element = SubElement(suite, "testcase", classname=inert(case.group), name=inert(case.name))
-        message = inert(case.message)
+        element = SubElement(suite, "testcase", classname=printable(case.group), name=printable(case.name))
+        message = printable(case.message)
         if case.mark == "skipped":
             SubElement(element, case.mark, message=message)
         elif case.mark:
-            SubElement(element, case.mark, type=inert(case.reason), message=message).text = message
+            SubElement(element, case.mark, type=printable(case.reason), message=message).text = message
         else:
             SubElement(element, "system-out").text = message
     for attribute, tag in _COUNTS.items():
