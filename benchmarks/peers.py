@@ -1,12 +1,13 @@
 """AIPerf and GuideLLM, each in an environment of its own, and how each is run and read."""
 
+import json
 import sys
 from pathlib import Path
 
 from benchmarks.clock_server import MODEL
 from benchmarks.experiments import OUTPUT_TOKENS, PROMPT_TOKENS
 from benchmarks.metering import Cost, metered
-from testbed import cache
+from testbed import cache, model
 from testbed.processes import call
 
 # GuideLLM needs PyTorch, and does not use it here.
