@@ -19,6 +19,7 @@ def originals(tmp_path_factory):
         "other": experiment(arm("a", fault("flip-token:at=4"))),
         "third": experiment(arm("a", fault("flip-token:at=6"))),
         "reseeded": experiment(seed=1),
+        "idless": experiment(arm("a", fault("omit-ids")), compare=["tokens"]),
         "unsteady": experiment(arm("a", fault("flip-token:start=2"))),
     }
     bundles = {}

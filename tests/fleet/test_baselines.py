@@ -101,21 +101,35 @@ def test_other_requests_need_an_acceptance_too(night, placed):
     assert (result(changed), changed.targets[0].state) == (("Inconclusive", "NotComparable"), "Inconclusive")
 
 
-def test_each_type_of_device_has_a_baseline_of_its_own(night, placed):
-    newer = {"device": {"model": "X2"}}
+def test_a_baseline_never_falls_back_to_an_earlier_one(night, placed):
+    night("r1", old := placed("sound", "a"))
+    night("r2", placed("other", "a"))
+    accept(night.archive, "r2")
+    shutil.rmtree(night.directory / "baselines/000002")
+
+    assert result(night("r3", old, known="r2")) == ("Inconclusive", "NotComparable")
+
+
+def test_a_new_type_of_device_needs_an_acceptance_and_then_has_a_baseline_of_its_own(night, placed):
+    renamed = placed("other", "b", device={"model": "X1 Pro"})
     night("r1", placed("sound", "a"))
 
-    assert night("r2", placed("sound", "a"), placed("other", "b", **newer)).verdict == "Pass"
-    assert result(night("r3", placed("third", "b", **newer))) == ("Fail", "OutputDrifted")
-    accept(night.archive, "r3")
-    assert night("r4", placed("sound", "a"), placed("third", "b", **newer)).verdict == "Pass"
-    assert result(night("r5", placed("other", "a"))) == ("Fail", "OutputDrifted")
+    assert result(night("r2", renamed)) == ("Inconclusive", "NotComparable")
+    accept(night.archive, "r2")
+    assert night("r3", placed("sound", "a"), renamed).verdict == "Pass"
+    assert result(night("r4", placed("other", "a"))) == ("Fail", "OutputDrifted")
 
 
-def test_a_card_that_a_new_driver_renames_keeps_its_baseline(night, placed):
-    night("r1", placed("sound", "a"))
+def test_the_one_card_that_still_equals_the_baseline_is_not_blamed(night, placed):
+    night("r1", steady := placed("sound", "a"))
+    rolled_out = night("r2", steady, *(placed("other", n, device={"driver": "2.0"}) for n in "bc"))
 
-    assert result(night("r2", placed("other", "a", device={"model": "X1 Pro"}))) == ("Fail", "OutputDrifted")
+    assert (result(rolled_out), [t.state for t in rolled_out.targets]) == (
+        ("Fail", "OutputDrifted"),
+        ["Pass", "Fail", "Fail"],
+    )
+    assert result(night("r3", steady, placed("other", "b"))) == ("Fail", "FleetSplit")
+    assert result(night("r4", placed("third", "a"), placed("other", "b"))) == ("Fail", "FleetSplit", "OutputDrifted")
 
 
 def test_an_odd_device_fails_alone_and_accepting_takes_the_majority(night, placed):

@@ -66,6 +66,7 @@ def test_what_was_compared_with_nothing_is_not_equal(placed):
     sound = placed("sound", "a")
 
     assert compared(sound, placed("other", "b", device={"model": "X2"})) == (3, ["MissingEvidence"], [])
+    assert compared(placed("idless", "a"), placed("idless", "b")) == (3, ["MissingEvidence"], [])
     assert compared(sound, placed("unsteady", "b")) == (3, ["MissingEvidence"], [])
 
 
@@ -79,7 +80,14 @@ def test_a_clearly_slower_card_is_flagged_and_gates_only_when_asked(placed):
         [("SlowDevice", [str(slow)])],
     )
     assert compared(*peers, slow, "--max-slowdown=0.2") == (1, ["SlowDevice"], [])
-    assert compared(*peers, "--max-slowdown=0") == (0, [], [])
+    assert compared(*peers, "--max-slowdown=0.05") == (0, [], [])
+
+
+@pytest.mark.parametrize("slowdowns", [(1, 5), (1, 1, 5, 5)])
+def test_a_limit_on_speed_that_the_peers_cannot_decide_does_not_pass(placed, slowdowns):
+    bundles = [placed("sound", f"n{number}", slower=each) for number, each in enumerate(slowdowns)]
+
+    assert compared(*bundles, "--max-slowdown=0.1") == (3, ["TimingUnresolved"], [])
 
 
 def test_bundles_that_cannot_be_compared_are_refused(placed):

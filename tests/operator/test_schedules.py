@@ -215,6 +215,14 @@ def test_an_experiment_that_someone_deletes_is_not_run_again_and_does_not_pass()
     )
 
 
+def test_a_suspended_experiment_does_not_hold_its_run_for_ever():
+    world = Nights(fleet={}, spec={"timeouts": {"scheduling": "5m"}})
+    world.suspend(name_of(held := under_way(world)))
+    status = world.ended(world.runs()[0])
+
+    assert states(status)[held["status"]["node"]] == ("Inconclusive", "Incomplete")
+
+
 def test_all_nodes_use_the_digest_that_the_tag_had_first():
     world = Nights(fleet={})
     used, builds = set(), iter(range(1000))

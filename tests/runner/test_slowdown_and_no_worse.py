@@ -98,6 +98,14 @@ def test_no_worse_fails_a_higher_rate(lab):
     assert "100.0% of a wave's outputs differed, against 0.0% with a" in result.json["statement"]
 
 
+def test_no_worse_does_not_pass_a_large_rise_that_too_few_waves_leave_open(lab):
+    half = arm("b", fault("flip-token:batch=2,stream=0"))
+    result = lab.run(experiment(arm("a"), half, gates={"noWorse": True}))
+
+    result.assert_verdict("Inconclusive", "MissingEvidence", also=("BatchDependent",))
+    assert "raise repeats" in result.json["statement"]
+
+
 def test_no_worse_excuses_nothing_but_batch_dependence(lab):
     result = lab.run(experiment(arm("a"), arm("b", OTHER_OUTPUT), gates={"noWorse": True}))
 

@@ -179,7 +179,7 @@ spec:
                       items:
                         type: string
                     message:
-                      description: The same, for people.
+                      description: The same, for people. In status, only the first 200 targets that have one keep it.
                       type: string
                     experiment:
                       description: Its ParityExperiment.
@@ -233,7 +233,7 @@ spec:
                 description: The fleet's latency over the baseline's.
                 type: number
               becameBaseline:
-                description: Whether it is the earliest passing run on some type of device.
+                description: Whether it is the schedule's earliest passing run.
                 type: boolean
               rollup:
                 description: Where its roll-up is.

@@ -8,7 +8,7 @@ from parity_operator.fanout.comparing import comparing, errored, rollup_job
 from parity_operator.fanout.fanout import Fanout
 from parity_operator.fanout.planning import planned
 from parity_operator.fanout.status import RunStatus
-from parity_operator.fanout.targets import experiment_actions, running
+from parity_operator.fanout.targets import experiment_actions, running, with_few_messages
 from parity_operator.kinds import Object
 from parity_operator.observed import Observed
 from parity_operator.owner import RECHECK_SECONDS, Notice, spec_of
@@ -44,5 +44,6 @@ def decide_run(resource: Object, observed: Observed, settings: Settings, now: da
         run = running(run)
     if run.status.phase == "Comparing":
         run = comparing(run)
+    run = with_few_messages(run)
     actions = [*experiment_actions(run), *job_actions(run, rollup_job(run))]
     return Decision(with_conditions(run.status, metadata["generation"], now), actions, run.notices, RECHECK_SECONDS)

@@ -35,7 +35,7 @@ class RunStatus(Described):
     baseline_latency_ratio: float | None = None
     """The fleet's latency over the baseline's."""
     became_baseline: bool = False
-    """Whether it is the earliest passing run on some type of device."""
+    """Whether it is the schedule's earliest passing run."""
     rollup: Bundle | None = None
     """Where its roll-up is."""
     job_attempt: int = 0

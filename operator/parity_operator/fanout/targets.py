@@ -13,6 +13,7 @@ from parity_runner.phrases import shortened
 from parity_runner.verdict import Reason
 
 _LONGEST_MESSAGE = 240
+_MOST_MESSAGES = 200
 _HEAD_START = "1m"
 _UNSETTLED = ("Waiting", "Running")
 
@@ -50,8 +51,9 @@ def _followed(run: Fanout, target: Target, experiment: Object | None) -> Target:
     if experiment is None or is_leaving(experiment):
         if target.uid:
             return _settled(target, "Inconclusive", [Reason.INCOMPLETE], "its experiment was deleted")
-        if refusal and (refusal.final or overdue):
-            return _settled(target, "Inconclusive", [Reason.INCOMPLETE], refusal.message)
+        if overdue or (refusal and refusal.final):
+            cause = refusal.message if refusal else f"its experiment could not be made within {limit}"
+            return _settled(target, "Inconclusive", [Reason.INCOMPLETE], cause)
         return (
             target.model_copy(update={"message": shortened(refusal.message, _LONGEST_MESSAGE)}) if refusal else target
         )
@@ -59,6 +61,8 @@ def _followed(run: Fanout, target: Target, experiment: Object | None) -> Target:
     target = target.model_copy(update={"uid": experiment["metadata"]["uid"], "message": None})
     if "finishedAt" in status:
         return _ended(run, target, status)
+    if status.get("step") == "Suspended" and run.overdue(limit, status["stepSince"]):
+        return _settled(target, "Inconclusive", [Reason.INCOMPLETE], f"its experiment stayed suspended for {limit}")
     if _lacks_a_node(status):
         if unfit := _objection(run, target):
             return _settled(target, "NotCovered", [unfit[0]], unfit[1])
@@ -132,6 +136,16 @@ def _is_held_up(run: Fanout, target: Target, experiments: dict[str, Object]) -> 
 
 def _lacks_a_node(status: Object) -> bool:
     return "node" not in status and status.get("step") in ("Queued", "Starting")
+
+
+def with_few_messages(run: Fanout) -> Fanout:
+    """The status of a large fleet must fit into one object on the night that all of it fails, too."""
+    told = [index for index, target in enumerate(run.status.targets) if target.message]
+    surplus = set(told[_MOST_MESSAGES:])
+    targets = (
+        t.model_copy(update={"message": None}) if at in surplus else t for at, t in enumerate(run.status.targets)
+    )
+    return run.update(targets=tuple(targets))
 
 
 def experiment_actions(run: Fanout) -> Iterator[Action]:

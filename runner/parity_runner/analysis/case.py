@@ -65,6 +65,7 @@ class Case:
         waves: dict[str, list[list[bool]]] = {}
         for attempt in self.of(arm):
             for cell, tally in attempt.workloads[workload].cells.items():
-                if tally.loaded:
-                    waves.setdefault(cell, []).extend(tally.loaded.values())
+                for (timed, _), wave in tally.loaded.items():
+                    # A timed wave is compared in fewer ways, so it has a rate of its own.
+                    waves.setdefault(f"{cell}, timed" if timed else cell, []).append(wave)
         return waves

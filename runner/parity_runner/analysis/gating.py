@@ -11,7 +11,7 @@ from parity_runner.analysis.seeding import findings_of_ignored_seeds
 from parity_runner.analysis.slowdown import Timings, findings_of_slowdown, findings_of_unresolved_timing
 from parity_runner.analysis.strength import findings_of_weak_evidence
 from parity_runner.analysis.within import findings_within_blocks
-from parity_runner.analysis.worsening import findings_of_more_mismatches, findings_of_uncompared_rates
+from parity_runner.analysis.worsening import findings_of_more_mismatches, findings_of_open_rates
 from parity_runner.phrases import counted, listed
 from parity_runner.summary import CellResult, Finding
 from parity_runner.verdict import BETWEEN_ARMS, LEAVES_NO_REFERENCE, Reason, Verdict
@@ -38,7 +38,7 @@ def judge(case: Case, cells: Sequence[CellResult], timings: Timings, error: str 
         *findings_of_changed_provenance(case),
         *findings_of_ignored_seeds(case),
         *findings_of_uncompared_scores(case),
-        *findings_of_uncompared_rates(case),
+        *findings_of_open_rates(case),
         *findings_of_weak_evidence(case, cells),
         *findings_of_unresolved_timing(case, timings),
         *_not_reproduced(case, fails),

@@ -8,6 +8,8 @@ from parity_runner.analysis.rates import Waves, mean_share, missed_rise, rate_ch
 from parity_runner.summary import Finding
 from parity_runner.verdict import Reason
 
+_TOO_LARGE_TO_PASS = 0.25
+
 
 def _gated(case: Case) -> Iterator[tuple[Pair, Waves, Waves]]:
     """Only a workload with references can be batch-dependent."""
@@ -29,16 +31,18 @@ def findings_of_more_mismatches(case: Case) -> Iterator[Finding]:
             )
 
 
-def findings_of_uncompared_rates(case: Case) -> Iterator[Finding]:
-    """BatchDependent does not gate here, so mismatches that are held against nothing must not pass."""
+def findings_of_open_rates(case: Case) -> Iterator[Finding]:
+    """BatchDependent does not gate here, so mismatches that too little was held against must not pass."""
     for pair, old, new in _gated(case):
-        if (cells := new.keys() - old.keys()) and case.ran_fully(pair.earlier, pair.later):
-            yield Finding(
-                reason=Reason.MISSING_EVIDENCE,
-                arm=pair.later,
-                workload=pair.workload.name,
-                message=f"its mismatch rate in {min(cells)} was compared with nothing, since {pair.earlier} has none",
-            )
+        if not case.ran_fully(pair.earlier, pair.later) or case.spec.arm(pair.later).expect != "Exact":
+            continue
+        if cells := new.keys() - old.keys():
+            message = f"its mismatch rate in {min(cells)} was compared with nothing, since {pair.earlier} has none"
+        elif (change := rate_change(old, new)) and change.low <= 0 and change.estimate > _TOO_LARGE_TO_PASS:
+            message = f"{_rates(pair, old, new)}, and there were too few waves to tell that from luck; raise repeats"
+        else:
+            continue
+        yield Finding(reason=Reason.MISSING_EVIDENCE, arm=pair.later, workload=pair.workload.name, message=message)
 
 
 def no_worse_statements(case: Case) -> Iterator[str]:

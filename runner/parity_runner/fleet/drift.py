@@ -19,8 +19,15 @@ def incomparable(old: Profile, new: Profile) -> str | None:
     return None
 
 
+def matches(baseline: Profile, member: Profile) -> bool:
+    comparable = baseline.inputs == member.inputs and member.references.keys() <= baseline.references.keys()
+    return comparable and bool(member.references) and not differing(baseline, member)
+
+
 def findings_of_drift(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]:
     agreed, names = peers.agreed, [member.name for member in peers.members]
+    if peers.tied and all(differing(baseline, member) for member in peers.members):
+        agreed = peers.members[0]
     if cause := incomparable(baseline, agreed):
         message = f"nothing could be held against {baseline.name}, since {cause}; if that was meant, accept this run"
         yield FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message)

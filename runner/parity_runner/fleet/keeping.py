@@ -42,12 +42,9 @@ def keep_rollup(archive: Archive, night: Night, opened: Callable[[str], Store]) 
         raise CouldNotRun(f"the store has a roll-up of another run named {night.run}; give this one a new name")
     rollup, references, digest = stored
     baseline = archive.baseline()
-    if rollup.verdict is Verdict.PASS and references.standards:
-        extended = baseline.extended_by(references) if baseline else references
-        if extended != baseline:
-            archive.set_baseline(baseline := extended)
-    became = baseline is not None and any(each.profile.name == night.run for each in baseline.standards)
-    return Kept(rollup, digest, became)
+    if baseline is None and rollup.baseline is None and rollup.verdict is Verdict.PASS:
+        archive.set_baseline(baseline := references)
+    return Kept(rollup, digest, baseline == references and rollup.baseline is None)
 
 
 def _rolled_up(night: Night, baseline: Baseline | None, opened: Callable[[str], Store]) -> tuple[Rollup, Baseline]:
@@ -61,8 +58,8 @@ def _rolled_up(night: Night, baseline: Baseline | None, opened: Callable[[str], 
                 raise BadInput(f"{target.place} has no bundle")
         except BadInput as error:
             doubts.append(FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[target.place], message=str(error)))
-    if night.known_baseline and not baseline:
-        message = f"the baseline {night.known_baseline} is not in the store; restore it, or accept this run"
+    if night.known_baseline not in (None, baseline and baseline.run):
+        message = f"the baseline {night.known_baseline} is not the store's; restore it there, or accept a run"
         names = [each.name for each in profiles]
         doubts.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
     rolled = roll_up(night.run, night.targets, profiles, baseline, night.settings, doubts)
@@ -86,9 +83,11 @@ def accept(archive: Archive, run: str) -> str:
     references = stored[1]
     if references.disputed:
         raise CouldNotRun(f"the devices of {run} were split or had different builds, so it sets no one standard")
-    if not references.standards or any(len(s.profile.references) < s.profile.owed for s in references.standards):
+    if not references.standards or any(len(each.references) < each.owed for each in references.standards.values()):
         raise CouldNotRun(f"{run} did not give every reference; accept a run that was measured in full")
     old = archive.baseline()
-    if (new := references.extended_by(old) if old else references) != old:
+    if (
+        new := references.model_copy(update={"standards": (old.standards if old else {}) | references.standards})
+    ) != old:
         archive.set_baseline(new)
-    return f"{run} is the baseline for {listed(each.profile.device_type for each in references.standards)}"
+    return f"{run} is the baseline for {listed(references.standards)}"

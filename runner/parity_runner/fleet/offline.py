@@ -58,6 +58,8 @@ def compare(profiles: Sequence[Profile], max_slowdown: float | None = None) -> C
         [f"only references were compared; by its own verdict this did not pass: {listed(unsound)}"] if unsound else []
     )
     equal = f"{counted(len(profiles), 'bundle')} agree in all {counted(len(profiles[0].references), 'reference')}."
+    if len(baselines) > 1:
+        equal = f"Bundles of one type of device agree; {listed(baselines)} were not compared with each other."
     blamed = (f.members for f in findings if f.reason in (FleetReason.ODD_DEVICE, FleetReason.OUTPUT_DRIFTED))
     ratios = {name: ratio for peers in groups if peers.members[1:] for name, ratio in peer_ratios(peers).items()}
     return Compared(

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from parity_runner.analysis import Analysis
-from parity_runner.analysis.compare import fingerprint
+from parity_runner.analysis.compare import fingerprint, lacking
 from parity_runner.bundle.store import Store
 from parity_runner.bundle.verify import examined
 from parity_runner.devices.device import Device
@@ -108,6 +108,9 @@ class Profiler:
             for arm in arms:
                 found = analysis.case.references[arm, workload.name]
                 for request, (_, output) in found.first.items() if found.repeatable else ():
+                    # Two outputs that both lack what is compared would look equal.
+                    if lacking(output, workload.compare, streamed=False, timed=False):
+                        continue
                     key = (output.input_sha256, fingerprint(output, workload.compare))
                     if key not in self._known:
                         self._known[key] = Reference(

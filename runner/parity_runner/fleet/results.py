@@ -84,7 +84,7 @@ class Target(Described):
     reasons: tuple[str, ...] = ()
     """Why it did not pass, and SlowDevice if it was flagged."""
     message: str | None = None
-    """The same, for people."""
+    """The same, for people. In status, only the first 200 targets that have one keep it."""
     experiment: str | None = None
     """Its ParityExperiment."""
     started_at: str | None = None

@@ -7,8 +7,8 @@ from statistics import geometric_mean
 
 from parity_runner.fleet.baseline import Baseline
 from parity_runner.fleet.changes import changes, said
-from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps
-from parity_runner.fleet.peers import Peers, findings_among, peer_groups
+from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, matches
+from parity_runner.fleet.peers import Peers, differing, findings_among, peer_groups
 from parity_runner.fleet.profile import Profile
 from parity_runner.fleet.results import FleetFinding, FleetReason, Outcome, Target, outcome_of
 from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, findings_of_slow_devices, latency_ratio, peer_ratios
@@ -39,17 +39,26 @@ def roll_up(
     groups = peer_groups(profiles)
     agreed = Baseline.of(run, groups)
     uncovered = {target.place for target in targets if target.state == "NotCovered"}
-    found, caveats, unheld = list(_of_other_builds(groups)), [], False
+    found = list(_of_other_builds(groups))
+    caveats = [] if baseline else ["there is no baseline yet; the first passing run becomes it"]
     ratios: list[float] = []
-    for peers, own in zip(groups, agreed.standards, strict=True):
-        found += [*findings_among(peers), *findings_of_slow_devices(peers, settings.max_slowdown)]
+    for peers in groups:
+        standard = baseline.standards.get(kind := peers.agreed.device_type) if baseline else None
+        steady = [each.name for each in peers.members if standard and matches(standard, each)]
+        # A card that still gives what it always gave is not the odd one, however many others have changed.
+        found += (each for each in findings_among(peers) if not set(each.members) <= set(steady))
+        found += findings_of_slow_devices(peers, settings.max_slowdown)
         found += (each for each in findings_of_gaps(peers) if each.members[0] not in uncovered)
-        if standard := baseline and baseline.standard_for(own):
-            found += findings_of_drift(standard.profile, peers)
-            ratios += filter(None, [latency_ratio(standard.profile, peers.agreed)])
-        else:
-            unheld = True
-            caveats.append(f"there was no baseline for {own.profile.device_type}; the first passing run becomes it")
+        if standard:
+            found += findings_of_drift(standard, peers)
+            ratios += filter(None, [latency_ratio(standard, peers.agreed)])
+            if steady and (peers.tied or differing(standard, peers.agreed)):
+                caveats.append(f"still equal to the baseline: {listed(steady)}")
+        elif baseline:
+            # A new driver may call an old card something else, so a new type is never taken on trust.
+            message = f"the baseline has no device of the type {kind}; if that is new to the fleet, accept this run"
+            names = [each.name for each in peers.members]
+            found.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
     ratio = round(geometric_mean(ratios), 4) if ratios else None
     if ratio and ratio > 1 + FLAGGED_SLOWDOWN:
         caveats.append(
@@ -59,7 +68,7 @@ def roll_up(
     if profiles and not any(each.owed for each in profiles):
         caveats.append("no workload has references, so nothing was compared between devices or nights")
 
-    passed = _if_passed(targets, groups, None if unheld else baseline)
+    passed = _if_passed(targets, groups, baseline)
     findings = [*found, *_of_experiments(targets), *doubts, *_of_coverage(targets, settings.min_coverage)]
     speeds = {name: each for peers in groups for name, each in peer_ratios(peers).items()}
     standings = [_standing(target, [*found, *doubts], speeds.get(target.place)) for target in targets]
@@ -84,7 +93,9 @@ def _of_experiments(targets: Sequence[Target]) -> Iterator[FleetFinding]:
                 by_reason[reason].append(target)
     for reason, alike in by_reason.items():
         names = [target.place for target in alike]
-        yield FleetFinding(reason=reason, members=names, message=f"{listed(names, most=3)}: {alike[0].message}")
+        yield FleetFinding(
+            reason=reason, members=names, message=f"{listed(names, most=3)}: {alike[0].message or reason}"
+        )
 
 
 def _of_coverage(targets: Sequence[Target], least: float) -> Iterator[FleetFinding]:

@@ -7,6 +7,7 @@ from statistics import geometric_mean, median
 from parity_runner.fleet.peers import Peers
 from parity_runner.fleet.profile import Profile
 from parity_runner.fleet.results import FleetFinding, FleetReason
+from parity_runner.verdict import Reason
 
 FLAGGED_SLOWDOWN = 0.1
 
@@ -32,15 +33,27 @@ def findings_of_slow_devices(peers: Peers, limit: float | None) -> Iterator[Flee
     """Clearly slower: in its fastest blocks too, and by more than the peers differ among themselves."""
     ratios = peer_ratios(peers)
     if len(ratios) < _FEWEST_PEERS:
+        if limit is not None:
+            message = (
+                f"the limit on a device's slowdown needs {_FEWEST_PEERS} timed peers, and there were {len(ratios)}"
+            )
+            yield FleetFinding(
+                reason=Reason.TIMING_UNRESOLVED, members=[m.name for m in peers.members], message=message
+            )
         return
     logs = [math.log(ratio) for ratio in ratios.values()]
     scatter = _DEVIATIONS * median(abs(each - median(logs)) for each in logs)
     bar = max(1 + (FLAGGED_SLOWDOWN if limit is None else limit), math.exp(scatter))
     for member in peers.members:
+        ratio, names = ratios.get(member.name), [member.name]
+        message = (
+            f"{member.name} took {ratio:.2f} times as long as the median of its peers"
+            if ratio
+            else f"{member.name} was not timed"
+        )
         if (latency_ratio(peers.agreed, member, min) or 0) > bar:
+            yield FleetFinding(reason=FleetReason.SLOW_DEVICE, gating=limit is not None, members=names, message=message)
+        elif limit is not None and (ratio or math.inf) > 1 + limit:
             yield FleetFinding(
-                reason=FleetReason.SLOW_DEVICE,
-                gating=limit is not None,
-                members=[member.name],
-                message=f"{member.name} took {ratios[member.name]:.2f} times as long as the median of its peers",
+                reason=Reason.TIMING_UNRESOLVED, members=names, message=f"{message}, which leaves the limit open"
             )
