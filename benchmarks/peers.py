@@ -25,9 +25,19 @@ def program(peer: str) -> Path:
 
 
 def _environment(directory: Path) -> dict[str, str]:
-    """The tokenizer is a local directory, so neither has a reason to leave the machine."""
+    """With the tokenizer in a cache of its own, so that neither has a reason to leave the machine."""
+    cached, revision = directory / "hub" / f"models--{model.REPOSITORY.replace('/', '--')}", "0" * 40
+    for part in ("refs", "snapshots"):
+        (cached / part).mkdir(parents=True)
+    (cached / "refs" / "main").write_text(revision)
+    (cached / "snapshots" / revision).symlink_to(model.checkpoint())
     switches = ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY", "HF_DATASETS_OFFLINE", "DO_NOT_TRACK")
-    return dict.fromkeys(switches, "1") | {"HOME": str(directory), "HF_HOME": str(directory), "NO_PROXY": "127.0.0.1"}
+    return dict.fromkeys(switches, "1") | {
+        "HOME": str(directory),
+        "HF_HOME": str(directory),
+        "HF_HUB_CACHE": str(cached.parent),
+        "NO_PROXY": "127.0.0.1",
+    }
 
 
 def aiperf(port: int, streams: int, waves: int, directory: Path) -> tuple[Cost, list[float]]:
@@ -35,7 +45,7 @@ def aiperf(port: int, streams: int, waves: int, directory: Path) -> tuple[Cost, 
         "model": MODEL,
         "url": f"http://127.0.0.1:{port}",
         "endpoint-type": "completions",
-        "tokenizer": model.checkpoint(),
+        "tokenizer": model.REPOSITORY,
         "concurrency": streams,
         "request-count": streams * waves,
         "synthetic-input-tokens-mean": PROMPT_TOKENS,
@@ -54,7 +64,7 @@ def guidellm(port: int, streams: int, waves: int, directory: Path) -> tuple[Cost
         "backend": f"openai_http,target=http://127.0.0.1:{port},model={MODEL},request_format=/v1/completions",
         "profile": f"concurrent,streams={streams}",
         "constraint": f"max_requests,count={streams * waves}",
-        "tokenizer": f"huggingface_auto,model={model.checkpoint()}",
+        "tokenizer": f"huggingface_auto,model={model.REPOSITORY}",
         "data": f"synthetic_text,prompt_tokens={PROMPT_TOKENS},output_tokens={OUTPUT_TOKENS}",
         "output": f"json,path={directory / 'result.json'}",
     }

@@ -5,7 +5,7 @@ import itertools
 import logging
 from collections.abc import Sequence
 
-from parity_operator.api import Api, ApiError
+from parity_operator.api import Api, ApiError, ForeignReply
 from parity_operator.cache import Cache
 from parity_operator.health import LAST_LISTED
 from parity_operator.kinds import (
@@ -50,7 +50,8 @@ async def _plurals(api: Api, api_version: str) -> set[str]:
         try:
             return {each["name"] for each in (await api("GET", f"/apis/{api_version}"))["resources"]}
         except ApiError as error:
-            if error.status == 404:
+            # For a group that it does not serve, the API server answers in plain text.
+            if 404 in (error.status, isinstance(error, ForeignReply) and error.code):
                 return set()
             _log.warning("cannot reach the API server: %s", error)
             await asyncio.sleep(_RETRY_SECONDS)

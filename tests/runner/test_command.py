@@ -19,3 +19,10 @@ def test_an_uncaught_exception_does_not_read_as_a_fail(lab, dependency):
 @pytest.mark.parametrize("arguments", [[], ["run"], ["report", ".", "--format", "pdf"]], ids=" ".join)
 def test_wrong_arguments_are_bad_input(arguments):
     parity(*arguments).assert_error(BAD_INPUT, "usage")
+
+
+def test_a_clusters_flags_may_come_before_the_command(tmp_path):
+    result = parity("-n", "x", f"--kubeconfig={tmp_path}/absent", "status")
+
+    assert "usage" not in result.stderr
+    assert f"{tmp_path}/absent" in result.stderr

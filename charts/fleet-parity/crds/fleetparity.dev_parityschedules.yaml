@@ -1159,7 +1159,7 @@ spec:
                     description: The generation of the spec that named it.
                     type: integer
                   state:
-                    description: What came of it. A refused one is tried again when the spec next changes.
+                    description: What came of it. It is done again whenever the spec changes.
                     type: string
                     enum:
                     - Pending

@@ -22,8 +22,6 @@ def accepting(schedule: Timetable, wanted: str | None) -> Timetable:
         return schedule
     if wanted is None or (last and last.run == wanted and last.generation == generation):
         return schedule
-    if last and (last.run, last.state) == (wanted, "Accepted"):
-        return _changed(schedule, last, generation=generation)
     asked = Acceptance(
         run=wanted, generation=generation, state="Pending", message="", since=timestamp(schedule.now), job_attempt=0
     )

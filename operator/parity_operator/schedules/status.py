@@ -12,7 +12,7 @@ class Acceptance(Described):
     generation: int
     """The generation of the spec that named it."""
     state: Literal["Pending", "Accepted", "Refused"]
-    """What came of it. A refused one is tried again when the spec next changes."""
+    """What came of it. It is done again whenever the spec changes."""
     message: str
     """The same, for people."""
     since: str

@@ -10,7 +10,7 @@ from parity_runner.phrases import listed
 
 def queued(run: Run) -> Run:
     if left := leftovers(run):
-        return run.wait(f"Waiting for {listed(map(name_of, left))} to go")
+        return run.wait(f"Waiting for {listed(sorted(map(name_of, left)))} to go")
     if reason := reason_to_wait(run):
         message = f"Queued for a node: {reason}"
         return run if message == run.status.message else run.notice("Queued", message)

@@ -28,7 +28,7 @@ def main() -> NoReturn:
 
 def _status() -> int:
     try:
-        arguments = _parser().parse_args()
+        arguments = _parser().parse_args(_command_first(sys.argv[1:]))
         status: int = import_module(arguments.module).command(arguments)
         sys.stdout.flush()
     except ParityError as error:
@@ -48,6 +48,14 @@ def _status() -> int:
         print("error: Fleet Parity itself failed; please report the traceback above", file=sys.stderr)
         return Exit.COULD_NOT_RUN
     return status
+
+
+def _command_first(words: list[str]) -> list[str]:
+    """People write `kubectl parity -n x status`, as kubectl's own commands allow."""
+    at = 0
+    while words[at:] and words[at].partition("=")[0] in ("-n", "--namespace", "--context", "--kubeconfig"):
+        at += 1 if "=" in words[at] else 2
+    return [*words[at : at + 1], *words[:at], *words[at + 1 :]]
 
 
 def _parser() -> argparse.ArgumentParser:

@@ -4,6 +4,7 @@ import sys
 from argparse import Namespace
 
 from parity_runner.bundle.signing import Signer
+from parity_runner.bundle.store import Store
 from parity_runner.cli.plan import plan_and_warn
 from parity_runner.cli.progress import ProgressDisplay
 from parity_runner.cli.report import show
@@ -28,8 +29,13 @@ def command(arguments: Namespace) -> int:
         status = run_and_show(experiment, datasets, plan, out, as_json=arguments.json, sign=sign)
     except KeyboardInterrupt:
         raise CouldNotRun(f"interrupted; run the same command again to resume {out}") from None
-    print(f"The bundle is in {out}", file=sys.stderr)
+    extras = ", and its repro/ has what came of shrinking" if experiment.spec.shrink and _has_repro(out) else ""
+    print(f"The bundle is in {out}{extras}", file=sys.stderr)
     return status
+
+
+def _has_repro(out: str) -> bool:
+    return any(path.startswith("repro/") for path in Store(out).paths())
 
 
 def run_and_show(

@@ -121,8 +121,8 @@ def _if_passed(targets: Sequence[Target], groups: Sequence[Peers], baseline: Bas
         alike = ["their peers"] * any(peers.members[1:] for peers in groups) + (
             [f"the baseline {baseline.run}"] if baseline else []
         )
-        held = f"agreed with {listed(alike)}" if alike else "had no peer and no baseline to be held against"
-        statement += f", and {held} in {counted(references, 'reference')}"
+        held = f"agreed with {listed(alike)} in {counted(references, 'reference')}"
+        statement += f", and {held if alike else 'had no peer and no baseline to be held against'}"
     return statement + (f"; {len(targets) - passed} not covered." if passed < len(targets) else ".")
 
 
