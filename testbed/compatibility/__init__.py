@@ -1,0 +1,5 @@
+"""Writes what tests/compatibility holds every later release to. docs/compatibility.md says when."""
+
+from testbed.images import CHECKOUT
+
+STORED = CHECKOUT / "tests/compatibility"

@@ -1,0 +1,64 @@
+"""What the frozen specs plan. A stored record is matched to its wave by number, in a plan that is rebuilt from the
+bundle's spec, so a spec must go on planning the very same waves."""
+
+import hashlib
+import json
+
+from parity_runner.gather import gather
+from parity_runner.plan import WorkloadPlan, make_plan
+from parity_runner.prose import prose
+from parity_runner.spec.load import load
+from parity_runner.workloads.waves import Chat, Grader, Prompt, Request, Validator, Wave
+from testbed.compatibility import STORED
+from testbed.compatibility.promises import Facts, Surface
+
+
+def waves() -> Surface:
+    # A baseline's references are of prompts that were cut from this text.
+    surface: Surface = {"synthetic prose": {"sha256": _digest(prose("seed", 2000))}}
+    for file in (STORED / "specs").glob("*.yaml"):
+        loaded = load(str(file))
+        plan = make_plan(loaded.spec, gather(loaded.spec, file.parent, loaded.config_map))
+        blocks = [(block.index, block.round, block.arm, block.stage) for block in plan.blocks]
+        surface[file.stem] = {"blocks": len(blocks), "sha256": _digest(blocks)}
+        surface |= {f"{file.stem} {workload.name}": _workload(workload) for workload in plan.workloads}
+    return surface
+
+
+def _workload(workload: WorkloadPlan) -> Facts:
+    """Fields are picked by name, so that a new one, or a renamed class, changes no digest."""
+    cells = [(cell.id, cell.params) for cell in workload.cells]
+    planned = (workload.compare, cells, [_wave(wave) for wave in workload.waves])
+    return {"waves": len(workload.waves), "sha256": _digest(planned)}
+
+
+def _wave(wave: Wave) -> object:
+    requests = [_request(each) for each in wave.requests]
+    return wave.role, wave.streamed, wave.cell, wave.repeat, wave.limit, wave.cache, wave.stands_for, requests
+
+
+def _request(request: Request) -> object:
+    sampling, check = request.sampling, request.check
+    return (
+        request.key,
+        _input(request),
+        request.output_tokens,
+        (float(sampling.temperature), float(sampling.top_p), sampling.top_k, sampling.seed),
+        check.reason if isinstance(check, Validator) else check.tolerance if isinstance(check, Grader) else check,
+        request.sequel and request.sequel.source,
+        request.release_at,
+        request.streamed,
+    )
+
+
+def _input(request: Request) -> object:
+    content = request.input
+    if isinstance(content, Prompt):
+        return content.key, content.tokens, content.given, content.stem
+    if isinstance(content, Chat):
+        return content.messages, content.options
+    return content.path, content.body, content.content_type
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]

@@ -1,0 +1,51 @@
+# Every night, on every RNGD of the pool: is last night's build's output what it was, does it depend on the batch more
+# than the released build's does, is it slower, and does any one card disagree with its peers?
+#
+# Give it your images, and a claim named "models" that every node can mount.
+apiVersion: fleetparity.dev/v1alpha1
+kind: ParitySchedule
+metadata:
+  name: nightly
+spec:
+  schedule: "30 2 * * *"
+  timeZone: Asia/Seoul
+  concurrencyPolicy: Forbid
+  startingDeadlineSeconds: 10800   # a run that has not begun by half past five would reach into the working day
+  failedRunsHistoryLimit: 3
+  fleet:
+    nodeSelector: {pool: rngd}
+    maxParallel: 8
+    minCoverage: 0.9               # some node is always being repaired
+  template:
+    spec:
+      server:
+        engine: furiosa-llm
+        command: [furiosa-llm, serve, /models/8b]
+        args: [--host, $(HOST), --port, $(PORT), --no-enable-prefix-caching]
+        hashPaths: [/models/8b]
+        podTemplate:
+          spec:
+            containers:
+              - name: server
+                imagePullPolicy: Always   # or a node would keep an earlier night's build
+                volumeMounts: [{name: models, mountPath: /models, readOnly: true}]
+            volumes:
+              - name: models
+                persistentVolumeClaim: {claimName: models, readOnly: true}
+      arms:
+        - name: released
+          image: furiosaai/furiosa-llm:2026.4.0
+        - name: nightly
+          image: registry.example.com/furiosa-llm:nightly
+      accelerator:
+        type: rngd
+      rounds: 3
+      workloads:
+        - name: matrix
+          matrix:
+            inputTokens: [128, 2048]
+            outputTokens: [64]
+            concurrency: [1, 16]
+      gates:
+        noWorse: true
+        maxSlowdown: 0.1
