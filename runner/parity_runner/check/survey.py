@@ -14,7 +14,7 @@ from parity_runner.local.attached import require_listener
 from parity_runner.measure.endpoint import Endpoint
 from parity_runner.redaction import Redactor
 from parity_runner.spec.experiment import GROUP, KIND, VERSION
-from parity_runner.wire.transport import timing_client
+from parity_runner.wire.transport import TimingClient
 
 _ROUTE_SECONDS = 10
 _REQUEST_SECONDS = 120
@@ -58,7 +58,7 @@ class Survey:
 async def survey(target: Target, key: str | None) -> Survey:
     await require_listener(target.url)
     redact = Redactor([key or ""])
-    async with timing_client(target.url, _REQUEST_SECONDS, key) as client:
+    async with TimingClient(target.url, _REQUEST_SECONDS, key) as client:
         routes = _Routes(client)
         try:
             return await _survey(target, routes, redact)
@@ -99,7 +99,7 @@ def _key_trouble(target: Target, status: int | None) -> str | None:
 class _Routes:
     """Asks for each route once."""
 
-    def __init__(self, client: httpx.AsyncClient) -> None:
+    def __init__(self, client: TimingClient) -> None:
         self.client = client
         self.status: int | None = None
         """That of the latest reply on a route that a key guards. A gateway may forbid the others whatever the key."""

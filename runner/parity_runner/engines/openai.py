@@ -89,6 +89,8 @@ class OpenAi(Engine):
         if not reply.choices:
             return reply.piece()
         choice = reply.choices[0]
+        if not (choice.logprobs or choice.prompt_logprobs):
+            return reply.piece(tokens=choice.token_ids, text=choice.text, finish_reason=choice.finish_reason)
         entries = choice.logprobs.entries() if choice.logprobs else []
         # Each position lists several tokens, keyed by ID.
         positions = zip(call.prompt, choice.prompt_logprobs or (), strict=False)

@@ -7,6 +7,9 @@ from parity_runner.engines.engine import Call, Engine, Piece
 from parity_runner.output import ToolCall
 from parity_runner.workloads.waves import Chat
 
+_NOTHING_ELSE = Piece()[2:]
+"""A piece's fields after its tokens and its text."""
+
 
 @dataclass
 class Assembly:
@@ -35,6 +38,14 @@ class Assembly:
 
     def take(self, engine: Engine, call: Call, data: bytes, arrival: float) -> None:
         piece = decode_chat(data) if isinstance(call.payload, Chat) else engine.decode(data, call)
+        if piece[2:] == _NOTHING_ELSE and (piece.tokens or piece.text):
+            # Nearly every event is a token and no more, and this is the client's innermost loop.
+            self.tokens += piece.tokens or ()
+            self.texts += () if piece.text is None else (piece.text,)
+            self.sent_tokens = None
+            self.event_times.append(arrival)
+            self.event_tokens.append(len(self.tokens))
+            return
         if self._add_content(piece):
             self.sent_tokens = piece.tokens_so_far
             self.event_times.append(arrival)

@@ -29,7 +29,7 @@ from parity_runner.redaction import Redactor
 from parity_runner.shrink.turn import shrink_if_due
 from parity_runner.spec.fields import seconds
 from parity_runner.spec.server import CacheMode
-from parity_runner.wire.transport import timing_client
+from parity_runner.wire.transport import TimingClient
 from parity_runner.workloads.waves import Prompt, Wave
 
 _QUICK_LOOK_SECONDS = 5.0
@@ -58,7 +58,7 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
     try:
         allow_many_sockets(assignment.plan)
         url, launch = await server.launch()
-        async with timing_client(url, seconds(assignment.plan.spec.timeouts.request), assignment.api_key) as client:
+        async with TimingClient(url, seconds(assignment.plan.spec.timeouts.request), assignment.api_key) as client:
             engine = ENGINES[assignment.plan.spec.server_for(assignment.block.arm).engine]
             attempt = _Attempt(assignment, server, Endpoint(client, engine), journal)
             driver = await attempt.run(launch)

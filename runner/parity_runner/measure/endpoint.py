@@ -9,12 +9,13 @@ import httpx
 from parity_runner.engines.engine import Engine, NoJson
 from parity_runner.errors import CouldNotRun
 from parity_runner.measure.outputs import http_error_text
+from parity_runner.wire.transport import TimingClient, Trace
 
 _GLANCE_SECONDS = 5.0
 
 
 class Endpoint:
-    def __init__(self, client: httpx.AsyncClient, engine: Engine) -> None:
+    def __init__(self, client: TimingClient, engine: Engine) -> None:
         self.client = client
         self.engine = engine
         self.locked_out = False
@@ -53,13 +54,14 @@ class Endpoint:
         if name is None or not self._has_metrics:
             return None
         try:
-            reply = await self.client.get("/metrics", timeout=_GLANCE_SECONDS)
+            await self.client.exchange("/metrics", reply := Trace(), timeout=_GLANCE_SECONDS)
         except httpx.HTTPError:
             return None
-        self._has_metrics = reply.status_code not in (404, 501)
-        samples = re.findall(rf"^{re.escape(name)}(?:\{{.*\}})? +([-+0-9.eE]+)", reply.text, re.MULTILINE)
+        self._has_metrics = reply.status not in (404, 501)
+        page = b"".join(reply.chunks).decode(errors="replace")
+        samples = re.findall(rf"^{re.escape(name)}(?:\{{.*\}})? +([-+0-9.eE]+)", page, re.MULTILINE)
         try:
             total = sum(map(float, samples))
         except ValueError:
             return None
-        return round(total) if samples and reply.is_success and math.isfinite(total) else None
+        return round(total) if samples and reply.status == 200 and math.isfinite(total) else None

@@ -125,9 +125,7 @@ async def _exchange(endpoint: Endpoint, exchange: Exchange, go: Callable[[], Awa
     path, body, content_type = encoded(endpoint.engine, exchange.call)
     exchange.trace.release = go
     try:
-        await endpoint.client.post(
-            path, content=body, headers={"Content-Type": content_type}, extensions={"timing": exchange.trace}
-        )
+        await endpoint.client.exchange(path, exchange.trace, (body, content_type))
         exchange.failure = None
     except httpx.HTTPError as error:
         exchange.failure = str(error)

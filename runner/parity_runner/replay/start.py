@@ -19,7 +19,7 @@ from parity_runner.records import WaveRecord
 from parity_runner.redaction import Redactor
 from parity_runner.replay.recorded import Recorded
 from parity_runner.spec.fields import seconds
-from parity_runner.wire.transport import timing_client
+from parity_runner.wire.transport import TimingClient
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ async def started(recorded: Recorded, arm: str, address: Address | None, redact:
         own = LocalServer(settings.model_copy(update={"hash_paths": ()}), spec.accelerator)
         server: RunningServer = AttachedServer(url) if url else stack.enter_context(own)
         base, launch = await server.launch()
-        async with timing_client(base, seconds(spec.timeouts.request), key) as client:
+        async with TimingClient(base, seconds(spec.timeouts.request), key) as client:
             endpoint = Endpoint(client, engine)
             try:
                 await await_ready(server, endpoint, spec.timeouts.startup, redact)

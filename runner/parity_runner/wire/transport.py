@@ -63,15 +63,31 @@ class TimingTransport(httpx.AsyncBaseTransport):
         return httpx.Response(trace.status, headers=reader.headers, stream=httpx.ByteStream(b"".join(trace.chunks)))
 
 
-def timing_client(url: str, timeout: float, api_key: str | None = None) -> httpx.AsyncClient:
-    key = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-    return httpx.AsyncClient(
-        base_url=url,
-        transport=TimingTransport(),
-        timeout=timeout,
-        headers={"Accept-Encoding": "identity", "Connection": "close"} | key,
-        trust_env=False,
-    )
+class TimingClient(httpx.AsyncClient):
+    def __init__(self, url: str, timeout: float, api_key: str | None = None) -> None:
+        key = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        self._timing = TimingTransport()
+        self._urls: dict[str, httpx.URL] = {}
+        headers = {"Accept-Encoding": "identity", "Connection": "close"} | key
+        super().__init__(base_url=url, transport=self._timing, timeout=timeout, headers=headers, trust_env=False)
+
+    async def exchange(
+        self, path: str, trace: Trace, body: tuple[bytes, str] | None = None, timeout: float | None = None
+    ) -> None:
+        """A POST of `body`, which comes with its type, or else a GET. The reply is in `trace`.
+
+        Joining URLs and keeping cookies would cost `request` more than all else that it does.
+        """
+        if path not in self._urls:
+            self._urls[path] = self.build_request("GET", path).url
+        request = httpx.Request(
+            "POST" if body else "GET",
+            self._urls[path],
+            headers=[*self.headers.raw, *([(b"Content-Type", body[1].encode())] if body else ())],
+            content=body[0] if body else None,
+            extensions={"timing": trace, "timeout": {"read": timeout or self.timeout.read}},
+        )
+        await self._timing.handle_async_request(request)
 
 
 def _head(request: httpx.Request) -> bytes:
