@@ -133,7 +133,7 @@ def compare(bundles: Sequence[str | PathLike[str]], *, max_slowdown: float | Non
     if isinstance(bundles, str | PathLike) or len(bundles) < 2:
         raise BadInput("bundles: there is nothing to compare; give a list of two or more")
     if max_slowdown is not None and not 0 <= max_slowdown <= 1:
-        raise BadInput("max_slowdown: is not a share from 0 to 1; write 0.1 for 10%")
+        raise BadInput("the limit on slowdown is not a share from 0 to 1; write 0.1 for 10%")
     profiler = Profiler()
     return offline.compare([profiler.read(store, store.url) for store in _distinct(bundles)], max_slowdown)
 

@@ -1,6 +1,7 @@
 """What is kept of a bundle to hold it against others: its references, its speed, and what it ran on."""
 
 import hashlib
+import json
 import re
 from collections.abc import Iterator
 
@@ -120,12 +121,19 @@ class Profiler:
 
 
 def _inputs(plan: Plan) -> str:
-    requests = sorted(
-        repr((each.key, each.input, each.output_tokens, each.sampling.plain(), sorted(workload.compare)))
+    """Fields that are not set are left out, so that a release which adds one can use the stored baselines."""
+    requests = {
+        each.key: [
+            {name: value for name, value in vars(each.input).items() if value},
+            each.output_tokens,
+            each.sampling.model_dump(exclude_defaults=True),
+            sorted(workload.compare),
+        ]
         for workload in plan.workloads_of(0)
         for each in workload.requests
-    )
-    return hashlib.sha256(repr((plan.spec.seed, sorted(plan.spec.arm_names), requests)).encode()).hexdigest()
+    }
+    described = json.dumps([plan.spec.seed, sorted(plan.spec.arm_names), requests], sort_keys=True)
+    return hashlib.sha256(described.encode()).hexdigest()
 
 
 def _setup(found: Provenance) -> Setup:
