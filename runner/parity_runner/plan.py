@@ -12,6 +12,11 @@ from parity_runner.spec.workload import Workload
 from parity_runner.workloads.recipe import Context
 from parity_runner.workloads.waves import Cell, Chat, Prompt, Request, Wave
 
+MOST_PROMPT_TOKENS = 50_000_000
+"""In all of the different prompts, which a runner holds at once."""
+MOST_WAVE_TOKENS = 5_000_000
+MOST_WAVES = 1_000_000
+"""Under load, over all blocks. Each becomes a file of the bundle."""
 _GREEDY_CONTROLS = 4
 
 
@@ -88,12 +93,48 @@ class Plan:
 
 def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> Plan:
     """A workload whose dataset is not at hand gets no waves."""
+    rows = {name: len(dataset.rows) for name, dataset in datasets.items()}
+    # Counted first, since making that many would take minutes and all of the memory.
+    if sum(workload.size(rows.get(workload.name)) for workload in spec.workloads) > MOST_REQUESTS_PER_BLOCK:
+        raise BadInput(
+            f"spec.workloads: plan more than {MOST_REQUESTS_PER_BLOCK:,} requests per block; "
+            "use fewer rows, cells or repeats"
+        )
+    _check_prompts(sum(workload.padding_words for workload in spec.workloads))
     workloads = tuple(_plan_workload(spec, workload, datasets.get(workload.name)) for workload in spec.workloads)
     requests = [request for workload in workloads for wave in workload.waves for request in wave.requests]
-    if len(requests) > 3 * MOST_REQUESTS_PER_BLOCK:
-        raise BadInput(f"spec.workloads: plan {len(requests):,} requests per block; use fewer rows or repeats")
     prompts = dict.fromkeys(request.input for request in requests if isinstance(request.input, Prompt))
-    return Plan(spec, blocks_of(spec), workloads, tuple(prompts))
+    plan = Plan(spec, blocks_of(spec), workloads, tuple(prompts))
+    _check_limits(plan)
+    return plan
+
+
+def _check_prompts(tokens: int) -> None:
+    if tokens > MOST_PROMPT_TOKENS:
+        raise BadInput(
+            f"spec.workloads: plan prompts of {tokens:,} tokens in all, which is more than {MOST_PROMPT_TOKENS:,}; "
+            "use shorter prompts, or a lower concurrency"
+        )
+
+
+def _check_limits(plan: Plan) -> None:
+    _check_prompts(sum(prompt.tokens or 0 for prompt in plan.prompts))
+    waves = 0
+    for index, workload in enumerate(plan.workloads):
+        load = [wave for wave in workload.waves if wave.cell]
+        waves += len(load) * sum(block.stage == workload.stage for block in plan.blocks)
+        # A chat reply may end long before its limit, so only outputs of a fixed length are counted.
+        outputs = (sum(r.output_tokens for r in wave.requests if isinstance(r.input, Prompt)) for wave in load)
+        if (tokens := max(outputs, default=0)) > MOST_WAVE_TOKENS:
+            raise BadInput(
+                f"spec.workloads[{index}]: plans {tokens:,} output tokens in one wave, which is more than "
+                f"{MOST_WAVE_TOKENS:,}; use shorter outputs, or fewer requests"
+            )
+    if waves > MOST_WAVES:
+        raise BadInput(
+            f"spec.workloads: plan {waves:,} waves over all blocks, which is more than {MOST_WAVES:,}; "
+            "use fewer rows, repeats or rounds"
+        )
 
 
 def blocks_of(spec: Spec) -> tuple[Block, ...]:

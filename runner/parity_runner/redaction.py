@@ -1,8 +1,12 @@
 """Keeps secret values out of everything that is stored or shown."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
+from urllib.parse import quote
+
+from parity_runner.spec.variables import references
 
 MASK = "[redacted]"
 
@@ -10,21 +14,35 @@ _SECRET_NAME = re.compile(
     r"(^|[_-])(token|secret|password|passwd|api[_-]?key|(secret|access|account|private|sas)[_-]key([_-]id)?)$",
     re.IGNORECASE,
 )
-_REFERENCE = re.compile(r"\$\(([^)]+)\)")
+_URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Masking "1" or "true" everywhere would ruin a log and protect nothing.
 _SHORTEST_GUESS = 8
 _SHORTEST_DECLARED = 4
+_SHORTEST_GENERATED = 12
+"""A model may well write a shorter one, such as "password", by chance."""
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._secrets = sorted((s for s in lines if len(s) >= _SHORTEST_DECLARED), key=len, reverse=True)
+        spellings = {each for line in lines if len(line) >= _SHORTEST_DECLARED for each in _spellings(line)}
+        self._secrets = sorted(spellings, key=lambda secret: (-len(secret), secret))
+        self._telling = [secret for secret in self._secrets if len(secret) >= _SHORTEST_GENERATED]
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, MASK)
         return text
+
+    def finds(self, generated: str) -> bool:
+        """Whether a model's output holds a secret. It is not masked, since that could make two outputs equal."""
+        return any(secret in generated for secret in self._telling)
+
+    def start_of(self, data: bytes, most: int) -> str:
+        """About the first `most` bytes, with no half of a secret left at the cut."""
+        margin = len(self._secrets[0].encode(errors="replace")) if self._secrets else 0
+        text = self(data[: most + margin].decode(errors="replace"))
+        return text if len(data) <= most + margin else text[: max(0, len(text) - margin)]
 
     def within(self, value: Any) -> Any:
         """Redact every string of a JSON value."""
@@ -35,13 +53,20 @@ class Redactor:
         return self(value) if isinstance(value, str) else value
 
 
+def _spellings(secret: str) -> Iterator[str]:
+    """As it is, and as a server may quote it: in JSON, in Python's repr, and in a URL."""
+    for in_json in (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]):
+        yield from (in_json, in_json.replace("/", "\\/"))
+        # Go's encoder escapes these as well.
+        yield re.sub("[<>&]", lambda found: f"\\u{ord(found[0]):04x}", in_json)
+    yield from (secret, repr(secret)[1:-1], quote(secret, safe="", errors="replace"))
+
+
 def secrets_by_name(variables: Mapping[str, str]) -> list[str]:
-    """The values of variables or flags whose names say that they are secret."""
-    return [
-        value
-        for name, value in variables.items()
-        if _SECRET_NAME.search(name) and len(value) >= _SHORTEST_GUESS and not value.startswith("$(")
-    ]
+    """The values of variables or flags whose names say that they are secret, and the passwords in URLs."""
+    found = [value for name, value in variables.items() if _SECRET_NAME.search(name)]
+    found += (password for value in variables.values() for password in _URL_PASSWORD.findall(value))
+    return [value for value in found if len(value) >= _SHORTEST_GUESS and not value.startswith("$(")]
 
 
 def secrets_in_spec(value: Any) -> Iterator[str]:
@@ -64,13 +89,14 @@ def secrets_in_spec(value: Any) -> Iterator[str]:
 def _api_keys(sections: list[Any]) -> Iterator[str]:
     """The values of the variables that an apiKeyEnv names, and of those that they are made from."""
     servers = [section for section in sections if isinstance(section, dict)]
-    variables = [each for server in servers for each in server.get("env") or () if isinstance(each, dict)]
-    waiting, seen = [server.get("apiKeyEnv") for server in servers], set()
+    values: dict[str, list[str]] = {}
+    for variable in (each for server in servers if isinstance(server.get("env"), list) for each in server["env"]):
+        match variable:
+            case {"name": str(name), "value": str(value)}:
+                values.setdefault(name, []).append(value)
+    waiting = [key for server in servers if isinstance(key := server.get("apiKeyEnv"), str)]
     while waiting:
-        if (name := waiting.pop()) in seen:
-            continue
-        seen.add(name)
-        for value in (each.get("value") or "" for each in variables if each.get("name") == name):
-            waiting += _REFERENCE.findall(value)
-            if not _REFERENCE.fullmatch(value):
+        for value in values.pop(waiting.pop(), ()):
+            waiting += references(value)
+            if value not in (f"$({name})" for name in references(value)):
                 yield value

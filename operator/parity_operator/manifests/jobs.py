@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from parity_operator.kinds import Object
 from parity_operator.manifests.placement import pinned
 from parity_operator.manifests.runner import job_for, order_of
-from parity_operator.manifests.server import template_of
+from parity_operator.manifests.server import server_container, template_of
 from parity_operator.manifests.store import Access, store_access
 from parity_operator.run import Run
 from parity_runner.pod.protocol import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Setting, Task, Turn
+from parity_runner.spec.variables import references, with_prefix
+
+_KEY_PART = "PARITY_KEY_PART_"
+"""Keeps the server's variables from meaning anything to the runner, as AWS_ENDPOINT_URL would."""
 
 
 def job_name(run: Run, task: Task) -> str:
@@ -35,18 +39,31 @@ def runner_job(run: Run, task: Task, turn: Turn | None = None, setting: Setting 
     if turn:
         placement["affinity"] = pinned({}, run.status.node)
         placement |= {key: server[key] for key in ("priorityClassName",) if key in server}
-        access.env += [*_secret_keys(server), *_api_key(run)]
+        access.env += _secret_keys(server)
         access.env_from += _whole_secrets(server)
+        _give_api_key(run.spec.server_for(run.block.arm).api_key_env, server, access)
     if task == "open":
         _mount_config_maps(run, access)
     return job_for(run, order, access, placement)
 
 
-def _api_key(run: Run) -> Iterator[Object]:
-    server = run.spec.server_for(run.block.arm)
-    for variable in server.env:
-        if variable.name == server.api_key_env:
-            yield variable.plain(exclude_none=True) | {"name": API_KEY_VARIABLE}
+def _give_api_key(name: str | None, server: Object, access: Access) -> None:
+    """With the variables that the key is made from, so that the kubelet expands it as it does for the server."""
+    if name is None:
+        return
+    container = server_container({"spec": server})
+    wanted, needed = {name}, list[Object]()
+    # A variable sees only those before it.
+    for variable in reversed(container["env"]):
+        if variable["name"] in wanted:
+            wanted = wanted - {variable["name"]} | set(references(variable.get("value", "")))
+            value = {"value": with_prefix(variable["value"], _KEY_PART)} if "value" in variable else {}
+            needed.append(variable | value | {"name": _KEY_PART + variable["name"] if needed else API_KEY_VARIABLE})
+    access.env += reversed(needed)
+    if wanted:
+        access.env_from += (
+            each | {"prefix": _KEY_PART + each.get("prefix", "")} for each in container.get("envFrom", ())
+        )
 
 
 def _mount_config_maps(run: Run, access: Access) -> None:

@@ -2,9 +2,10 @@
 
 import os
 import re
+import stat
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
@@ -25,13 +26,26 @@ PROMPT = 2.0
 PATIENT = 120.0
 """Seconds of retries once evidence is at stake."""
 
+MOST_FILES = 2_000_000
+MOST_BUNDLE_BYTES = 256 << 30
+MOST_WHOLE_BYTES = 1 << 30
+"""Of a file or a line that is held in memory at once."""
+
+_NO_SPACE = re.compile("No space left on device|Dis[kc] quota exceeded|Quota exceeded|File too large")
+
 _ENDPOINT_VARIABLES = {
     "s3": ("AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_ENDPOINT_URL_S3"),
     "az": ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
 }
 
 
+class DiskFull(StoreUnavailable):
+    """Like a store that is away, it says nothing about the experiment, so the bundle stays open."""
+
+
 class Store:
+    """In a directory, no link is followed: a stranger's bundle may point one at any file of its reader's."""
+
     def __init__(self, location: str, *, patience: float = PROMPT, create: bool = False) -> None:
         self.url = location.rstrip("/") or "/"
         self.directory = _directory(location)
@@ -46,10 +60,23 @@ class Store:
                     raise BadInput(f"{location}: no such directory; give a bundle's root directory or URL")
                 self._objects = LocalStore(self.directory)
 
-    def get(self, path: str) -> bytes | None:
+    def get(self, path: str, most: int = MOST_WHOLE_BYTES) -> bytes | None:
+        self._require_inside(path)
+
+        def require_small(size: int) -> None:
+            if size > most:
+                raise BadInput(
+                    f"{self.url}/{path}: larger than {most >> 20:,} MiB, the limit for it; use a smaller one"
+                )
+
         def call() -> bytes | None:
             try:
-                return bytes(obstore.get(self._objects, path).bytes())
+                if self.directory is not None:
+                    require_small((self.directory / path).stat().st_size)
+                    return (self.directory / path).read_bytes()
+                found = obstore.get(self._objects, path)
+                require_small(found.meta["size"])
+                return bytes(found.bytes())
             except FileNotFoundError as error:
                 if "NoSuchBucket" in str(error):
                     raise
@@ -58,6 +85,7 @@ class Store:
         return self._patiently(call)
 
     def chunks(self, path: str) -> Iterator[bytes]:
+        self._require_inside(path)
         with self._explained():
             if self.directory is None:
                 yield from map(bytes, self._patiently(lambda: obstore.get(self._objects, path)).stream())
@@ -66,10 +94,12 @@ class Store:
                     yield from iter(lambda: file.read(1 << 20), b"")
 
     def put(self, path: str, data: bytes) -> None:
+        self._require_inside(path)
         self._patiently(lambda: obstore.put(self._objects, path, data))
 
     def create(self, path: str, data: bytes) -> bool:
         """Write only if `path` is free, and say whether it now holds `data`."""
+        self._require_inside(path)
 
         def call() -> bool:
             try:
@@ -82,20 +112,51 @@ class Store:
         return self._patiently(call)
 
     def paths(self) -> list[str]:
-        """Every file. obstore would hide some names in a directory, and follow links out of it."""
-        if self.directory is None:
-            return self._patiently(
-                lambda: sorted(item["path"] for page in obstore.list(self._objects) for item in page)
-            )
-        found: list[str] = []
-        for parent, directories, files in os.walk(self.directory):
-            links = [name for name in directories if Path(parent, name).is_symlink()]
-            found += (Path(parent, name).relative_to(self.directory).as_posix() for name in files + links)
-        return sorted(found)
+        """Every file, and every link."""
+
+        def call() -> list[str]:
+            if self.directory is None:
+                files = ((item["path"], item["size"]) for page in obstore.list(self._objects) for item in page)
+                return self._within_limits(files)
+            return self._within_limits(_files_in(self.directory))
+
+        return self._patiently(call)
 
     def is_plain(self, path: str) -> bool:
-        """False for a link, a pipe or a device."""
-        return self.directory is None or ((file := self.directory / path).is_file() and not file.is_symlink())
+        """False for a pipe, a device, a link, and whatever lies behind a link. In a directory, also if it is absent."""
+        with self._explained():
+            return self._is_inside(path) and (self.directory is None or (self.directory / path).is_file())
+
+    def _is_inside(self, path: str) -> bool:
+        steps = path.split("/")
+        if {"", ".", ".."} & set(steps) or "\0" in path:
+            return False
+        if self.directory is None:
+            return True
+        place = str(self.directory)
+        for left, step in enumerate(steps, 1 - len(steps)):
+            try:
+                mode = os.lstat(place := f"{place}/{step}").st_mode
+            except FileNotFoundError:
+                break
+            if not (stat.S_ISDIR(mode) if left else stat.S_ISREG(mode)):
+                return False
+        return True
+
+    def _require_inside(self, path: str) -> None:
+        with self._explained():
+            if not self._is_inside(path):
+                raise BadInput(f"{self.url}/{path}: is not a plain file inside the bundle; get an unchanged copy")
+
+    def _within_limits(self, files: Iterable[tuple[str, int]]) -> list[str]:
+        paths, total = [], 0
+        for path, size in files:
+            paths.append(path)
+            total += size
+            if len(paths) > MOST_FILES or total > MOST_BUNDLE_BYTES:
+                most = f"{MOST_FILES:,} files" if len(paths) > MOST_FILES else f"{MOST_BUNDLE_BYTES >> 30} GiB"
+                raise BadInput(f"{self.url}: holds more than {most}, the limit for a bundle; give one bundle's root")
+        return sorted(paths)
 
     def remove(self, path: str) -> None:
         with self._explained():
@@ -111,8 +172,8 @@ class Store:
             try:
                 with self._explained():
                     return call()
-            except StoreUnavailable:
-                if time.monotonic() > deadline:
+            except StoreUnavailable as error:
+                if isinstance(error, DiskFull) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
 
@@ -122,6 +183,20 @@ class Store:
             yield
         except (BaseError, OSError) as error:
             raise _explain(error, self.url, local=self.directory is not None) from error
+
+
+def _files_in(directory: Path) -> Iterator[tuple[str, int]]:
+    """With their sizes. obstore would hide some names, and follow links."""
+    waiting = [""]
+    while waiting:
+        with os.scandir(directory / (parent := waiting.pop())) as entries:
+            for entry in entries:
+                if entry.is_dir(follow_symlinks=False):
+                    waiting.append(f"{parent}{entry.name}/")
+                else:
+                    # Another writer's staged file may be gone by now.
+                    with suppress(FileNotFoundError):
+                        yield parent + entry.name, entry.stat(follow_symlinks=False).st_size
 
 
 def _directory(location: str) -> Path | None:
@@ -168,6 +243,8 @@ def _bucket(url: str) -> ObjectStore:
 def _explain(error: Exception, url: str, *, local: bool) -> CouldNotRun:
     text = str(error)
     detail = shortened(" ".join(text.split("Debug source:")[0].split()), 400)
+    if local and (full := _NO_SPACE.search(text)):
+        return DiskFull(f"{url}: {full[0]}; what was stored is kept, so make room and run the same command again")
     if local:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else detail
         return CouldNotRun(f"{url}: {cause}; check the path, its permissions and the free space")

@@ -34,7 +34,7 @@ def command(arguments: Namespace) -> int:
 
 
 def plan_and_warn(loaded: Loaded, file: str, *, for_a_run: bool) -> tuple[dict[str, Dataset], Plan]:
-    warnings, datasets = list(loaded.warnings), {}
+    warnings, datasets = [*loaded.warnings, *(() if for_a_run else loaded.cluster_warnings)], {}
     try:
         datasets = gather(loaded.spec, Path(file).parent, loaded.config_map)
     except (Unavailable, CouldNotRun) as error:

@@ -1,6 +1,6 @@
 """A server's log, held within a size limit."""
 
-from collections import deque
+import re
 
 MOST_LOG_BYTES = 16 << 20
 
@@ -11,24 +11,22 @@ class BoundedLog:
     def __init__(self, most: int = MOST_LOG_BYTES) -> None:
         self._half = most // 2
         self._head = bytearray()
-        self._tail: deque[bytes] = deque()
-        self._tail_size = self._dropped = 0
+        self._tail = bytearray()
+        self._dropped = 0
 
     def write(self, data: bytes) -> None:
-        if len(self._head) < self._half:
-            self._head += data
-            return
-        self._tail.append(data)
-        self._tail_size += len(data)
-        while self._tail_size > self._half and len(self._tail) > 1:
-            size = len(self._tail.popleft())
-            self._tail_size -= size
-            self._dropped += size
+        room = self._half - len(self._head)
+        self._head += data[:room]
+        self._tail += data[room:]
+        if (excess := len(self._tail) - self._half) > 0:
+            del self._tail[:excess]
+            self._dropped += excess
 
     def text(self) -> str:
-        head, tail = bytes(self._head), b"".join(self._tail)
+        head, tail = bytes(self._head), bytes(self._tail)
         if self._dropped:
-            # Cut at line ends, since half of a secret would escape redaction.
-            head, tail = head.rpartition(b"\n")[0], tail.partition(b"\n")[2]
+            # Cut at line ends, since half of a secret would escape redaction. A progress bar ends its lines with CR.
+            head = head[: max(head.rfind(b"\n"), head.rfind(b"\r"), 0)]
+            tail = tail[end.end() :] if (end := re.search(rb"[\r\n]", tail)) else b""
             head += b"\n[about %d bytes of the log are left out here]\n" % self._dropped
         return (head + tail).decode(errors="replace")

@@ -54,9 +54,10 @@ class Transcript:
 
     def _note(self, kind: str, detail: str) -> None:
         match kind:
-            case "probe":
+            # Once the server runs, such a line is its own, and must not pass for its device or its files.
+            case "probe" if not self.started:
                 self.probe.append(detail)
-            case "hash":
+            case "hash" if not self.started:
                 digest, _, path = detail.partition(" ")
                 self.hashes[path] = digest
             case "unreadable":
@@ -67,5 +68,5 @@ class Transcript:
                 self.started = True
             case "signalled":
                 self.signalled = True
-            case "exit" if detail.isdigit():
+            case "exit" if re.fullmatch("[0-9]{1,3}", detail):
                 self.exit_status = int(detail)

@@ -51,10 +51,10 @@ def _message(detail: ErrorDetails, root: type[BaseModel]) -> str:
             about = " ".join((_fields(root, path[:-1])[str(path[-1])].description or "").split())
             return "is missing; add it" + (f" ({about})" if about else "")
         case "extra_forbidden":
-            return f"is not a field here; {_suggestion(str(path[-1]), list(_fields(root, path[:-1])))}"
+            return f"is not a field here; {suggestion(str(path[-1]), list(_fields(root, path[:-1])))}"
         case "literal_error":
             choices = re.findall(r"'([^']*)'", context["expected"])
-            return f"{given} is not a choice here; {_suggestion(str(detail['input']), choices)}"
+            return f"{given} is not a choice here; {suggestion(str(detail['input']), choices)}"
         case "string_pattern_mismatch":
             advice = PATTERN_ADVICE.get(context["pattern"], f"it must match {context['pattern']}")
             return f"{given} is not allowed; {advice}"
@@ -73,9 +73,9 @@ def _message(detail: ErrorDetails, root: type[BaseModel]) -> str:
     return f"{given} is not allowed; {detail['msg']}"
 
 
-def _suggestion(word: str, choices: Sequence[str]) -> str:
+def suggestion(word: str, choices: Sequence[str]) -> str:
     by_case = {choice.lower(): choice for choice in choices}
-    close = difflib.get_close_matches(word.lower(), by_case, n=1, cutoff=0.7)
+    close = difflib.get_close_matches(word[:100].lower(), by_case, n=1, cutoff=0.7)
     every = f"use {listed(choices, most=20, last='or')}"
     return f"did you mean {by_case[close[0]]}? Otherwise {every}" if close else every
 

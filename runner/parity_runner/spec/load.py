@@ -1,37 +1,49 @@
 """Loads the one ParityExperiment or ParitySchedule of a file."""
 
+import base64
+import difflib
+import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path as File
-from typing import Any
 
 from pydantic import ValidationError
 
 from parity_runner.errors import BadInput
+from parity_runner.redaction import Redactor, secrets_in_spec
+from parity_runner.spec.cluster import unfit_for_a_cluster
 from parity_runner.spec.experiment import GROUP, KIND, VERSION, Experiment, Spec
 from parity_runner.spec.explain import dotted, problems
-from parity_runner.spec.fields import Path
+from parity_runner.spec.fields import Path, Problem
+from parity_runner.spec.metadata import refused_values, unknown_fields
+from parity_runner.spec.nodes import MOST_BYTES, parse_nodes
 from parity_runner.spec.schedule import SCHEDULE_KIND, Schedule
-from parity_runner.spec.source import MOST_BYTES, Source, read_documents
+from parity_runner.spec.source import Source, sources_in
 from parity_runner.spec.sources import ConfigMapKey
+from parity_runner.spec.spelling import settle
 
 _MODELS: dict[str, type[Experiment | Schedule]] = {KIND: Experiment, SCHEDULE_KIND: Schedule}
-# kubectl reads YAML 1.1, in which these words are booleans.
-_OLD_BOOLEANS = {"y", "n", "yes", "no", "on", "off"}
+_MOST_APPLIED_BYTES = 256 << 10
+"""`kubectl apply` copies a resource into one of its annotations, which may be this large in all."""
+_MOST_MESSAGES = 50
 
 
 @dataclass(frozen=True)
 class Loaded:
     resource: Experiment | Schedule
     warnings: tuple[str, ...]
-    config_maps: dict[str, dict[str, Any]]
-    """The data of the ConfigMaps beside it in the file."""
+    """About spellings that are ambiguous, or that kubectl refuses."""
+    cluster_warnings: tuple[str, ...]
+    """About what a cluster needs, and a local run does not."""
+    config_maps: dict[tuple[str, str], bytes]
+    """The data of the ConfigMaps beside it in the file, by name and key."""
 
     @property
     def spec(self) -> Spec:
         """The experiment's, or the schedule's template's."""
-        return self.resource.spec if isinstance(self.resource, Experiment) else self.resource.spec.template.spec
+        return _spec_of(self.resource)[1]
 
     @property
     def experiment(self) -> Experiment:
@@ -40,8 +52,7 @@ class Loaded:
         return self.resource
 
     def config_map(self, reference: ConfigMapKey) -> bytes | None:
-        text = self.config_maps.get(reference.name, {}).get(reference.key)
-        return text.encode() if isinstance(text, str) else None
+        return self.config_maps.get((reference.name, reference.key))
 
 
 def load(file: str) -> Loaded:
@@ -56,65 +67,91 @@ def load(file: str) -> Loaded:
 
 
 def parse(data: bytes, name: str) -> Loaded:
-    documents = read_documents(data, name)
-    source = _the_resource(documents, name)
+    parsed = parse_nodes(data, name)
+    sources = [source for document in parsed.documents for source in sources_in(document, name)]
+    source = _the_resource(sources, name)
     model = _MODELS[source.value["kind"]]
     source.value.pop("status", None)
-    _drop_nulls(source.value)
-    words = [path for path in _wanting_text(source, model) if path in source.unquoted]
-    for path in words:
-        # The spelling counts, not the number: 1.10 stays "1.10".
-        source.replace(path, source.unquoted[path])
-    words += [path for path, word in source.unquoted.items() if word.lower() in _OLD_BOOLEANS]
 
-    def at(path: Path) -> str:
-        return f"{name}:{source.line(path)}: {dotted(path)}"
+    def placed(remarks: Iterable[tuple[Path, str]]) -> list[str]:
+        redact = Redactor(secrets_in_spec(source.value))
+        distinct = list(dict.fromkeys(remarks))[:_MOST_MESSAGES]
+        return [f"{name}:{source.line(path)}: {dotted(path)}: {redact(text)}" for path, text in distinct]
 
+    metadata = source.value.get("metadata")
+    faults = list(unknown_fields(metadata)) if isinstance(metadata, dict) else []
     try:
+        remarks = settle(source, model)
         resource = model.model_validate(source.value)
+    except Problem as problem:
+        faults.append((problem.path, str(problem)))
     except ValidationError as error:
-        raise BadInput("\n".join(f"{at(path)}: {text}" for path, text in problems(error, model))) from None
-    warnings = (
-        f'{at(path)}: read as the text "{source.unquoted[path]}"; put it in quotes, or kubectl apply refuses it'
-        for path in words
-    )
-    return Loaded(resource, tuple(warnings), dict(_config_maps(documents)))
+        faults += problems(error, model)
+    if faults:
+        raise BadInput("\n".join(placed(faults)))
+
+    root, spec = _spec_of(resource)
+    needs = [((*root, *path), text) for path, text in unfit_for_a_cluster(spec)]
+    needs += refused_values(source.value["metadata"])
+    if len(json.dumps(source.value["spec"], ensure_ascii=False, separators=(",", ":")).encode()) > _MOST_APPLIED_BYTES:
+        needs.append((("spec",), "is too large for a plain kubectl apply; use kubectl apply --server-side"))
+    warnings = (*parsed.warnings[:_MOST_MESSAGES], *placed(remarks), *list(_strays(sources, name))[:_MOST_MESSAGES])
+    return Loaded(resource, warnings, tuple(placed(needs)), _config_maps(sources, name))
 
 
-def _config_maps(documents: list[Source]) -> Iterator[tuple[str, dict[str, Any]]]:
-    for document in documents:
-        match document.value:
-            case {"kind": "ConfigMap", "metadata": {"name": str(name)}, "data": dict(data)}:
-                yield name, data
+def _spec_of(resource: Experiment | Schedule) -> tuple[Path, Spec]:
+    if isinstance(resource, Experiment):
+        return ("spec",), resource.spec
+    return ("spec", "template", "spec"), resource.spec.template.spec
 
 
-def _the_resource(documents: list[Source], name: str) -> Source:
-    found = [each for each in documents if isinstance(each.value, dict) and each.value.get("kind") in [*_MODELS]]
-    if not found:
-        raise BadInput(
-            f"{name}: kind: no document is a {KIND}; begin with `apiVersion: {GROUP}/{VERSION}` and `kind: {KIND}`"
-        )
+def _kind(source: Source) -> str:
+    kind = source.value.get("kind") if isinstance(source.value, dict) else None
+    return kind if isinstance(kind, str) else ""
+
+
+def _the_resource(sources: list[Source], name: str) -> Source:
+    found = [each for each in sources if _kind(each) in _MODELS]
     if len(found) > 1:
-        raise BadInput(f"{name}:{found[1].line(())}: a second {found[1].value['kind']}; give each its own file")
-    return found[0]
+        raise BadInput(f"{name}:{found[1].line(())}: a second {_kind(found[1])}; give each its own file")
+    if found:
+        return found[0]
+    for source in sources:
+        for close in difflib.get_close_matches(_kind(source)[:100], _MODELS, n=1, cutoff=0.8):
+            raise BadInput(
+                f'{name}:{source.line(("kind",))}: kind: "{_kind(source)}" is no kind; did you mean {close}?'
+            )
+    raise BadInput(
+        f"{name}: kind: no document is a {KIND}; begin with `apiVersion: {GROUP}/{VERSION}` and `kind: {KIND}`"
+    )
 
 
-def _drop_nulls(value: Any) -> None:
-    """As the API server does, take an empty field as left out. In a pod template, null deletes."""
-    if isinstance(value, list):
-        for item in value:
-            _drop_nulls(item)
-    elif isinstance(value, dict):
-        for key, item in list(value.items()):
-            if item is None:
-                del value[key]
-            elif key != "podTemplate":
-                _drop_nulls(item)
+def _strays(sources: list[Source], name: str) -> Iterator[str]:
+    """A --- in the wrong place would otherwise cut the rest of a spec off, its gates perhaps."""
+    for source in sources:
+        if not (_kind(source) and "apiVersion" in source.value):
+            yield (
+                f"{name}:{source.line(())}: this document has no kind or apiVersion, so it is ignored, and kubectl "
+                "apply refuses it; remove it, or the --- before it"
+            )
 
 
-def _wanting_text(source: Source, model: type[Experiment | Schedule]) -> list[Path]:
-    try:
-        model.model_validate(source.value)
-    except ValidationError as error:
-        return [detail["loc"] for detail in error.errors() if detail["type"] == "string_type"]
-    return []
+def _config_maps(sources: list[Source], name: str) -> dict[tuple[str, str], bytes]:
+    found: dict[tuple[str, str], bytes] = {}
+    for source in sources:
+        match source.value:
+            case {"kind": "ConfigMap", "metadata": {"name": str(own)}}:
+                for key, data in _data(source):
+                    if found.setdefault((own, key), data) != data:
+                        raise BadInput(f"{name}:{source.line(())}: a second ConfigMap {own} with {key}; keep one")
+    return found
+
+
+def _data(source: Source) -> Iterator[tuple[str, bytes]]:
+    """`kubectl create configmap` puts a file that is not UTF-8 under binaryData."""
+    for field in ("data", "binaryData"):
+        entries = source.value.get(field)
+        for key, value in entries.items() if isinstance(entries, dict) else ():
+            if isinstance(value, str):
+                with suppress(ValueError):
+                    yield key, value.encode() if field == "data" else base64.b64decode(value)
