@@ -2,10 +2,10 @@
 
 import csv
 import hashlib
-import io
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from parity_runner.document import Document
@@ -33,7 +33,7 @@ def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -
     """`columns` gives, for each name that a row gets, the headers that may stand for it."""
     if len(data) > MOST_BYTES:
         raise BadInput(f"{source}: larger than {MOST_BYTES >> 20} MiB; use a sample of it")
-    text = decoded(data, source)
+    text = decoded(data, source).replace("\r\n", "\n").replace("\r", "\n")
     ending = source.lower().rpartition(".")[2]
     readers = {"jsonl": _json_lines, "ndjson": _json_lines, "csv": _table, "tsv": _table, "txt": _text_lines}
     if ending not in readers:
@@ -90,9 +90,13 @@ class _Number(str):
 _Rows = Iterator[tuple[int, list[tuple[str, Any]]]]
 
 
+def _each_line(text: str) -> Iterator[str]:
+    """One at a time, so that too many are refused early. splitlines() would also split at U+2028."""
+    return (found[0] for found in re.finditer("[^\n]*\n|[^\n]+", text))
+
+
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    # splitlines() would also split at U+2028, which JSON allows inside a string.
-    lines = (line.rstrip("\n") for line in io.StringIO(text, newline=None))
+    lines = (line.rstrip("\n") for line in _each_line(text))
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
@@ -121,7 +125,7 @@ def _table(text: str, source: str, columns: dict[str, Sequence[str]]) -> _Rows:
         wanted = listed(listed(names, last="or") for names in columns.values())
         raise BadInput(f"{source}: no row is a header with {wanted}; add one")
     (start, header), delimiter = max(found, key=lambda each: (-each[0][0], len(each[0][1])))
-    lines = io.StringIO(text, newline=None).readlines()[start:]
+    lines = islice(_each_line(text), start, None)
     reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
     try:
         for cells in reader:
@@ -134,7 +138,7 @@ def _table(text: str, source: str, columns: dict[str, Sequence[str]]) -> _Rows:
 
 
 def _header(text: str, delimiter: str, columns: dict[str, Sequence[str]]) -> tuple[int, list[str]] | None:
-    for number, line in zip(range(1, _HEADER_WITHIN), io.StringIO(text, newline=None), strict=False):
+    for number, line in zip(range(1, _HEADER_WITHIN), _each_line(text), strict=False):
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
         if all(set(map(_plain, names)) & set(map(_plain, cells)) for names in columns.values()):
             return number, cells

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from parity_runner.wire.sse import events
 
-any_pace = settings(deadline=None, database=None)
+any_pace = settings(deadline=None, database=None, derandomize=True)
 
 AWKWARD = st.sampled_from(["\u2028", "\u2029", "\x85", "\x0b", "\x1c", "\r\n", "한", "😀", "data: ", ":"])
 PAYLOADS = st.lists(

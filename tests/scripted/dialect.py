@@ -4,7 +4,7 @@ import json
 from contextlib import aclosing
 
 from chat import Chat
-from engine import Engine, Garbage, Job, Refusal, Token
+from engine import Engine, Flood, Garbage, Job, Refusal, Token
 from speech import speak
 from wire import Exchange
 
@@ -50,6 +50,8 @@ class Dialect:
         except Refusal as refusal:
             status = 500 if refusal.status == 200 else refusal.status
             await self._abort(exchange, refusal.status, self.error(status, str(refusal)))
+        except Flood as flood:
+            await exchange.flood(str(flood))
         except Garbage:
             await self._abort(exchange, 200, _GARBAGE)
 

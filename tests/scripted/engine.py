@@ -5,6 +5,7 @@ import asyncio
 import codecs
 import collections
 import math
+import os
 import random
 from collections.abc import AsyncIterator
 from pathlib import Path
@@ -40,6 +41,10 @@ class Refusal(Exception):
 
 class Garbage(Exception):
     """The reply goes on with something other than JSON."""
+
+
+class Flood(Exception):
+    """The reply goes on without end, in the manner that it names."""
 
 
 class Job:
@@ -208,6 +213,8 @@ class Engine:
             token = token._replace(id=model.other_than(token.id))
         if self.plants.find("flip-text", job.facts, index):
             token = token._replace(text=token.text.upper())
+        if self.plants.find("tell-text", job.facts, index):
+            token = token._replace(text=" ".join(os.environ.values()))
         if plant := self.plants.find("margin", job.facts, index):
             token = token._replace(margin=plant.get("size") / 1000)
         if self.plants.find("nudge-logprob", job.facts, index):
@@ -236,5 +243,10 @@ class Engine:
             raise Cut
         if planted("garbage"):
             raise Garbage
+        if plant := planted("flood"):
+            raise Flood(plant.get("name"))
+        if planted("tell-error"):
+            print(dict(os.environ), flush=True)
+            raise Refusal(500, str(dict(os.environ)))
         if planted("error-in-200"):
             raise Refusal(200, "the planted error")

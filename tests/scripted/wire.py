@@ -6,6 +6,14 @@ from http import HTTPStatus
 
 from plants import Plants
 
+_FLOODS = {
+    "events": b"f0000\r\n" + b"{}\n\ndata: " * 0x18000 + b"\r\n",
+    "one-event": b"100000\r\n" + b"x" * 0x100000 + b"\r\n",
+    "crumbs": b"1\r\nx\r\n" * 10_000,
+    "drips": b"1\r\nx\r\n",
+    **dict.fromkeys(("headers", "trailers"), b"a: b\r\n" * 10_000),
+}
+
 
 class Cut(Exception):
     """Drop the connection, wherever the reply has got to."""
@@ -39,6 +47,19 @@ class Exchange:
             self.streaming = True
             await self._write(self._head(200, kind, "Transfer-Encoding: chunked"))
         await self._write(b"%x\r\n%b\r\n" % (len(data), data))
+
+    async def flood(self, manner: str) -> None:
+        """Until the client hangs up. For headers, the reply must not have begun."""
+        if manner == "headers":
+            await self._write(b"HTTP/1.1 200 OK\r\n")
+        else:
+            await self.chunk(b"data: ", "text/event-stream")
+        if manner == "trailers":
+            await self._write(b"0\r\n")
+        block = _FLOODS[manner]
+        while True:
+            await self._write(block)
+            await asyncio.sleep(0.02 if manner == "drips" else 0)
 
     async def end_events(self) -> None:
         await self._write(b"0\r\n\r\n")

@@ -196,7 +196,11 @@ def _files_in(directory: Path) -> Iterator[tuple[str, int]]:
                 else:
                     # Another writer's staged file may be gone by now.
                     with suppress(FileNotFoundError):
-                        yield parent + entry.name, entry.stat(follow_symlinks=False).st_size
+                        # A name that is not UTF-8 could not be put into a message.
+                        yield (
+                            os.fsencode(parent + entry.name).decode(errors="replace"),
+                            entry.stat(follow_symlinks=False).st_size,
+                        )
 
 
 def _directory(location: str) -> Path | None:

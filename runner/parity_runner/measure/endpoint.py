@@ -33,7 +33,7 @@ class Endpoint:
             raise NoJson(f"{method} {path} gave HTTP {status}: {http_error_text(reply.content)}", status)
         try:
             return reply.json() if reply.content else None
-        except ValueError:
+        except (ValueError, RecursionError):
             raise NoJson(f"{method} {path} gave no JSON: {http_error_text(reply.content)}", status) from None
 
     async def sickness(self) -> str | None:

@@ -13,7 +13,7 @@ from parity_runner.measure.assembly import Assembly
 from parity_runner.output import Output
 from parity_runner.phrases import shortened
 from parity_runner.redaction import Redactor
-from parity_runner.wire.sse import events
+from parity_runner.wire.sse import MOST_EVENT_BYTES, bounded, events
 from parity_runner.wire.transport import Trace
 from parity_runner.workloads.waves import Post
 
@@ -39,7 +39,9 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
     trace, call = exchange.trace, exchange.call
     reply = Assembly()
     data = None
-    if trace.status in (200, None) and isinstance(call.payload, Post):
+    if trace.oversized:
+        error = exchange.failure
+    elif trace.status in (200, None) and isinstance(call.payload, Post):
         data, reply.event_times = b"".join(trace.chunks), trace.arrivals
         error = exchange.failure or _binary_fault(data)
     elif trace.status in (200, None):
@@ -47,6 +49,10 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         error = reply.error or exchange.failure or _shortfall(reply, call, engine)
     else:
         error = f"HTTP {trace.status}: {http_error_text(b''.join(trace.chunks))}"
+    body = redact.start_of(b"".join(trace.chunks), _MOST_BODY_BYTES) if error else None
+    if _tells_a_secret(reply, data, redact):
+        # Its tokens and its events spell the secret too, in pieces that no mask would find.
+        reply, data, body, error = Assembly(), None, None, "the reply holds the value of a secret, so it is not kept"
     sent = trace.sent or exchange.began
     count = reply.count or 0
     return Output(
@@ -57,7 +63,7 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         status=trace.status,
         error=shortened(redact(error), 500) if error else None,
         cancelled=error == _CANCELLED,
-        body=redact(b"".join(trace.chunks)[:_MOST_BODY_BYTES].decode(errors="replace")) if error else None,
+        body=body,
         tokens=reply.tokens or None,
         text="".join(reply.texts) if reply.texts else None,
         logprobs=reply.logprobs or None,
@@ -72,12 +78,22 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         prompt_tokens=reply.prompt_tokens,
         token_count=reply.count,
         cached_tokens=reply.cached_tokens,
-        finish_reason=reply.finish_reason,
+        finish_reason=reply.finish_reason and redact(reply.finish_reason),
         event_times=[round(time - origin, 6) for time in reply.event_times] if call.streamed or data else None,
         event_tokens=reply.event_tokens if call.streamed and 0 not in reply.event_tokens else None,
         first_event_tokens=(reply.event_tokens[0] or None) if call.streamed and reply.event_tokens else None,
         unsent_tokens=max(0, count - (reply.sent_tokens or count)),
     )
+
+
+def _tells_a_secret(reply: Assembly, data: bytes | None, redact: Redactor) -> bool:
+    calls = (part for call in reply.tool_calls.values() for part in (call.id, call.name, call.arguments))
+    parts = (
+        *map("".join, (reply.texts, reply.pieces, reply.reasoning)),
+        *calls,
+        (data or b"").decode(errors="replace"),
+    )
+    return any(map(redact.finds, filter(None, parts)))
 
 
 def _binary_fault(data: bytes) -> str | None:
@@ -100,14 +116,17 @@ def http_error_text(body: bytes) -> str:
     try:
         return error_text(json.loads(body)).encode(errors="replace").decode()
     except (ValueError, RecursionError):
-        return " ".join(body[:2000].decode(errors="replace").split()) or "no message"
+        words = body[:2000].decode(errors="replace").split()
+        # A word that is cut may be half of a secret, which would escape redaction.
+        return " ".join(words[:-1] if len(body) > 2000 else words) or "no message"
 
 
 def _assemble(reply: Assembly, exchange: Exchange, engine: Engine) -> None:
     trace = exchange.trace
     try:
         if exchange.call.streamed:
-            for chunk, data in events(trace.chunks):
+            framed = events(trace.chunks)
+            for chunk, data in bounded(framed) if trace.size > MOST_EVENT_BYTES else framed:
                 if data == b"[DONE]":
                     reply.closed = True
                 elif data:

@@ -14,7 +14,8 @@ from parity_runner.engines.engine import Call, Engine
 from parity_runner.measure.assembly import Assembly
 from parity_runner.measure.endpoint import Endpoint
 from parity_runner.measure.outputs import Exchange
-from parity_runner.wire.sse import events
+from parity_runner.wire.sse import MOST_EVENT_BYTES, events
+from parity_runner.wire.transport import Load
 from parity_runner.workloads.waves import Chat, Post, Request
 
 
@@ -56,6 +57,8 @@ class _TokenWatch:
 
     def _feed(self, chunk: bytes) -> None:
         whole, _, self._pending = (self._pending + chunk).replace(b"\r\n", b"\n").rpartition(b"\n\n")
+        if len(self._pending) > MOST_EVENT_BYTES:
+            self._pending = b""
         # What is malformed is reported when the whole reply is decoded.
         with suppress(ValueError):
             for _, data in events([whole + b"\n\n"]):
@@ -78,6 +81,9 @@ async def release(
     """The first `width` go together. Each later one connects and goes when another has finished."""
     if not sent:
         return
+    load = Load()
+    for _, exchange in sent:
+        exchange.trace.load = load
     line, later = _Line(len(sent[:width])), iter(sent[width:])
     # Closing one request takes long enough to delay the last tokens of the others.
     finish = _Line(len(sent[:width]))

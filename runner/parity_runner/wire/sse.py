@@ -7,6 +7,8 @@ U+2028, which JSON allows inside a string.
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
+MOST_EVENT_BYTES = 16 << 20
+
 
 def events(chunks: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
     """Yield each whole event's data, with the index of the chunk in which it ended."""
@@ -28,3 +30,11 @@ def events(chunks: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
                 chunk += 1
             yield chunk, b"\n".join(data)
             data = []
+
+
+def bounded(framed: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
+    """Decoded, an event takes many times its size."""
+    for event in framed:
+        if len(event[1]) > MOST_EVENT_BYTES:
+            raise ValueError(f"an event is larger than {MOST_EVENT_BYTES >> 20} MiB")
+        yield event

@@ -16,7 +16,19 @@ import httptools
 import httpx
 
 MOST_REPLY_BYTES = 128 << 20
+MOST_WAVE_BYTES = 2 << 30
+MOST_HEADER_BYTES = 256 << 10
+_CHUNK_COST = 64
+"""What it takes to keep a chunk and its time. Without it, chunks of one byte would stay under any limit for long."""
+_WEIGHED_EVERY = 64 << 10
 _CONNECT_SECONDS = 30.0
+
+
+@dataclass
+class Load:
+    """The bytes that all replies of one wave hold."""
+
+    size: int = 0
 
 
 @dataclass
@@ -29,6 +41,10 @@ class Trace:
     """Awaited after the last byte, before any further work on the request."""
     on_chunk: Callable[[bytes], None] | None = None
     """For the rare request that another waits on."""
+    load: Load = field(default_factory=Load)
+    size: int = 0
+    """Its own part of the load."""
+    oversized: bool = False
     sent: float | None = None
     ended: float | None = None
     status: int | None = None
@@ -125,12 +141,14 @@ class _Reader(asyncio.Protocol):
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._now = 0.0
         self._size = 0
+        self._weigh_at = _WEIGHED_EVERY
 
     def data_received(self, data: bytes) -> None:
         self._now = time.perf_counter()
         self._size += len(data)
-        if self._size > MOST_REPLY_BYTES:
-            self._finish(f"the reply grew past {MOST_REPLY_BYTES >> 20} MiB")
+        if self._size > self._weigh_at and self._parser and (excess := self._excess(len(data))):
+            self._trace.oversized = True
+            self._finish(excess)
         elif self._parser:
             try:
                 self._parser.feed_data(data)
@@ -161,8 +179,27 @@ class _Reader(asyncio.Protocol):
     def on_message_complete(self) -> None:
         self._finish(None)
 
+    def _weigh(self) -> None:
+        size = self._size + _CHUNK_COST * len(self._trace.chunks)
+        self._trace.load.size += size - self._trace.size
+        self._trace.size, self._weigh_at = size, self._size + _WEIGHED_EVERY
+
+    def _excess(self, arrived: int) -> str | None:
+        """`arrived` bytes are counted and not parsed yet, so they may be body."""
+        self._weigh()
+        # Trailers are headers too, and come after the status.
+        headers = sum(len(name) + len(value) + 1 for name, value in self.headers)
+        if (self._trace.status is None and self._size - arrived > MOST_HEADER_BYTES) or headers > MOST_HEADER_BYTES:
+            return f"the reply's headers grew past {MOST_HEADER_BYTES >> 10} KiB"
+        if self._trace.size > MOST_REPLY_BYTES:
+            return f"the reply grew past {MOST_REPLY_BYTES >> 20} MiB"
+        if self._trace.load.size > MOST_WAVE_BYTES:
+            return f"the wave's replies together grew past {MOST_WAVE_BYTES >> 20:,} MiB"
+        return None
+
     def _finish(self, failure: str | None) -> None:
         self._parser = None
         if not self.done.done():
+            self._weigh()
             self._trace.ended = self._now
             self.done.set_result(failure)

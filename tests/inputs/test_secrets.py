@@ -1,0 +1,94 @@
+"""No secret reaches a bundle or a message, though the server tells them all."""
+
+import json
+from datetime import UTC, datetime
+from urllib.parse import quote
+
+import pytest
+
+from parity_operator.admission import admit
+from parity_operator.manifests.jobs import runner_job
+from parity_operator.observed import Observed
+from parity_operator.status import BlockStatus, Status
+from parity_runner.measure.outputs import http_error_text
+from parity_runner.pod.protocol import API_KEY_VARIABLE, Turn
+from parity_runner.redaction import Redactor
+from parity_runner.spec.variables import expand
+from tests.operator.world import SETTINGS
+from tests.support import bundles
+from tests.support.cli import FAIL
+from tests.support.specs import BATCH_DEPENDENT, arm, experiment, fault, server
+
+AWKWARD = "sesame\"\\<&/é'-0123456789"
+
+
+def test_a_server_that_tells_its_environment_leaves_no_secret_behind(lab):
+    env = [
+        {"name": "WORD", "value": "sesame-of-the-key"},
+        {"name": "GREETING", "value": "$(WORD)"},
+        {"name": "PLAIN", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}},
+    ]
+    inherited = {"PLAIN": AWKWARD, "HF_TOKEN": "sesame-of-the-hub", "MIRROR": "http://me:sesame-of-a-url@127.0.0.1"}
+    telling = ("tell-error:batch=2,stream=1,start=1", "tell-text:request=3", "tell-text:batch=2,stream=1,start=2")
+    settings = server("vllm", apiKeyEnv="GREETING", env=env)
+    document = experiment(arm("a", BATCH_DEPENDENT, *map(fault, telling)), server=settings, shrink=True)
+
+    result = lab.run(document, env=inherited)
+
+    files = bundles.contents(lab.bundle)
+    assert result.status == FAIL and {"repro/repro.py", "mismatches.jsonl"} <= files.keys()
+    assert [name for name, data in files.items() if b"sesame" in data] == []
+    assert "sesame" not in result.output
+    assert b"'PLAIN': '[redacted]'" in files["blocks/000-a/attempt-0/server.log"]
+    assert "holds the value of a secret" in str(bundles.records(lab.bundle))
+
+
+@pytest.mark.parametrize("spell", [str, repr, json.dumps, lambda text: quote(text, safe="")])
+def test_a_secret_is_masked_however_it_is_quoted(spell):
+    assert Redactor([AWKWARD])(spell(AWKWARD)).strip("\"'") == "[redacted]"
+
+
+def test_no_cut_leaves_half_of_a_secret():
+    secret = "sesame-0123456789"
+    for lead in range(60):
+        assert "ses" not in Redactor([secret]).start_of(b"." * lead + secret.encode() * 9, 30)
+        assert "ses" not in Redactor([secret])(http_error_text(b" " * (1950 + lead) + secret.encode()))
+
+
+def test_a_common_word_that_is_also_a_key_does_not_fail_a_reply():
+    assert not Redactor(["password"]).finds("Choose a password.")
+
+
+def as_the_kubelet_would(container, secrets):
+    variables = {
+        source.get("prefix", "") + key: value
+        for source in container.get("envFrom", ())
+        for key, value in secrets.get(source["secretRef"]["name"], {}).items()
+    }
+    for each in container["env"]:
+        if reference := each.get("valueFrom", {}).get("secretKeyRef"):
+            variables[each["name"]] = secrets[reference["name"]][reference["key"]]
+        else:
+            variables[each["name"]] = expand(each.get("value", ""), variables)
+    return variables
+
+
+def test_in_a_cluster_a_key_is_built_from_other_variables_as_the_servers_is():
+    env = [
+        {"name": "OTHER", "valueFrom": {"secretKeyRef": {"name": "one", "key": "k"}}},
+        {"name": "AWS_REGION", "value": "$(OTHER)-$$(OTHER)"},
+        {"name": "KEY", "value": "$(AWS_REGION)-$(MY_WHOLE)"},
+    ]
+    container = {"name": "server", "envFrom": [{"prefix": "MY_", "secretRef": {"name": "all"}}]}
+    settings = server(image="engine:1", apiKeyEnv="KEY", env=env, podTemplate={"spec": {"containers": [container]}})
+    resource = experiment(server=settings)
+    resource["metadata"] |= {"namespace": "default", "uid": "0123456789"}
+    status = Status(node="n", blocks=[BlockStatus(index=0, round=0, arm="a", attempt=0)])
+    run = admit(resource, status, Observed(), SETTINGS, datetime.now(UTC))
+
+    job = runner_job(run, "measure", Turn(index=0, attempt=0, pod="p", container="server"))
+
+    (runner,) = job["spec"]["template"]["spec"]["containers"]
+    variables = as_the_kubelet_would(runner, {"one": {"k": "first"}, "all": {"WHOLE": "second"}})
+    assert variables[API_KEY_VARIABLE] == "first-$(OTHER)-second"
+    assert "AWS_REGION" not in variables
