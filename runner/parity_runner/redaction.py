@@ -26,6 +26,8 @@ class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
         spellings = {each for line in lines if len(line) >= _SHORTEST_DECLARED for each in _spellings(line)}
+        # A message that quotes a secret is itself quoted in a reply's JSON.
+        spellings = {each for spelling in spellings for each in _spellings(spelling)}
         self._secrets = sorted(spellings, key=lambda secret: (-len(secret), secret))
         self._telling = [secret for secret in self._secrets if len(secret) >= _SHORTEST_GENERATED]
 

@@ -30,7 +30,7 @@ from tests.inputs.fuzzing import changed, damaged, seeded
 from tests.inputs.test_spec_forms import CLEAN, as_stored, value_of
 from tests.support import bundles
 
-EXAMPLES = [value_of(file.read_text()) for file in sorted((CHECKOUT / "examples").rglob("*.yaml"))]
+EXAMPLES = [value_of(file.read_text().split("\n---")[0]) for file in sorted((CHECKOUT / "examples").rglob("*.yaml"))]
 
 
 @seeded(150)

@@ -81,29 +81,34 @@ def verdict_with(passing):
         return analyse(header, spoilt, ending).summary.verdict
 
     assert verdict(0, 0, records[0][0]) == "Pass"
-    return [(block, *each) for block, own in enumerate(records) for each in enumerate(own)], verdict
+    # As a function, so that hypothesis does not print them all with a failure.
+    return lambda: ([(block, *each) for block, own in enumerate(records) for each in enumerate(own)], verdict)
+
+
+def any_of(data, items):
+    return items[data.draw(st.integers(0, len(items) - 1))]
 
 
 @seeded(60)
 @given(st.data())
 def test_no_pass_is_left_without_any_one_record_or_output(verdict_with, data):
-    records, verdict = verdict_with
-    block, number, wave = data.draw(st.sampled_from(records))
+    records, verdict = verdict_with()
+    block, number, wave = any_of(data, records)
     slot = data.draw(st.integers(0, len(wave.outputs) - 1))
 
-    assert verdict(block, number) != "Pass"
+    assert verdict(block, number) != "Pass", wave.role
     if wave.role not in ("probe", "warmup"):
         rest = wave.outputs[:slot] + wave.outputs[slot + 1 :]
-        assert verdict(block, number, wave.model_copy(update={"outputs": rest})) != "Pass"
+        assert verdict(block, number, wave.model_copy(update={"outputs": rest})) != "Pass", wave.role
 
 
 @seeded(200)
 @given(st.data(), st.sampled_from(["change", "cut", "omit"]))
 def test_no_pass_is_left_once_any_compared_output_is_changed(verdict_with, data, how):
-    records, verdict = verdict_with
+    records, verdict = verdict_with()
     compared = [each for each in records if each[2].role not in ("probe", "warmup")]
-    block, number, wave = data.draw(st.sampled_from(compared))
-    output = data.draw(st.sampled_from(wave.outputs))
+    block, number, wave = any_of(data, compared)
+    output = any_of(data, wave.outputs)
     field = data.draw(st.sampled_from([name for name in ("tokens", "text", "logprobs") if getattr(output, name)]))
     old = getattr(output, field)
     at = data.draw(st.integers(0, len(old) - 1))
@@ -111,4 +116,8 @@ def test_no_pass_is_left_once_any_compared_output_is_changed(verdict_with, data,
     new = {"change": old[:at] + other[field]() + old[at + 1 :], "cut": old[:at], "omit": None}[how]
     outputs = [each.model_copy(update={field: new}) if each is output else each for each in wave.outputs]
 
-    assert verdict(block, number, wave.model_copy(update={"outputs": outputs})) != "Pass"
+    assert verdict(block, number, wave.model_copy(update={"outputs": outputs})) != "Pass", (
+        field,
+        wave.role,
+        wave.streamed,
+    )

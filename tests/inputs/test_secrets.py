@@ -43,7 +43,9 @@ def test_a_server_that_tells_its_environment_leaves_no_secret_behind(lab):
     assert "holds the value of a secret" in str(bundles.records(lab.bundle))
 
 
-@pytest.mark.parametrize("spell", [str, repr, json.dumps, lambda text: quote(text, safe="")])
+@pytest.mark.parametrize(
+    "spell", [str, repr, json.dumps, lambda text: json.dumps(repr(text)), lambda text: quote(text, safe="")]
+)
 def test_a_secret_is_masked_however_it_is_quoted(spell):
     assert Redactor([AWKWARD])(spell(AWKWARD)).strip("\"'") == "[redacted]"
 
