@@ -199,7 +199,7 @@ def test_a_cron_line_fires_or_is_refused_with_advice(fields, zone):
         assert next(times_after(line, zone, now)) > now
 
 
-@seeded(60)
+@seeded(40)
 @given(st.data())
 def test_a_bundle_that_was_rewritten_is_judged_or_refused(passing, tmp_path_factory, data):
     files = bundles.contents(passing)

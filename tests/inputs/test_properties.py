@@ -97,7 +97,7 @@ def test_no_pass_is_left_without_any_one_record_or_output(verdict_with, data):
     slot = data.draw(st.integers(0, len(wave.outputs) - 1))
 
     assert verdict(block, number) != "Pass", wave.role
-    if wave.role not in ("probe", "warmup"):
+    if wave.role != "probe":
         rest = wave.outputs[:slot] + wave.outputs[slot + 1 :]
         assert verdict(block, number, wave.model_copy(update={"outputs": rest})) != "Pass", wave.role
 
@@ -109,7 +109,8 @@ def test_no_pass_is_left_once_any_compared_output_is_changed(verdict_with, data,
     compared = [each for each in records if each[2].role not in ("probe", "warmup")]
     block, number, wave = any_of(data, compared)
     output = any_of(data, wave.outputs)
-    field = data.draw(st.sampled_from([name for name in ("tokens", "text", "logprobs") if getattr(output, name)]))
+    # A stream may drop token IDs, so a timed one is compared by its text.
+    field = any_of(data, ["text"] if wave.streamed else ["tokens", "text", "logprobs"])
     old = getattr(output, field)
     at = data.draw(st.integers(0, len(old) - 1))
     other = {"tokens": lambda: [old[at] + 1], "text": lambda: "§", "logprobs": lambda: [math.nextafter(old[at], 0)]}

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 
 import pytest
@@ -105,3 +106,11 @@ def test_too_many_files_are_refused(command, bundle, monkeypatch):
     status, output = command("verify", bundle)
 
     assert status == BAD_INPUT and "holds more than 10 files" in output
+
+
+def test_a_record_with_fewer_times_than_events_is_judged(command, bundle):
+    for file in bundle.rglob("records-*"):
+        file.write_text(re.sub(r'"eventTimes":\[[^,]+,', '"eventTimes":[', file.read_text()))
+    bundles.redo_hashes(bundle)
+
+    assert command("verify", bundle)[0] == FAIL

@@ -75,8 +75,10 @@ class Seen:
         self.failures += (Failure(output.request, record.cell, output.error or "") for output in record.failures())
         if record.number is None or not 0 <= record.number < len(self.plan.waves):
             return
-        self.numbers.add(record.number)
         wave = self.plan.waves[record.number]
+        # Only a sequel is ever left unsent. A record that lacks any other output leaves its attempt incomplete.
+        if len(record.outputs) >= sum(not request.sequel for request in wave.requests):
+            self.numbers.add(record.number)
         if wave.role in ("warmup", "setup"):
             return
         if wave.cell:

@@ -92,7 +92,7 @@ class Timing:
     def _add_pace(self, output: Output, times: list[float]) -> None:
         self.gaps.update([round((later - earlier) * 1e6) for earlier, later in pairwise(times)])
         counts = output.event_tokens
-        if counts and len(counts) > 2 * _STRETCHES:
+        if counts and len(times) == len(counts) > 2 * _STRETCHES:
             total = output.token_count or counts[-1]
             bounds = [total * part // _STRETCHES for part in range(_STRETCHES + 1)]
             for low, high in pairwise(bounds):
