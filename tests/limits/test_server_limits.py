@@ -56,7 +56,7 @@ def test_replies_that_are_over_still_count_towards_their_wave():
     async def ask_twice(load):
         async with await asyncio.start_server(answer, "127.0.0.1", 0) as server:
             url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
-            async with transport.timing_client(url, 60) as client:
+            async with transport.TimingClient(url, 60) as client:
                 for _ in range(2):
                     await client.get("/", extensions={"timing": transport.Trace(load=load)})
 

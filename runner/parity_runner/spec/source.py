@@ -6,8 +6,10 @@ from typing import Any
 
 from parity_runner.errors import BadInput
 from parity_runner.spec.fields import Path
-from parity_runner.spec.nodes import Node
+from parity_runner.spec.nodes import MOST_BYTES, Node, parse_nodes
 from parity_runner.spec.scalars import as_key, meaning
+
+__all__ = ["MOST_BYTES", "Source", "read_documents", "sources_in"]
 
 _Pairs = dict[str, tuple[Node, Node]]
 
@@ -26,6 +28,11 @@ class Source:
     def line(self, path: Path) -> int:
         """The line of `path`, or of the nearest thing around it that the file has."""
         return next(self.lines[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self.lines)
+
+
+def read_documents(data: bytes, name: str) -> list[Source]:
+    """Every resource of a file, as kubectl would read it."""
+    return [source for document in parse_nodes(data, name).documents for source in sources_in(document, name)]
 
 
 def sources_in(document: Node, name: str) -> Iterator[Source]:
