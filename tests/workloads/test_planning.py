@@ -8,6 +8,7 @@ from parity_runner.analysis.tally import Tally, measures
 from parity_runner.errors import BadInput
 from parity_runner.output import Output
 from parity_runner.plan import make_plan
+from parity_runner.records import WaveRecord
 from parity_runner.spec.load import parse
 from tests.support.workloads import EVERY_VARIETY, small, trial
 
@@ -54,7 +55,7 @@ def test_a_cost_that_grows_with_position_shows_in_each_quarter(per_event):
         request="r", input_sha256="", sent=0, ended=times[-1], token_count=32, event_times=times, event_tokens=counts
     )
     tally = Tally()
-    tally.timing.add([stream])
+    tally.timing.add(WaveRecord(workload="w", role="timed", outputs=[stream]))
 
     stretches = [(each.first, each.last, each.p50) for each in measures([tally], [tally]).seconds_per_token]
     assert stretches == [(0, 7, 0.01), (8, 15, 0.02), (16, 23, 0.03), (24, 31, 0.04)]
