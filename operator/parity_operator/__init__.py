@@ -1,1 +1,1 @@
-"""Runs ParityExperiments on Kubernetes."""
+"""Runs ParityExperiments on Kubernetes, alone or on a ParitySchedule."""

@@ -1,4 +1,4 @@
-"""The work queue: one reconcile at a time per experiment, and retries, which kopf gives no event handler."""
+"""The work queue: one reconcile at a time per resource, and retries, which kopf gives no event handler."""
 
 import asyncio
 import logging

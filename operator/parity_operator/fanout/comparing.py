@@ -2,7 +2,7 @@
 
 from parity_operator.admission import artifacts_of
 from parity_operator.fanout.fanout import Fanout
-from parity_operator.fanout.status import RunStatus
+from parity_operator.fanout.status import UNSETTLED, RunStatus
 from parity_operator.kinds import JOB, Object
 from parity_operator.manifests.archive import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.steps.jobs import Unfinished, state_of
@@ -36,7 +36,7 @@ def errored(status: RunStatus, error: str, now: str) -> RunStatus:
     """An experiment's Fail stands. Its Pass does not, since it was held against nothing."""
     failed = list(dict.fromkeys(reason for each in status.targets if each.state == "Fail" for reason in each.reasons))
     void = {"state": "Inconclusive", "reasons": (Reason.INCOMPLETE.value,), "message": "it was not compared"}
-    targets = (t.model_copy(update=void) if t.state in ("Waiting", "Running", "Pass") else t for t in status.targets)
+    targets = (t.model_copy(update=void) if t.state in (*UNSETTLED, "Pass") else t for t in status.targets)
     return status.model_copy(
         update={
             "phase": "Errored",

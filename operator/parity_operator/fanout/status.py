@@ -7,6 +7,8 @@ from parity_runner.document import Described
 from parity_runner.fleet.results import Target
 
 RunPhase = Literal["Pending", "Running", "Comparing", "Completed", "Errored"]
+UNSETTLED = ("Waiting", "Running")
+"""The states of a target that has no result yet."""
 
 
 class RunStatus(Described):

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from parity_operator.actions import Action, Create, Delete
 from parity_operator.fanout.fanout import Fanout
+from parity_operator.fanout.status import UNSETTLED
 from parity_operator.kinds import EXPERIMENT, RUN_LABEL, SCHEDULE_LABEL, Object, is_leaving, name_of, owner_reference
 from parity_operator.status import merged_pins
 from parity_operator.suitability import objection
@@ -15,7 +16,6 @@ from parity_runner.verdict import Reason
 _LONGEST_MESSAGE = 240
 _MOST_MESSAGES = 200
 _HEAD_START = "1m"
-_UNSETTLED = ("Waiting", "Running")
 
 
 def running(run: Fanout) -> Fanout:
@@ -31,7 +31,7 @@ def running(run: Fanout) -> Fanout:
     for old, new in zip(run.status.targets, targets, strict=True):
         if new.state == "NotCovered" != old.state:
             run = run.announce("NotCovered", f"{new.place}: {new.message}", warning=True)
-    left = [target for target in targets if target.state in _UNSETTLED]
+    left = [target for target in targets if target.state in UNSETTLED]
     run = run.update(targets=tuple(targets), progress=f"{len(targets) - len(left)}/{len(targets)}")
     if not left:
         return run.enter("Comparing")

@@ -5,7 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from parity_operator.fanout.status import RunStatus
+from parity_operator.fanout.status import UNSETTLED, RunStatus
 from parity_operator.plugin.cluster import Cluster
 from parity_operator.plugin.digests import read_digest
 from parity_operator.plugin.following import Abandoned, Limits, follow
@@ -64,10 +64,8 @@ def _finished(cluster: Cluster, created: Subject, limits: Limits) -> Subject:
         while not (subject := next(states)).is_finished:
             status = subject.status
             for target in status.targets if isinstance(status, RunStatus) else ():
-                if (news := f"{target.place}: {target.state}") not in told and target.state not in (
-                    "Waiting",
-                    "Running",
-                ):
+                news = f"{target.place}: {target.state}"
+                if news not in told and target.state not in UNSETTLED:
                     told.add(news)
                     line.say(news)
             line.show(f"{subject.headline}: {status.message}" if subject.is_picked_up else "Waiting for the operator")
