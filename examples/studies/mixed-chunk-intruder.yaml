@@ -11,8 +11,8 @@ spec:
   server:
     engine: sglang
     command: [python3, -m, sglang.launch_server, --model-path, /models/model]
-    args: [--host, $(HOST), --port, $(PORT), --enable-metrics, --enable-deterministic-inference,
-           --attention-backend, triton, --enable-mixed-chunk, --disable-radix-cache]
+    args: [--host, $(HOST), --port, $(PORT), --enable-metrics, --decode-log-interval, "1",
+           --enable-deterministic-inference, --attention-backend, triton, --enable-mixed-chunk, --disable-radix-cache]
     hashPaths: [/models/model]
     podTemplate:
       spec:

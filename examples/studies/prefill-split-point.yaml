@@ -13,8 +13,8 @@ spec:
     engine: sglang
     command: [python3, -m, sglang.launch_server, --model-path, /models/model]
     # This backend keeps the radix cache on in deterministic mode, which cacheHit needs.
-    args: [--host, $(HOST), --port, $(PORT), --enable-metrics, --enable-deterministic-inference,
-           --attention-backend, triton, --chunked-prefill-size, "2048"]
+    args: [--host, $(HOST), --port, $(PORT), --enable-metrics, --decode-log-interval, "1",
+           --enable-deterministic-inference, --attention-backend, triton, --chunked-prefill-size, "2048"]
     hashPaths: [/models/model]
     podTemplate:
       spec:

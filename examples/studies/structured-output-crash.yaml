@@ -46,7 +46,7 @@ spec:
         maxTokens: 2048
     - name: tool-call
       structured: {mix: [toolCall], concurrency: [1], repeats: 1, maxTokens: 2048}
-    # The study's prompt had 32,726 tokens. Padding is counted in words, so adjust it to your tokenizer.
+    # The aim is a prompt of 32,726 tokens. Padding is counted in words, so adjust it to your tokenizer.
     - name: long-prompt
       structured: {mix: [json], concurrency: [1], repeats: 1, maxTokens: 2048, paddingWords: 28000}
   gates:
