@@ -112,10 +112,16 @@ def _health_table() -> list[str]:
 
 def _fields(schema: Object, prefix: str) -> Iterator[tuple[str, Object, str]]:
     for name, field in schema.get("properties", {}).items():
-        default = field.get("default")
-        shown = "" if default is None or default == [] or isinstance(default, dict) else f"`{json.dumps(default)}`"
-        yield prefix + name, field, "required" if name in schema.get("required", ()) else shown.replace('"', "")
+        yield prefix + name, field, "required" if name in schema.get("required", ()) else _default(field.get("default"))
         yield from _fields(field.get("items", field), f"{prefix}{name}{'[]' if 'items' in field else ''}.")
+
+
+def _default(value: object) -> str:
+    if value is None or value == [] or isinstance(value, dict):
+        return ""
+    # Text keeps its own quotes, as a JSON Schema needs. The words of a list need none.
+    text = value if isinstance(value, str) else json.dumps(value).replace('"', "")
+    return f"`{text}`"
 
 
 def _shape(field: Object) -> str:

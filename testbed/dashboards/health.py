@@ -36,7 +36,7 @@ def dashboard() -> Dashboard:
             ),
             number(
                 "Since the last list",
-                "The leader lists everything every 30 s. If this grows, it cannot read the API server.",
+                "The leader lists its pods and Jobs every 30 s. If this grows, it cannot read the API server.",
                 f"time() - max by ({_INSTALL}) ({listed})",
                 colors.Look("s", ((0, "green"), (120, "orange"), (300, "red"))),
                 legend=_INSTALL_LEGEND,
