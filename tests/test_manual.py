@@ -1,15 +1,34 @@
 """The generated files and the manual keep up with the code."""
 
+import json
 import re
+import shlex
+from collections.abc import Iterator
+from pathlib import Path
 
 import pytest
 
+from parity_runner.cli import _command_first, _parser
 from parity_runner.spec.load import parse
 from parity_runner.verdict import Reason
 from testbed.generate import generated
 from testbed.images import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+CODE_BLOCK = re.compile(r"^ *```\w*\n(.*?)^ *```", re.DOTALL | re.MULTILINE)
+
+
+def parity_commands(page: Path) -> Iterator[str]:
+    """The arguments of each, up to a comment, a redirection or the next command."""
+    for block in CODE_BLOCK.findall(page.read_text()):
+        joined = block.replace("\\\n", " ")
+        yield from re.findall(r"(?:^[ -]*|&& |\| )(?:\w+=\S+ )*(?:kubectl )?parity ([^#>|&\n]+)", joined, re.MULTILINE)
+
+
+def anchors(page: Path) -> set[str]:
+    """As GitHub makes them."""
+    headings = re.findall(r"^#+ (.+)", CODE_BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
 
 
 def test_generated_files_match_the_models():
@@ -33,3 +52,41 @@ def test_the_manuals_experiments_and_the_examples_are_valid():
 def test_links_lead_somewhere(page):
     targets = re.findall(r"\]\(([^)#]+)", page.read_text())
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_anchors_lead_to_a_heading(page):
+    links = re.findall(r"\]\(([^)#]*)#([^)]+)\)", page.read_text())
+    assert [(path, anchor) for path, anchor in links if anchor not in anchors(page.parent / (path or page.name))] == []
+
+
+def test_the_parser_takes_every_command_in_the_manual(capsys):
+    commands = [(page.name, line) for page in PAGES for line in parity_commands(page)]
+    assert {"check", "run", "replay", "submit", "fetch", "doctor"} <= {line.split()[0] for _, line in commands}
+    for page, line in commands:
+        try:
+            _parser().parse_args(_command_first(shlex.split(line)))
+        except SystemExit:
+            pytest.fail(f"{page}: parity {line}\n{capsys.readouterr().err}")
+
+
+def test_every_make_target_in_the_manual_exists():
+    texts = [page.read_text() for page in PAGES]
+    code = [each for text in texts for each in CODE_BLOCK.findall(text) + re.findall(r"`(.+?)`", text)]
+    named = {name for each in code for name in re.findall(r"^(?:sudo )?make ([\w-]+)", each, re.MULTILINE)}
+    assert {"demo", "cluster-demo", "generate"} <= named
+    assert named <= set(re.findall(r"^([\w-]+):", (CHECKOUT / "Makefile").read_text(), re.MULTILINE))
+
+
+def test_the_default_schema_can_be_copied_from_the_reference():
+    (shown,) = re.findall(r"structured\.schema` \| string \| `(.+?)`", (CHECKOUT / "docs/spec.md").read_text())
+    assert json.loads(shown)["type"] == "object"
+
+
+def test_no_example_reads_a_stale_gauge_from_sglang():
+    """At SGLang's default interval a batch can look serialized."""
+    for example in (CHECKOUT / "examples").rglob("*.yaml"):
+        spec = parse(example.read_bytes(), example.name).spec
+        for server in map(spec.server_for, spec.arm_names):
+            if server.engine == "sglang" and "--enable-metrics" in server.args:
+                assert "--decode-log-interval 1 " in " ".join(server.args), example.name
