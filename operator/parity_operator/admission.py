@@ -6,18 +6,20 @@ from parity_operator.allocations import allocation_of
 from parity_operator.kinds import Object
 from parity_operator.manifests.jobs import runner_job
 from parity_operator.observed import Observed
-from parity_operator.owner import spec_of
+from parity_operator.owner import bad_spec, spec_of
 from parity_operator.run import Run
 from parity_operator.settings import Settings
 from parity_operator.status import Bundle, Status
 from parity_runner.errors import BadInput
+from parity_runner.spec.cluster import unfit_for_a_cluster
 from parity_runner.spec.experiment import Artifacts, Spec
 
 
 def admit(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Run:
     spec = spec_of(resource, Spec)
-    if spec.accelerator is None:
-        raise BadInput("spec.accelerator: is missing; a cluster needs it, for example {type: cpu}")
+    is_new = status.step_since is None
+    if spec.accelerator is None or (is_new and any(unfit_for_a_cluster(spec))):
+        raise bad_spec(unfit_for_a_cluster(spec))
     run = Run(
         metadata=resource["metadata"],
         spec=spec,
@@ -28,7 +30,7 @@ def admit(resource: Object, status: Status, observed: Observed, settings: Settin
         observed=observed,
         now=now,
     )
-    if status.step_since is None:
+    if is_new:
         _check_pods(run)
     return run
 
@@ -57,19 +59,6 @@ def bundle_at(artifacts: Artifacts, *steps: str) -> Bundle:
 
 
 def _check_pods(run: Run) -> None:
-    for arm in run.spec.arm_names:
-        server = run.spec.server_for(arm)
-        if server.url:
-            raise BadInput(
-                f'spec.arms: "{arm}" has a url, which only a local run takes; use `parity run`, or a command'
-            )
-        if server.image is None:
-            raise BadInput(f'spec.server.image: is missing for arm "{arm}"; a cluster needs it')
-        if server.api_key_env not in (None, *(variable.name for variable in server.env)):
-            raise BadInput(f"spec.server.apiKeyEnv: {server.api_key_env} is not in env; add it there, from a Secret")
-    for index, workload in enumerate(run.spec.workloads):
-        if workload.source and workload.source.location.file:
-            raise BadInput(f"spec.workloads[{index}]: a cluster cannot read a file of yours; use configMap or url")
     try:
         allocation_of(run).samples(run)
         runner_job(run, "open")
@@ -79,6 +68,3 @@ def _check_pods(run: Run) -> None:
             f"spec.server.podTemplate: does not merge into a pod with a container named server ({error!r}); "
             "write it as {metadata: ..., spec: {containers: [{name: server, ...}]}}"
         ) from None
-    for arm in run.spec.arm_names:
-        if strays := run.spec.server_for(arm).pod_template.keys() - {"metadata", "spec"}:
-            raise BadInput(f"spec.server.podTemplate.{min(strays)}: is not a field here; put it under spec or metadata")

@@ -1,5 +1,6 @@
 """What an experiment, a run and a schedule share as a decision sees them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar, Generic, Self, TypeVar
@@ -12,7 +13,7 @@ from parity_operator.settings import Settings
 from parity_runner.document import Document
 from parity_runner.errors import BadInput
 from parity_runner.spec.explain import dotted, problems
-from parity_runner.spec.fields import seconds
+from parity_runner.spec.fields import Path, seconds
 
 S = TypeVar("S", bound=Document)
 M = TypeVar("M", bound=BaseModel)
@@ -77,5 +78,9 @@ def spec_of(resource: Object, model: type[M]) -> M:
     try:
         return model.model_validate(resource["spec"])
     except ValidationError as error:
-        found = (f"{dotted(('spec', *path))}: {text}" for path, text in problems(error, model))
-        raise BadInput("\n".join(found)) from None
+        raise bad_spec(problems(error, model)) from None
+
+
+def bad_spec(faults: Iterable[tuple[Path, str]]) -> BadInput:
+    """The paths are relative to the spec."""
+    return BadInput("\n".join(f"{dotted(('spec', *path))}: {text}" for path, text in dict.fromkeys(faults)))

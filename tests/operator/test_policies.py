@@ -155,7 +155,7 @@ def test_auto_chooses_by_what_the_cluster_offers(accelerator, dra, chosen):
     ("arms", "fields", "words"),
     [
         ([], {"accelerator": GPU | {"deviceIds": ["GPU-1"]}}, "the cluster has no DeviceClass gpu.nvidia.com"),
-        ([], {"server": {"podTemplate": {"containers": []}}}, "podTemplate.containers: is not a field here"),
+        ([], {"server": {"podTemplate": {"containers": []}}}, "podTemplate.containers: a cluster takes no such field"),
         ([], {"server": {"podTemplate": {"spec": {"containers": "x"}}}}, "does not merge into a pod"),
         (
             [arm("a"), arm("b", podTemplate={"spec": {"hostIPC": True}})],

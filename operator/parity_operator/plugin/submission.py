@@ -14,7 +14,9 @@ from parity_runner.errors import BadInput
 from parity_runner.gather import Unavailable, gather
 from parity_runner.phrases import listed
 from parity_runner.plan import make_plan
+from parity_runner.spec.cluster import unfit_for_a_cluster
 from parity_runner.spec.experiment import Experiment, Spec
+from parity_runner.spec.explain import dotted
 from parity_runner.spec.load import Loaded, parse
 from parity_runner.spec.source import MOST_BYTES, read_documents
 
@@ -86,16 +88,12 @@ def _metadata(document: Object, file: str) -> Object:
 
 
 def _check_for_a_cluster(spec: Spec, loaded: Loaded, file: str) -> None:
-    if spec.accelerator is None:
-        raise BadInput(f"{file}: spec.accelerator: is missing; a cluster needs it, for example {{type: cpu}}")
-    for arm in spec.arm_names:
-        if spec.server_for(arm).url:
-            raise BadInput(f'{file}: arm "{arm}" has a url, which only a local run takes; use `parity run`')
-        if spec.server_for(arm).image is None:
-            raise BadInput(f'{file}: arm "{arm}" has no image; set server.image, or give --image')
+    """`spec` has the images of --image, so the file's own warnings do not serve."""
+    root = ("spec",) if isinstance(loaded.resource, Experiment) else ("spec", "template", "spec")
+    for path, text in unfit_for_a_cluster(spec):
+        hint = ", so set it or give --image" if path == ("server", "image") else ""
+        raise BadInput(f"{file}: {dotted((*root, *path))}: {text}{hint}")
     locations = [workload.source.location for workload in spec.workloads if workload.source]
-    if local := next((each.file for each in locations if each.file), None):
-        raise BadInput(f"{file}: a cluster cannot read your file {local}; use configMap or url")
     # A source that is not in the file is left to the Job that opens the bundle.
     if not any(each.url for each in locations):
         with suppress(Unavailable):
