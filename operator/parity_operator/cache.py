@@ -6,6 +6,7 @@ absent here is gone, which is what "never two servers at once" rests on.
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import TypeVar
 
 from parity_operator.fleet import Fleet
@@ -22,9 +23,10 @@ from parity_operator.kinds import (
     Object,
     name_of,
 )
+from parity_operator.node_queue import standing
 from parity_operator.observed import Observed, Refusal
+from parity_operator.reports import PackedReport
 from parity_operator.slim import slimmed
-from parity_runner.pod.protocol import Report
 
 T = TypeVar("T")
 
@@ -40,6 +42,7 @@ class Cache:
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
         self._children: dict[str, dict[str, Object]] = {}
         self._unfinished: dict[str, Object] = {}
+        self._fleet: Fleet | None = None
         self._warnings: OrderedDict[str, str] = OrderedDict()
         self._tombstones: OrderedDict[str, None] = OrderedDict()
 
@@ -65,9 +68,9 @@ class Cache:
             self._children.setdefault(owner, {})[uid] = slim
             self._changed(owner)
         if kind is EXPERIMENT:
-            self._unfinished.pop(uid, None)
-            if slim["status"].get("step") != "Done":
-                self._unfinished[uid] = slim
+            self._note_unfinished(uid, slim if slim["status"].get("step") != "Done" else None)
+        elif not kind.namespaced:
+            self._fleet = None
         if kind in RECONCILED:
             self._changed(uid)
 
@@ -79,7 +82,9 @@ class Cache:
                 if not self._children[owner]:
                     del self._children[owner]
                 self._changed(owner)
-            self._unfinished.pop(uid, None)
+            self._note_unfinished(uid, None)
+            if not kind.namespaced:
+                self._fleet = None
 
     def keep_only(self, kind: Kind, uids: set[str], listed_at: int) -> None:
         """Forget what a list did not have. A watch that had to start over misses deletions."""
@@ -94,22 +99,34 @@ class Cache:
         uids = (child["metadata"]["uid"] for child in children)
         return Observed(
             children=children,
-            reports={report.job: report for report in self.reports(resource)},
+            reports={report.job: report for report in map(PackedReport.unpacked, self.reports(resource))},
             warnings={uid: self._warnings[uid] for uid in uids if uid in self._warnings},
             refusal=refusal,
-            fleet=self._fleet(),
+            fleet=replace(self._surroundings(), unfinished=list(self._unfinished.values())),
             parent=parent if parent and parent["metadata"]["namespace"] == resource["metadata"]["namespace"] else None,
         )
 
-    def _fleet(self) -> Fleet:
-        return Fleet(
+    def _surroundings(self) -> Fleet:
+        self._fleet = self._fleet or Fleet(
             nodes={name_of(node): node for node in self.all(NODE)} if self._reads_cluster else None,
             device_classes=set(map(name_of, self.all(DEVICE_CLASS))) if self._reads_cluster else None,
             slices=self.all(SLICE),
-            unfinished=list(self._unfinished.values()),
         )
+        return self._fleet
 
-    def reports(self, resource: Object) -> Iterator[Report]:
+    def _note_unfinished(self, uid: str, latest: Object | None) -> None:
+        earlier = self._unfinished.pop(uid, None)
+        if latest:
+            self._unfinished[uid] = latest
+        elif earlier:
+            # The queue's notes would otherwise grow for good.
+            self._fleet = None
+        if earlier and standing(earlier) != (latest and standing(latest)):
+            for other, experiment in self._unfinished.items():
+                if experiment["status"].get("step") == "Queued":
+                    self._changed(other)
+
+    def reports(self, resource: Object) -> Iterator[PackedReport]:
         for child in self._children_of(resource):
             yield from child.get("reports", ())
 

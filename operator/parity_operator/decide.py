@@ -21,6 +21,9 @@ from parity_operator.steps.queued import queued
 from parity_operator.steps.starting import starting
 from parity_runner.errors import BadInput
 
+_QUEUED_RECHECK_SECONDS = 10.0
+"""For deadlines and changes of nodes. A move of another experiment wakes the queue at once."""
+
 _STEPS: dict[Step, Callable[[Run], Run]] = {
     "Opening": opening,
     "Queued": queued,
@@ -46,10 +49,13 @@ def decide(resource: Object, observed: Observed, settings: Settings, now: dateti
 
     run = _advance(run if status.step_since else accept(run))
     run = run.update(progress=f"{run.finished_blocks}/{len(run.planned)}")
-    idle = run.status.step == "Suspended" and not run.status.node_taken_at
-    return Decision(
-        presented(run.status, generation, now), list(actions(run)), run.notices, None if idle else RECHECK_SECONDS
-    )
+    return Decision(presented(run.status, generation, now), list(actions(run)), run.notices, _patience(run.status))
+
+
+def _patience(status: Status) -> float | None:
+    if status.step == "Suspended" and not status.node_taken_at:
+        return None
+    return _QUEUED_RECHECK_SECONDS if status.step == "Queued" else RECHECK_SECONDS
 
 
 def _afterwards(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Decision:

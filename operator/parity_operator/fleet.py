@@ -1,7 +1,7 @@
 """What the operator knows of the cluster beyond one experiment: nodes, devices and the other experiments."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from parity_operator.kinds import Object
@@ -18,6 +18,8 @@ class Fleet:
     device_classes: Collection[str] | None = None
     slices: Iterable[Object] = ()
     unfinished: Iterable[Object] = ()
+    suitable: dict[tuple[str, str | None], set[str] | None] = field(default_factory=dict)
+    """The queue's notes on which nodes suit whom, by uid and own node. Each that waits asks that about all ahead."""
 
     def slice_entry(self, driver: str, pool: str, device: str) -> Object | None:
         """A device as its pool's latest generation describes it."""

@@ -7,7 +7,6 @@ import socket
 from argparse import Namespace
 from datetime import UTC, datetime
 
-from prometheus_client import REGISTRY
 from pydantic import ValidationError
 
 from parity_operator.api import KubernetesApi, load_configuration
@@ -48,15 +47,16 @@ async def _operate(settings: Settings) -> None:
     QUEUE_DEPTH.set_function(queue.__len__)
     LEADER.set_function(lambda: election.leading)
     # Two replicas that both served results would double every sum.
-    REGISTRY.register(Results(cache, informed.is_set))
+    results = Results(cache, informed.is_set)
 
-    async with api.client, serving(settings.port, lambda: informed.is_set() or election.following):
+    async with api.client, serving(settings.port, results.page, lambda: informed.is_set() or election.following):
         kinds = await mirrored_kinds(api, settings)
 
         async def lead() -> None:
             # A watch does not say when it has caught up with what the last leader did, and deciding on half a
             # picture could start a second server.
             await relist_all(api, cache, kinds, settings.namespace)
+            await results.prepare()
             informed.set()
             try:
                 async with asyncio.TaskGroup() as group:

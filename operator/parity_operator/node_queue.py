@@ -17,6 +17,9 @@ from parity_runner.phrases import listed
 _HEAD_START_SECONDS = 300
 """An older experiment keeps its turn while it tries its store or its pod is placed, unless that is stuck."""
 
+_MOST_NAMED = 3
+"""Behind more than these, an experiment names none, or each turn would rewrite the status of the whole queue."""
+
 _ANY_OTHER = "(any other node)"
 
 
@@ -45,14 +48,24 @@ class _Rival:
     def taken(self) -> str | None:
         return self.status.get("node") if "nodeTakenAt" in self.status else None
 
-    def is_waiting(self, now: datetime) -> bool:
-        step = self.status.get("step", "Opening")
-        if self.resource["spec"].get("suspend") or self.taken or step not in ("Opening", "Queued", "Starting"):
+    @property
+    def wants_a_node(self) -> bool:
+        status = self.status
+        if self.resource["spec"].get("suspend") or self.taken:
             return False
+        step = status.get("step", "Opening")
+        return step == "Queued" or (step in ("Opening", "Starting") and "obstacle" not in status)
+
+    def is_waiting(self, now: datetime) -> bool:
         since = datetime.fromisoformat(self.status.get("stepSince", self.arrival[0]))
-        return step == "Queued" or (
-            "obstacle" not in self.status and (now - since).total_seconds() < _HEAD_START_SECONDS
-        )
+        in_time = self.status.get("step") == "Queued" or (now - since).total_seconds() < _HEAD_START_SECONDS
+        return in_time and self.wants_a_node
+
+
+def standing(experiment: Object) -> tuple[str | None, bool]:
+    """What of an unfinished experiment bears on the others' places. When it changes, they should look again."""
+    rival = _Rival(experiment)
+    return rival.taken, rival.wants_a_node
 
 
 def _rivals(run: Run) -> tuple[_Rival, list[_Rival]]:
@@ -74,16 +87,19 @@ def reason_to_wait(run: Run) -> str | None:
     users = {rival.taken: rival for rival in rivals if rival.taken in suitable}
     free = suitable - users.keys()
     ahead = []
-    for rival in sorted(rivals, key=lambda rival: rival.arrival):
-        if rival.arrival < me.arrival and rival.is_waiting(run.now):
+    arrival = me.arrival
+    for rival in sorted((each for each in rivals if each.arrival < arrival), key=lambda rival: rival.arrival):
+        if rival.is_waiting(run.now):
             theirs = _suitable(rival, rivals, run.observed.fleet)
             ahead += [rival.name] * bool(theirs & suitable)
             free -= theirs
+            if not free and len(ahead) > _MOST_NAMED:
+                return f"more than {_MOST_NAMED} experiments came first"
     if free or not suitable:
         return None
     clauses = [f"{rival.name} is using {node}" for node, rival in sorted(users.items())]
     if ahead:
-        clauses.append(f"{listed(ahead, most=3)} came first")
+        clauses.append(f"{listed(ahead)} came first")
     return listed(clauses, most=4)
 
 
@@ -103,5 +119,9 @@ def is_taken(run: Run, node: str) -> bool:
 
 
 def _suitable(rival: _Rival, others: Iterable[_Rival], fleet: Fleet) -> set[str]:
-    found = suitable_nodes(rival.resource["spec"], rival.status.get("node"), fleet)
+    # Nothing in a spec that bears on this can change.
+    key = (rival.resource["metadata"]["uid"], rival.status.get("node"))
+    if key not in fleet.suitable:
+        fleet.suitable[key] = suitable_nodes(rival.resource["spec"], key[1], fleet)
+    found = fleet.suitable[key]
     return {_ANY_OTHER, *filter(None, (other.taken for other in others))} if found is None else found

@@ -1,10 +1,5 @@
 """Cuts an object down to what decisions read, since thousands of finished experiments stay in memory."""
 
-import logging
-from collections.abc import Iterator
-
-from pydantic import ValidationError
-
 from parity_operator.kinds import (
     CONFIG_MAP,
     EXPERIMENT,
@@ -19,12 +14,10 @@ from parity_operator.kinds import (
     Kind,
     Object,
 )
+from parity_operator.reports import packed_reports
 from parity_runner.pod.facts import condition
-from parity_runner.pod.protocol import Report
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
-
-_log = logging.getLogger(__name__)
 
 
 def slimmed(kind: Kind, resource: Object) -> Object:
@@ -39,7 +32,7 @@ def slimmed(kind: Kind, resource: Object) -> Object:
         if owner := next(owners, None):
             slim |= {"owner": owner, "schedule": metadata.get("labels", {}).get(SCHEDULE_LABEL)}
     if kind is CONFIG_MAP:
-        slim["reports"] = list(_reports(resource))
+        slim["reports"] = tuple(packed_reports(resource))
     elif kind is EXPERIMENT:
         done = status.get("step") == "Done"
         slim["spec"] = {"ttlSecondsAfterFinished": spec.get("ttlSecondsAfterFinished")} if done else spec
@@ -58,11 +51,3 @@ def slimmed(kind: Kind, resource: Object) -> Object:
     elif kind in (SLICE, SCHEDULE):
         slim["spec"] = spec
     return slim
-
-
-def _reports(config_map: Object) -> Iterator[Report]:
-    for key, text in (config_map.get("data") or {}).items():
-        try:
-            yield Report.model_validate_json(text)
-        except ValidationError:
-            _log.warning("ignoring the key %s of ConfigMap %s: it is no report", key, config_map["metadata"]["name"])

@@ -1,16 +1,26 @@
 """Serves /metrics, /healthz and /readyz from the operator's own event loop, so that a stuck loop fails them."""
 
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
+_PIECES_PER_WRITE = 500
+
 
 @asynccontextmanager
-async def serving(port: int, is_ready: Callable[[], bool]) -> AsyncIterator[None]:
-    async def metrics(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+async def serving(port: int, results: Callable[[], list[bytes]], is_ready: Callable[[], bool]) -> AsyncIterator[None]:
+    async def metrics(request: web.Request) -> web.StreamResponse:
+        pieces = [generate_latest(), *results()]
+        response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_LATEST})
+        response.content_length = sum(map(len, pieces))
+        # A scraper that has given up is no fault of the operator's.
+        with suppress(ConnectionError):
+            await response.prepare(request)
+            for first in range(0, len(pieces), _PIECES_PER_WRITE):
+                await response.write(b"".join(pieces[first : first + _PIECES_PER_WRITE]))
+        return response
 
     async def healthz(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")

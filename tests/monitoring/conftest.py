@@ -5,8 +5,8 @@ from prometheus_client import REGISTRY, CollectorRegistry
 
 import parity_operator.health  # noqa: F401  (importing it registers its metrics)
 import testbed.promtool
-from parity_operator.metrics import Results
 from tests.monitoring.nights import after_a_night
+from tests.support.metrics import Scraper
 
 
 @pytest.fixture(scope="session")
@@ -21,5 +21,5 @@ def registry() -> CollectorRegistry:
     """All that a leader serves."""
     registry = CollectorRegistry()
     registry.register(REGISTRY)
-    registry.register(Results(after_a_night(), lambda: True))
+    registry.register(Scraper(after_a_night()))
     return registry

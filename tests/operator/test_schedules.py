@@ -6,11 +6,11 @@ import pytest
 
 from parity_operator.api import ApiError
 from parity_operator.kinds import EXPERIMENT, NODE, POD, RUN, SCHEDULE, SLICE, name_of
-from parity_operator.metrics import Results
 from parity_operator.schedules.runs import run_of
 from testbed.accelerators.kinds import DRA
 from tests.operator.actors import label
 from tests.operator.world import World
+from tests.support.metrics import Scraper
 from tests.support.specs import experiment, schedule
 
 HOUR, DAY = 3600, 86400
@@ -60,7 +60,7 @@ class Nights(World):
         self.store.changed(node)
 
     def series(self):
-        return [(s.name, *s.labels.values()) for f in Results(self.cache, lambda: True).collect() for s in f.samples]
+        return [(s.name, *s.labels.values()) for f in Scraper(self.cache).collect() for s in f.samples]
 
 
 def states(status):

@@ -1,28 +1,41 @@
 """Results as metrics. Each scrape reads them from the cache, so a restart loses none."""
 
-from collections.abc import Callable, Iterator
+import asyncio
+from collections.abc import Callable
 from itertools import chain
 
-from prometheus_client.core import GaugeMetricFamily, Metric
-from prometheus_client.registry import Collector
-
 from parity_operator.cache import Cache
-from parity_operator.metrics.experiments import of_experiments
-from parity_operator.metrics.families import FAMILIES
+from parity_operator.metrics.experiments import of_all, of_finished
+from parity_operator.metrics.exposition import Lines, lines_of, page_of
 from parity_operator.metrics.schedules import latest_runs, of_schedules
+from parity_operator.metrics.selection import Shown, shown
+
+_PER_TURN = 100
 
 
-class Results(Collector):
+class Results:
     def __init__(self, cache: Cache, is_due: Callable[[], bool]) -> None:
         self._cache = cache
         self._is_due = is_due
+        self._written: dict[Shown, Lines] = {}
+        """A finished experiment does not change, so its lines serve the next scrape too."""
 
-    def collect(self) -> Iterator[Metric]:
-        families = {name: GaugeMetricFamily(name, about, labels=labels) for name, (labels, about) in FAMILIES.items()}
-        if self._is_due():
-            runs = latest_runs(self._cache)
-            for name, labels, value in chain(of_experiments(self._cache, runs), of_schedules(self._cache, runs)):
-                # What was not measured has no series; it is never 0.
-                if value is not None:
-                    families[name].add_metric(labels, value)
-        yield from families.values()
+    async def prepare(self) -> None:
+        """Spares the first scrape the writing of all lines, which would also hold up the Lease's renewal."""
+        written = {}
+        for each in shown(self._cache, latest_runs(self._cache)):
+            written[each] = lines_of(of_finished(each))
+            if not len(written) % _PER_TURN:
+                await asyncio.sleep(0)
+        self._written = written
+
+    def page(self) -> list[bytes]:
+        if not self._is_due():
+            self._written = {}
+            return page_of([])
+        runs = latest_runs(self._cache)
+        self._written = {
+            each: self._written.get(each) or lines_of(of_finished(each)) for each in shown(self._cache, runs)
+        }
+        changing = lines_of(chain(of_all(self._cache), of_schedules(self._cache, runs)))
+        return page_of([changing, *self._written.values()])

@@ -7,50 +7,37 @@ from typing import get_args
 from parity_operator.cache import Cache
 from parity_operator.kinds import EXPERIMENT, Object
 from parity_operator.metrics.families import Sample, epoch
-from parity_operator.metrics.schedules import Runs
+from parity_operator.metrics.selection import Place, Shown, shown_name
 from parity_operator.status import Phase
 from parity_runner.pod.protocol import CellDigest, Digest
 from parity_runner.verdict import Verdict
 
-_Place = tuple[str, ...]
 
-
-def of_experiments(cache: Cache, runs: Runs) -> Iterator[Sample]:
+def of_all(cache: Cache) -> Iterator[Sample]:
     experiments = cache.all(EXPERIMENT)
     phases = Counter(experiment["status"].get("phase", "Pending") for experiment in experiments)
     yield from (("parity_experiments", (phase,), phases[phase]) for phase in get_args(Phase))
     for experiment in experiments:
         if "finishedAt" not in experiment["status"]:
             yield from _of_unfinished(experiment)
-    for place, experiment in _shown(experiments, runs).items():
-        yield from _of_finished(place, experiment)
-        for report in cache.reports(experiment):
-            yield from _of_digest(place, report.digest) if report.digest else ()
 
 
-def _name(experiment: Object) -> tuple[str, str]:
-    return experiment["metadata"]["namespace"], experiment.get("schedule") or experiment["metadata"]["name"]
-
-
-def _shown(experiments: list[Object], runs: Runs) -> dict[_Place, Object]:
-    """Of two that would have the same labels, the later: a repeated series would spoil the whole scrape."""
-    targets = {each.get("uid"): each for run in runs.values() for each in run["status"].get("targets", ())}
-    finished = (each for each in experiments if "finishedAt" in each["status"])
-    shown: dict[_Place, Object] = {}
-    for experiment in sorted(finished, key=lambda each: each["status"]["finishedAt"]):
-        if where := targets.get(experiment["metadata"]["uid"]) if experiment.get("owner") else experiment["status"]:
-            shown[*_name(experiment), where.get("node", ""), ",".join(where.get("devices", ()))] = experiment
-    return shown
+def of_finished(shown: Shown) -> Iterator[Sample]:
+    yield from _of_status(shown.place, shown.experiment)
+    for report in shown.reports:
+        if digest := report.unpacked(shown.cells).digest:
+            yield from _of_digest(shown.place, digest)
+            return
 
 
 def _of_unfinished(experiment: Object) -> Iterator[Sample]:
-    status, labels = experiment["status"], (*_name(experiment), experiment["metadata"]["name"])
+    status, labels = experiment["status"], (*shown_name(experiment), experiment["metadata"]["name"])
     since = status.get("stepSince") or experiment["metadata"]["creationTimestamp"]
     yield "parity_step_timestamp_seconds", (*labels, status.get("step", "Opening")), epoch(since)
     yield "parity_obstructed", labels, "obstacle" in status
 
 
-def _of_finished(place: _Place, experiment: Object) -> Iterator[Sample]:
+def _of_status(place: Place, experiment: Object) -> Iterator[Sample]:
     status = experiment["status"]
     yield from (("parity_verdict", (*place, each.value), each == status.get("verdict")) for each in Verdict)
     yield from (("parity_reason", (*place, reason), 1) for reason in status.get("reasons", ()))
@@ -59,7 +46,7 @@ def _of_finished(place: _Place, experiment: Object) -> Iterator[Sample]:
         yield "parity_bundle_info", (*place, experiment["metadata"]["name"], bundle["url"]), 1
 
 
-def _of_digest(place: _Place, digest: Digest) -> Iterator[Sample]:
+def _of_digest(place: Place, digest: Digest) -> Iterator[Sample]:
     yield "parity_omitted_cells", place, digest.omitted_cells
     for cell in digest.cells:
         yield from _of_cell(cell, (*place, cell.arm, cell.workload, cell.id))
