@@ -21,6 +21,8 @@ RUN echo 'parity:x:65532:65532::/nonexistent:/usr/sbin/nologin' >> /etc/passwd \
     && echo 'parity:x:65532:' >> /etc/group \
     && python3 -m venv /opt/parity \
     && pip install --no-cache-dir --requirement /usr/src/requirements.txt
+# Python's official images leave out the standard library's bytecode, and each Job would compile it anew.
+RUN python3 -m compileall -q -x '/tests?/' "$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')"
 COPY --from=tools /tools /opt/parity/tools
 COPY . /usr/src/fleet-parity
 RUN pip install --no-cache-dir --no-deps /usr/src/fleet-parity \

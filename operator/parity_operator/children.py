@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from parity_operator.actions import Action, Annotate, Create, deletions, key_of, unwanted
 from parity_operator.allocations import allocation_of
-from parity_operator.kinds import JOB, POD, TURN_ANNOTATION, Object
+from parity_operator.kinds import JOB, POD, Object
 from parity_operator.manifests.jobs import runner_job
 from parity_operator.manifests.runner import mailbox, runner_rights
+from parity_operator.observed import job_of
 from parity_operator.run import Run
-from parity_runner.pod.protocol import Setting
+from parity_runner.pod.protocol import SETTING_ANNOTATION, TURN_ANNOTATION, Setting
 
 
 def wanted(run: Run) -> list[Object]:
@@ -17,13 +18,11 @@ def wanted(run: Run) -> list[Object]:
         case "Opening":
             return [mailbox(run), runner_job(run, "open")]
         case "Starting":
-            return allocation.serving(run)
+            # The runner starts beside the server, so that the device does not wait for it.
+            early = [mailbox(run), runner_job(run, "measure", allocation.turn(run))] if run.status.node_taken_at else []
+            return [*allocation.serving(run), *early]
         case "Measuring":
-            return [
-                mailbox(run),
-                *allocation.serving(run),
-                runner_job(run, "measure", allocation.turn(run), _setting(run)),
-            ]
+            return [_cue(run), *allocation.serving(run), runner_job(run, "measure", allocation.turn(run))]
         case "Stopping":
             return allocation.between_blocks(run)
         case "Sealing":
@@ -31,19 +30,29 @@ def wanted(run: Run) -> list[Object]:
     return []
 
 
-def _setting(run: Run) -> Setting:
-    labels = run.observed.fleet.labels(run.status.node)
-    return Setting(
-        series=run.status.series,
+def _cue(run: Run) -> Object:
+    """The ConfigMap, telling the runner to begin. Until then it neither writes to the store nor asks the server."""
+    allocation, labels = allocation_of(run), run.observed.fleet.labels(run.status.node)
+    setting = Setting(
         may_have_moved=run.may_have_moved,
-        claimed=allocation_of(run).claimed(run) or [],
+        claimed=allocation.claimed(run) or [],
         node_labels={key: labels[key] for key in run.preset.node_labels if key in labels},
     )
+    manifest = mailbox(run)
+    manifest["metadata"]["annotations"] = {
+        TURN_ANNOTATION: allocation.turn(run).id,
+        SETTING_ANNOTATION: setting.model_dump_json(),
+    }
+    return manifest
 
 
 def leftovers(run: Run) -> list[Object]:
     """The children that must be gone before the next step."""
     return unwanted(run.observed, wanted(run))
+
+
+def is_runner(child: Object) -> bool:
+    return child["kind"] == JOB.name or job_of(child) is not None
 
 
 def actions(run: Run) -> Iterator[Action]:
@@ -53,10 +62,12 @@ def actions(run: Run) -> Iterator[Action]:
     # A server that vanished under its runner must not come back as if it were the same one.
     measured = (POD.name, allocation_of(run).turn(run).pod) if run.status.step == "Measuring" else None
     for manifest in manifests:
-        turn = manifest["metadata"].get("annotations", {}).get(TURN_ANNOTATION)
+        notes = manifest["metadata"].get("annotations", {})
         if existing := present.get(key_of(manifest)):
-            if turn and turn != existing.get("turn"):
-                yield Annotate(existing, {TURN_ANNOTATION: turn})
+            if (turn := notes.get(TURN_ANNOTATION)) and turn != existing.get("turn"):
+                yield Annotate(
+                    existing, {key: notes[key] for key in notes.keys() & {TURN_ANNOTATION, SETTING_ANNOTATION}}
+                )
         elif key_of(manifest) != measured:
             yield _creation(run, manifest)
 
@@ -65,5 +76,5 @@ def _creation(run: Run, manifest: Object) -> Create:
     if manifest["kind"] != JOB.name:
         return Create(manifest)
     allocation, step = allocation_of(run), run.status.step
-    rights = runner_rights(run, allocation.turn(run) if step == "Measuring" else None)
+    rights = runner_rights(run, allocation.turn(run) if step in ("Starting", "Measuring") else None)
     return Create(manifest, tuple(rights), tuple(allocation.samples(run)) if step == "Opening" else ())

@@ -14,7 +14,6 @@ RUN_LABEL = f"{GROUP}/run"
 SCHEDULE_LABEL = f"{GROUP}/schedule"
 ROLE_LABEL = f"{GROUP}/role"
 SHARE_LABEL = f"{GROUP}/shares-node"
-TURN_ANNOTATION = f"{GROUP}/turn"
 
 
 @dataclass(frozen=True)

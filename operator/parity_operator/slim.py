@@ -10,12 +10,12 @@ from parity_operator.kinds import (
     SCHEDULE,
     SCHEDULE_LABEL,
     SLICE,
-    TURN_ANNOTATION,
     Kind,
     Object,
 )
 from parity_operator.reports import packed_reports
 from parity_runner.pod.facts import condition
+from parity_runner.pod.protocol import TURN_ANNOTATION
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
 
@@ -26,6 +26,7 @@ def slimmed(kind: Kind, resource: Object) -> Object:
     slim["status"] = status
     if kind.label_selector:
         slim["owner"] = metadata.get("labels", {}).get(OWNER_LABEL)
+        slim["turn"] = metadata.get("annotations", {}).get(TURN_ANNOTATION)
     elif kind in (EXPERIMENT, RUN):
         parent = RUN if kind is EXPERIMENT else SCHEDULE
         owners = (each["uid"] for each in metadata.get("ownerReferences", ()) if each["kind"] == parent.name)
@@ -41,7 +42,6 @@ def slimmed(kind: Kind, resource: Object) -> Object:
     elif kind is POD:
         slim["metadata"]["ownerReferences"] = metadata.get("ownerReferences", ())
         slim["spec"] = {"nodeName": spec.get("nodeName")}
-        slim["turn"] = metadata.get("annotations", {}).get(TURN_ANNOTATION)
     elif kind is NODE:
         slim["metadata"]["labels"] = metadata.get("labels", {})
         slim["status"] = {"conditions": [{"type": "Ready"} | condition(resource, "Ready")]}

@@ -42,7 +42,7 @@ CASES = [
     Case("server-deleted", "wave", "PerPod", REPEATED, mismatch=True),
     Case("server-deleted", "wave", "DRA", REPEATED),
     Case("server-deleted", "wave", "Hold", REPEATED, quick=True),
-    Case("server-deleted", "between", "Hold", UNDISTURBED),
+    Case("server-deleted", "between", "Hold", REPEATED),
     Case("server-evicted", "loading", "Hold", REPEATED),
     Case("server-evicted", "wave", "PerPod", REPEATED, quick=True),
     Case("server-evicted", "wave", "Hold", REPEATED, mismatch=True),

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import psutil
 
+from parity_operator.obstacles import is_over
 from testbed.accelerators.kinds import DRA, PLUGIN
 from testbed.images import PAUSE
 from tests.chaos.containers import python_in
@@ -23,7 +24,7 @@ class Subject:
     """There are two blocks of one arm. The points, in the order of a run:
 
     starting   the first server's pod is on its node, and the server's container is yet to start
-    between    the first block is complete, and the second has not begun
+    between    the first block is complete, and the second is not being measured yet
     loading    the second server runs, but is not ready
     wave       the second server is in the middle of its timed wave, after its checked one
     sealing    the runner that seals has started
@@ -36,7 +37,7 @@ class Subject:
         self.flushed = {}
         """The records that the store had when the fault struck."""
         self._here, self._there = shared_directory(scripted, name)
-        self._job = self._sealer = None
+        self._kept = self._sealer = None
         self.run = Submitted(site, self._manifest(name), directory)
 
     def reach_point(self):
@@ -57,8 +58,8 @@ class Subject:
 
     def go_on(self):
         (self._here / "go").touch()
-        if self._job:
-            self.site.api.patch(self._job, {"metadata": {"finalizers": None}})
+        if self._kept:
+            self.site.api.patch(self._kept, {"metadata": {"finalizers": None}})
         if self._sealer:
             with suppress(psutil.NoSuchProcess):
                 self._sealer.resume()
@@ -114,14 +115,15 @@ class Subject:
         self.run.until(launched, "the second runner")
 
     def _stop_between_blocks(self):
-        """The operator waits until a block's Job is gone, and a finalizer keeps it there."""
+        """A finalizer keeps what the operator waits for: the first server's pod, or under Hold the first Job."""
         self._await_event("stall")
-        (self._job,) = self.run.names("jobs", role="measure")
-        self.site.api.patch(self._job, {"metadata": {"finalizers": ["fleetparity.dev/chaos"]}})
+        hold = self.case.allocation == "Hold"
+        (self._kept,) = self.run.names("jobs", role="measure") if hold else self.run.names("pods", role="server")
+        self.site.api.patch(self._kept, {"metadata": {"finalizers": ["fleetparity.dev/chaos"]}})
         (self._here / "go").touch()
-        self.run.until(lambda status: status["step"] == "Stopping", "the first block's end")
-        if self.case.allocation != "Hold":
-            self.run.until(lambda _: not self.run.names("pods", role="server"), "the first server's end")
+        self.run.until(lambda status: status["progress"] == "1/2", "the first block's end")
+        if not hold:
+            self.run.until(lambda _: is_over(self.site.api.get(self._kept)), "the first server's end")
 
     def _stop_the_sealer(self):
         self.run.until(lambda status: status.get("progress") == "2/2", "the last block's end")

@@ -12,13 +12,21 @@ from parity_operator.kinds import (
     POD,
     ROLE_LABEL,
     RUN,
-    TURN_ANNOTATION,
     is_leaving,
 )
 from parity_operator.obstacles import is_over
 from parity_runner.fleet.results import Target
 from parity_runner.fleet.rollup import roll_up
-from parity_runner.pod.protocol import Digest, Order, Report, RollupDigest, Standing
+from parity_runner.pod.protocol import (
+    SETTING_ANNOTATION,
+    TURN_ANNOTATION,
+    Digest,
+    Order,
+    Report,
+    RollupDigest,
+    Setting,
+    Standing,
+)
 from parity_runner.spec.schedule import FleetSettings
 from parity_runner.summary import Totals
 
@@ -138,7 +146,7 @@ class Actors:
             return Report(job=order.job, outcome="Complete")
         if order.task in ("rollup", "accept"):
             return self._on_archive(order)
-        own = [entry for entry in self.measured if entry[:2] == (uid, order.setting.series)]
+        own = [entry for entry in self.measured if entry[:2] == (uid, order.series)]
         if order.task == "seal":
             self.bundles_sealed.add(uid)
             passed = not order.error and len({entry[3:] for entry in own}) == 1
@@ -153,6 +161,11 @@ class Actors:
                 omitted_cells=0,
             )
             return Report(job=order.job, outcome="Complete", digest=digest)
+        mailbox = self.store.get(CONFIG_MAP, order.config_map)
+        notes = mailbox["metadata"].get("annotations", {}) if mailbox else {}
+        if notes.get(TURN_ANNOTATION) != order.turn.id:
+            return None
+        setting = Setting.model_validate_json(notes[SETTING_ANNOTATION])
         server = self.store.get(POD, order.turn.pod)
         if server is None or is_leaving(server) or is_over(server):
             return Report(job=order.job, outcome="Interrupted", message="the server's pod went away")
@@ -160,11 +173,13 @@ class Actors:
             return None
         assert server["spec"]["nodeName"] == pod["spec"]["nodeName"]
         assert uid not in self.bundles_sealed, "a block was measured after the seal"
-        if order.setting.may_have_moved and own and own[0][3] != server["device"]:
+        runners = [each for each in self.store.all(POD) if (label(each), label(each, OWNER_LABEL)) == ("measure", uid)]
+        assert is_leaving(pod) or runners == [pod], "another runner is there while this one measures"
+        if setting.may_have_moved and own and own[0][3] != server["device"]:
             return Report(job=order.job, outcome="DeviceChanged", message="it got another device")
         if (outcome := self.outcome(order)) is None:
             return None
-        self.measured.append((uid, order.setting.series, order.turn.index, server["device"], pod["spec"]["nodeName"]))
+        self.measured.append((uid, order.series, order.turn.index, server["device"], pod["spec"]["nodeName"]))
         return Report(job=order.job, outcome=outcome, devices=[server["device"]])
 
     def _on_archive(self, order):

@@ -34,7 +34,7 @@ rules:
     verbs: [list, watch, create, delete]
   - apiGroups: [""]
     resources: [configmaps]
-    verbs: [list, watch, create, patch]
+    verbs: [get, list, watch, create, patch]
   # Some reasons for a pod's wait, such as a volume's missing Secret, are told in Events alone.
   - apiGroups: [""]
     resources: [events]

@@ -8,14 +8,14 @@ that serve.sh reads, so stopping a server needs no exec, and an attempt can be r
 from collections.abc import Sequence
 
 from parity_operator.allocations.allocation import Allocation
-from parity_operator.kinds import POD, TURN_ANNOTATION, Object, is_leaving
+from parity_operator.kinds import POD, Object, is_leaving
 from parity_operator.manifests.common import TOOLS_IN_IMAGE, TOOLS_MOUNT, own_container
 from parity_operator.manifests.server import request_devices, server_container, server_pod, template_of, wrap
 from parity_operator.manifests.union import united
 from parity_operator.obstacles import is_over
 from parity_operator.run import Run
 from parity_runner.plan import Block
-from parity_runner.pod.protocol import TOOLS, Turn
+from parity_runner.pod.protocol import TOOLS, TURN_ANNOTATION, Turn
 
 _TURN_MOUNT = {"name": "parity-turn", "mountPath": "/parity-turn", "readOnly": True}
 _TURN_SOURCE = {"path": "turn", "fieldRef": {"fieldPath": f"metadata.annotations['{TURN_ANNOTATION}']"}}

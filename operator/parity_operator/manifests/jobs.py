@@ -8,7 +8,7 @@ from parity_operator.manifests.runner import job_for, order_of
 from parity_operator.manifests.server import server_container, template_of
 from parity_operator.manifests.store import Access, store_access
 from parity_operator.run import Run
-from parity_runner.pod.protocol import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Setting, Task, Turn
+from parity_runner.pod.protocol import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Task, Turn
 from parity_runner.spec.variables import references, with_prefix
 
 _KEY_PART = "PARITY_KEY_PART_"
@@ -21,14 +21,14 @@ def job_name(run: Run, task: Task) -> str:
     return run.name(task, run.status.job_attempt)
 
 
-def runner_job(run: Run, task: Task, turn: Turn | None = None, setting: Setting | None = None) -> Object:
+def runner_job(run: Run, task: Task, turn: Turn | None = None) -> Object:
     order = order_of(
         run,
         task,
         job_name(run, task),
         bundle=run.status.bundle.url if run.status.bundle else "",
         turn=turn,
-        setting=setting or Setting(series=run.status.series),
+        series=run.status.series,
         error=run.status.error,
         signs=turn is None and run.artifacts.signing_secret_name is not None,
     )

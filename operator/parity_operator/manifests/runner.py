@@ -52,7 +52,7 @@ def job_for(owner: Owner[Any], order: Order, access: Access, placement: Object) 
 
 
 def runner_rights(owner: Owner[Any], turn: Turn | None = None) -> list[Object]:
-    """A Job may read its owner, patch one ConfigMap, and watch the one server that it measures."""
+    """A Job may read its owner, read and patch one ConfigMap, and watch the one server that it measures."""
     rules = [
         {
             "apiGroups": [GROUP],
@@ -60,7 +60,7 @@ def runner_rights(owner: Owner[Any], turn: Turn | None = None) -> list[Object]:
             "resourceNames": [owner.metadata["name"]],
             "verbs": ["get"],
         },
-        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [owner.name()], "verbs": ["patch"]},
+        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [owner.name()], "verbs": ["get", "patch"]},
     ]
     if turn:
         rules.append(

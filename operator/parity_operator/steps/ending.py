@@ -3,10 +3,12 @@
 from datetime import datetime
 
 from parity_operator.children import leftovers
+from parity_operator.kinds import Object, name_of
 from parity_operator.run import Run
 from parity_operator.status import Status
 from parity_operator.steps.jobs import Unfinished, job_state
 from parity_runner.clock import timestamp
+from parity_runner.phrases import listed
 from parity_runner.pod.protocol import Digest
 from parity_runner.verdict import Reason, Verdict
 
@@ -42,6 +44,12 @@ def interrupt_attempt(run: Run, why: str) -> Run:
 
 def end_early(run: Run, error: str) -> Run:
     return interrupt_attempt(run, error).enter("Releasing", error=error).notice("EndingEarly", error, warning=True)
+
+
+def awaiting_the_end_of(children: list[Object], run: Run) -> Run:
+    if run.overdue(STOP_LIMIT):
+        return end_early(run, f"{listed(map(name_of, children))} did not stop within {STOP_LIMIT}")
+    return run.wait("Waiting for the previous pods to stop")
 
 
 def releasing(run: Run) -> Run:

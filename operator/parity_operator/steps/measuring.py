@@ -1,13 +1,12 @@
-"""Waiting for an attempt's runner, and then for it and its server to be gone."""
+"""Waiting for an attempt's runner, and then for its server to be gone."""
 
-from parity_operator.children import leftovers
-from parity_operator.kinds import name_of
+from parity_operator.children import is_runner, leftovers
 from parity_operator.run import Run
-from parity_operator.steps.ending import STOP_LIMIT, end_early
+from parity_operator.steps.ending import awaiting_the_end_of
 from parity_operator.steps.jobs import Unfinished, job_state
 from parity_operator.steps.queued import begin_attempt
 from parity_operator.steps.settling import settle
-from parity_runner.phrases import listed
+from parity_runner.records import FINISHED
 
 
 def measuring(run: Run) -> Run:
@@ -26,8 +25,8 @@ def stopping(run: Run) -> Run:
     """The servers take turns: a device may serve one process only, and a neighbour would distort timing."""
     if run.finished_blocks == len(run.planned):
         return run.enter("Releasing")
-    if left := leftovers(run):
-        if run.overdue(STOP_LIMIT):
-            return end_early(run, f"{listed(map(name_of, left))} did not stop within {STOP_LIMIT}")
-        return run.wait("Waiting for the previous pods to stop")
+    # A runner that has finished its block sends nothing more, so it may go while the next server starts.
+    finished = run.block.outcome in FINISHED
+    if left := [each for each in leftovers(run) if not (finished and is_runner(each))]:
+        return awaiting_the_end_of(left, run)
     return begin_attempt(run) if run.status.node_taken_at else run.enter("Queued")

@@ -1,12 +1,14 @@
 """Waiting for an attempt's server to have a node, a device and a running container."""
 
 from parity_operator.allocations import allocation_of
+from parity_operator.children import is_runner, leftovers
 from parity_operator.kinds import POD, Object
 from parity_operator.manifests.server import server_container, template_of
 from parity_operator.node_queue import is_contended, is_taken
 from parity_operator.obstacles import how_it_ended, is_over, pod_obstacle
 from parity_operator.run import Run
 from parity_operator.status import PinnedImage
+from parity_operator.steps.ending import awaiting_the_end_of
 from parity_operator.steps.queued import back_to_queue
 from parity_operator.steps.settling import settle
 from parity_runner.clock import timestamp
@@ -36,6 +38,9 @@ def starting(run: Run) -> Run:
         container = container_status(pod, turn.container)
         # A server that has ended already is measured too: the runner then reads its last words.
         if _has_ended(container) or ("running" in container.get("state", {}) and allocation.claimed(run) is not None):
+            # The last block's runner must not overlap this block's timed waves.
+            if runners := list(filter(is_runner, leftovers(run))):
+                return awaiting_the_end_of(runners, run)
             run = _pin_image(run, container).update_block(tenure=tenure).enter("Measuring")
             return run.notice("Measuring", f"Measuring {run.title} on {run.status.node}")
         if is_over(pod):

@@ -11,7 +11,7 @@ from typing import Any
 import httpx
 
 from parity_runner.errors import CouldNotRun, ParityError
-from parity_runner.pod.protocol import Order, Report
+from parity_runner.pod.protocol import SETTING_ANNOTATION, TURN_ANNOTATION, Order, Report, Setting, Turn
 from parity_runner.spec.experiment import GROUP, VERSION
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
@@ -37,6 +37,16 @@ class Api:
         if (resource := await self._call("GET", path)) is None:
             raise CouldNotRun(f"{self._order.owner} was deleted")
         return resource
+
+    async def cue(self, turn: Turn) -> Setting:
+        """Waits until the operator lets this turn begin, which may be as long as an image takes to pull."""
+        began = time.monotonic()
+        while True:
+            config_map = await self._call("GET", f"{self._core}/configmaps/{self._order.config_map}")
+            notes = config_map["metadata"].get("annotations", {}) if config_map else {}
+            if notes.get(TURN_ANNOTATION) == turn.id:
+                return Setting.model_validate_json(notes[SETTING_ANNOTATION])
+            await asyncio.sleep(min(0.05 + (time.monotonic() - began) / 100, 1.0))
 
     async def pod(self, name: str, patience: float) -> dict[str, Any] | None:
         return await self._call("GET", f"{self._core}/pods/{name}", patience=patience)

@@ -9,10 +9,14 @@ from parity_runner.document import Document
 from parity_runner.fleet.results import Outcome as FleetOutcome
 from parity_runner.fleet.results import TargetState
 from parity_runner.records import Outcome
+from parity_runner.spec.experiment import GROUP
 from parity_runner.summary import CellIdentity, Interval, Measures, Summary, Totals
 from parity_runner.verdict import Reason, Verdict
 
 ORDER_VARIABLE = "PARITY_ORDER"
+TURN_ANNOTATION = f"{GROUP}/turn"
+SETTING_ANNOTATION = f"{GROUP}/setting"
+"""A measuring Job starts beside its server, and waits for its cue: these two on the ConfigMap, naming its turn."""
 REDACT_PREFIX = "PARITY_REDACT_"
 """A Job gets the server's Secrets under this prefix, for the one purpose of masking them in its log."""
 
@@ -44,9 +48,8 @@ class Turn(Document):
 
 
 class Setting(Document):
-    """What only the operator knows about where a block runs."""
+    """What only the operator knows about where a block runs, once its server is running."""
 
-    series: int = 0
     may_have_moved: bool = False
     """Whether another device than before means starting over, and not that the device is unproven."""
     claimed: list[Device] = Field(default_factory=list)
@@ -63,7 +66,7 @@ class Order(Document):
     bundle: str
     """For a run or a schedule, the root of the schedule's archive."""
     turn: Turn | None = None
-    setting: Setting = Setting()
+    series: int = 0
     error: str | None = None
     """For sealing: why the experiment ended early."""
     signs: bool = False

@@ -47,6 +47,7 @@ class PodServer:
     async def launch(self) -> tuple[str, Launch]:
         startup = self._spec.timeouts.startup
         deadline = time.monotonic() + seconds(startup)
+        pause = 0.01
         while True:
             fate = await self.fate()
             if problem := self._transcript.problem:
@@ -59,7 +60,8 @@ class PodServer:
                 raise Stopped(fate)
             if time.monotonic() > deadline:
                 raise CouldNotRun(f"the server had not started after {startup}; hash less, or raise timeouts.startup")
-            await asyncio.sleep(0.2)
+            # The first look always comes before the log's first lines, and hashing can take minutes.
+            await asyncio.sleep(pause := min(pause * 1.5, 0.2))
 
     def _launched(self) -> tuple[str, Launch]:
         if not self._pod:

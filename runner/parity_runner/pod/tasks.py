@@ -57,7 +57,7 @@ async def carry_out(order: Order, api: Api) -> Report:
     try:
         if order.task != "seal":
             return await work_on_archive(order, api, sign)
-        sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.setting.series, sign)
+        sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.series, sign)
     except StoreUnavailable as error:
         return Report(job=order.job, outcome="Interrupted", message=pod_redactor()(str(error)))
     return Report(job=order.job, outcome="Complete", digest=digest_of(sealed.summary, sealed.manifest_sha256))
@@ -74,11 +74,13 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
     # The stored spec has its defaults filled in, so an upgrade in mid-experiment cannot change the plan.
     header = read_header(store)
     plan = make_plan(header.experiment.spec, header.datasets)
-    block, series = plan.blocks[turn.index], order.setting.series
+    block, series = plan.blocks[turn.index], order.series
     if block.stage:
         plan = plan_that_is_due(plan, _attempts(store, series))
     requests_planned = plan.requests_per_block(block.stage)
-    server = PodServer(api, plan.spec, block.arm, turn, order.setting)
+    redact = pod_redactor((await api.owner(PLURAL))["spec"])
+    setting = await api.cue(turn)
+    server = PodServer(api, plan.spec, block.arm, turn, setting)
     progress: list[str] = []
 
     def progressed(requests: int) -> None:
@@ -91,8 +93,7 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
                 with suppress(ApiUnavailable):
                     await api.report(Report(job=order.job, message=progress.pop()), patience=0)
 
-    redact = pod_redactor((await api.owner(PLURAL))["spec"])
-    expected = _devices_so_far(store, series) if order.setting.may_have_moved else frozenset()
+    expected = _devices_so_far(store, series) if setting.may_have_moved else frozenset()
     background = [asyncio.create_task(work) for work in (server.follow_log(), publish_progress())]
     try:
         end = await measure(
