@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import time
 from pathlib import Path
 
 
@@ -18,7 +19,7 @@ class Journal:
     def write(self, event: str, **fields: object) -> None:
         # Unbuffered, so that a killed server leaves whole lines.
         if self._file is not None:
-            entry = {"event": event, "start": self.start, "pid": os.getpid(), **fields}
+            entry = {"event": event, "start": self.start, "pid": os.getpid(), "at": time.time(), **fields}
             os.write(self._file, json.dumps(entry).encode() + b"\n")
 
 

@@ -53,6 +53,7 @@ async def main() -> None:
     engine = Engine(options, plants, journal)
     dialect = DIALECTS[options.engine](engine)
     server = await wire.serve(options.host, options.port, dialect.handle, plants, engine.arrivals)
+    journal.write("listening")
     print(f"scripted {options.engine} is listening, start {journal.start}", flush=True)
     await server.serve_forever()
 

@@ -1,0 +1,78 @@
+"""Accelerator time lost per block on the test cluster, under each allocation.
+
+All the time for which an experiment has its node counts as lost, but for what the scripted server's journal shows it
+to spend on starting or on a request. That server is ready at once, so nothing can hide behind its start.
+"""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from benchmarks.in_cluster import rows_of
+from benchmarks.table import Row, show
+from testbed.accelerators.drivers import offer
+from testbed.accelerators.kinds import DRA, PLUGIN
+from testbed.errors import TestbedError
+from testbed.installation import Installation, installed
+from tests.support.pods import in_pods, scripted_volume, shared_directory
+from tests.support.specs import arm
+
+_WHAT = "Accelerator time lost per block in the cluster"
+_GOAL_SECONDS = 5
+_KINDS = {"PerPod": PLUGIN, "Hold": PLUGIN, "DRA": DRA}
+_ROUNDS = 2
+_PATIENCE_SECONDS = 400
+
+
+def rows() -> list[Row]:
+    return rows_of("benchmarks.cluster_blocks", _WHAT)
+
+
+def measure() -> Iterator[Row]:
+    with installed() as site, scripted_volume(site) as scripted:
+        for allocation, kind in _KINDS.items():
+            offer(site.cluster, kind)
+            here, there = shared_directory(scripted, allocation)
+            arms = (arm(name, f"--state={there}") for name in "ab")
+            accelerator = {"type": kind.type, "allocation": allocation}
+            site.apply(in_pods(allocation.lower(), *arms, accelerator=accelerator, rounds=_ROUNDS))
+            held, blocks = _tenure(site, allocation.lower())
+            lost = (held - _used(here / "journal.jsonl")) / blocks
+            measured = f"{lost:.1f} s, over {blocks} blocks"
+            yield Row(f"{_WHAT}, {allocation}", measured, f"at most {_GOAL_SECONDS} s", lost <= _GOAL_SECONDS)
+
+
+def _tenure(site: Installation, name: str) -> tuple[float, int]:
+    """The seconds from its first pod's creation until its last pod on the node was gone, and its blocks."""
+    # Events keep whole seconds only, and the steps' own times are overwritten, so they are watched.
+    since: dict[str, datetime] = {}
+    api, deadline = site.api, time.monotonic() + _PATIENCE_SECONDS
+    status: dict[str, Any] = {}
+    while status.get("step") != "Done" and time.monotonic() < deadline:
+        time.sleep(0.25)
+        if status := api.get(f"parityexperiments/{name}").get("status", {}):
+            since.setdefault(status["step"], datetime.fromisoformat(status["stepSince"]))
+    if status.get("phase") != "Completed" or status["retries"]:
+        raise TestbedError(f"{name} did not run undisturbed: {status}")
+    return (since["Sealing"] - since["Starting"]).total_seconds(), len(status["blocks"])
+
+
+def _used(journal: Path) -> float:
+    """The seconds in which a server was starting, or had at least one request in hand."""
+    spans: dict[tuple[int, int | None], list[float]] = defaultdict(list)
+    for entry in map(json.loads, journal.read_text().splitlines()):
+        if entry["event"] in ("start", "listening", "completion", "done"):
+            spans[entry["start"], entry.get("request")].append(entry["at"])
+    used = counted_to = 0.0
+    for began, ended in sorted(spans.values()):
+        used += max(0.0, ended - max(began, counted_to))
+        counted_to = max(counted_to, ended)
+    return used
+
+
+if __name__ == "__main__":
+    show(rows())
