@@ -68,6 +68,8 @@ class Installation:
                 "spec": common | {"volumeName": volume, "resources": {"requests": {"storage": "1Gi"}}},
             },
         )
+        # A pod that the scheduler met before its claim was bound can wait for minutes.
+        self.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", "--timeout=60s", f"persistentvolumeclaim/{claim}")
 
     def install_chart(self, *values: str) -> None:
         repository, _, tag = PRODUCT.rpartition(":")
