@@ -9,7 +9,6 @@ from jsonschema import Draft4Validator
 from parity_operator.crd import definitions
 from parity_operator.fanout.status import RunStatus
 from parity_operator.kinds import BY_NAME, CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
-from parity_operator.metrics import Results
 from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Status
 from parity_runner.pod.protocol import Report
@@ -18,6 +17,7 @@ from parity_runner.spec.workload import KINDS
 from testbed.compatibility import STORED
 from tests.operator.store import clone
 from tests.operator.world import World
+from tests.support.metrics import Scraper
 
 SPECS = sorted(STORED.glob("specs/*.yaml"))
 STATUSES = {EXPERIMENT.name: Status, RUN.name: RunStatus, SCHEDULE.name: ScheduleStatus}
@@ -69,7 +69,7 @@ def test_stored_reports_are_read(stored):
 
 
 def test_stored_results_give_their_metrics(stored):
-    families = Results(upgraded(stored).cache, lambda: True).collect()
+    families = Scraper(upgraded(stored).cache).collect()
     samples = {family.name: family.samples for family in families}
 
     for name in ("parity_verdict", "parity_run_verdict"):
