@@ -40,7 +40,7 @@ rules:
     resources: [events]
     verbs: [list, watch, create]
   # Each experiment's Jobs get a Role limited to their own objects. The operator can grant only what it holds,
-  # which is why it may get pods and their logs, and patch ConfigMaps.
+  # which is why it may get pods and their logs, and get and patch ConfigMaps.
   - apiGroups: [""]
     resources: [serviceaccounts]
     verbs: [create, patch]

@@ -39,7 +39,7 @@ _OPERATOR = {
     "pods/log": "get",
     "jobs": "list watch create delete",
     "resourceclaims": "list watch create delete",
-    "configmaps": "list watch create patch",
+    "configmaps": "get list watch create patch",
     "events": "list watch create",
     "serviceaccounts": "create patch",
     "roles": "create patch",
