@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from parity_operator.fanout.status import RunStatus
-from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, Kind, Object
+from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, SHORT_NAMES, Kind, Object
 from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Status
 from parity_runner.spec.experiment import GROUP, VERSION, Spec
@@ -26,7 +26,6 @@ def definitions() -> dict[str, Object]:
     outcome = {"Phase": ("string", ".status.phase"), "Verdict": ("string", ".status.verdict")}
     experiments = _definition(
         EXPERIMENT,
-        "pex",
         "Checks on one device whether an LLM server's output depends on its batch or its settings.",
         _immutable(_with_rules(structural(Spec))) | {"description": "What to run. Only suspend can be changed."},
         Status,
@@ -39,7 +38,6 @@ def definitions() -> dict[str, Object]:
     )
     schedules = _definition(
         SCHEDULE,
-        "psched",
         "Runs an experiment across a fleet at set times, and holds each run against an accepted baseline.",
         _schedule_spec(),
         ScheduleStatus,
@@ -56,7 +54,6 @@ def definitions() -> dict[str, Object]:
     )
     runs = _definition(
         RUN,
-        "prun",
         "One firing of a ParitySchedule: an experiment on each node or device, and their comparison.",
         _run_spec(),
         RunStatus,
@@ -85,7 +82,7 @@ def _run_spec() -> Object:
 
 
 def _definition(
-    kind: Kind, short: str, about: str, spec: Object, status: type[BaseModel], columns: _Columns, longest: int = 63
+    kind: Kind, about: str, spec: Object, status: type[BaseModel], columns: _Columns, longest: int = 63
 ) -> Object:
     columns = columns | {"Age": ("date", ".metadata.creationTimestamp"), "Message": ("string", ".status.message")}
     schema = {
@@ -113,7 +110,7 @@ def _definition(
         "kind": kind.name,
         "plural": kind.plural,
         "singular": kind.name.lower(),
-        "shortNames": [short],
+        "shortNames": [SHORT_NAMES[kind]],
         "categories": ["parity"],
     }
     return {

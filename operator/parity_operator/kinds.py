@@ -48,6 +48,7 @@ ROLE = Kind("Role", "rbac.authorization.k8s.io/v1", "roles")
 ROLE_BINDING = Kind("RoleBinding", "rbac.authorization.k8s.io/v1", "rolebindings")
 
 RECONCILED = (EXPERIMENT, RUN, SCHEDULE)
+SHORT_NAMES = {EXPERIMENT: "pex", RUN: "prun", SCHEDULE: "psched"}
 BY_NAME = {kind.name: kind for kind in (*RECONCILED, POD, JOB, CLAIM, CONFIG_MAP, SERVICE_ACCOUNT, ROLE, ROLE_BINDING)}
 
 

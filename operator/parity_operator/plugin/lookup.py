@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 
-from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, Kind
+from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, SHORT_NAMES, Kind
 from parity_operator.plugin.cluster import Cluster, Forbidden, Missing, NotServed
 from parity_operator.plugin.subjects import NOUNS, Subject
 from parity_runner.errors import BadInput, CouldNotRun
@@ -13,8 +13,6 @@ from parity_runner.spec.experiment import GROUP
 SUBMITTED_LABEL = f"{GROUP}/submitted-as"
 """The name that an experiment has in its file."""
 
-_SHORT_NAMES = {EXPERIMENT: "pex", RUN: "prun", SCHEDULE: "psched"}
-
 
 def split(reference: str, kinds: Sequence[Kind]) -> tuple[Sequence[Kind], str]:
     """`NAME` may be of any of the kinds. `KIND/NAME` takes the words that kubectl takes and prints, too."""
@@ -22,7 +20,7 @@ def split(reference: str, kinds: Sequence[Kind]) -> tuple[Sequence[Kind], str]:
     if not slash:
         return kinds, name
     for kind in kinds:
-        spellings = (NOUNS[kind], f"{NOUNS[kind]}s", _SHORT_NAMES[kind], kind.name.lower(), kind.plural)
+        spellings = (NOUNS[kind], f"{NOUNS[kind]}s", SHORT_NAMES[kind], kind.name.lower(), kind.plural)
         if word.lower().removesuffix(f".{GROUP}") in spellings:
             return [kind], name
     choices = listed((f"{NOUNS[kind]}/{name}" for kind in kinds), last="or")
