@@ -18,18 +18,18 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Masking "1" or "true" everywhere would ruin a log and protect nothing.
 _SHORTEST_GUESS = 8
 _SHORTEST_DECLARED = 4
-_SHORTEST_GENERATED = 12
-"""A model may well write a shorter one, such as "password", by chance."""
+_FEWEST_RANDOM = 12
+_FEWEST_DISTINCT = 8
+_LONGEST_WORD = 19
+_WORD = re.compile(r"([A-Z]?[a-z]++|[A-Z]++|[0-9]++){0,3}")
+"""Such as admin, Password123, 8B or HuggingFaceTB."""
 
 
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        spellings = {each for line in lines if len(line) >= _SHORTEST_DECLARED for each in _spellings(line)}
-        # A message that quotes a secret is itself quoted in a reply's JSON.
-        spellings = {each for spelling in spellings for each in _spellings(spelling)}
-        self._secrets = sorted(spellings, key=lambda secret: (-len(secret), secret))
-        self._telling = [secret for secret in self._secrets if len(secret) >= _SHORTEST_GENERATED]
+        self._secrets = _every_spelling(line for line in lines if len(line) >= _SHORTEST_DECLARED)
+        self._unguessable = _every_spelling(filter(_is_unguessable, lines))
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
@@ -37,8 +37,8 @@ class Redactor:
         return text
 
     def finds(self, generated: str) -> bool:
-        """Whether a model's output holds a secret. It is not masked, since that could make two outputs equal."""
-        return any(secret in generated for secret in self._telling)
+        """Whether output holds a secret that no model writes by chance. A mask could make two outputs equal."""
+        return any(secret in generated for secret in self._unguessable)
 
     def start_of(self, data: bytes, most: int) -> str:
         """About the first `most` bytes, with no half of a secret left at the cut."""
@@ -53,6 +53,19 @@ class Redactor:
         if isinstance(value, list):
             return [self.within(item) for item in value]
         return self(value) if isinstance(value, str) else value
+
+
+def _is_unguessable(value: str) -> bool:
+    """Secrets also hold words, phrases, addresses, names and placeholders, which an honest reply may have too."""
+    parts = re.split("[./:@_-]", value)
+    random = "".join(part for part in parts if len(part) > _LONGEST_WORD or not _WORD.fullmatch(part))
+    return len(value.split()) == 1 and len(random) >= _FEWEST_RANDOM and len(set(random)) >= _FEWEST_DISTINCT
+
+
+def _every_spelling(secrets: Iterable[str]) -> list[str]:
+    """The longest first. A message that quotes a secret is itself quoted in a reply's JSON."""
+    once = {each for secret in secrets for each in _spellings(secret)}
+    return sorted({each for spelling in once for each in _spellings(spelling)}, key=lambda each: (-len(each), each))
 
 
 def _spellings(secret: str) -> Iterator[str]:

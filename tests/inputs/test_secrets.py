@@ -16,7 +16,7 @@ from parity_runner.redaction import Redactor
 from parity_runner.spec.variables import expand
 from tests.operator.world import SETTINGS
 from tests.support import bundles
-from tests.support.cli import FAIL
+from tests.support.cli import FAIL, PASS
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment, fault, server
 
 AWKWARD = "sesame\"\\<&/é'-0123456789"
@@ -59,6 +59,39 @@ def test_no_cut_leaves_half_of_a_secret():
 
 def test_a_common_word_that_is_also_a_key_does_not_fail_a_reply():
     assert not Redactor(["password"]).finds("Choose a password.")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("true", "test", "admin", "minioadmin", "administrator", "Password12345", "P@ssw0rd1234", "ap-northeast-2"),
+        *("your-api-key-here", "YOUR_API_KEY_HERE", "admin@example.com", "http://localhost:8000/v1", "0" * 32),
+        *("meta-llama/Llama-3.1-8B-Instruct", "once upon a time", "안녕하세요", "-----BEGIN PRIVATE KEY-----"),
+        '{\n  "type": "service_account",\n  "id": "f3a9c1e07b5d42a8"\n}',
+    ],
+)
+def test_a_value_that_a_model_could_write_by_chance_does_not_fail_a_reply(value):
+    assert not Redactor([value]).finds(f"{value} {json.dumps(value)}")
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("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", "3f9a1c7e0b5d42a8", "qzvkxjwpmtrbnghdlsfcyeau", "k7#Vq2!xR9$m"),
+        *("9b1deb4d-3b7d-4bad-9bdd-2b0d7b3dcb6d", "postgres://me:x7Kq92LmZp4w@db/main", AWKWARD),
+    ],
+)
+def test_a_random_value_fails_a_reply_however_it_is_quoted(value):
+    assert all(Redactor([value]).finds(f"It is {spell(value)}.") for spell in (str, repr, json.dumps))
+
+
+def test_a_secret_that_is_part_of_a_finish_reason_does_not_make_replies_invalid(lab):
+    env = [{"name": "PLAIN", "valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}]
+    workloads = [{"name": "json", "structured": {"mix": ["json"], "concurrency": [1], "repeats": 1}}]
+
+    result = lab.run(experiment(server=server("vllm", env=env), workloads=workloads), env={"PLAIN": "stop"})
+
+    assert result.status == PASS
 
 
 def as_the_kubelet_would(container, secrets):
