@@ -95,12 +95,12 @@ def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> Plan:
     """A workload whose dataset is not at hand gets no waves."""
     rows = {name: len(dataset.rows) for name, dataset in datasets.items()}
     # Counted first, since making that many would take minutes and all of the memory.
-    if sum(workload.size(rows.get(workload.name)) for workload in spec.workloads) > MOST_REQUESTS_PER_BLOCK:
+    if sum(workload.recipe.size(rows.get(workload.name)) for workload in spec.workloads) > MOST_REQUESTS_PER_BLOCK:
         raise BadInput(
             f"spec.workloads: plan more than {MOST_REQUESTS_PER_BLOCK:,} requests per block; "
             "use fewer rows, cells or repeats"
         )
-    _check_prompts(sum(workload.padding_words for workload in spec.workloads))
+    _check_prompts(sum(workload.recipe.filler_words for workload in spec.workloads))
     workloads = tuple(_plan_workload(spec, workload, datasets.get(workload.name)) for workload in spec.workloads)
     requests = [request for workload in workloads for wave in workload.waves for request in wave.requests]
     prompts = dict.fromkeys(request.input for request in requests if isinstance(request.input, Prompt))

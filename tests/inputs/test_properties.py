@@ -65,7 +65,7 @@ def test_every_request_under_load_also_runs_alone_before_and_after(spec):
         for role, waves in (("before", workload.waves[: load[0]]), ("after", workload.waves[load[-1] :])):
             assert set(loaded) <= {wave.requests[0] for wave in waves if wave.role == role and len(wave.requests) == 1}
         assert len({request.key for request in loaded}) == len(set(loaded))
-        assert len(loaded) < 2 * settings.size(None)
+        assert len(loaded) < 2 * settings.recipe.size(None)
 
 
 @pytest.fixture(scope="module")

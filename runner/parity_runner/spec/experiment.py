@@ -177,7 +177,7 @@ class Spec(Section):
         self._check_gates()
         for index, workload in enumerate(self.workloads):
             self._check_workload(index, workload)
-        if sum(workload.size(len(workload.inline_rows or ())) for workload in self.workloads) > MOST_REQUESTS_PER_BLOCK:
+        if sum(each.recipe.size(len(each.inline_rows or ())) for each in self.workloads) > MOST_REQUESTS_PER_BLOCK:
             raise Problem(
                 ("workloads",),
                 f"plan more than {MOST_REQUESTS_PER_BLOCK:,} requests per block; use fewer cells or repeats",

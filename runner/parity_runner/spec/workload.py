@@ -84,24 +84,6 @@ class Workload(Section):
             needs.append("a seed")
         return needs
 
-    def size(self, rows: int | None) -> int:
-        """About how many requests its cells hold with that many prompts or items of its own."""
-        recipe = self.recipe
-        if rows and self.quality:
-            return rows * (1 + 2 * sum(width > 1 for width in self.quality.concurrency))
-        if rows and self.matrix and not (self.matrix.requests or self.matrix.identical_prompts):
-            recipe = self.matrix.model_copy(update={"requests": rows})
-        if rows and self.prefill_vs_decode and not self.prefill_vs_decode.sequences:
-            recipe = self.prefill_vs_decode.model_copy(update={"sequences": rows})
-        return recipe.size()
-
-    @property
-    def padding_words(self) -> int:
-        """Filler is written when the plan is made, unlike other synthetic prompts."""
-        if (chat := self.structured) is None:
-            return 0
-        return (chat.padding_words or 0) * sum(max(width * chat.repeats, len(chat.mix)) for width in chat.concurrency)
-
     def _recipes(self) -> list[Recipe]:
         return [value for _, value in self if isinstance(value, Recipe)]
 

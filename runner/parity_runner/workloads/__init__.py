@@ -1,1 +1,1 @@
-"""Workloads turn their settings into waves. Nothing outside this package knows one by name."""
+"""Workloads turn their settings into waves. Outside this package, only the spec's fields name one."""

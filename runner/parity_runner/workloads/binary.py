@@ -27,7 +27,7 @@ class Binary(Recipe):
     repeats: Repeats = 1
     """How often each cell's waves are sent per block."""
 
-    def size(self) -> int:
+    def size(self, rows: int | None) -> int:
         return 2 * sum(max(width, len(self.bodies)) for width in self.concurrency) * self.repeats
 
     def cells(self, context: Context) -> list[Cell]:

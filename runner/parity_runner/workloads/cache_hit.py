@@ -21,7 +21,7 @@ class CacheHit(Recipe):
     repeats: Repeats = 1
     """Hits per cell and block."""
 
-    def size(self) -> int:
+    def size(self, rows: int | None) -> int:
         return 2 * len(self.prefix_tokens) * self.repeats
 
     def cells(self, context: Context) -> list[Cell]:

@@ -9,6 +9,8 @@ from parity_runner.spec.fields import Problem
 from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
 from parity_runner.workloads.waves import Cell, Wave
 
+_INTRUDER_TOKENS = (15, 255)
+
 
 class Intruder(Recipe):
     needs = ("token IDs",)
@@ -30,14 +32,13 @@ class Intruder(Recipe):
             raise Problem(("atToken",), f"{max(self.at_token)} leaves the target no tokens; raise outputTokens")
         return self
 
-    def size(self) -> int:
-        return 2 * len(self.intruder_tokens or "12") * len(self.at_token) * self.repeats
+    def size(self, rows: int | None) -> int:
+        return 2 * len(self.intruder_tokens or _INTRUDER_TOKENS) * len(self.at_token) * self.repeats
 
     def cells(self, context: Context) -> list[Cell]:
         target = context.request("target", context.prompt(0, self.input_tokens), self.output_tokens)
-        lengths: list[int | None] = [*(self.intruder_tokens or ([15, 255] if context.rows is None else [None]))]
         cells = []
-        for length, at in product(lengths, self.at_token):
+        for length, at in product(context.lengths(self.intruder_tokens, _INTRUDER_TOKENS), self.at_token):
             label = f"intruder{length or ''}"
             # With one token of output it takes part in no step but those of its prefill.
             intruder = context.request(label, context.prompt(1, length), 1, check=None, release_at=at)

@@ -52,16 +52,17 @@ class Matrix(Recipe):
         ranged = range(sizes.first, sizes.to + 1, sizes.step) if sizes else ()
         return list(dict.fromkeys([*(self.concurrency or (() if sizes else (1, 4, 16))), *ranged]))
 
-    def _count(self, width: int, given: int | None) -> int:
+    def _count(self, width: int, rows: int | None) -> int:
+        given = None if self.identical_prompts else rows
         mixed = len(self.input_tokens or ()) if self.mix_lengths else 0
         return max(width, mixed, self.requests or given or (4 * width if self.arrival == "ClosedLoop" else 0))
 
-    def size(self) -> int:
-        shapes = (1 if self.mix_lengths else len(self.input_tokens or "1")) * len(self.output_tokens)
-        return shapes * sum(self._count(width, None) for width in self._widths) * 2 * self.repeats
+    def size(self, rows: int | None) -> int:
+        shapes = (len(self.input_tokens) if self.input_tokens and not self.mix_lengths else 1) * len(self.output_tokens)
+        return shapes * sum(self._count(width, rows) for width in self._widths) * 2 * self.repeats
 
     def cells(self, context: Context) -> list[Cell]:
-        lengths: list[int | None] = [*(self.input_tokens or ([128] if context.rows is None else [None]))]
+        lengths = context.lengths(self.input_tokens)
         groups = [lengths] if self.mix_lengths else [[length] for length in lengths]
         return [self._cell(context, *setting) for setting in product(groups, self.output_tokens, self._widths)]
 
@@ -72,8 +73,7 @@ class Matrix(Recipe):
             length = lengths[position % len(lengths)]
             return context.request(f"in{length or ''}-out{output}/{slot}", context.prompt(slot, length), output)
 
-        given = None if context.rows is None or self.identical_prompts else len(context.rows)
-        requests = tuple(map(request, range(self._count(width, given))))
+        requests = tuple(map(request, range(self._count(width, len(context.rows or ())))))
         shape = "mixed" if len(lengths) > 1 else f"in{lengths[0]}" if lengths[0] else "given"
         cell = f"{context.name}/{shape}-out{output}-c{width}"
         looped = self.arrival == "ClosedLoop"

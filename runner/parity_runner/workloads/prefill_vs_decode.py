@@ -42,18 +42,20 @@ class PrefillVsDecode(Recipe):
     sequences: Width | None = None
     """Prompts per length. By default 4, or all of the workload's own."""
 
-    def size(self) -> int:
-        return len(self.input_tokens or "1") * (self.sequences or 4)
+    def _count(self, rows: int | None) -> int:
+        return self.sequences or rows or 4
+
+    def size(self, rows: int | None) -> int:
+        return (len(self.input_tokens) if self.input_tokens else 1) * self._count(rows)
 
     def cells(self, context: Context) -> list[Cell]:
-        lengths: list[int | None] = [*(self.input_tokens or ([128] if context.rows is None else [None]))]
-        return [self._cell(context, length) for length in lengths]
+        return [self._cell(context, length) for length in context.lengths(self.input_tokens)]
 
     def _cell(self, context: Context, length: int | None) -> Cell:
         shape = f"in{length}" if length else "given"
         cell = f"{context.name}/{shape}"
         references, waves = [], []
-        for slot in range(self.sequences or len(context.rows or "1234")):
+        for slot in range(self._count(len(context.rows or ()))):
             prompt = context.prompt(slot, length)
             references.append(decoded := context.request(f"{shape}/{slot}", prompt, self.output_tokens))
             scored = context.request(

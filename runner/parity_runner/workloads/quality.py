@@ -66,8 +66,12 @@ class Quality(Recipe):
         answer = [self.answer_column] if self.answer_column else ["answer", "expected", "target"]
         return Source(self.dataset, {"prompt": prompt, "answer": answer})
 
-    def size(self) -> int:
-        return sum(self.concurrency)
+    @property
+    def _loads(self) -> list[int]:
+        return [width for width in self.concurrency if width > 1]
+
+    def size(self, rows: int | None) -> int:
+        return rows * (1 + 2 * len(self._loads)) if rows else sum(self.concurrency)
 
     def cells(self, context: Context) -> list[Cell]:
         system = ({"role": "system", "content": self.system},) if self.system else ()
@@ -87,7 +91,7 @@ class Quality(Recipe):
             Wave("checked", (item,), cell=alone, repeat=number, cache="Shared") for number, item in enumerate(items)
         )
         cells = [Cell(alone, {"concurrency": 1}, tuple(lone))]
-        for width in filter((1).__lt__, self.concurrency):
+        for width in self._loads:
             cell = f"{context.name}/c{width}"
             cells.append(Cell(cell, {"concurrency": width}, tuple(twins(cell, 0, items, limit=width, cache="Shared"))))
         return cells

@@ -16,6 +16,8 @@ from parity_runner.workloads.waves import Cell, Chat, Post, Prompt, Request
 
 Capability = Literal["token IDs", "prompt log-probs", "a seed"]
 
+_PROMPT_TOKENS = 128
+
 
 def _each_once(values: tuple[int, ...]) -> tuple[int, ...]:
     for index, value in enumerate(values):
@@ -45,7 +47,7 @@ class Context:
     rows: Sequence[Row] | None
     """The workload's own prompts or dataset."""
 
-    def prompt(self, slot: int, tokens: int | None, default: int = 128, *, stem: bool = False) -> Prompt:
+    def prompt(self, slot: int, tokens: int | None, default: int = _PROMPT_TOKENS, *, stem: bool = False) -> Prompt:
         """A slot's prompt: the user's, cut to `tokens` if that is given, or else a synthetic one."""
         if self.rows is None:
             length = tokens or default
@@ -59,6 +61,10 @@ class Context:
             )
         given = self.rows[slot]["prompt"]
         return Prompt(f"{self.name}/given{slot}/{tokens}", tokens, given if isinstance(given, str) else tuple(given))
+
+    def lengths(self, given: Sequence[int] | None, default: Sequence[int] = (_PROMPT_TOKENS,)) -> list[int | None]:
+        """None stands for the workload's own prompts, whole."""
+        return [*(given or default)] if given or self.rows is None else [None]
 
     def request(self, label: str, content: Prompt | Chat | Post, output_tokens: int, **how: Any) -> Request:
         return Request(f"{self.name}/{label}", content, output_tokens, self.sampling, **how)
@@ -74,8 +80,13 @@ class Recipe(Section):
     def cells(self, context: Context) -> list[Cell]: ...
 
     @abstractmethod
-    def size(self) -> int:
-        """About how many requests the cells hold, found without building them."""
+    def size(self, rows: int | None) -> int:
+        """About how many requests the cells hold with that many rows of its own, found without building them."""
+
+    @property
+    def filler_words(self) -> int:
+        """The words that `cells` writes itself. Other synthetic prompts wait for a tokenizer."""
+        return 0
 
     @property
     def source(self) -> Source | None:

@@ -29,7 +29,7 @@ class SharedPrefix(Recipe):
             raise Problem(("batches",), "are too few to send every one of prefixTokens; raise them, or maxBatchSize")
         return self
 
-    def size(self) -> int:
+    def size(self, rows: int | None) -> int:
         return 2 * self.batches * self.max_batch_size
 
     def cells(self, context: Context) -> list[Cell]:

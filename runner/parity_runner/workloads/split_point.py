@@ -26,7 +26,7 @@ class SplitPoint(Recipe):
             self.neighbour_tokens or dict.fromkeys([grid, grid + grid // 2 + 1, 4 * grid, 4 * grid + grid // 5 + 1])
         )
 
-    def size(self) -> int:
+    def size(self, rows: int | None) -> int:
         return 4 * len(self._neighbours) * self.repeats
 
     def cells(self, context: Context) -> list[Cell]:

@@ -97,8 +97,12 @@ class Structured(Recipe):
     padding_words: Length | None = None
     """Words of filler before each question, for long prompts."""
 
-    def size(self) -> int:
+    def size(self, rows: int | None) -> int:
         return 3 * sum(self.concurrency) * self.repeats
+
+    @property
+    def filler_words(self) -> int:
+        return (self.padding_words or 0) * sum(max(width * self.repeats, len(self.mix)) for width in self.concurrency)
 
     def cells(self, context: Context) -> list[Cell]:
         asker, cells = _Asker(self, context), []
