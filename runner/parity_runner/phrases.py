@@ -1,5 +1,6 @@
 """Small pieces of English that messages share."""
 
+import math
 import re
 from collections.abc import Iterable
 
@@ -20,6 +21,11 @@ def listed(items: Iterable[object], *, most: int = 6, last: str = "and") -> str:
     if len(words) > most:
         words = [*words[:most], f"{len(words) - most} more"]
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
+
+
+def percent_bound(share: float) -> str:
+    """Rounded up to a tenth, so that an upper bound stays one. It has no unit."""
+    return f"{math.ceil(share * 1000) / 10:g}"
 
 
 def shortened(text: str, most: int) -> str:

@@ -91,8 +91,7 @@ def _statement(case: Case, judgement: Judgement, arms: Sequence[ArmResult]) -> s
     if judgement.verdict is Verdict.PASS:
         said = [arm.statement for arm in sorted(arms, key=lambda arm: not arm.gating)]
         if gate := case.spec.gates.max_slowdown:
-            limits = listed(f"{limit * 100:g}% in {metric}" for metric, limit in gate.limits.items())
-            said.append(f"No gated arm was slower than {arms[0].name} by more than {limits} in any timed cell.")
+            said.append(f"No gated arm was slower than {arms[0].name} by more than {gate.in_words} in any timed cell.")
         if case.spec.gates.no_worse:
             said = ["This is not parity: mismatches under load are allowed.", *no_worse_statements(case), *said]
         return " ".join(said)

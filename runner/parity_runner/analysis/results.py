@@ -1,13 +1,12 @@
 """The summary's rows for blocks, cells and arms."""
 
-import math
 from collections.abc import Sequence
 
 from parity_runner.analysis.attempt import Studied
 from parity_runner.analysis.case import Case
 from parity_runner.analysis.rates import missed_fault_rate
 from parity_runner.analysis.tally import measures
-from parity_runner.phrases import counted
+from parity_runner.phrases import counted, percent_bound
 from parity_runner.summary import ArmResult, BlockMeasures, BlockResult, CellResult
 from parity_runner.workloads.waves import Cell
 
@@ -64,7 +63,7 @@ def arm_result(case: Case, name: str, cells: Sequence[CellResult]) -> ArmResult:
     if missed is not None:
         statement += (
             f"; {counted(waves, 'wave')} under load could have missed a fault that hits up to "
-            f"{math.ceil(missed * 1000) / 10:g}% of waves (95% confidence)"
+            f"{percent_bound(missed)}% of waves (95% confidence)"
         )
     elif checks and not mismatches:
         statement += "; no wave ran under load, so any fault of batching could have been missed"

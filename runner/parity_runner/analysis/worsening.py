@@ -1,10 +1,10 @@
 """gates.noWorse: an arm's mismatch rate under load against the baseline's."""
 
-import math
 from collections.abc import Iterator
 
 from parity_runner.analysis.case import Case, Pair
 from parity_runner.analysis.rates import Waves, mean_share, missed_rise, rate_change
+from parity_runner.phrases import percent_bound
 from parity_runner.summary import Finding
 from parity_runner.verdict import Reason
 
@@ -49,7 +49,7 @@ def no_worse_statements(case: Case) -> Iterator[str]:
     """What a Pass has shown."""
     for pair, old, new in _gated(case):
         if case.spec.arm(pair.later).expect == "Exact" and (missed := missed_rise(old, new)) is not None:
-            bound = f"a rise of up to {math.ceil(missed * 1000) / 10:g} points could have been missed (95% confidence)"
+            bound = f"a rise of up to {percent_bound(missed)} points could have been missed (95% confidence)"
             if mean_share(old) == 1:
                 bound = f"every output of {pair.earlier} differed, so no rise could have shown"
             yield f"{pair.later} was not shown to be worse in {pair.workload.name}: {_rates(pair, old, new)}; {bound}."

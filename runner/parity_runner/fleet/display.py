@@ -1,13 +1,14 @@
 """A comparison or a roll-up as a terminal shows it. The verdict comes last, where the eye lands."""
 
+from functools import partial
+
 from rich.console import Console
-from rich.text import Text
 
 from parity_runner.fleet.offline import Compared
 from parity_runner.fleet.results import Outcome, Rollup
 from parity_runner.phrases import printable
 from parity_runner.report.tables import NOT_MEASURED, Table, Value
-from parity_runner.report.terminal import print_table
+from parity_runner.report.terminal import print_line, print_table
 
 
 def print_comparison(result: Compared, console: Console) -> None:
@@ -47,9 +48,7 @@ def _ratio(ratio: float | None) -> Value:
 
 
 def _print_outcome(name: str, outcome: Outcome, console: Console) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(Text(printable(text), style), soft_wrap=True)
-
+    say = partial(print_line, console)
     for finding in outcome.findings:
         say(f"{finding.reason}{'' if finding.gating else ', not gating'}: {finding.message}")
         for each in finding.changes:

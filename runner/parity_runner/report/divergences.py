@@ -82,9 +82,14 @@ def parting(found: Mismatch) -> Parting:
     return Parting(found, "…" * (differ and (found.character or 0) > len(shared)) + shared, branches, differ)
 
 
+def gating_faults(summary: Summary) -> set[tuple[str | None, Reason]]:
+    """The arms and reasons whose mismatches lie behind the verdict."""
+    return {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
+
+
 def few(summary: Summary) -> list[Mismatch]:
     """Those behind the verdict come first."""
-    gating = {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
+    gating = gating_faults(summary)
     return sorted(summary.mismatches, key=lambda each: (each.output.arm, each.reason) not in gating)[:FEW]
 
 

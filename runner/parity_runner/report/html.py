@@ -10,7 +10,7 @@ from parity_runner.analysis.forensics import most_telling
 from parity_runner.mismatch import NEAR_TIE, Mismatch
 from parity_runner.phrases import counted, literal, printable, shortened
 from parity_runner.records import Header
-from parity_runner.report.divergences import parting
+from parity_runner.report.divergences import gating_faults, parting
 from parity_runner.report.forest import forest
 from parity_runner.report.heatmap import heat_maps
 from parity_runner.report.lead import lead
@@ -79,7 +79,7 @@ def _percent(share: float | None, sign: str = "") -> str:
 
 def _examples(summary: Summary, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
     """A fault that an arm expects must not crowd out the one that failed the experiment."""
-    gating = {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
+    gating = gating_faults(summary)
     behind = most_telling([each for each in mismatches if (each.output.arm, each.reason) in gating], _MOST_EXAMPLES)
     others = most_telling([each for each in mismatches if (each.output.arm, each.reason) not in gating], _MOST_EXAMPLES)
     others.sort(key=lambda each: each.reason is Reason.ARMS_DIFFER)

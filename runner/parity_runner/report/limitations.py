@@ -1,10 +1,10 @@
 """What an experiment did and did not prove, worked out from its spec and its summary."""
 
-import math
 from collections import defaultdict
 from collections.abc import Iterator
 
-from parity_runner.phrases import counted, listed
+from parity_runner.analysis.timing import NOTICEABLE
+from parity_runner.phrases import counted, listed, percent_bound
 from parity_runner.spec.experiment import Spec
 from parity_runner.summary import Summary
 from parity_runner.verdict import Reason, Verdict
@@ -84,7 +84,7 @@ def _missed(summary: Summary) -> Iterator[str]:
         if arm.missed_fault_rate is not None:
             yield (
                 f"With {counted(arm.loaded_waves, 'clean wave')} under load, {arm.name} could still have a fault that "
-                f"hits up to {math.ceil(arm.missed_fault_rate * 1000) / 10:g}% of waves (95% confidence)."
+                f"hits up to {percent_bound(arm.missed_fault_rate)}% of waves (95% confidence)."
             )
         elif not arm.mismatches:
             yield f"{arm.name} ran no wave under load, so any fault of batching could have been missed."
@@ -132,10 +132,9 @@ def _cache(summary: Summary) -> Iterator[str]:
 def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
     ratios = [ratio for comparison in summary.comparisons for ratio in comparison.timing]
     if gate := spec.gates.max_slowdown:
-        limits = listed(f"{limit * 100:g}% in {metric}" for metric, limit in gate.limits.items())
         outcomes = [ratio.outcome for ratio in ratios if ratio.outcome]
         tally = listed(f"{outcomes.count(each):,} {each.lower()}" for each in dict.fromkeys(outcomes))
-        yield f"The limit on a slowdown was {limits}. Ratios held against it: {tally or 'none'}."
+        yield f"The limit on a slowdown was {gate.in_words}. Ratios held against it: {tally or 'none'}."
         if doubts := _messages(summary, Reason.TIMING_UNRESOLVED):
             yield f"It was not resolved: {doubts[0]}."
     elif len(summary.arms) == 1:
@@ -143,7 +142,8 @@ def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
     else:
         yield "Speed was not gated" + (", so this Pass says nothing of it." if summary.verdict is Verdict.PASS else ".")
         if vague := sum(ratio.low is None or ratio.rounds_needed is not None for ratio in ratios):
-            yield f"For {vague:,} of {counted(len(ratios), 'ratio')}, the blocks were too few to resolve 5%."
+            total = counted(len(ratios), "ratio")
+            yield f"For {vague:,} of {total}, the blocks were too few to resolve {NOTICEABLE:.0%}."
     if any(each.timing and not each.equal_output for each in summary.comparisons):
         yield "Some ratios are between arms whose outputs were not shown to be equal."
 

@@ -3,16 +3,16 @@
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 from rich.console import Console
-from rich.text import Text
 
-from parity_runner.phrases import counted, listed, printable
+from parity_runner.phrases import counted, listed
 from parity_runner.plan import Plan, WorkloadPlan
 from parity_runner.redaction import Redactor, secrets_in_spec
 from parity_runner.report.tables import Table, Value
-from parity_runner.report.terminal import print_table
+from parity_runner.report.terminal import print_line, print_table
 from parity_runner.spec.server import Server
 from parity_runner.verdict import Reason
 
@@ -46,9 +46,7 @@ def plan_document(name: str, plan: Plan) -> dict[str, Any]:
 
 
 def print_plan(document: dict[str, Any], console: Console) -> None:
-    def say(text: str, style: str = "") -> None:
-        console.print(Text(printable(text), style), soft_wrap=True)
-
+    say = partial(print_line, console)
     blocks = document["blocks"]
     say(
         f"{document['name']}: {counted(len(blocks), 'block')}, {counted(document['requests'], 'request')}\n",

@@ -36,6 +36,10 @@ def print_summary(summary: Summary, console: Console) -> None:
     console.print(Text.assemble(f"{printable(summary.name)}: ", verdict), soft_wrap=True)
 
 
+def print_line(console: Console, text: str, style: str = "") -> None:
+    console.print(Text(printable(text), style), soft_wrap=True)
+
+
 def print_table(table: Table, console: Console) -> None:
     console.print(Text.assemble((table.title, "bold"), (f"  {table.note}".rstrip(), "dim")), soft_wrap=True)
     whole = _drawn(table.columns, table.rows, table.text_columns)

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WithJsonSchema, model_serializer, model_validator
 
+from parity_runner.phrases import listed
 from parity_runner.spec.fields import Flag, Name, Problem, Section
 from parity_runner.spec.server import MOST_ARMS
 
@@ -25,6 +26,10 @@ class Slowdown(Section):
     def limits(self) -> dict[Metric, float]:
         given: dict[Metric, float | None] = {"latency": self.latency, "ttft": self.ttft, "tpot": self.tpot}
         return {metric: limit for metric, limit in given.items() if limit is not None}
+
+    @property
+    def in_words(self) -> str:
+        return listed(f"{limit * 100:g}% in {metric}" for metric, limit in self.limits.items())
 
     @model_validator(mode="before")
     @classmethod
