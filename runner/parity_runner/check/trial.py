@@ -63,7 +63,6 @@ class Trial:
         text = " ".join(prose(secrets.token_hex(8), length).split()[:length])
         if not self.exact:
             return text
-        match await self.endpoint.engine.tokenize(self.endpoint.ask, self.model, text):
-            case {"tokens": [_, *_] as tokens} if all(isinstance(token, int) for token in tokens):
-                return list(tokens[:length])
+        if tokens := await self.endpoint.token_ids(self.model, text):
+            return tokens[:length]
         raise CouldNotRun("the server's /tokenize gave no token IDs; check --engine, or use --engine openai")

@@ -1,4 +1,4 @@
-"""Engines encode a request and decode a reply. Nothing outside this package knows one by name."""
+"""Engines encode a request and decode a reply. Elsewhere, only the spec and `parity check` name one."""
 
 from parity_runner.engines.engine import Engine
 from parity_runner.engines.furiosa_llm import FuriosaLlm

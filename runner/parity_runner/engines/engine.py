@@ -127,7 +127,7 @@ class Engine(ABC):
     async def identify(self, ask: Ask) -> Identity: ...
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
-        """The token IDs of `text`, with whatever special tokens the model expects at the start."""
+        """The server's reply, whose `tokens` are those of `text` with any that the model expects at the start."""
         raise NotImplementedError
 
     def extensions(self, call: Call) -> dict[str, Any]:

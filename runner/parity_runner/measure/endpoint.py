@@ -36,6 +36,13 @@ class Endpoint:
         except (ValueError, RecursionError):
             raise NoJson(f"{method} {path} gave no JSON: {http_error_text(reply.content)}", status) from None
 
+    async def token_ids(self, model: str | None, text: str) -> list[int] | None:
+        """None if the server's reply is no list of them."""
+        match await self.engine.tokenize(self.ask, model, text):
+            case {"tokens": list(tokens)} if all(isinstance(token, int) for token in tokens):
+                return tokens
+        return None
+
     async def sickness(self) -> str | None:
         """None if the server is healthy, else what its health check did."""
         path = self._health_paths[0]

@@ -76,8 +76,6 @@ class _Maker:
         raise CouldNotRun(_NO_TOKENS)
 
     async def _tokenize(self, text: str) -> list[int]:
-        reply = await self._endpoint.engine.tokenize(self._endpoint.ask, self._model, text)
-        tokens = reply.get("tokens") if isinstance(reply, dict) else None
-        if not (isinstance(tokens, list) and all(isinstance(token, int) for token in tokens)):
+        if (tokens := await self._endpoint.token_ids(self._model, text)) is None:
             raise CouldNotRun(_NO_TOKENS)
         return tokens
