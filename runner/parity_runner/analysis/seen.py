@@ -100,8 +100,7 @@ class Seen:
 
     def blamed(self) -> Iterator[tuple[Differing, bool]]:
         """Each mismatch, and whether it also differs alone: the batch or the cache cannot be blamed for that."""
-        alone = [each.account for each in self.mismatches if each.account.reason is Reason.NOT_REPEATABLE]
-        unstable, streams_differ = {each.request for each in alone}, any(each.streamed for each in alone)
+        unstable, streams_differ = self.unstable, any(each.streamed for each in self._differing_alone())
         for each in self.mismatches:
             found = each.account
             also_alone = found.request in unstable or (found.streamed and streams_differ)
@@ -118,7 +117,10 @@ class Seen:
     @property
     def unstable(self) -> set[str]:
         """The requests that differed from themselves when they ran alone."""
-        return {each.account.request for each in self.mismatches if each.account.reason is Reason.NOT_REPEATABLE}
+        return {each.request for each in self._differing_alone()}
+
+    def _differing_alone(self) -> Iterator[Mismatch]:
+        return (each.account for each in self.mismatches if each.account.reason is Reason.NOT_REPEATABLE)
 
     def _weigh_cache(self, wave: Wave, record: WaveRecord, answered: list[Output], cache_is_off: bool) -> Reason:
         """Notes what the cache did, and gives the reason that a mismatch in this wave would have."""

@@ -18,6 +18,8 @@ NOTICEABLE = 0.05
 _LENGTH_TOLERANCE = 0.01
 
 Outcome = Literal["Within", "Slower", "Unresolved"]
+_Blocks = Mapping[tuple[int, bool], Timing]
+"""By the block's index and whether it is the baseline's."""
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def ratio(cell: str, metric: Metric, found: Fit, limit: float | None, tests: int
     )
 
 
-def _unless_client_bound(found: Ratio, blocks: "_Blocks", tests: int) -> Ratio:
+def _unless_client_bound(found: Ratio, blocks: _Blocks, tests: int) -> Ratio:
     """An outcome must hold even if every stall of the client worked towards it."""
     if found.limit is None or found.outcome == "Unresolved":
         return found
@@ -107,10 +109,6 @@ def _rounded(value: float | None) -> float | None:
 
 def _timed_cells(pair: Pair) -> list[str]:
     return [cell.id for cell in pair.workload.cells if any(wave.role == "timed" for wave in cell.waves)]
-
-
-_Blocks = Mapping[tuple[int, bool], Timing]
-"""By the block's index and whether it is the baseline's."""
 
 
 def _blocks(case: Case, pair: Pair, cell: str) -> Iterator[tuple[tuple[int, bool], Timing]]:

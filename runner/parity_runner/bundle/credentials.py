@@ -1,4 +1,4 @@
-"""Checks that a bucket's credentials are at hand before its client is made.
+"""Names the variables that hold credentials, and checks that a bucket's are at hand before its client is made.
 
 Without any, obstore asks the cloud's metadata service, which off that cloud means a long wait and a puzzling
 error. So that is opt-in.

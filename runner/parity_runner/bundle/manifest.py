@@ -37,14 +37,14 @@ def close(store: Store, sign: Sign | None) -> bytes:
     files = entries(store, [path for path in store.paths() if path != layout.SUMS])
     sums = Manifest(files=files).sums()
     store.put(layout.SUMS, sums)
-    manifest = Manifest(files={layout.SUMS: entry_of([sums])} | files).encoded()
+    manifest = Manifest(files={layout.SUMS: _entry_of([sums])} | files).encoded()
     if sign:
         store.put(layout.SIGNATURE, sign(manifest))
     store.create(layout.MANIFEST, manifest)
     return store.get(layout.MANIFEST) or manifest
 
 
-def entry_of(chunks: Iterable[bytes]) -> Entry:
+def _entry_of(chunks: Iterable[bytes]) -> Entry:
     digest, size = hashlib.sha256(), 0
     for chunk in chunks:
         digest.update(chunk)
@@ -54,4 +54,4 @@ def entry_of(chunks: Iterable[bytes]) -> Entry:
 
 def entries(store: Store, paths: list[str]) -> dict[str, Entry]:
     with ThreadPoolExecutor(8) as pool:
-        return dict(zip(paths, pool.map(lambda path: entry_of(store.chunks(path)), paths), strict=True))
+        return dict(zip(paths, pool.map(lambda path: _entry_of(store.chunks(path)), paths), strict=True))

@@ -33,7 +33,7 @@ def _words(result: Verification) -> str:
         return hashes
     if result.analysis_version == ANALYSIS_VERSION:
         return f"{hashes}\nThe summary follows from the records. Its verdict is {result.verdict}."
-    if (result.analysis_version or 0) < ANALYSIS_VERSION:
+    if result.analysis_version < ANALYSIS_VERSION:
         figures = "the figures were not compared"
     else:
         figures = (

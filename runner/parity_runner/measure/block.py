@@ -110,15 +110,16 @@ class _Attempt:
         self._assignment.on_progress(0)
 
         identity = await self._endpoint.engine.identify(self._endpoint.ask)
-        identity = replace(identity, model=self._settings.model or identity.model)
-        driver = await self._driver(identity.model)
+        model = self._settings.model or identity.model
+        driver = await self._driver(model)
         await self._isolate_cache(driver, provenance.cache_off_flag)
         learned = {
             "engine_version": identity.version,
-            "model": identity.model,
+            "model": model,
             "prefix_cache": driver.cache_mode,
+            "ready_at": ready_at,
         }
-        self._journal.provenance(provenance.model_copy(update=learned | {"ready_at": ready_at}))
+        self._journal.provenance(provenance.model_copy(update=learned))
 
         done = 0
         for workload in self._workloads:
