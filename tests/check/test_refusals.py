@@ -21,7 +21,7 @@ def answering(routes):
             status, body = routes.get(self.path, (404, {}))
             self.send_response(status)
             self.end_headers()
-            self.wfile.write(json.dumps(body).encode())
+            self.wfile.write(body if isinstance(body, bytes) else json.dumps(body).encode())
 
         do_POST = do_GET
 
@@ -40,6 +40,7 @@ def answering(routes):
         (OPEN_ROUTES | GUARDED, ["--engine=vllm"], "wants a key"),
         ({"/props": (503, {})}, [], "wait until the server has loaded"),
         ({"/props": (403, {})}, [], "no known engine"),
+        ({"/props": (200, b"[" * 100_000)}, [], "no known engine"),
     ],
 )
 def test_the_obstacle_is_named(routes, flags, words):

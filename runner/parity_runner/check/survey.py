@@ -124,6 +124,6 @@ class _Routes:
             raise CouldNotRun(f"GET {path} gave HTTP 503; wait until the server has loaded its model")
         try:
             document = reply.json() if reply.is_success else None
-        except ValueError:
+        except (ValueError, RecursionError):
             return {}
         return document if isinstance(document, dict) else {}
