@@ -99,6 +99,13 @@ def test_the_forest_plot_draws_limits_and_copes_with_wide_and_absent_intervals(t
     assert "The limit on a slowdown was 5% in latency. Ratios held against it: 1 slower and 1 unresolved" in words(page)
 
 
+def test_a_client_bound_ratio_is_named_in_words(two_arms):
+    comparisons = two_arms.timed({"estimate": 1.0, "low": 0.99, "high": 1.01, "limit": 0.05, "outcome": "ClientBound"})
+    page = two_arms.page(comparisons=comparisons, gates={"max_slowdown": Slowdown(latency=0.05)})
+
+    assert "Ratios held against it: 1 client-bound" in words(page)
+
+
 def test_limitations_follow_the_evidence(two_arms):
     doubt = Finding(reason=Reason.DEVICE_UNPROVEN, gating=False, message="two cards")
     plain, doubted = words(two_arms.page()), words(two_arms.page(findings=[doubt], gates={"tolerate": [doubt.reason]}))

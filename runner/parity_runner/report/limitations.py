@@ -17,6 +17,7 @@ _EVIDENCE = {
     "validity": "the rules that a reply must meet",
     "scores": "scores",
 }
+_OUTCOMES = {"ClientBound": "client-bound"}
 
 
 def limitations(spec: Spec, summary: Summary) -> dict[str, list[str]]:
@@ -133,7 +134,9 @@ def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
     ratios = [ratio for comparison in summary.comparisons for ratio in comparison.timing]
     if gate := spec.gates.max_slowdown:
         outcomes = [ratio.outcome for ratio in ratios if ratio.outcome]
-        tally = listed(f"{outcomes.count(each):,} {each.lower()}" for each in dict.fromkeys(outcomes))
+        tally = listed(
+            f"{outcomes.count(each):,} {_OUTCOMES.get(each, each.lower())}" for each in dict.fromkeys(outcomes)
+        )
         yield f"The limit on a slowdown was {gate.in_words}. Ratios held against it: {tally or 'none'}."
         if doubts := _messages(summary, Reason.TIMING_UNRESOLVED):
             yield f"It was not resolved: {doubts[0]}."
