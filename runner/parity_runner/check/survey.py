@@ -9,6 +9,7 @@ from parity_runner.check.battery import Battery, choose, smallest
 from parity_runner.check.detectors import DETECTORS, Traits
 from parity_runner.check.trial import Trial
 from parity_runner.engines import ENGINES
+from parity_runner.engines.engine import NoJson
 from parity_runner.errors import CouldNotRun
 from parity_runner.local.attached import require_listener
 from parity_runner.measure.endpoint import Endpoint
@@ -63,7 +64,8 @@ async def survey(target: Target, key: str | None) -> Survey:
         try:
             return await _survey(target, routes, redact)
         except CouldNotRun as error:
-            raise CouldNotRun(f"{target.url}: {_key_trouble(target, routes.status) or redact(str(error))}") from None
+            status = error.status if isinstance(error, NoJson) else routes.models_status
+            raise CouldNotRun(f"{target.url}: {_key_trouble(target, status) or redact(str(error))}") from None
 
 
 async def _survey(target: Target, routes: "_Routes", redact: Redactor) -> Survey:
@@ -101,14 +103,9 @@ class _Routes:
 
     def __init__(self, client: TimingClient) -> None:
         self.client = client
-        self.status: int | None = None
-        """That of the latest reply on a route that a key guards. A gateway may forbid the others whatever the key."""
+        self.models_status: int | None = None
+        """A key guards that route. A gateway may forbid the others whatever the key."""
         self._known: dict[str, dict[str, Any]] = {}
-        client.event_hooks["response"].append(self._note)
-
-    async def _note(self, reply: httpx.Response) -> None:
-        if reply.request.method == "POST" or reply.request.url.path.endswith("/v1/models"):
-            self.status = reply.status_code
 
     async def get(self, path: str) -> dict[str, Any]:
         if path not in self._known:
@@ -120,6 +117,8 @@ class _Routes:
             reply = await self.client.get(path, timeout=_ROUTE_SECONDS)
         except httpx.HTTPError as error:
             raise CouldNotRun(f"GET {path}: {error}; check the port, and whether it is http or https") from None
+        if path == "/v1/models":
+            self.models_status = reply.status_code
         if reply.status_code == 503:
             raise CouldNotRun(f"GET {path} gave HTTP 503; wait until the server has loaded its model")
         try:

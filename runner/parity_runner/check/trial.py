@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from parity_runner.analysis.concurrency import peak_overlap
 from parity_runner.check.battery import Battery
+from parity_runner.engines.engine import NoJson
 from parity_runner.errors import CouldNotRun
 from parity_runner.measure.driver import Driver
 from parity_runner.measure.endpoint import Endpoint
@@ -39,7 +40,8 @@ class Trial:
     async def tokens_per_second(self, battery: Battery) -> float:
         (output,) = await self._send(battery.inputs[0], battery.output)
         if output.error and output.status is not None and 400 <= output.status < 500:
-            raise CouldNotRun(f"the server refused a lone request ({output.error}); check --model and --engine")
+            message = f"the server refused a lone request ({output.error}); check --model and --engine"
+            raise NoJson(message, output.status)
         # Any other failure is for the experiment to find and record.
         return 0 if output.error else (output.token_count or 0) / max(output.ended - output.sent, 1e-6)
 

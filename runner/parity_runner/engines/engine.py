@@ -21,7 +21,7 @@ CANDIDATES = 3
 
 
 class NoJson(CouldNotRun):
-    """Raised by an Ask when the server answered, but with an error status or with something other than JSON."""
+    """The server answered, but with an error status or with something other than JSON."""
 
     def __init__(self, message: str, status: int) -> None:
         super().__init__(message)
