@@ -34,7 +34,9 @@ def command(arguments: Namespace) -> int:
 
 
 def plan_and_warn(loaded: Loaded, file: str, *, for_a_run: bool) -> tuple[dict[str, Dataset], Plan]:
-    warnings, datasets = [*loaded.warnings, *(() if for_a_run else loaded.cluster_warnings)], {}
+    # A spec whose servers are all running already, as `parity check` prints one, is not meant for a cluster.
+    local = for_a_run or all(loaded.spec.server_for(arm).url for arm in loaded.spec.arm_names)
+    warnings, datasets = [*loaded.warnings, *(() if local else loaded.cluster_warnings)], {}
     try:
         datasets = gather(loaded.spec, Path(file).parent, loaded.config_map)
     except (Unavailable, CouldNotRun) as error:
