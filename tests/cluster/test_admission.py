@@ -58,9 +58,9 @@ def test_the_api_server_accepts_every_example_unchanged(site, example):
 
 
 def test_only_suspend_can_be_changed(submit):
-    run = submit(in_pods("frozen", arm("a"), arm("b"), suspend=True))
+    run = submit(in_pods("frozen", arm("a"), arm("b"), suspend=True, gates={"maxSlowdown": 0.05}))
     changes = [{"rounds": 2}, {"arms": [arm("b"), arm("a")]}, {"server": {"podTemplate": {"spec": {"hostname": "x"}}}}]
-    for change in changes:
+    for change in (*changes, {"gates": {"maxSlowdown": 0.5}}):
         with pytest.raises(TestbedError, match="is immutable except for suspend"):
             run.patch(**change)
     assert run.until(lambda status: status["phase"] == "Suspended")["blocks"] == []

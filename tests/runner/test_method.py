@@ -35,9 +35,13 @@ def test_even_rounds_swap_the_order(lab):
 
 def test_every_block_gets_identical_requests(abba):
     lab, _ = abba
-    first, *others = (Counter(json.dumps(body) for body in lab.bodies(start)) for start in (1, 2, 3, 4))
+    planned = len(lab.bodies(1))
+    first, *others = (Counter(map(json.dumps, lab.bodies(start)[:planned])) for start in (1, 2, 3, 4))
 
     assert others == [first] * 3
+    # Only the broken arm's blocks go on, to rerun their mismatches with log-probs.
+    further = [{bool(body["n_probs"]) for body in lab.bodies(start)[planned:]} for start in (2, 3, 4)]
+    assert further == [{True}, {True}, set()]
 
 
 def test_a_prompt_runs_alone_both_before_and_after_its_load(abba):
@@ -54,7 +58,8 @@ def test_a_prompt_runs_alone_both_before_and_after_its_load(abba):
 
 def test_every_request_that_was_sent_is_kept(abba):
     lab, _ = abba
-    outputs = [output for wave in bundles.records(lab.bundle) for output in wave["outputs"]]
+    waves = bundles.records(lab.bundle) + bundles.records(lab.bundle, "reruns.jsonl")
+    outputs = [output for wave in waves for output in wave["outputs"]]
 
     assert len(outputs) == len(lab.bodies())
     assert {len(output["text"]) for output in outputs} == {24}, "12 tokens of 2 letters"

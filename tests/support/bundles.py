@@ -17,9 +17,9 @@ def attempts(bundle: Path) -> list[str]:
     return sorted(path.relative_to(bundle / "blocks").as_posix() for path in bundle.glob("blocks/*/attempt-*"))
 
 
-def records(directory: Path) -> list[Json]:
+def records(directory: Path, files: str = "records-*.jsonl") -> list[Json]:
     # Split as bytes: `str.splitlines` would also split at a U+2028 inside a record.
-    paths = sorted(directory.rglob("records-*.jsonl"))
+    paths = sorted(directory.rglob(files))
     return [json.loads(line) for path in paths for line in path.read_bytes().splitlines()]
 
 

@@ -54,7 +54,9 @@ class Cluster:
 
     def __enter__(self) -> Self:
         # A CI system cancels a job with SIGTERM, which must end a command as Ctrl-C does.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # A job that a shell put in the background begins with SIGINT ignored.
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
         try:
             self._connect()
             self.namespace = checked_name(self._arguments.namespace or self._context.namespace, "namespace")

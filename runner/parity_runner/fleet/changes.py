@@ -58,7 +58,9 @@ def parting(old: Profile, new: Profile, keys: Sequence[str]) -> str:
     places = {key: first_difference(old.references[key].tokens or (), new.references[key].tokens or ()) for key in keys}
     key = min(keys, key=lambda each: (places[each] is None, places[each], each))
     texts = [each.references[key].text or "" for each in (old, new)]
-    where = f"as early as token {places[key]} in {key}" if places[key] is not None else f"such as {key}"
+    arm, _, request = key.partition(" ")
+    where = f"as early as token {places[key]} of" if places[key] is not None else "such as"
+    where += f" {request} in arm {arm}"
     if (at := first_difference(*texts)) is not None:
         before, after = (repr(shortened(text[at:], 24)) for text in texts)
         where += f" ({after} for {before})"
