@@ -1,5 +1,5 @@
 """Foreign pods that keep all of a node's devices taken. One more is waiting, so a device that an experiment lets go
-of is gone at once; and every few seconds the oldest leaves, so devices keep changing hands."""
+of is gone at once; and every few seconds the longest there leaves, so devices keep changing hands."""
 
 import json
 import secrets
@@ -70,7 +70,8 @@ class _Crowd:
             # The scheduler favours newcomers, so tenants that never gave way could starve an experiment.
             give_way = any(map(self._is_rival, self._everywhere.items("pods", "!tenant")))
             if running and (give_way or time.monotonic() - turned > _STAY_SECONDS):
-                self._depart(min(running, key=lambda pod: pod["metadata"]["creationTimestamp"]))
+                # Not the first that was made: it may have waited, and just taken the card that an experiment let go.
+                self._depart(min(running, key=lambda pod: pod["status"]["startTime"]))
                 turned = time.monotonic()
             if not give_way and all("nodeName" in pod["spec"] for pod in pods):
                 self._arrive()
