@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
+# The package is installed editable, and would otherwise be compiled anew by every command that a test runs.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: bench demo cluster-demo chaos test lint generate
 
 demo: .venv/.demo

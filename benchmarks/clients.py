@@ -17,7 +17,7 @@ from benchmarks.table import Row
 from testbed.errors import TestbedError
 
 _STREAMS = 64
-_SHORT, _LONG = 2, 12
+_SHORT, _LONG = 2, 16
 """Waves. What they cost beyond each other is free of the program's start."""
 _OURS, _BARE = "Fleet Parity", "a bare loop"
 

@@ -4,6 +4,7 @@ given or any, it prints that port and the CPU seconds that its start took."""
 
 import asyncio
 import json
+import re
 import resource
 import sys
 import time
@@ -17,6 +18,7 @@ FIRST_TOKEN_SECONDS = 0.1
 TOKEN_SECONDS = 0.03
 MODEL = "clock"
 
+_GATHERING_SECONDS = 0.04
 _WORDS = (
     " the",
     " of",
@@ -84,11 +86,13 @@ class _Connection(asyncio.Protocol):
         self._body += body
 
     def on_message_complete(self) -> None:
-        # Every request that has arrived gets its time before any is worked on.
-        asyncio.get_running_loop().call_soon(self._answer, self._path, json.loads(self._body or b"{}"))
+        # Working on one stream at once would make the rest of its burst seem to arrive late.
+        pause = _GATHERING_SECONDS if re.search(rb'"stream": ?true', self._body) else 0
+        asyncio.get_running_loop().call_later(pause, self._answer, self._path, self._body)
         self._path = self._body = b""
 
-    def _answer(self, path: bytes, body: dict[str, Any]) -> None:
+    def _answer(self, path: bytes, data: bytes) -> None:
+        body = json.loads(data or b"{}")
         if path == b"/v1/completions":
             self._complete(body)
         elif path == b"/tokenize":

@@ -1,8 +1,13 @@
 """Any OpenAI-compatible server, on the evidence that the standard gives: text, and log-probs if it has them."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from itertools import zip_longest
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, Required
+
+from pydantic import TypeAdapter, ValidationError
+from typing_extensions import TypedDict
 
 from parity_runner.engines.chat import Envelope, standard_fields
 from parity_runner.engines.engine import (
@@ -59,6 +64,28 @@ class _Completion(Envelope):
     choices: list[_Choice] | None = None
 
 
+class _PlainChoice(TypedDict, total=False):
+    text: Required[str]
+    token_ids: list[int] | None
+    logprobs: None
+    prompt_logprobs: None
+    finish_reason: None
+
+
+class _PlainEvent(TypedDict, total=False):
+    """A token and no more, as nearly every event of a stream is. Reading it into dicts takes a third of the time."""
+
+    choices: Required[tuple[_PlainChoice]]
+    object: Literal["text_completion"]
+    error: None
+    usage: None
+
+
+@cache
+def _plain_events() -> Callable[..., _PlainEvent]:
+    return TypeAdapter(_PlainEvent).validator.validate_json
+
+
 class OpenAi(Engine):
     health_paths: ClassVar[tuple[str, ...]] = ("/health", "/v1/models")
     capabilities: ClassVar[tuple[Capability, ...]] = ("a seed",)
@@ -85,12 +112,17 @@ class OpenAi(Engine):
         }
 
     def decode(self, data: bytes, call: Call) -> Piece:
+        if call.streamed and not call.logprobs:
+            try:
+                (plain,) = _plain_events()(data, strict=True)["choices"]
+            except ValidationError:
+                pass
+            else:
+                return Piece(plain.get("token_ids"), plain["text"])
         reply = _Completion.model_validate_json(data)
         if not reply.choices:
             return reply.piece()
         choice = reply.choices[0]
-        if not (choice.logprobs or choice.prompt_logprobs):
-            return reply.piece(tokens=choice.token_ids, text=choice.text, finish_reason=choice.finish_reason)
         entries = choice.logprobs.entries() if choice.logprobs else []
         # Each position lists several tokens, keyed by ID.
         positions = zip(call.prompt, choice.prompt_logprobs or (), strict=False)

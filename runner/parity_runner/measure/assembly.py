@@ -41,7 +41,8 @@ class Assembly:
         if piece[2:] == _NOTHING_ELSE and (piece.tokens or piece.text):
             # Nearly every event is a token and no more, and this is the client's innermost loop.
             self.tokens += piece.tokens or ()
-            self.texts += () if piece.text is None else (piece.text,)
+            if piece.text is not None:
+                self.texts.append(piece.text)
             self.sent_tokens = None
             self.event_times.append(arrival)
             self.event_tokens.append(len(self.tokens))

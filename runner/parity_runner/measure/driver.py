@@ -79,7 +79,8 @@ class Driver:
             # Polling would disturb a timed wave, whose streams show their own overlap.
             polled = wave.width > 1 and wave.role != "timed" and not wave.streamed
             sent = [(request, exchange) for request, exchange in prepared if exchange]
-            with watched(lag, self._origin) if wave.role == "timed" else nullcontext():
+            burst = len(sent) <= wave.width
+            with watched(lag, self._origin, burst=burst) if wave.role == "timed" else nullcontext():
                 await release(endpoint, sent, wave.width, running if polled else None)
             self._hits = await endpoint.metric(endpoint.engine.hit_counter)
         except asyncio.CancelledError:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 _TICK_SECONDS = 0.01
+_TICK_SHARE = 0.02
 _SHORTEST_STALL = 0.002
 """The loop's timers are good to a millisecond."""
 
@@ -20,8 +21,10 @@ class Lag:
 
 
 @contextmanager
-def watched(lag: Lag, origin: float) -> Iterator[None]:
-    loop, due = asyncio.get_running_loop(), time.perf_counter() + _TICK_SECONDS
+def watched(lag: Lag, origin: float, *, burst: bool = False) -> Iterator[None]:
+    """The requests of a burst all begin with the wave, so the older it is, the less a given delay matters."""
+    loop, began = asyncio.get_running_loop(), time.perf_counter()
+    due = began + _TICK_SECONDS
     timer: asyncio.TimerHandle
 
     def note(due: float) -> float:
@@ -33,7 +36,9 @@ def watched(lag: Lag, origin: float) -> Iterator[None]:
 
     def tick() -> None:
         nonlocal due, timer
-        due, timer = note(due) + _TICK_SECONDS, loop.call_later(_TICK_SECONDS, tick)
+        now = note(due)
+        pause = max(_TICK_SECONDS, burst * _TICK_SHARE * (now - began))
+        due, timer = now + pause, loop.call_later(pause, tick)
 
     collecting = gc.isenabled()
     gc.disable()

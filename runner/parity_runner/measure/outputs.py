@@ -80,7 +80,9 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         cached_tokens=reply.cached_tokens,
         # Without an error it is one of a few known words, which validators read.
         finish_reason=redact(reply.finish_reason) if error and reply.finish_reason else reply.finish_reason,
-        event_times=[round(time - origin, 6) for time in reply.event_times] if call.streamed or data else None,
+        event_times=[int((time - origin) * 1e6 + 0.5) / 1e6 for time in reply.event_times]
+        if call.streamed or data
+        else None,
         event_tokens=reply.event_tokens if call.streamed and 0 not in reply.event_tokens else None,
         first_event_tokens=(reply.event_tokens[0] or None) if call.streamed and reply.event_tokens else None,
         unsent_tokens=max(0, count - (reply.sent_tokens or count)),

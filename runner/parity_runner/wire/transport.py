@@ -58,58 +58,64 @@ class TimingTransport(httpx.AsyncBaseTransport):
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
         trace: Trace = request.extensions.get("timing") or Trace()
         limit: float | None = request.extensions["timeout"]["read"]
-        message = _head(request) + await request.aread()
-        socket, reader = await _connect(request.url, trace, min(limit or _CONNECT_SECONDS, _CONNECT_SECONDS))
-        try:
-            if trace.release:
-                await trace.release()
-            async with asyncio.timeout(limit):
-                trace.sent = time.perf_counter()
-                if not socket.is_closing():
-                    socket.write(message)
-                failure = await reader.done
-            if trace.linger and not failure:
-                await trace.linger()
-        except TimeoutError:
-            raise httpx.ReadTimeout(f"timed out after {limit:g} s") from None
-        finally:
-            socket.abort()
-        if failure or trace.status is None:
-            raise httpx.RemoteProtocolError(failure or "the reply had no status")
-        return httpx.Response(trace.status, headers=reader.headers, stream=httpx.ByteStream(b"".join(trace.chunks)))
+        status, headers = await _carry(request.url, _head(request) + b"\r\n" + await request.aread(), trace, limit)
+        return httpx.Response(status, headers=headers, stream=httpx.ByteStream(b"".join(trace.chunks)))
+
+
+async def _carry(
+    url: httpx.URL, message: bytes, trace: Trace, limit: float | None
+) -> tuple[int, list[tuple[bytes, bytes]]]:
+    socket, reader = await _connect(url, trace, min(limit or _CONNECT_SECONDS, _CONNECT_SECONDS))
+    try:
+        if trace.release:
+            await trace.release()
+        async with asyncio.timeout(limit):
+            trace.sent = time.perf_counter()
+            if not socket.is_closing():
+                socket.write(message)
+            failure = await reader.done
+        if trace.linger and not failure:
+            await trace.linger()
+    except TimeoutError:
+        raise httpx.ReadTimeout(f"timed out after {limit:g} s") from None
+    finally:
+        socket.abort()
+    if failure or trace.status is None:
+        raise httpx.RemoteProtocolError(failure or "the reply had no status")
+    return trace.status, reader.headers
 
 
 class TimingClient(httpx.AsyncClient):
     def __init__(self, url: str, timeout: float, api_key: str | None = None) -> None:
         key = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
-        self._timing = TimingTransport()
-        self._urls: dict[str, httpx.URL] = {}
+        self._heads: dict[tuple[str, str | None], tuple[httpx.URL, bytes]] = {}
         headers = {"Accept-Encoding": "identity", "Connection": "close"} | key
-        super().__init__(base_url=url, transport=self._timing, timeout=timeout, headers=headers, trust_env=False)
+        super().__init__(base_url=url, transport=TimingTransport(), timeout=timeout, headers=headers, trust_env=False)
 
     async def exchange(
         self, path: str, trace: Trace, body: tuple[bytes, str] | None = None, timeout: float | None = None
     ) -> None:
         """A POST of `body`, which comes with its type, or else a GET. The reply is in `trace`.
 
-        Joining URLs and keeping cookies would cost `request` more than all else that it does.
+        Building a request and a response would cost more than all else here, so httpx builds each head once.
         """
-        if path not in self._urls:
-            self._urls[path] = self.build_request("GET", path).url
-        request = httpx.Request(
-            "POST" if body else "GET",
-            self._urls[path],
-            headers=[*self.headers.raw, *([(b"Content-Type", body[1].encode())] if body else ())],
-            content=body[0] if body else None,
-            extensions={"timing": trace, "timeout": {"read": timeout or self.timeout.read}},
-        )
-        await self._timing.handle_async_request(request)
+        content, kind = body or (b"", None)
+        if (path, kind) not in self._heads:
+            request = self.build_request(
+                "POST" if kind else "GET", path, headers={"Content-Type": kind} if kind else None
+            )
+            request.headers.pop("Content-Length", None)
+            self._heads[path, kind] = request.url, _head(request)
+        url, head = self._heads[path, kind]
+        length = b"Content-Length: %d\r\n" % len(content) if kind else b""
+        await _carry(url, b"%s%s\r\n%s" % (head, length, content), trace, timeout or self.timeout.read)
 
 
 def _head(request: httpx.Request) -> bytes:
+    """Without the empty line that ends it."""
     lines = [b"%s %s HTTP/1.1" % (request.method.encode(), request.url.raw_path)]
     lines += [b"%s: %s" % header for header in request.headers.raw]
-    return b"\r\n".join(lines) + b"\r\n\r\n"
+    return b"\r\n".join(lines) + b"\r\n"
 
 
 @functools.cache
