@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from parity_runner.bundle.evidence import read_attempts
+from parity_runner.bundle.reader import read_attempts
 from parity_runner.bundle.store import Store
-from parity_runner.output import Output
+from parity_runner.model.output import Output
 
 PROMPT_TOKENS = 32
 OUTPUT_TOKENS = 128

@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 from benchmarks.experiments import CLOCK_SERVER, experiment, written
 from benchmarks.metering import PARITY, metered
 from benchmarks.table import Row
-from parity_runner.bundle.evidence import read_attempts
+from parity_runner.bundle.reader import read_attempts
 from parity_runner.bundle.store import Store
 
 _MOST_SECONDS = 1

@@ -13,19 +13,19 @@ from typing import Any
 from benchmarks.experiments import OUTPUT_TOKENS, PROMPT_TOKENS, experiment
 from benchmarks.metering import PARITY, Cost, metered
 from benchmarks.table import Row
+from parity_runner.base.redaction import Redactor
 from parity_runner.bundle.opening import open_bundle
-from parity_runner.bundle.seal import seal
 from parity_runner.bundle.store import Store
 from parity_runner.devices.device import Device
+from parity_runner.formats.records import Provenance, WaveRecord
 from parity_runner.local.attached import AttachedServer
 from parity_runner.measure.journal import Journal
 from parity_runner.measure.server import Fate
-from parity_runner.output import Output
+from parity_runner.model.output import Output
+from parity_runner.model.waves import Request, Wave
 from parity_runner.plan import make_plan
-from parity_runner.records import Provenance, WaveRecord
-from parity_runner.redaction import Redactor
+from parity_runner.sealing.seal import seal
 from parity_runner.spec.experiment import Experiment
-from parity_runner.workloads.waves import Request, Wave
 
 _RESPONSES = 100_000
 _WIDTH = 50

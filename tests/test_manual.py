@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from parity_runner.cli import _command_first, _parser
-from parity_runner.spec.load import parse
-from parity_runner.verdict import Reason
+from parity_runner.loader.load import parse
+from parity_runner.model.verdict import Reason
 from testbed.generate import generated
 from testbed.images import CHECKOUT
 

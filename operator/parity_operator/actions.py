@@ -8,7 +8,7 @@ from parity_operator.kinds import CONFIG_MAP, JOB, POD, RECONCILED, Object, is_l
 from parity_operator.manifests.runner import mailbox, runner_rights
 from parity_operator.observed import Observed, job_of
 from parity_operator.owner import Notice, Owner
-from parity_runner.document import Document
+from parity_runner.base.document import Document
 
 _LASTING = [kind.name for kind in (CONFIG_MAP, *RECONCILED)]
 

@@ -10,8 +10,8 @@ from parity_operator.owner import bad_spec, spec_of
 from parity_operator.run import Run
 from parity_operator.settings import Settings
 from parity_operator.status import Bundle, Status
-from parity_runner.errors import BadInput
-from parity_runner.spec.cluster import unfit_for_a_cluster
+from parity_runner.base.errors import BadInput
+from parity_runner.loader.cluster import unfit_for_a_cluster
 from parity_runner.spec.experiment import Artifacts, Spec
 
 

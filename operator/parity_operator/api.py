@@ -8,7 +8,7 @@ import aiohttp
 from kubernetes.aio import client, config
 
 from parity_operator.kinds import Object
-from parity_runner.errors import CouldNotRun
+from parity_runner.base.errors import CouldNotRun
 
 JSON = "application/json"
 MERGE_PATCH = "application/merge-patch+json"

@@ -9,7 +9,7 @@ from parity_operator.manifests.jobs import runner_job
 from parity_operator.manifests.runner import mailbox, runner_rights
 from parity_operator.observed import job_of
 from parity_operator.run import Run
-from parity_runner.pod.protocol import SETTING_ANNOTATION, TURN_ANNOTATION, Setting
+from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, Setting
 
 
 def wanted(run: Run) -> list[Object]:

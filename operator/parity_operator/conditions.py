@@ -6,8 +6,8 @@ from typing import Literal, TypeVar
 
 from parity_operator.fanout.status import RunStatus
 from parity_operator.status import Condition, Phase, Status
-from parity_runner.clock import timestamp
-from parity_runner.phrases import shortened
+from parity_runner.base.clock import timestamp
+from parity_runner.base.wording import shortened
 
 LONGEST_MESSAGE = 4000
 

@@ -19,7 +19,7 @@ from parity_operator.steps.opening import accept, opening
 from parity_operator.steps.overrides import overridden, suspended
 from parity_operator.steps.queued import queued
 from parity_operator.steps.starting import starting
-from parity_runner.errors import BadInput
+from parity_runner.base.errors import BadInput
 
 _QUEUED_RECHECK_SECONDS = 10.0
 """For deadlines and changes of nodes. A move of another experiment wakes the queue at once."""

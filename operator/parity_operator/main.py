@@ -21,8 +21,8 @@ from parity_operator.settings import VARIABLE, Settings
 from parity_operator.watching import watch
 from parity_operator.web import serving
 from parity_operator.work import WorkQueue
-from parity_runner.errors import BadInput
-from parity_runner.spec.explain import dotted, problems
+from parity_runner.base.errors import BadInput
+from parity_runner.loader.explain import dotted, problems
 
 
 def command(_: Namespace) -> int:

@@ -12,7 +12,7 @@ from parity_operator.fleet import Fleet
 from parity_operator.kinds import Object
 from parity_operator.run import Run
 from parity_operator.suitability import suitable_nodes
-from parity_runner.phrases import listed
+from parity_runner.base.wording import listed
 
 _HEAD_START_SECONDS = 300
 """An older experiment keeps its turn while it tries its store or its pod is placed, unless that is stuck."""

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from parity_operator.fleet import Fleet
 from parity_operator.kinds import JOB, POD, Kind, Object, name_of
-from parity_runner.pod.protocol import Report
+from parity_runner.formats.jobs import Report
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ValidationError
 from parity_operator.kinds import Kind, Object
 from parity_operator.observed import Observed
 from parity_operator.settings import Settings
-from parity_runner.document import Document
-from parity_runner.errors import BadInput
-from parity_runner.spec.explain import dotted, problems
-from parity_runner.spec.fields import Path, seconds
+from parity_runner.base.document import Document
+from parity_runner.base.errors import BadInput
+from parity_runner.loader.explain import dotted, problems
+from parity_runner.model.fields import Path, seconds
 
 S = TypeVar("S", bound=Document)
 M = TypeVar("M", bound=BaseModel)

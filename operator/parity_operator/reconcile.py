@@ -20,8 +20,8 @@ from parity_operator.observed import Refusal
 from parity_operator.owner import Notice
 from parity_operator.schedules.decide import decide_schedule
 from parity_operator.settings import Settings
-from parity_runner.clock import timestamp
-from parity_runner.phrases import shortened
+from parity_runner.base.clock import timestamp
+from parity_runner.base.wording import shortened
 
 _STRICT = {"fieldValidation": "Strict", "fieldManager": "fleet-parity"}
 _DECIDERS = {EXPERIMENT.name: decide, RUN.name: decide_run, SCHEDULE.name: decide_schedule}

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from parity_operator.kinds import Object, name_of
-from parity_runner.pod.protocol import Report
+from parity_runner.formats.jobs import Report
 
 _log = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from typing import Any, Self
 from parity_operator.kinds import EXPERIMENT, NAME_LABEL
 from parity_operator.owner import Owner
 from parity_operator.status import BlockStatus, Status, Step
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
 from parity_runner.devices import PRESETS
 from parity_runner.devices.preset import Preset
+from parity_runner.formats.records import FINISHED
 from parity_runner.plan import Block, blocks_of
-from parity_runner.records import FINISHED
 from parity_runner.spec.experiment import Accelerator, Artifacts, Spec
 
 

@@ -4,8 +4,8 @@ from typing import Any
 
 from pydantic import Field
 
+from parity_runner.model.fields import Section
 from parity_runner.spec.experiment import Artifacts
-from parity_runner.spec.fields import Section
 
 VARIABLE = "PARITY_SETTINGS"
 

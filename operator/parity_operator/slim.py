@@ -14,8 +14,8 @@ from parity_operator.kinds import (
     Object,
 )
 from parity_operator.reports import packed_reports
+from parity_runner.formats.jobs import TURN_ANNOTATION
 from parity_runner.pod.facts import condition
-from parity_runner.pod.protocol import TURN_ANNOTATION
 
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
 

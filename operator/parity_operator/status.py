@@ -3,8 +3,8 @@
 from typing import Literal
 
 from parity_operator.kinds import Object
-from parity_runner.document import Described
-from parity_runner.records import Outcome
+from parity_runner.base.document import Described
+from parity_runner.formats.records import Outcome
 
 Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
 Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]

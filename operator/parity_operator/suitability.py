@@ -5,8 +5,8 @@ from contextlib import suppress
 
 from parity_operator.fleet import Fleet
 from parity_operator.kinds import Object, name_of
+from parity_runner.base.wording import listed
 from parity_runner.devices import PRESETS
-from parity_runner.phrases import listed
 from parity_runner.pod.facts import condition
 from parity_runner.spec.merge import patched
 

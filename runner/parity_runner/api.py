@@ -10,25 +10,26 @@ from pathlib import Path
 import uvloop
 
 from parity_runner.analysis import analyse
-from parity_runner.bundle import evidence, layout
+from parity_runner.base.document import Document
+from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
+from parity_runner.bundle import reader
 from parity_runner.bundle.signing import Checker, Signer
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import Verification
-from parity_runner.bundle.verify import verify as verify_store
-from parity_runner.document import Document
-from parity_runner.errors import BadInput, CouldNotRun, ParityError
 from parity_runner.fleet import offline
-from parity_runner.fleet.offline import Compared
 from parity_runner.fleet.profile import Profiler
-from parity_runner.gather import gather
+from parity_runner.formats import layout
+from parity_runner.formats.fleet import Compared
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.formats.records import End, Ending
+from parity_runner.formats.summary import Summary
+from parity_runner.loader.gather import gather
+from parity_runner.loader.load import load as load_file
 from parity_runner.local.run import run_locally
-from parity_runner.mismatch import Mismatch
+from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.plan import Block, make_plan
-from parity_runner.records import End, Ending
 from parity_runner.report.plan import plan_document, plan_warnings
-from parity_runner.spec.load import load as load_file
-from parity_runner.summary import Summary
-from parity_runner.verdict import Reason, Verdict
+from parity_runner.sealing.verify import Verification
+from parity_runner.sealing.verify import verify as verify_store
 
 __all__ = [
     "BadInput",
@@ -115,17 +116,17 @@ def verify(bundle: str | PathLike[str], *, key: str | PathLike[str] | None = Non
 
 def read_summary(bundle: str | PathLike[str]) -> Summary:
     """The stored result, unverified."""
-    return evidence.require(Store(fspath(bundle)), layout.SUMMARY, Summary)
+    return reader.require(Store(fspath(bundle)), layout.SUMMARY, Summary)
 
 
 def read_mismatches(bundle: str | PathLike[str]) -> Iterator[Mismatch]:
     """Every mismatch of a sealed bundle, unverified."""
     store = Store(fspath(bundle))
-    if evidence.require(store, layout.SUMMARY, Summary).analysis_version > 1:
-        return evidence.read_mismatches(store)
+    if reader.require(store, layout.SUMMARY, Summary).analysis_version > 1:
+        return reader.read_mismatches(store)
     # Analysis 1 listed none, which must not read as there being none.
-    ending = evidence.require(store, layout.ENDING, Ending)
-    return iter(analyse(evidence.read_header(store), evidence.read_attempts(store), ending).mismatches)
+    ending = reader.require(store, layout.ENDING, Ending)
+    return iter(analyse(reader.read_header(store), reader.read_attempts(store), ending).mismatches)
 
 
 def compare(bundles: Sequence[str | PathLike[str]], *, max_slowdown: float | None = None) -> Compared:

@@ -4,13 +4,13 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from parity_runner.datasets import Dataset
-from parity_runner.errors import BadInput
+from parity_runner.base.errors import BadInput
+from parity_runner.model.datasets import Dataset
+from parity_runner.model.sampling import Sampling
+from parity_runner.model.waves import Cell, Chat, Prompt, Request, Wave
 from parity_runner.spec.experiment import MOST_REQUESTS_PER_BLOCK, Spec
-from parity_runner.spec.sources import Sampling
 from parity_runner.spec.workload import Workload
 from parity_runner.workloads.recipe import Context
-from parity_runner.workloads.waves import Cell, Chat, Prompt, Request, Wave
 
 MOST_PROMPT_TOKENS = 50_000_000
 """In all of the different prompts, which a runner holds at once."""

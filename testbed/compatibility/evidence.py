@@ -19,10 +19,10 @@ from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import PROMPT, Store
 from parity_runner.fleet.archive import Archive
 from parity_runner.fleet.keeping import Night, accept, keep_rollup
-from parity_runner.fleet.results import Target
-from parity_runner.records import FORMAT_VERSION
+from parity_runner.formats.fleet import Target
+from parity_runner.formats.records import FORMAT_VERSION
+from parity_runner.formats.summary import ANALYSIS_VERSION
 from parity_runner.spec.schedule import FleetSettings
-from parity_runner.summary import ANALYSIS_VERSION
 from testbed import cache, model, tools
 from testbed.compatibility import STORED
 from testbed.errors import TestbedError, exit_with

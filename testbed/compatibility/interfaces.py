@@ -12,7 +12,7 @@ import parity_operator.health  # noqa: F401  (importing it registers its metrics
 from parity_operator.metrics.families import FAMILIES
 from parity_runner import api
 from parity_runner.cli import _parser
-from parity_runner.verdict import Exit, Verdict, exit_status
+from parity_runner.model.verdict import Exit, Verdict, exit_status
 from testbed.compatibility.promises import Facts, Surface
 
 

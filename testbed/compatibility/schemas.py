@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 from parity_operator.crd import definitions
 from parity_operator.kinds import Object
 from parity_runner import api
-from parity_runner.fleet.results import Rollup
+from parity_runner.formats.fleet import Rollup
 from parity_runner.spec.experiment import Spec
 from parity_runner.spec.schedule import RunSpec, ScheduleSpec
 from testbed.compatibility.promises import Facts, Surface

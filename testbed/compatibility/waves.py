@@ -4,11 +4,11 @@ bundle's spec, so a spec must go on planning the very same waves."""
 import hashlib
 import json
 
-from parity_runner.gather import gather
+from parity_runner.loader.gather import gather
+from parity_runner.loader.load import load
+from parity_runner.model.prose import prose
+from parity_runner.model.waves import Chat, Grader, Prompt, Request, Validator, Wave
 from parity_runner.plan import WorkloadPlan, make_plan
-from parity_runner.prose import prose
-from parity_runner.spec.load import load
-from parity_runner.workloads.waves import Chat, Grader, Prompt, Request, Validator, Wave
 from testbed.compatibility import STORED
 from testbed.compatibility.promises import Facts, Surface
 

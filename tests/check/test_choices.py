@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from parity_runner.check.address import base_url
-from parity_runner.check.battery import Battery, choose
-from parity_runner.check.detectors import DETECTORS, Traits
+from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.engines import ENGINES
-from parity_runner.errors import BadInput, CouldNotRun
+from parity_runner.quickcheck.address import base_url
+from parity_runner.quickcheck.battery import Battery, choose
+from parity_runner.quickcheck.detectors import DETECTORS, Traits
 
 MODELS = {"/v1/models": {"data": [{"id": "m", "max_model_len": 4096}, {"id": "adapter", "max_model_len": 512}]}}
 VERSION = {"/version": {"version": "1"}}

@@ -7,7 +7,7 @@ import tempfile
 
 from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
 from parity_runner import __version__, api
-from parity_runner.pod.protocol import digest_of
+from parity_runner.formats.jobs import digest_of
 from testbed.compatibility import STORED
 from testbed.compatibility.evidence import CURRENT
 from tests.operator.test_schedules import DAY, Nights

@@ -11,8 +11,8 @@ from parity_operator.fanout.status import RunStatus
 from parity_operator.kinds import BY_NAME, CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
 from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Status
-from parity_runner.pod.protocol import Report
-from parity_runner.spec.load import load
+from parity_runner.formats.jobs import Report
+from parity_runner.loader.load import load
 from parity_runner.spec.workload import KINDS
 from testbed.compatibility import STORED
 from tests.operator.store import clone

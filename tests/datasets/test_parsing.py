@@ -2,8 +2,9 @@
 
 import pytest
 
-from parity_runner.datasets import TOKEN_IDS, parse_dataset
-from parity_runner.errors import BadInput
+from parity_runner.base.errors import BadInput
+from parity_runner.loader.datasets import parse_dataset
+from parity_runner.model.datasets import TOKEN_IDS
 
 ITEMS = {"prompt": ["prompt", "question", "input"], "answer": ["answer"]}
 PROMPTS = {"prompt": ["prompt", TOKEN_IDS, "text"]}

@@ -6,10 +6,10 @@ import os
 
 import pytest
 
-from parity_runner.bundle import layout
+from parity_runner.base.errors import BadInput
 from parity_runner.bundle.store import Store
-from parity_runner.errors import BadInput
-from parity_runner.spec.load import parse
+from parity_runner.formats import layout
+from parity_runner.loader.load import parse
 from testbed.minio import minio
 from tests.support.cli import BAD_INPUT, parity
 from tests.support.specs import arm, experiment

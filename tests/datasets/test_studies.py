@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from parity_runner.cli.plan import plan_and_warn
-from parity_runner.spec.load import load
+from parity_runner.loader.load import load
 from testbed.images import CHECKOUT
 
 STUDIES = CHECKOUT / "examples" / "studies"

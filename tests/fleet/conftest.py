@@ -6,8 +6,8 @@ import shutil
 
 import pytest
 
-from parity_runner.bundle.seal import seal
 from parity_runner.bundle.store import Store
+from parity_runner.sealing.seal import seal
 from tests.support.lab import Lab
 from tests.support.specs import arm, experiment, fault
 

@@ -8,22 +8,22 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
+from parity_runner.base.errors import BadInput
+from parity_runner.base.redaction import Redactor
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import verify
-from parity_runner.datasets import parse_dataset
+from parity_runner.client.outputs import Exchange, output_of
+from parity_runner.client.transport import Trace
 from parity_runner.devices import identify
 from parity_runner.engines import ENGINES
 from parity_runner.engines.engine import Call
-from parity_runner.errors import BadInput
-from parity_runner.measure.outputs import Exchange, output_of
+from parity_runner.loader.datasets import parse_dataset
+from parity_runner.loader.load import parse
+from parity_runner.model.sampling import Sampling
+from parity_runner.model.waves import Chat, Scored
 from parity_runner.plan import make_plan
 from parity_runner.pod.transcript import Transcript
-from parity_runner.redaction import Redactor
+from parity_runner.sealing.verify import verify
 from parity_runner.spec.cron import checked_line, times_after
-from parity_runner.spec.load import parse
-from parity_runner.spec.sources import Sampling
-from parity_runner.wire.transport import Trace
-from parity_runner.workloads.waves import Chat, Scored
 from testbed.images import CHECKOUT
 from tests.devices.machine import Machine, card_line, slice_line
 from tests.inputs.fuzzing import changed, damaged, seeded

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parity_runner.analysis import analyse
-from parity_runner.bundle.evidence import read_attempts, read_header, require
+from parity_runner.bundle.reader import read_attempts, read_header, require
 from parity_runner.bundle.store import Store
+from parity_runner.formats.records import Ending
 from parity_runner.plan import make_plan
-from parity_runner.records import Ending
 from parity_runner.spec.experiment import Spec
 from tests.inputs.fuzzing import seeded
 from tests.support.specs import arm, experiment

@@ -10,10 +10,10 @@ from parity_operator.admission import admit
 from parity_operator.manifests.jobs import runner_job
 from parity_operator.observed import Observed
 from parity_operator.status import BlockStatus, Status
-from parity_runner.measure.outputs import http_error_text
-from parity_runner.pod.protocol import API_KEY_VARIABLE, Turn
-from parity_runner.redaction import Redactor
-from parity_runner.spec.variables import expand
+from parity_runner.base.redaction import Redactor
+from parity_runner.base.variables import expand
+from parity_runner.client.outputs import http_error_text
+from parity_runner.formats.jobs import API_KEY_VARIABLE, Turn
 from tests.operator.world import SETTINGS
 from tests.support import bundles
 from tests.support.cli import FAIL, PASS

@@ -6,9 +6,9 @@ import subprocess
 
 import pytest
 
-from parity_runner.errors import BadInput
-from parity_runner.spec.load import parse
-from parity_runner.spec.scalars import as_key, meaning
+from parity_runner.base.errors import BadInput
+from parity_runner.loader.load import parse
+from parity_runner.loader.scalars import as_key, meaning
 from testbed import cluster
 from testbed.tools import bin_dir
 from tests.support.cli import parity

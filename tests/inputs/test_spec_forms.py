@@ -9,13 +9,13 @@ import textwrap
 import pytest
 from ruamel.yaml import YAML
 
-from parity_runner.bundle.evidence import read_header
 from parity_runner.bundle.opening import open_bundle
+from parity_runner.bundle.reader import read_header
 from parity_runner.bundle.store import Store
+from parity_runner.loader.load import parse
+from parity_runner.model.sources import ConfigMapKey
 from parity_runner.plan import make_plan
 from parity_runner.spec.experiment import Experiment
-from parity_runner.spec.load import parse
-from parity_runner.spec.sources import ConfigMapKey
 from tests.support.specs import experiment
 
 SPEC = """\

@@ -7,10 +7,10 @@ import sys
 
 import pytest
 
+from parity_runner.base.errors import BadInput
 from parity_runner.bundle import store as limits
 from parity_runner.bundle.store import Store
 from parity_runner.cli import main
-from parity_runner.errors import BadInput
 from tests.limits.capped import capped
 from tests.support import bundles
 from tests.support.cli import BAD_INPUT, FAIL

@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import verify
+from parity_runner.sealing.verify import verify
 from tests.support import bundles
 from tests.support.cli import COULD_NOT_RUN
 from tests.support.specs import arm, experiment, fault

@@ -5,12 +5,12 @@ import re
 
 import pytest
 
-from parity_runner import datasets, plan
+from parity_runner import plan
 from parity_runner.bundle import store
+from parity_runner.client import sse, transport
+from parity_runner.loader import datasets, nodes
 from parity_runner.measure.log import MOST_LOG_BYTES
-from parity_runner.spec import nodes
 from parity_runner.spec.experiment import MOST_REQUESTS_PER_BLOCK
-from parity_runner.wire import sse, transport
 from testbed.images import CHECKOUT
 from testbed.minio import minio
 from tests.datasets.test_sources import upload

@@ -5,11 +5,11 @@ import asyncio
 import pytest
 
 from parity_runner.cli.run import run_and_show
+from parity_runner.client import transport
+from parity_runner.loader.load import load
 from parity_runner.measure.log import MOST_LOG_BYTES, BoundedLog
 from parity_runner.plan import make_plan
 from parity_runner.pod.transcript import Transcript
-from parity_runner.spec.load import load
-from parity_runner.wire import transport
 from tests.limits.capped import capped
 from tests.support import bundles
 from tests.support.cli import FAIL

@@ -4,8 +4,8 @@ from itertools import count
 
 from parity_operator.cache import Cache
 from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, OWNER_LABEL, RUN, SCHEDULE, SCHEDULE_LABEL, Kind, Object
-from parity_runner.pod.protocol import CellDigest, Digest, LatencyRatio, Report
-from parity_runner.summary import Count, Interval, Quantiles, Totals
+from parity_runner.formats.jobs import CellDigest, Digest, LatencyRatio, Report
+from parity_runner.formats.summary import Count, Interval, Quantiles, Totals
 
 ODD_DEVICE = "node-c/cpu (Xeon(R) 2.0+)"
 _BEGAN, _ENDED, _FAR = "2026-01-01T02:00:00Z", "2026-01-01T03:00:00Z", "2999-01-01T02:00:00Z"

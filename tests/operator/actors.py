@@ -15,9 +15,9 @@ from parity_operator.kinds import (
     is_leaving,
 )
 from parity_operator.obstacles import is_over
-from parity_runner.fleet.results import Target
 from parity_runner.fleet.rollup import roll_up
-from parity_runner.pod.protocol import (
+from parity_runner.formats.fleet import Target
+from parity_runner.formats.jobs import (
     SETTING_ANNOTATION,
     TURN_ANNOTATION,
     Digest,
@@ -27,8 +27,8 @@ from parity_runner.pod.protocol import (
     Setting,
     Standing,
 )
+from parity_runner.formats.summary import Totals
 from parity_runner.spec.schedule import FleetSettings
-from parity_runner.summary import Totals
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 

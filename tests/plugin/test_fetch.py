@@ -14,11 +14,11 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from obstore.store import S3Store
 
 from parity_operator.plugin.store_keys import is_metadata_address, lent, variables_of
+from parity_runner.base.errors import CouldNotRun
 from parity_runner.bundle.manifest import close
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import Store
-from parity_runner.errors import CouldNotRun
-from parity_runner.fleet.results import Rollup, Target
+from parity_runner.formats.fleet import Rollup, Target
 from tests.plugin.resources import EXPERIMENTS, RUNNING, RUNS, SCHEDULES, ended, experiment, run, schedule, secret
 from tests.support import bundles, specs
 from tests.support.cli import BAD_INPUT, COULD_NOT_RUN, FAIL, PASS

@@ -5,8 +5,8 @@ import shutil
 
 import pytest
 
-from parity_runner.bundle.seal import seal
 from parity_runner.bundle.store import Store
+from parity_runner.sealing.seal import seal
 from tests.report.samples import HOSTILE, Sample
 from tests.support.bundles import edit
 from tests.support.lab import Lab

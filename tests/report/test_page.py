@@ -8,10 +8,10 @@ import sys
 
 import pytest
 
+from parity_runner.formats.summary import Finding
+from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.report.lead import lead as lead_sentence
 from parity_runner.spec.gates import Slowdown
-from parity_runner.summary import Finding
-from parity_runner.verdict import Reason, Verdict
 from tests.report.samples import Sample, changed, words
 from tests.support.cli import parity
 from tests.support.specs import arm, experiment, fault

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from parity_runner.repro.bug_report import fenced, spanned
+from parity_runner.report.repro.bug_report import fenced, spanned
 from tests.repro.artifacts import repro, shrinkings
 from tests.support.cli import parity
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment, fault, matrix, server

@@ -7,9 +7,9 @@ import time
 
 import pytest
 
-from parity_runner.bundle.seal import seal
 from parity_runner.bundle.store import Store
-from parity_runner.measure.lag import Lag, watched
+from parity_runner.client.lag import Lag, watched
+from parity_runner.sealing.seal import seal
 from tests.support.lab import Lab
 from tests.support.specs import arm, experiment
 

@@ -4,8 +4,8 @@ import signal
 
 import pytest
 
-from parity_runner.bundle.seal import seal
 from parity_runner.bundle.store import Store
+from parity_runner.sealing.seal import seal
 from tests.support import bundles
 from tests.support.lab import wait_until
 from tests.support.specs import arm, experiment, fault, matrix, server

@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from parity_runner.formats.jobs import Setting, Turn
 from parity_runner.pod.api import ApiUnavailable
-from parity_runner.pod.protocol import Setting, Turn
 from parity_runner.pod.server import PodServer
 from parity_runner.spec.experiment import Spec
 from tests.support.specs import experiment

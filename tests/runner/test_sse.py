@@ -6,7 +6,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from parity_runner.wire.sse import events
+from parity_runner.client.sse import events
 
 any_pace = settings(deadline=None, database=None, derandomize=True)
 

@@ -8,8 +8,8 @@ import shutil
 
 import pytest
 
-from parity_runner.bundle.seal import seal
 from parity_runner.bundle.store import Store
+from parity_runner.sealing.seal import seal
 from tests.support import bundles
 from tests.support.specs import arm, experiment, fault
 

@@ -4,12 +4,12 @@ import json
 
 import pytest
 
-from parity_runner.analysis.tally import Tally, measures
-from parity_runner.errors import BadInput
-from parity_runner.output import Output
+from parity_runner.analysis.evidence.cell import Tally, measures
+from parity_runner.base.errors import BadInput
+from parity_runner.formats.records import WaveRecord
+from parity_runner.loader.load import parse
+from parity_runner.model.output import Output
 from parity_runner.plan import make_plan
-from parity_runner.records import WaveRecord
-from parity_runner.spec.load import parse
 from tests.support.workloads import EVERY_VARIETY, small, trial
 
 

@@ -6,8 +6,8 @@ from parity_operator.allocations.hold import Hold
 from parity_operator.allocations.per_pod import PerPod
 from parity_operator.fleet import Fleet
 from parity_operator.run import Run
+from parity_runner.base.errors import BadInput
 from parity_runner.devices import PRESETS
-from parity_runner.errors import BadInput
 from parity_runner.spec.experiment import Accelerator
 
 _ALLOCATIONS: dict[str, Allocation] = {"DRA": Dra(), "Hold": Hold(), "PerPod": PerPod()}

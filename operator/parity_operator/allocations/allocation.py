@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from parity_operator.kinds import Object
 from parity_operator.run import Run
 from parity_runner.devices.device import Device
-from parity_runner.pod.protocol import Turn
+from parity_runner.formats.jobs import Turn
 
 
 class Allocation(ABC):

@@ -14,8 +14,8 @@ from parity_operator.manifests.server import request_devices, server_container, 
 from parity_operator.manifests.union import united
 from parity_operator.obstacles import is_over
 from parity_operator.run import Run
+from parity_runner.formats.jobs import TOOLS, TURN_ANNOTATION, Turn
 from parity_runner.plan import Block
-from parity_runner.pod.protocol import TOOLS, TURN_ANNOTATION, Turn
 
 _TURN_MOUNT = {"name": "parity-turn", "mountPath": "/parity-turn", "readOnly": True}
 _TURN_SOURCE = {"path": "turn", "fieldRef": {"fieldPath": f"metadata.annotations['{TURN_ANNOTATION}']"}}

@@ -4,7 +4,7 @@ from parity_operator.allocations.allocation import Allocation
 from parity_operator.kinds import Object
 from parity_operator.manifests.server import CONTAINER, request_devices, server_container, server_pod, template_of, wrap
 from parity_operator.run import Run
-from parity_runner.pod.protocol import Turn
+from parity_runner.formats.jobs import Turn
 
 
 class PerPod(Allocation):

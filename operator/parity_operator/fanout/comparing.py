@@ -6,10 +6,10 @@ from parity_operator.fanout.status import UNSETTLED, RunStatus
 from parity_operator.kinds import JOB, Object
 from parity_operator.manifests.archive import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.steps.jobs import Unfinished, state_of
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
 from parity_runner.fleet.archive import rollup_path
-from parity_runner.pod.protocol import RollupDigest
-from parity_runner.verdict import Reason, Verdict
+from parity_runner.formats.jobs import RollupDigest
+from parity_runner.model.verdict import Reason, Verdict
 
 _ACCEPTANCE_LIMIT = "10m"
 

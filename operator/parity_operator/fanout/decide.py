@@ -13,8 +13,8 @@ from parity_operator.kinds import Object
 from parity_operator.observed import Observed
 from parity_operator.owner import RECHECK_SECONDS, Notice, spec_of
 from parity_operator.settings import Settings
-from parity_runner.clock import timestamp
-from parity_runner.errors import BadInput
+from parity_runner.base.clock import timestamp
+from parity_runner.base.errors import BadInput
 from parity_runner.spec.schedule import RunSpec
 
 

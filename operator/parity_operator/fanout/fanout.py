@@ -6,8 +6,8 @@ from typing import Any, Self
 from parity_operator.fanout.status import RunPhase, RunStatus
 from parity_operator.kinds import RUN, RUN_LABEL, Object
 from parity_operator.owner import Owner
-from parity_runner.clock import timestamp
-from parity_runner.fleet.results import Target
+from parity_runner.base.clock import timestamp
+from parity_runner.formats.fleet import Target
 from parity_runner.spec.schedule import RunSpec
 
 

@@ -8,12 +8,12 @@ from parity_operator.allocations import choose
 from parity_operator.fanout.fanout import Fanout
 from parity_operator.fleet import Fleet
 from parity_operator.suitability import has_labels, with_devices
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import counted
 from parity_runner.devices import PRESETS
-from parity_runner.errors import BadInput
 from parity_runner.fleet.archive import rollup_path
-from parity_runner.fleet.results import Target
-from parity_runner.phrases import counted
+from parity_runner.formats.fleet import Target
 from parity_runner.spec.experiment import Accelerator
 from parity_runner.spec.schedule import MOST_TARGETS, FleetSettings
 

@@ -3,8 +3,8 @@
 from typing import Literal
 
 from parity_operator.status import Bundle, Condition, PinnedImage
-from parity_runner.document import Described
-from parity_runner.fleet.results import Target
+from parity_runner.base.document import Described
+from parity_runner.formats.fleet import Target
 
 RunPhase = Literal["Pending", "Running", "Comparing", "Completed", "Errored"]
 UNSETTLED = ("Waiting", "Running")

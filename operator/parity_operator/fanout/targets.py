@@ -8,10 +8,10 @@ from parity_operator.fanout.status import UNSETTLED
 from parity_operator.kinds import EXPERIMENT, RUN_LABEL, SCHEDULE_LABEL, Object, is_leaving, name_of, owner_reference
 from parity_operator.status import merged_pins
 from parity_operator.suitability import objection
-from parity_runner.clock import timestamp
-from parity_runner.fleet.results import Target
-from parity_runner.phrases import shortened
-from parity_runner.verdict import Reason
+from parity_runner.base.clock import timestamp
+from parity_runner.base.wording import shortened
+from parity_runner.formats.fleet import Target
+from parity_runner.model.verdict import Reason
 
 _LONGEST_MESSAGE = 240
 _MOST_MESSAGES = 200

@@ -7,7 +7,7 @@ from parity_operator.manifests.runner import job_for, order_of
 from parity_operator.manifests.store import store_access
 from parity_operator.owner import Owner
 from parity_runner.devices import PRESETS
-from parity_runner.pod.protocol import Task
+from parity_runner.formats.jobs import Task
 from parity_runner.spec.experiment import Artifacts, Spec
 
 JOB_ATTEMPTS = 5

@@ -4,7 +4,7 @@ from typing import Any
 
 from parity_operator.kinds import OWNER_LABEL, ROLE_LABEL, Kind, Object, owner_reference
 from parity_operator.owner import Owner
-from parity_runner.pod.protocol import TOOLS
+from parity_runner.formats.jobs import TOOLS
 
 RESTRICTED: Object = {
     "allowPrivilegeEscalation": False,

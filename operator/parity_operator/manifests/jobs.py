@@ -8,8 +8,8 @@ from parity_operator.manifests.runner import job_for, order_of
 from parity_operator.manifests.server import server_container, template_of
 from parity_operator.manifests.store import Access, store_access
 from parity_operator.run import Run
-from parity_runner.pod.protocol import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Task, Turn
-from parity_runner.spec.variables import references, with_prefix
+from parity_runner.base.variables import references, with_prefix
+from parity_runner.formats.jobs import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Task, Turn
 
 _KEY_PART = "PARITY_KEY_PART_"
 """Keeps the server's variables from meaning anything to the runner, as AWS_ENDPOINT_URL would."""

@@ -7,9 +7,9 @@ from parity_operator.manifests.common import child, own_container, own_pod_metad
 from parity_operator.manifests.placement import away_from_servers
 from parity_operator.manifests.store import Access
 from parity_operator.owner import Owner
-from parity_runner.pod.protocol import ORDER_VARIABLE, Order, Task, Turn
+from parity_runner.base.variables import escape
+from parity_runner.formats.jobs import ORDER_VARIABLE, Order, Task, Turn
 from parity_runner.spec.experiment import GROUP
-from parity_runner.spec.variables import escape
 
 RUNNER_CONTAINER = "runner"
 

@@ -6,7 +6,7 @@ from parity_operator.kinds import POD, Object
 from parity_operator.manifests.common import TOOLS_IN_IMAGE, TOOLS_MOUNT, child, own_container
 from parity_operator.manifests.placement import placed
 from parity_operator.run import Run
-from parity_runner.pod.protocol import ANY_ADDRESS, TOOLS, WRAPPER
+from parity_runner.formats.jobs import ANY_ADDRESS, TOOLS, WRAPPER
 from parity_runner.spec.merge import patched
 
 CONTAINER = "server"

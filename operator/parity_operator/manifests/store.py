@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from parity_operator.kinds import Object
 from parity_runner.bundle.credentials import OPT_IN, PASSWORD_VARIABLE
-from parity_runner.pod.protocol import SIGNING_KEY
+from parity_runner.formats.jobs import SIGNING_KEY
 from parity_runner.spec.experiment import Artifacts
 
 

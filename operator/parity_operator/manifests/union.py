@@ -5,7 +5,7 @@ from copy import deepcopy
 
 from parity_operator.kinds import Object
 from parity_operator.manifests.server import CONTAINER, server_container
-from parity_runner.errors import BadInput
+from parity_runner.base.errors import BadInput
 
 _ADDITIVE = ("tolerations", "imagePullSecrets", "hostAliases")
 _NAMED = ("initContainers", "containers", "volumes")

@@ -9,8 +9,8 @@ from parity_operator.kinds import EXPERIMENT, Object
 from parity_operator.metrics.families import Sample, epoch
 from parity_operator.metrics.selection import Place, Shown, shown_name
 from parity_operator.status import Phase
-from parity_runner.pod.protocol import CellDigest, Digest
-from parity_runner.verdict import Verdict
+from parity_runner.formats.jobs import CellDigest, Digest
+from parity_runner.model.verdict import Verdict
 
 
 def of_all(cache: Cache) -> Iterator[Sample]:

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from parity_operator.cache import Cache
 from parity_operator.kinds import RUN, SCHEDULE, Object
 from parity_operator.metrics.families import Sample, epoch
+from parity_runner.model.verdict import Verdict
 from parity_runner.pod.facts import condition
-from parity_runner.verdict import Verdict
 
 _STATES = (*(each.value for each in Verdict), "NotCovered")
 

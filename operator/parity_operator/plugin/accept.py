@@ -12,9 +12,9 @@ from parity_operator.plugin.lookup import find, latest_run, split
 from parity_operator.plugin.progress import LiveLine, note, one_line
 from parity_operator.plugin.subjects import Subject
 from parity_operator.schedules.status import Acceptance
-from parity_runner.errors import BadInput, CouldNotRun
-from parity_runner.phrases import listed
-from parity_runner.verdict import Exit
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.base.wording import listed
+from parity_runner.model.verdict import Exit
 
 
 def command(arguments: Namespace) -> int:

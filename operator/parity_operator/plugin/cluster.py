@@ -12,9 +12,9 @@ from typing import Self
 from parity_operator.api import JSON, ApiError, ForeignReply, KubernetesApi
 from parity_operator.kinds import RECONCILED, Kind, Object, name_of
 from parity_operator.plugin.kubeconfig import load_context
-from parity_runner.errors import BadInput, CouldNotRun
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.model.fields import PATTERN_ADVICE, RESOURCE_NAME_PATTERN
 from parity_runner.spec.experiment import GROUP
-from parity_runner.spec.fields import PATTERN_ADVICE, RESOURCE_NAME_PATTERN
 
 STRICT = {"fieldValidation": "Strict"}
 """Without this an older CRD drops the fields that it does not know, and one of them may be a gate."""

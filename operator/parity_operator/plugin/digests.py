@@ -8,8 +8,8 @@ from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, OWNER_LABEL
 from parity_operator.plugin.cluster import Cluster
 from parity_operator.plugin.progress import note
 from parity_operator.plugin.subjects import Subject
-from parity_runner.errors import CouldNotRun
-from parity_runner.pod.protocol import Digest, Report
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.formats.jobs import Digest, Report
 
 
 def read_digest(cluster: Cluster, subject: Subject) -> Digest | None:

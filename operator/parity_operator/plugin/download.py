@@ -10,11 +10,11 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from parity_operator.plugin.store_keys import scheme_of
-from parity_runner.bundle import layout
+from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.bundle.manifest import Manifest
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import Verification, verify
-from parity_runner.errors import BadInput, CouldNotRun
+from parity_runner.formats import layout
+from parity_runner.sealing.verify import Verification, verify
 
 _MOST_MANIFEST_BYTES = 256 << 20
 _MOST_SIGNATURE_BYTES = 1 << 16

@@ -24,17 +24,17 @@ from parity_operator.plugin.store_keys import (
 )
 from parity_operator.plugin.subjects import Subject
 from parity_operator.status import Bundle
-from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import require
+from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable
+from parity_runner.base.wording import counted
+from parity_runner.bundle.reader import require
 from parity_runner.bundle.signing import Checker
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import Verification
-from parity_runner.errors import BadInput, CouldNotRun, StoreUnavailable
-from parity_runner.fleet.display import print_rollup
-from parity_runner.fleet.results import Rollup
-from parity_runner.phrases import counted
+from parity_runner.formats import layout
+from parity_runner.formats.fleet import Rollup
+from parity_runner.model.verdict import Exit
+from parity_runner.report.fleet import print_rollup
 from parity_runner.report.terminal import standard_output
-from parity_runner.verdict import Exit
+from parity_runner.sealing.verify import Verification
 
 _SIGNATURES = {"Valid": ", signed with this key", "Unchecked": ", signature not checked (give --key)"}
 

@@ -11,8 +11,8 @@ from typing import Self
 from parity_operator.kinds import is_leaving
 from parity_operator.plugin.cluster import Cluster, Unreachable
 from parity_operator.plugin.subjects import Subject
-from parity_runner.errors import BadInput, CouldNotRun
-from parity_runner.spec.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.model.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
 
 _OUTAGE_SECONDS = 600.0
 _REFUSAL_SECONDS = 60.0

@@ -13,7 +13,7 @@ from parity_operator.plugin.junit import error_cases, result_cases, write_junit
 from parity_operator.plugin.pages import Page
 from parity_operator.plugin.progress import LiveLine, note
 from parity_operator.plugin.subjects import Subject
-from parity_runner.errors import CouldNotRun, ParityError
+from parity_runner.base.errors import CouldNotRun, ParityError
 
 
 def waits(arguments: Namespace) -> bool:

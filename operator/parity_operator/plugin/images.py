@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 
 from parity_operator.kinds import Object
-from parity_runner.errors import BadInput
-from parity_runner.phrases import listed
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import listed
 
 
 def with_images(spec: Object, choices: Sequence[str]) -> Object:

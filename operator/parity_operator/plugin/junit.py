@@ -12,10 +12,10 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from parity_operator.fanout.status import RunStatus
 from parity_operator.plugin.lookup import SUBMITTED_LABEL
 from parity_operator.plugin.subjects import Subject
-from parity_runner.errors import BadInput
-from parity_runner.phrases import printable
-from parity_runner.pod.protocol import Digest
-from parity_runner.verdict import Exit
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import printable
+from parity_runner.formats.jobs import Digest
+from parity_runner.model.verdict import Exit
 
 _Mark = Literal["failure", "error", "skipped"] | None
 _MARKS: dict[Exit, _Mark] = {Exit.PASS: None, Exit.FAIL: "failure"}

@@ -9,8 +9,8 @@ from kubernetes.aio import client, config
 from kubernetes.aio.config.incluster_config import SERVICE_TOKEN_FILENAME
 from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-from parity_runner.errors import BadInput, CouldNotRun, ParityError
-from parity_runner.phrases import listed
+from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
+from parity_runner.base.wording import listed
 
 
 @dataclass(frozen=True)

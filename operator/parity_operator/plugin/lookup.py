@@ -6,8 +6,8 @@ from contextlib import suppress
 from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, SHORT_NAMES, Kind
 from parity_operator.plugin.cluster import Cluster, Forbidden, Missing, NotServed
 from parity_operator.plugin.subjects import NOUNS, Subject
-from parity_runner.errors import BadInput, CouldNotRun
-from parity_runner.phrases import listed
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.base.wording import listed
 from parity_runner.spec.experiment import GROUP
 
 SUBMITTED_LABEL = f"{GROUP}/submitted-as"

@@ -10,8 +10,8 @@ from parity_operator.fanout.status import RunStatus
 from parity_operator.plugin.progress import one_line
 from parity_operator.plugin.subjects import Subject
 from parity_operator.status import Status
-from parity_runner.fleet.results import Target
-from parity_runner.pod.protocol import Digest
+from parity_runner.formats.fleet import Target
+from parity_runner.formats.jobs import Digest
 from parity_runner.report.terminal import standard_output
 
 _COLOURS = {"Pass": "green", "Fail": "red", "Errored": "red", "Inconclusive": "yellow", "NotCovered": "yellow"}

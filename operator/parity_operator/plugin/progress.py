@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
-from parity_runner.phrases import printable
+from parity_runner.base.wording import printable
 
 
 def one_line(text: str) -> str:

@@ -10,7 +10,7 @@ from parity_operator.plugin.lookup import find
 from parity_operator.plugin.pages import Page
 from parity_operator.plugin.progress import note
 from parity_operator.plugin.subjects import NOUNS, Subject
-from parity_runner.errors import CouldNotRun
+from parity_runner.base.errors import CouldNotRun
 
 _MOST_EXPERIMENTS = 20
 

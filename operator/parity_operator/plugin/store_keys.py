@@ -12,10 +12,10 @@ from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from parity_operator.kinds import Kind, Object, name_of
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
+from parity_runner.base.wording import listed
 from parity_runner.bundle.credentials import OPT_IN, require_credentials
-from parity_runner.errors import CouldNotRun
-from parity_runner.phrases import listed
-from parity_runner.redaction import Redactor
 
 SECRET = Kind("Secret", "v1", "secrets")
 

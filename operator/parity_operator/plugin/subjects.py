@@ -9,10 +9,10 @@ from parity_operator.fanout.status import RunStatus
 from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, Kind, Object, name_of
 from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Bundle, Status
-from parity_runner.document import Document
-from parity_runner.errors import CouldNotRun
-from parity_runner.spec.explain import dotted
-from parity_runner.verdict import Exit, Verdict, exit_status
+from parity_runner.base.document import Document
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.loader.explain import dotted
+from parity_runner.model.verdict import Exit, Verdict, exit_status
 
 NOUNS = {EXPERIMENT: "experiment", RUN: "run", SCHEDULE: "schedule"}
 

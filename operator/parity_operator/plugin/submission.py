@@ -10,15 +10,15 @@ from typing import Any
 from parity_operator.kinds import BY_NAME, CONFIG_MAP, Kind, Object
 from parity_operator.plugin.cluster import checked_name
 from parity_operator.plugin.images import with_images
-from parity_runner.errors import BadInput
-from parity_runner.gather import Unavailable, gather
-from parity_runner.phrases import listed
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import listed
+from parity_runner.loader.cluster import unfit_for_a_cluster
+from parity_runner.loader.explain import dotted
+from parity_runner.loader.gather import Unavailable, gather
+from parity_runner.loader.load import Loaded, parse
+from parity_runner.loader.source import MOST_BYTES, read_documents
 from parity_runner.plan import make_plan
-from parity_runner.spec.cluster import unfit_for_a_cluster
 from parity_runner.spec.experiment import Experiment, Spec
-from parity_runner.spec.explain import dotted
-from parity_runner.spec.load import Loaded, parse
-from parity_runner.spec.source import MOST_BYTES, read_documents
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 

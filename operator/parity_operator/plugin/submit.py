@@ -26,7 +26,7 @@ from parity_operator.plugin.lookup import SUBMITTED_LABEL
 from parity_operator.plugin.progress import note
 from parity_operator.plugin.subjects import Subject
 from parity_operator.plugin.submission import Submission, read_submission
-from parity_runner.errors import BadInput, ParityError
+from parity_runner.base.errors import BadInput, ParityError
 
 _LONGEST_NAME = 63
 _SHORTEST_TTL = 900

@@ -7,7 +7,7 @@ from parity_operator.manifests.archive import JOB_ATTEMPTS, JOB_LIMIT, START_LIM
 from parity_operator.schedules.status import Acceptance
 from parity_operator.schedules.timetable import Timetable
 from parity_operator.steps.jobs import Unfinished, state_of
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
 from parity_runner.spec.experiment import Artifacts
 from parity_runner.spec.schedule import ScheduleSpec
 

@@ -14,8 +14,8 @@ from parity_operator.schedules.history import learned, prunings
 from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.schedules.timetable import Timetable
 from parity_operator.settings import Settings
-from parity_runner.errors import BadInput
-from parity_runner.phrases import shortened
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import shortened
 from parity_runner.spec.schedule import ScheduleSpec
 
 _LONGEST_SLEEP = 60.0

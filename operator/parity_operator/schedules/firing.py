@@ -11,8 +11,8 @@ from parity_operator.actions import Action, Create, Delete
 from parity_operator.kinds import Object, name_of
 from parity_operator.schedules.runs import run_of
 from parity_operator.schedules.timetable import Timetable
-from parity_runner.clock import timestamp
-from parity_runner.phrases import listed
+from parity_runner.base.clock import timestamp
+from parity_runner.base.wording import listed
 from parity_runner.spec.cron import latest_time, times_after
 from parity_runner.spec.schedule import ScheduleSpec
 

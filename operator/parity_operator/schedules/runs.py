@@ -4,7 +4,7 @@ import secrets
 from datetime import datetime
 
 from parity_operator.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, owner_reference
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
 
 
 def run_of(schedule: Object, due: datetime | None) -> Object:

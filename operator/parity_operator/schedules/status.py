@@ -3,7 +3,7 @@
 from typing import Literal
 
 from parity_operator.status import Condition
-from parity_runner.document import Described
+from parity_runner.base.document import Described
 
 
 class Acceptance(Described):

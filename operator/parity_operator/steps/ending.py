@@ -7,10 +7,10 @@ from parity_operator.kinds import Object, name_of
 from parity_operator.run import Run
 from parity_operator.status import Status
 from parity_operator.steps.jobs import Unfinished, job_state
-from parity_runner.clock import timestamp
-from parity_runner.phrases import listed
-from parity_runner.pod.protocol import Digest
-from parity_runner.verdict import Reason, Verdict
+from parity_runner.base.clock import timestamp
+from parity_runner.base.wording import listed
+from parity_runner.formats.jobs import Digest
+from parity_runner.model.verdict import Reason, Verdict
 
 STOP_LIMIT = "10m"
 _SEAL_LIMIT = "2h"

@@ -10,8 +10,8 @@ from parity_operator.manifests.runner import RUNNER_CONTAINER
 from parity_operator.obstacles import how_it_ended, job_obstacle
 from parity_operator.owner import Owner
 from parity_operator.run import Run
+from parity_runner.formats.jobs import Report, Task
 from parity_runner.pod.facts import condition, container_status
-from parity_runner.pod.protocol import Report, Task
 
 _REPORT_DELAY_SECONDS = 90
 

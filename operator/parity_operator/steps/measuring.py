@@ -6,7 +6,7 @@ from parity_operator.steps.ending import awaiting_the_end_of
 from parity_operator.steps.jobs import Unfinished, job_state
 from parity_operator.steps.queued import begin_attempt
 from parity_operator.steps.settling import settle
-from parity_runner.records import FINISHED
+from parity_runner.formats.records import FINISHED
 
 
 def measuring(run: Run) -> Run:

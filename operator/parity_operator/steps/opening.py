@@ -5,7 +5,7 @@ from parity_operator.allocations import choose
 from parity_operator.run import Run
 from parity_operator.steps.ending import abandon
 from parity_operator.steps.jobs import Unfinished, job_state
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
 
 
 def accept(run: Run) -> Run:

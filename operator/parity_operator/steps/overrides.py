@@ -3,7 +3,7 @@
 from parity_operator.children import leftovers
 from parity_operator.run import Run
 from parity_operator.steps.ending import STOP_LIMIT, end_early, interrupt_attempt
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
 
 _RUNNING_STEPS = ("Queued", "Starting", "Measuring", "Stopping")
 

@@ -5,7 +5,7 @@ from parity_operator.kinds import name_of
 from parity_operator.node_queue import reason_to_wait
 from parity_operator.run import Run
 from parity_operator.status import BlockStatus, merged_pins
-from parity_runner.phrases import listed
+from parity_runner.base.wording import listed
 
 
 def queued(run: Run) -> Run:

@@ -2,8 +2,8 @@
 
 from parity_operator.run import Run
 from parity_operator.steps.ending import end_early
-from parity_runner.phrases import counted
-from parity_runner.records import Outcome
+from parity_runner.base.wording import counted
+from parity_runner.formats.records import Outcome
 
 
 def settle(run: Run, outcome: Outcome, message: str) -> Run:

@@ -11,7 +11,7 @@ from parity_operator.status import PinnedImage
 from parity_operator.steps.ending import awaiting_the_end_of
 from parity_operator.steps.queued import back_to_queue
 from parity_operator.steps.settling import settle
-from parity_runner.clock import timestamp
+from parity_runner.base.clock import timestamp
 from parity_runner.pod.facts import condition, container_status, disruption
 
 

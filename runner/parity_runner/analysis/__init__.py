@@ -4,21 +4,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from parity_runner.analysis.accounts import every_mismatch
-from parity_runner.analysis.case import Case
 from parity_runner.analysis.comparisons import comparison
+from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.stages import series_case
+from parity_runner.analysis.findings.no_worse import no_worse_statements
 from parity_runner.analysis.forensics import most_telling, summed_up
 from parity_runner.analysis.gating import Judgement, judge
 from parity_runner.analysis.results import arm_result, block_result, cell_result
-from parity_runner.analysis.stages import series_case
 from parity_runner.analysis.timing import timed
-from parity_runner.analysis.worsening import no_worse_statements
-from parity_runner.bundle.evidence import Attempt
-from parity_runner.mismatch import Mismatch
-from parity_runner.phrases import counted, listed
+from parity_runner.base.wording import counted, listed
+from parity_runner.bundle.reader import Attempt
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.formats.records import Ending, Header, WaveRecord
+from parity_runner.formats.summary import ArmResult, CellResult, Summary, Totals
+from parity_runner.model.verdict import Verdict
 from parity_runner.plan import make_plan
-from parity_runner.records import Ending, Header, WaveRecord
-from parity_runner.summary import ArmResult, CellResult, Summary, Totals
-from parity_runner.verdict import Verdict
 
 
 @dataclass(frozen=True)

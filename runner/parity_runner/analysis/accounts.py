@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from parity_runner.analysis.attempt import Studied
-from parity_runner.analysis.case import Case
+from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.references import Difference
+from parity_runner.analysis.evidence.series import Case
 from parity_runner.analysis.forensics import Witness, account
-from parity_runner.analysis.references import Difference
-from parity_runner.mismatch import Mismatch
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.model.verdict import Reason
 from parity_runner.plan import WorkloadPlan
-from parity_runner.verdict import Reason
 
 
 def every_mismatch(case: Case) -> Iterator[Mismatch]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 
-from parity_runner.output import Check, Output
+from parity_runner.model.output import Check, Output
 
 _REPLACEMENT = "\ufffd"
 _MOST_CHARACTERS_PER_TOKEN = 16

@@ -3,13 +3,13 @@
 import math
 from collections.abc import Sequence
 
-from parity_runner.analysis.case import Case, Pair
+from parity_runner.analysis.evidence.series import Case, Pair
+from parity_runner.analysis.findings.slowdown import more_rounds
 from parity_runner.analysis.rates import Waves, rate_change
 from parity_runner.analysis.regression import Fit
-from parity_runner.analysis.slowdown import more_rounds
 from parity_runner.analysis.timing import NOTICEABLE, Timed, is_vague
-from parity_runner.phrases import counted
-from parity_runner.summary import CellResult, Comparison, Count, Interval
+from parity_runner.base.wording import counted
+from parity_runner.formats.summary import CellResult, Comparison, Count, Interval
 
 
 def comparison(case: Case, pair: Pair, timing: Timed, cells: Sequence[CellResult]) -> Comparison:

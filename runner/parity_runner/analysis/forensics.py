@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, zip_longest
 from typing import Any
 
-from parity_runner.mismatch import NEAR_TIE, Kind, LogprobDifference, Mismatch, Side
-from parity_runner.output import Check, Output
-from parity_runner.phrases import counted, listed
-from parity_runner.records import Claim
-from parity_runner.summary import Forensics
-from parity_runner.verdict import Reason
+from parity_runner.base.wording import counted, listed
+from parity_runner.formats.mismatch import NEAR_TIE, Kind, LogprobDifference, Mismatch, Side
+from parity_runner.formats.records import Claim
+from parity_runner.formats.summary import Forensics
+from parity_runner.model.output import Check, Output
+from parity_runner.model.verdict import Reason
 
 _CONTEXT = 80
 _CONTINUATION = 160

@@ -3,18 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from parity_runner.analysis.across import findings_across_blocks
-from parity_runner.analysis.case import Case, Pair
-from parity_runner.analysis.grading import drops_from_the_baseline, drops_under_load, findings_of_uncompared_scores
-from parity_runner.analysis.sameness import device_doubt, findings_of_changed_provenance
-from parity_runner.analysis.seeding import findings_of_ignored_seeds
-from parity_runner.analysis.slowdown import Timings, findings_of_slowdown, findings_of_unresolved_timing
-from parity_runner.analysis.strength import findings_of_weak_evidence
-from parity_runner.analysis.within import findings_within_blocks
-from parity_runner.analysis.worsening import findings_of_more_mismatches, findings_of_open_rates
-from parity_runner.phrases import counted, listed
-from parity_runner.summary import CellResult, Finding
-from parity_runner.verdict import BETWEEN_ARMS, LEAVES_NO_REFERENCE, Reason, Verdict
+from parity_runner.analysis.evidence.series import Case, Pair
+from parity_runner.analysis.findings.across import findings_across_blocks
+from parity_runner.analysis.findings.no_worse import findings_of_more_mismatches, findings_of_open_rates
+from parity_runner.analysis.findings.provenance import device_doubt, findings_of_changed_provenance
+from parity_runner.analysis.findings.quality import (
+    drops_from_the_baseline,
+    drops_under_load,
+    findings_of_uncompared_scores,
+)
+from parity_runner.analysis.findings.seeding import findings_of_ignored_seeds
+from parity_runner.analysis.findings.slowdown import Timings, findings_of_slowdown, findings_of_unresolved_timing
+from parity_runner.analysis.findings.weak_evidence import findings_of_weak_evidence
+from parity_runner.analysis.findings.within import findings_within_blocks
+from parity_runner.base.wording import counted, listed
+from parity_runner.formats.summary import CellResult, Finding
+from parity_runner.model.verdict import BETWEEN_ARMS, LEAVES_NO_REFERENCE, Reason, Verdict
 
 _FOLLOWS_FROM_CHANCE = (Reason.NOT_REPEATABLE, Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean, harmonic_mean
 
 from parity_runner.analysis.distributions import CONFIDENCE, t_quantile
-from parity_runner.summary import Interval
+from parity_runner.formats.summary import Interval
 
 Waves = Mapping[str, Sequence[Sequence[bool]]]
 """By cell, for each wave: whether each of its outputs differed."""

@@ -2,13 +2,13 @@
 
 from collections.abc import Sequence
 
-from parity_runner.analysis.attempt import Studied
-from parity_runner.analysis.case import Case
+from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.cell import measures
+from parity_runner.analysis.evidence.series import Case
 from parity_runner.analysis.rates import missed_fault_rate
-from parity_runner.analysis.tally import measures
-from parity_runner.phrases import counted, percent_bound
-from parity_runner.summary import ArmResult, BlockMeasures, BlockResult, CellResult
-from parity_runner.workloads.waves import Cell
+from parity_runner.base.wording import counted, percent_bound
+from parity_runner.formats.summary import ArmResult, BlockMeasures, BlockResult, CellResult
+from parity_runner.model.waves import Cell
 
 
 def block_result(attempt: Studied) -> BlockResult:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from statistics import geometric_mean, median
 from typing import Literal, get_args
 
-from parity_runner.analysis.case import Case, Pair
+from parity_runner.analysis.evidence.series import Case, Pair
+from parity_runner.analysis.evidence.streams import Timing
 from parity_runner.analysis.regression import Fit, Start, fit
-from parity_runner.analysis.streams import Timing
+from parity_runner.formats.summary import Ratio
 from parity_runner.spec.gates import Metric
-from parity_runner.summary import Ratio
 
 NOTICEABLE = 0.05
 """Without a gate, rounds count as too few while they cannot resolve a change of this size."""

@@ -7,7 +7,7 @@ error. So that is opt-in.
 import os
 from pathlib import Path
 
-from parity_runner.errors import CouldNotRun
+from parity_runner.base.errors import CouldNotRun
 
 OPT_IN = "PARITY_INSTANCE_CREDENTIALS"
 PASSWORD_VARIABLE = "COSIGN_PASSWORD"

@@ -4,10 +4,10 @@ import hashlib
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from parity_runner.bundle import layout
+from parity_runner.base.document import Document
 from parity_runner.bundle.store import Store
-from parity_runner.document import Document
-from parity_runner.records import FORMAT_VERSION
+from parity_runner.formats import layout
+from parity_runner.formats.records import FORMAT_VERSION
 
 Sign = Callable[[bytes], bytes]
 """Gives the signature of a manifest."""

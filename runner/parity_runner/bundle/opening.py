@@ -4,14 +4,14 @@ import hashlib
 import json
 
 from parity_runner import __version__
-from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import read_header
+from parity_runner.base.clock import timestamp
+from parity_runner.base.errors import BadInput
+from parity_runner.base.redaction import Redactor, secrets_in_spec
+from parity_runner.bundle.reader import read_header
 from parity_runner.bundle.store import Store
-from parity_runner.clock import timestamp
-from parity_runner.datasets import Dataset
-from parity_runner.errors import BadInput
-from parity_runner.records import Header
-from parity_runner.redaction import Redactor, secrets_in_spec
+from parity_runner.formats import layout
+from parity_runner.formats.records import Header
+from parity_runner.model.datasets import Dataset
 from parity_runner.spec.experiment import Experiment
 
 # These change nothing that is measured, so a run may resume under other values.

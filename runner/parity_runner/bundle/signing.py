@@ -13,8 +13,8 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from nacl.exceptions import CryptoError
 from nacl.secret import SecretBox
 
+from parity_runner.base.errors import BadInput
 from parity_runner.bundle.credentials import PASSWORD_VARIABLE
-from parity_runner.errors import BadInput
 
 _MOST_KEY_BYTES = 1 << 16
 _COSIGN_LABELS = (b"ENCRYPTED SIGSTORE PRIVATE KEY", b"ENCRYPTED COSIGN PRIVATE KEY")

@@ -15,9 +15,9 @@ import obstore
 from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedError, UnauthenticatedError
 from obstore.store import LocalStore, ObjectStore, from_url
 
+from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable
+from parity_runner.base.wording import shortened
 from parity_runner.bundle.credentials import SCHEMES, require_credentials
-from parity_runner.errors import BadInput, CouldNotRun, StoreUnavailable
-from parity_runner.phrases import shortened
 
 T = TypeVar("T")
 

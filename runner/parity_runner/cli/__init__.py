@@ -9,9 +9,9 @@ from importlib.metadata import entry_points
 from typing import NoReturn
 
 from parity_runner import __version__
-from parity_runner.errors import BadInput, ParityError
-from parity_runner.phrases import printable
-from parity_runner.verdict import Exit
+from parity_runner.base.errors import BadInput, ParityError
+from parity_runner.base.wording import printable
+from parity_runner.model.verdict import Exit
 
 _EXIT_STATUSES = "exit status: 0 Pass, 1 Fail, 2 bad input, 3 Inconclusive, 4 could not run"
 _FORMATS = ("table", "markdown", "junit", "csv", "html")

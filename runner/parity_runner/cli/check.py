@@ -8,16 +8,16 @@ from tempfile import TemporaryDirectory
 
 from ruamel.yaml import YAML
 
-from parity_runner.check.address import base_url
-from parity_runner.check.survey import Survey, Target, survey
+from parity_runner.base.errors import BadInput
+from parity_runner.base.eventloop import run_until_signalled
+from parity_runner.base.wording import listed, printable
 from parity_runner.cli.run import run_and_show
 from parity_runner.engines import ENGINES
-from parity_runner.errors import BadInput
-from parity_runner.eventloop import run_until_signalled
+from parity_runner.loader.load import parse
 from parity_runner.local.environment import key_in
-from parity_runner.phrases import listed, printable
 from parity_runner.plan import make_plan
-from parity_runner.spec.load import parse
+from parity_runner.quickcheck.address import base_url
+from parity_runner.quickcheck.survey import Survey, Target, survey
 
 
 def command(arguments: Namespace) -> int:

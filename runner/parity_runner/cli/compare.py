@@ -4,9 +4,9 @@ import sys
 from argparse import Namespace
 
 from parity_runner.api import compare
-from parity_runner.fleet.display import print_comparison
+from parity_runner.model.verdict import exit_status
+from parity_runner.report.fleet import print_comparison
 from parity_runner.report.terminal import standard_output
-from parity_runner.verdict import exit_status
 
 
 def command(arguments: Namespace) -> int:

@@ -6,8 +6,8 @@ from itertools import accumulate
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
+from parity_runner.formats.records import End
 from parity_runner.plan import Block, Plan
-from parity_runner.records import End
 
 _REDRAW_SECONDS = 0.2
 

@@ -5,17 +5,17 @@ import sys
 from argparse import Namespace
 from collections.abc import Iterator
 
+from parity_runner.base.errors import BadInput
+from parity_runner.base.eventloop import run_until_signalled
+from parity_runner.base.wording import listed, printable
 from parity_runner.bundle.store import Store
-from parity_runner.check.address import base_url
-from parity_runner.errors import BadInput
-from parity_runner.eventloop import run_until_signalled
+from parity_runner.formats.replay import EXIT_STATUSES, Replay
 from parity_runner.local.environment import api_key, key_in
-from parity_runner.phrases import listed, printable
+from parity_runner.quickcheck.address import base_url
 from parity_runner.replay.conclusion import conclude
 from parity_runner.replay.consent import disclosure
 from parity_runner.replay.recorded import Recorded
 from parity_runner.replay.resend import Resender
-from parity_runner.replay.result import EXIT_STATUSES, Replay
 from parity_runner.replay.start import Address
 
 _RECORDED_SIDE = (

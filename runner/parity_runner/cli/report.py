@@ -3,18 +3,18 @@
 import sys
 from argparse import Namespace
 
-from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import read_header, read_mismatches, require
+from parity_runner.base.errors import BadInput
+from parity_runner.bundle.reader import read_header, read_mismatches, require
 from parity_runner.bundle.store import Store
-from parity_runner.errors import BadInput
-from parity_runner.fleet.display import print_rollup
-from parity_runner.fleet.results import Rollup
+from parity_runner.formats import layout
+from parity_runner.formats.fleet import Rollup
+from parity_runner.formats.summary import Summary
 from parity_runner.report.csv import csv_lines
+from parity_runner.report.fleet import print_rollup
 from parity_runner.report.html import render_html
 from parity_runner.report.junit import render_junit
 from parity_runner.report.markdown import render_markdown
 from parity_runner.report.terminal import print_summary, standard_output
-from parity_runner.summary import Summary
 
 
 def command(arguments: Namespace) -> int:

@@ -3,20 +3,20 @@
 import sys
 from argparse import Namespace
 
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.eventloop import run_until_signalled
+from parity_runner.base.wording import printable
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import Store
 from parity_runner.cli.plan import plan_and_warn
 from parity_runner.cli.progress import ProgressDisplay
 from parity_runner.cli.report import show
-from parity_runner.datasets import Dataset
-from parity_runner.errors import CouldNotRun
-from parity_runner.eventloop import run_until_signalled
+from parity_runner.loader.load import load
 from parity_runner.local.run import run_locally
-from parity_runner.phrases import printable
+from parity_runner.model.datasets import Dataset
+from parity_runner.model.verdict import exit_status
 from parity_runner.plan import Plan
 from parity_runner.spec.experiment import Experiment
-from parity_runner.spec.load import load
-from parity_runner.verdict import exit_status
 
 
 def command(arguments: Namespace) -> int:

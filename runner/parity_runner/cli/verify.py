@@ -3,12 +3,12 @@
 import sys
 from argparse import Namespace
 
+from parity_runner.base.wording import counted, printable
 from parity_runner.bundle.signing import Checker
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import Verification, verify
-from parity_runner.phrases import counted, printable
-from parity_runner.summary import ANALYSIS_VERSION
-from parity_runner.verdict import Exit
+from parity_runner.formats.summary import ANALYSIS_VERSION
+from parity_runner.model.verdict import Exit
+from parity_runner.sealing.verify import Verification, verify
 
 _SIGNATURES = {"Valid": " It is signed with this key.", "Unchecked": " Its signature was not checked; give --key."}
 

@@ -5,6 +5,7 @@ A reading without a problem allows a Pass, so whatever is in doubt is a problem.
 
 from collections.abc import Mapping, Sequence
 
+from parity_runner.base.wording import counted, listed
 from parity_runner.devices.amd import Amd
 from parity_runner.devices.cpu import Cpu
 from parity_runner.devices.device import Device, Doubt, Reading
@@ -12,7 +13,6 @@ from parity_runner.devices.nvidia import Nvidia
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import parse, quoted
 from parity_runner.devices.rngd import Rngd
-from parity_runner.phrases import counted, listed
 
 __all__ = ["PRESETS", "Device", "Preset", "Reading", "identify", "identify_any"]
 

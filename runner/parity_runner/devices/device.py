@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, Self
 
-from parity_runner.document import Document
+from parity_runner.base.document import Document
 
 Sharing = Literal["mig", "time-slicing", "mps", "partition"]
 

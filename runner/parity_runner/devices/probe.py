@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID
 
+from parity_runner.base.wording import printable, shortened
 from parity_runner.devices.device import Doubt
-from parity_runner.phrases import printable, shortened
 
 SCRIPTS = Path(__file__).parents[1] / "shell"
 _LIMIT_SECONDS = 150

@@ -3,7 +3,7 @@
 from typing import Any
 
 from parity_runner.engines.engine import Call, Piece, Reply, ToolDelta, error_text
-from parity_runner.workloads.waves import Chat
+from parity_runner.model.waves import Chat
 
 
 class PromptDetails(Reply):

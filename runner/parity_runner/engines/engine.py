@@ -7,11 +7,10 @@ from typing import Any, ClassVar, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
-from parity_runner.errors import CouldNotRun
-from parity_runner.spec.server import CacheMode
-from parity_runner.spec.sources import Sampling
-from parity_runner.workloads.recipe import Capability
-from parity_runner.workloads.waves import CacheUse, Payload, Scored
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.model.capabilities import CacheMode, Capability
+from parity_runner.model.sampling import Sampling
+from parity_runner.model.waves import CacheUse, Payload, Scored
 
 Ask = Callable[[str, str, dict[str, Any] | None], Awaitable[Any]]
 """Sends (method, path, JSON body) and gives the JSON reply, None for an empty one, or raises CouldNotRun."""

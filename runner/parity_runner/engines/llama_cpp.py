@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from parity_runner.base.errors import CouldNotRun
 from parity_runner.engines.engine import (
     CANDIDATES,
     Ask,
@@ -17,7 +18,6 @@ from parity_runner.engines.engine import (
     margin,
     text_at,
 )
-from parity_runner.errors import CouldNotRun
 
 
 class _Candidate(Reply):

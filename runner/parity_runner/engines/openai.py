@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Literal, Required
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from parity_runner.base.errors import CouldNotRun
 from parity_runner.engines.chat import Envelope, standard_fields
 from parity_runner.engines.engine import (
     CANDIDATES,
@@ -22,8 +23,7 @@ from parity_runner.engines.engine import (
     margin,
     text_at,
 )
-from parity_runner.errors import CouldNotRun
-from parity_runner.workloads.recipe import Capability
+from parity_runner.model.capabilities import Capability
 
 
 class _Scored(Reply):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
+from parity_runner.base.errors import CouldNotRun
 from parity_runner.engines.engine import (
     CANDIDATES,
     Ask,
@@ -18,7 +19,6 @@ from parity_runner.engines.engine import (
     reset_by_status,
     text_at,
 )
-from parity_runner.errors import CouldNotRun
 
 _Scored = tuple[float | None, int, str | None]
 """A log-prob, its token's ID and that token's text."""

@@ -5,8 +5,7 @@ from typing import Any, ClassVar
 
 from parity_runner.engines.engine import Ask, Call
 from parity_runner.engines.openai import OpenAi
-from parity_runner.spec.server import CacheMode
-from parity_runner.workloads.recipe import Capability
+from parity_runner.model.capabilities import CacheMode, Capability
 
 
 class Vllm(OpenAi):

@@ -5,14 +5,14 @@ Each is a small sealed directory that is never changed. They go by the schedule'
 
 import re
 
-from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import require
+from parity_runner.base.errors import CouldNotRun, StoreUnavailable
 from parity_runner.bundle.manifest import Sign, close
+from parity_runner.bundle.reader import require
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import examined
-from parity_runner.errors import CouldNotRun, StoreUnavailable
-from parity_runner.fleet.baseline import Baseline
-from parity_runner.fleet.results import Rollup
+from parity_runner.formats import layout
+from parity_runner.formats.baseline import Baseline
+from parity_runner.formats.fleet import Rollup
+from parity_runner.sealing.verify import examined
 
 
 def rollup_path(run: str) -> str:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from parity_runner.analysis.compare import first_difference
-from parity_runner.fleet.profile import Profile, Setup
-from parity_runner.fleet.results import Change
-from parity_runner.phrases import counted, listed, shortened
+from parity_runner.base.wording import counted, listed, shortened
+from parity_runner.formats.baseline import Profile, Setup
+from parity_runner.formats.fleet import Change
 
 SETTINGS = ("flags", "environment")
 _NOTHING = "(none)"

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
+from parity_runner.base.wording import counted, listed
 from parity_runner.fleet.changes import changes, parting, said
 from parity_runner.fleet.peers import Peers, differing
-from parity_runner.fleet.profile import Profile
-from parity_runner.fleet.results import FleetFinding, FleetReason
-from parity_runner.phrases import counted, listed
-from parity_runner.verdict import Reason
+from parity_runner.formats.baseline import Profile
+from parity_runner.formats.fleet import FleetFinding, FleetReason
+from parity_runner.model.verdict import Reason
 
 
 def incomparable(old: Profile, new: Profile) -> str | None:

@@ -3,17 +3,17 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from parity_runner.base.clock import timestamp
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.base.wording import listed
 from parity_runner.bundle.store import Store
-from parity_runner.clock import timestamp
-from parity_runner.errors import BadInput, CouldNotRun
 from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.baseline import Baseline
-from parity_runner.fleet.profile import Profile, Profiler
-from parity_runner.fleet.results import FleetFinding, FleetReason, Rollup, Target
+from parity_runner.fleet.profile import Profiler
 from parity_runner.fleet.rollup import roll_up
-from parity_runner.phrases import listed
+from parity_runner.formats.baseline import Baseline, Profile
+from parity_runner.formats.fleet import FleetFinding, FleetReason, Rollup, Target
+from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.schedule import FleetSettings
-from parity_runner.verdict import Reason, Verdict
 
 
 @dataclass(frozen=True)

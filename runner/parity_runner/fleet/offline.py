@@ -2,32 +2,14 @@
 
 from collections.abc import Sequence
 
-from parity_runner.document import Document
-from parity_runner.errors import BadInput
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import counted, listed
 from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, incomparable
 from parity_runner.fleet.peers import findings_among, peer_groups
-from parity_runner.fleet.profile import Profile
-from parity_runner.fleet.results import FleetFinding, FleetReason, Outcome, outcome_of
 from parity_runner.fleet.speed import findings_of_slow_devices, peer_ratios
-from parity_runner.phrases import counted, listed
-from parity_runner.verdict import Reason, Verdict
-
-
-class Member(Document):
-    bundle: str
-    verdict: Verdict
-    """Its own."""
-    node: str | None
-    devices: list[str]
-    references: int
-    latency_ratio: float | None
-    """Over the median of its peers."""
-
-
-class Compared(Outcome):
-    odd: list[str]
-    """The bundles whose references differ from their peers' or from the baseline's."""
-    bundles: list[Member]
+from parity_runner.formats.baseline import Profile
+from parity_runner.formats.fleet import Compared, FleetFinding, FleetReason, Member, outcome_of
+from parity_runner.model.verdict import Reason, Verdict
 
 
 def compare(profiles: Sequence[Profile], max_slowdown: float | None = None) -> Compared:

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from parity_runner.base.wording import counted, listed
 from parity_runner.fleet.changes import SETTINGS, changes, parting, said
-from parity_runner.fleet.profile import Profile, Reference
-from parity_runner.fleet.results import FleetFinding, FleetReason
-from parity_runner.phrases import counted, listed
+from parity_runner.formats.baseline import Baseline, Profile, Reference
+from parity_runner.formats.fleet import FleetFinding, FleetReason
 
 
 @dataclass(frozen=True)
@@ -109,3 +109,8 @@ def _of_a_tie(peers: Peers) -> Iterator[FleetFinding]:
         later = [member.name for side in others for member in side]
         message = f"{listed(later)} drifted from {first[0].name} in {how}"
         yield FleetFinding(reason=FleetReason.OUTPUT_DRIFTED, members=later, message=message, changes=found)
+
+
+def baseline_of(run: str, groups: Sequence[Peers]) -> Baseline:
+    standards = {peers.agreed.device_type: peers.agreed.model_copy(update={"name": run}) for peers in groups}
+    return Baseline(run=run, standards=standards, disputed=len(standards) < len(groups) or any(p.tied for p in groups))

@@ -5,16 +5,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import geometric_mean
 
-from parity_runner.fleet.baseline import Baseline
+from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.fleet.changes import changes, said
 from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, matches
-from parity_runner.fleet.peers import Peers, differing, findings_among, peer_groups
-from parity_runner.fleet.profile import Profile
-from parity_runner.fleet.results import FleetFinding, FleetReason, Outcome, Target, outcome_of
+from parity_runner.fleet.peers import Peers, baseline_of, differing, findings_among, peer_groups
 from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, findings_of_slow_devices, latency_ratio, peer_ratios
-from parity_runner.phrases import counted, listed, shortened
+from parity_runner.formats.baseline import Baseline, Profile
+from parity_runner.formats.fleet import FleetFinding, FleetReason, Outcome, Target, outcome_of
+from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.schedule import FleetSettings
-from parity_runner.verdict import Reason, Verdict
 
 _LONGEST_MESSAGE = 240
 
@@ -37,7 +36,7 @@ def roll_up(
 ) -> Rolled:
     """Each profile bears its target's `place` as its name. `doubts` are about what could not be read."""
     groups = peer_groups(profiles)
-    agreed = Baseline.of(run, groups)
+    agreed = baseline_of(run, groups)
     uncovered = {target.place for target in targets if target.state == "NotCovered"}
     found = list(_of_other_builds(groups))
     caveats = [] if baseline else ["there is no baseline yet; the first passing run becomes it"]

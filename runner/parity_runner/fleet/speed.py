@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from statistics import geometric_mean, median
 
 from parity_runner.fleet.peers import Peers
-from parity_runner.fleet.profile import Profile
-from parity_runner.fleet.results import FleetFinding, FleetReason
-from parity_runner.verdict import Reason
+from parity_runner.formats.baseline import Profile
+from parity_runner.formats.fleet import FleetFinding, FleetReason
+from parity_runner.model.verdict import Reason
 
 FLAGGED_SLOWDOWN = 0.1
 

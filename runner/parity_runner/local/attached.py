@@ -3,9 +3,9 @@
 import asyncio
 from urllib.parse import urlsplit
 
-from parity_runner.errors import BadInput, CouldNotRun
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.formats.records import Launch
 from parity_runner.measure.server import Fate
-from parity_runner.records import Launch
 
 _CONNECT_SECONDS = 10
 

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from parity_runner.errors import BadInput
-from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
+from parity_runner.base.errors import BadInput
+from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
+from parity_runner.base.variables import expand
 from parity_runner.spec.experiment import Spec
 from parity_runner.spec.server import Server
-from parity_runner.spec.variables import expand
 
 
 @dataclass(frozen=True)

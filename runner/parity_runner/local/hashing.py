@@ -5,7 +5,7 @@ import os
 import threading
 from pathlib import Path
 
-from parity_runner.errors import CouldNotRun
+from parity_runner.base.errors import CouldNotRun
 
 
 def hash_path(path: str, abandoned: threading.Event | None = None) -> str:

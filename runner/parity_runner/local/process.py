@@ -13,14 +13,14 @@ from contextlib import suppress
 from typing import IO, Self
 
 from parity_runner import devices
+from parity_runner.base.errors import CouldNotRun
 from parity_runner.devices.probe import run_probe
-from parity_runner.errors import CouldNotRun
+from parity_runner.formats.records import Launch
 from parity_runner.local import guard
 from parity_runner.local.environment import Invocation, invocation
 from parity_runner.local.hashing import hash_path
 from parity_runner.measure.log import BoundedLog
 from parity_runner.measure.server import Fate
-from parity_runner.records import Launch
 from parity_runner.spec.experiment import Accelerator
 from parity_runner.spec.server import Server
 

@@ -8,22 +8,22 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
-from parity_runner.analysis.stages import plan_that_is_due
-from parity_runner.bundle.evidence import read_attempts
+from parity_runner.analysis.evidence.stages import plan_that_is_due
+from parity_runner.base.errors import BadInput
 from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
-from parity_runner.bundle.seal import Sealed, seal
+from parity_runner.bundle.reader import read_attempts
 from parity_runner.bundle.store import PATIENT, Store
-from parity_runner.datasets import Dataset
-from parity_runner.errors import BadInput
+from parity_runner.formats.records import FINISHED, End
 from parity_runner.local.attached import AttachedServer, require_listener
 from parity_runner.local.environment import api_key, local_redactor
 from parity_runner.local.process import LocalServer
 from parity_runner.measure.block import Assignment, measure
+from parity_runner.model.datasets import Dataset
+from parity_runner.model.fields import seconds
 from parity_runner.plan import Block, Plan, make_plan
-from parity_runner.records import FINISHED, End
+from parity_runner.sealing.seal import Sealed, seal
 from parity_runner.spec.experiment import Experiment
-from parity_runner.spec.fields import seconds
 
 
 class Onlooker(Protocol):

@@ -7,30 +7,30 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from parity_runner import __version__
-from parity_runner.bundle import layout
+from parity_runner.base.clock import timestamp
+from parity_runner.base.errors import CouldNotRun, StoreUnavailable
+from parity_runner.base.redaction import Redactor
+from parity_runner.base.wording import listed
 from parity_runner.bundle.store import Store
-from parity_runner.clock import timestamp
+from parity_runner.client.driver import Driver
+from parity_runner.client.endpoint import Endpoint
+from parity_runner.client.outputs import REFUSALS
+from parity_runner.client.sockets import allow_many_sockets
+from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES
-from parity_runner.errors import CouldNotRun, StoreUnavailable
-from parity_runner.measure.driver import Driver
-from parity_runner.measure.endpoint import Endpoint
+from parity_runner.formats import layout
+from parity_runner.formats.records import End, Launch, Provenance, WaveRecord
 from parity_runner.measure.health import await_ready, examine, last_words
 from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
-from parity_runner.measure.outputs import REFUSALS
 from parity_runner.measure.reruns import changed_references, fingerprints_of, rerun
 from parity_runner.measure.server import Fate, RunningServer, Stopped
-from parity_runner.measure.sockets import allow_many_sockets
+from parity_runner.measure.shrink.turn import shrink_if_due
 from parity_runner.measure.suspects import Suspects
-from parity_runner.phrases import listed
+from parity_runner.model.capabilities import CacheMode
+from parity_runner.model.fields import seconds
+from parity_runner.model.waves import Prompt, Wave
 from parity_runner.plan import Block, Plan, WorkloadPlan
-from parity_runner.records import End, Launch, Provenance, WaveRecord
-from parity_runner.redaction import Redactor
-from parity_runner.shrink.turn import shrink_if_due
-from parity_runner.spec.fields import seconds
-from parity_runner.spec.server import CacheMode
-from parity_runner.wire.transport import TimingClient
-from parity_runner.workloads.waves import Prompt, Wave
 
 _QUICK_LOOK_SECONDS = 5.0
 

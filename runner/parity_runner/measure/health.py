@@ -3,12 +3,12 @@
 import asyncio
 import time
 
-from parity_runner.errors import CouldNotRun
-from parity_runner.measure.endpoint import Endpoint
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
+from parity_runner.base.wording import shortened
+from parity_runner.client.endpoint import Endpoint
 from parity_runner.measure.server import Fate, RunningServer, Stopped
-from parity_runner.phrases import shortened
-from parity_runner.redaction import Redactor
-from parity_runner.spec.fields import seconds
+from parity_runner.model.fields import seconds
 
 
 async def await_ready(server: RunningServer, endpoint: Endpoint, startup: str, redact: Redactor) -> None:

@@ -1,13 +1,13 @@
 """Makes the prompts once, with a server's own tokenizer, and gives every later block the same token IDs."""
 
-from parity_runner.bundle import layout
+from parity_runner.base.errors import CouldNotRun
 from parity_runner.bundle.store import Store
-from parity_runner.errors import CouldNotRun
-from parity_runner.measure.endpoint import Endpoint
+from parity_runner.client.endpoint import Endpoint
+from parity_runner.formats import layout
+from parity_runner.formats.records import Inputs
+from parity_runner.model.prose import prose
+from parity_runner.model.waves import Prompt
 from parity_runner.plan import Plan
-from parity_runner.prose import prose
-from parity_runner.records import Inputs
-from parity_runner.workloads.waves import Prompt
 
 _NO_TOKENS = "the server's /tokenize gave too few token IDs; check that server.engine names this server"
 _WORDS_PER_TOKEN = 0.85

@@ -2,14 +2,14 @@
 
 import time
 
-from parity_runner.bundle import layout
+from parity_runner.base.clock import timestamp
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
 from parity_runner.bundle.store import Store
-from parity_runner.clock import timestamp
-from parity_runner.errors import CouldNotRun
+from parity_runner.formats import layout
+from parity_runner.formats.records import Claim, End, Provenance, WaveRecord
 from parity_runner.measure.server import Fate, RunningServer
 from parity_runner.plan import Block
-from parity_runner.records import Claim, End, Provenance, WaveRecord
-from parity_runner.redaction import Redactor
 
 _FLUSH_SECONDS = 5.0
 

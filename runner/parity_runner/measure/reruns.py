@@ -10,13 +10,13 @@ from contextlib import suppress
 from dataclasses import replace
 
 from parity_runner.analysis.compare import fingerprint
-from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import read
+from parity_runner.bundle.reader import read
 from parity_runner.bundle.store import Store
-from parity_runner.measure.driver import Driver
+from parity_runner.client.driver import Driver
+from parity_runner.formats import layout
+from parity_runner.formats.records import Fingerprints, WaveRecord
 from parity_runner.measure.suspects import Suspects
 from parity_runner.plan import WorkloadPlan
-from parity_runner.records import Fingerprints, WaveRecord
 
 
 def fingerprints_of(workloads: Sequence[WorkloadPlan], suspects: Suspects) -> Fingerprints:

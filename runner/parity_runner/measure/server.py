@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Protocol
 
-from parity_runner.records import Launch, Outcome
+from parity_runner.formats.records import Launch, Outcome
 
 
 @dataclass(frozen=True)

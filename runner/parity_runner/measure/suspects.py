@@ -6,9 +6,9 @@ The verdict never rests on this: analysis works from the stored records.
 from dataclasses import dataclass, field
 
 from parity_runner.analysis.compare import check
-from parity_runner.output import Check, Output
+from parity_runner.formats.records import WaveRecord
+from parity_runner.model.output import Check, Output
 from parity_runner.plan import WorkloadPlan
-from parity_runner.records import WaveRecord
 
 
 @dataclass(frozen=True)

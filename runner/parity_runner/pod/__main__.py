@@ -3,13 +3,13 @@
 import os
 import sys
 
-from parity_runner.errors import ParityError
-from parity_runner.eventloop import run_until_signalled
-from parity_runner.phrases import printable
+from parity_runner.base.errors import ParityError
+from parity_runner.base.eventloop import run_until_signalled
+from parity_runner.base.wording import printable
+from parity_runner.formats.jobs import ORDER_VARIABLE, Order, Report
+from parity_runner.model.verdict import Exit
 from parity_runner.pod.api import Api, ApiUnavailable
-from parity_runner.pod.protocol import ORDER_VARIABLE, Order, Report
 from parity_runner.pod.tasks import carry_out, pod_redactor
-from parity_runner.verdict import Exit
 
 
 async def _work(order: Order) -> None:

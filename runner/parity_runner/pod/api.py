@@ -10,8 +10,8 @@ from typing import Any
 
 import httpx
 
-from parity_runner.errors import CouldNotRun, ParityError
-from parity_runner.pod.protocol import SETTING_ANNOTATION, TURN_ANNOTATION, Order, Report, Setting, Turn
+from parity_runner.base.errors import CouldNotRun, ParityError
+from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, Order, Report, Setting, Turn
 from parity_runner.spec.experiment import GROUP, VERSION
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")

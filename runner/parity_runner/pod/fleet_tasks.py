@@ -6,9 +6,9 @@ from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.store import PATIENT, Store
 from parity_runner.fleet.archive import Archive
 from parity_runner.fleet.keeping import Night, accept, keep_rollup
-from parity_runner.fleet.results import Outcome, Target
+from parity_runner.formats.fleet import Outcome, Target
+from parity_runner.formats.jobs import Order, Report, RollupDigest, Standing
 from parity_runner.pod.api import Api
-from parity_runner.pod.protocol import Order, Report, RollupDigest, Standing
 from parity_runner.spec.schedule import RUN_PLURAL, FleetSettings
 
 

@@ -8,16 +8,16 @@ from typing import Any
 import httpx
 
 from parity_runner import devices
-from parity_runner.errors import CouldNotRun
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.variables import expand
+from parity_runner.formats.jobs import WRAPPER, Setting, Turn
+from parity_runner.formats.records import Launch
 from parity_runner.measure.server import Fate, Stopped
+from parity_runner.model.fields import seconds
 from parity_runner.pod.api import PATIENCE_SECONDS, Api, ApiUnavailable
 from parity_runner.pod.facts import Pod, container_status, disruption
-from parity_runner.pod.protocol import WRAPPER, Setting, Turn
 from parity_runner.pod.transcript import Transcript
-from parity_runner.records import Launch
 from parity_runner.spec.experiment import Accelerator, Spec
-from parity_runner.spec.fields import seconds
-from parity_runner.spec.variables import expand
 
 _KILLED = 137
 _BRIEF_SECONDS = 20.0

@@ -6,20 +6,14 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from parity_runner.analysis.stages import plan_that_is_due
-from parity_runner.bundle.evidence import Attempt, read_attempts, read_header
+from parity_runner.analysis.evidence.stages import plan_that_is_due
+from parity_runner.base.errors import StoreUnavailable
+from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.bundle.opening import open_bundle
-from parity_runner.bundle.seal import seal
+from parity_runner.bundle.reader import Attempt, read_attempts, read_header
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import Store
-from parity_runner.errors import StoreUnavailable
-from parity_runner.gather import gather
-from parity_runner.measure.block import Assignment, measure
-from parity_runner.measure.journal import AttemptTaken
-from parity_runner.plan import make_plan
-from parity_runner.pod.api import Api, ApiUnavailable
-from parity_runner.pod.fleet_tasks import work_on_archive
-from parity_runner.pod.protocol import (
+from parity_runner.formats.jobs import (
     API_KEY_VARIABLE,
     CONFIG_MAPS,
     REDACT_PREFIX,
@@ -29,8 +23,14 @@ from parity_runner.pod.protocol import (
     Turn,
     digest_of,
 )
+from parity_runner.loader.gather import gather
+from parity_runner.measure.block import Assignment, measure
+from parity_runner.measure.journal import AttemptTaken
+from parity_runner.plan import make_plan
+from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.fleet_tasks import work_on_archive
 from parity_runner.pod.server import PodServer
-from parity_runner.redaction import Redactor, secrets_by_name, secrets_in_spec
+from parity_runner.sealing.seal import seal
 from parity_runner.spec.experiment import PLURAL, Experiment
 
 _PROGRESS_SECONDS = 5.0

@@ -1,8 +1,8 @@
 """Sums the waves up. "Not reproduced" is said only on evidence."""
 
-from parity_runner.phrases import counted
+from parity_runner.base.wording import counted
+from parity_runner.formats.replay import Outcome, Replay, WaveResult
 from parity_runner.replay.recorded import Recorded
-from parity_runner.replay.result import Outcome, Replay, WaveResult
 
 
 def conclude(recorded: Recorded, waves: list[WaveResult], error: str | None, notes: list[str]) -> Replay:

@@ -4,10 +4,10 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 
-from parity_runner.errors import BadInput
+from parity_runner.base.errors import BadInput
+from parity_runner.base.redaction import MASK, Redactor, secrets_by_name
 from parity_runner.local.environment import invocation
 from parity_runner.local.process import HOST
-from parity_runner.redaction import MASK, Redactor, secrets_by_name
 from parity_runner.spec.server import Server
 
 _URL_WITH_CREDENTIALS = re.compile(r"://[^/\s]*@")

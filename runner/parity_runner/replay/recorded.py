@@ -3,21 +3,21 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from parity_runner.bundle import layout
-from parity_runner.bundle.evidence import Attempt, Unreadable, read_attempts, read_header, require
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import listed
+from parity_runner.bundle.reader import Attempt, Unreadable, read_attempts, read_header, require
 from parity_runner.bundle.store import Store
-from parity_runner.bundle.verify import examined
 from parity_runner.engines import ENGINES
-from parity_runner.errors import BadInput
-from parity_runner.mismatch import Mismatch
-from parity_runner.output import Output
-from parity_runner.phrases import listed
+from parity_runner.formats import layout
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.formats.records import Claim, Inputs
+from parity_runner.formats.summary import Finding, Summary
+from parity_runner.model.capabilities import CacheMode
+from parity_runner.model.output import Output
+from parity_runner.model.verdict import Reason, Verdict
+from parity_runner.model.waves import Wave
 from parity_runner.plan import Plan, WorkloadPlan, make_plan
-from parity_runner.records import Claim, Inputs
-from parity_runner.spec.server import CacheMode
-from parity_runner.summary import Finding, Summary
-from parity_runner.verdict import Reason, Verdict
-from parity_runner.workloads.waves import Wave
+from parity_runner.sealing.verify import examined
 
 
 @dataclass

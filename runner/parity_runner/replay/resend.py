@@ -5,18 +5,18 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from parity_runner.analysis.seen import Seen
-from parity_runner.errors import CouldNotRun
+from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
+from parity_runner.client.outputs import REFUSALS
+from parity_runner.client.sockets import allow_many_sockets
 from parity_runner.local.environment import local_redactor
-from parity_runner.measure.outputs import REFUSALS
-from parity_runner.measure.sockets import allow_many_sockets
-from parity_runner.output import Output
-from parity_runner.redaction import Redactor
+from parity_runner.model.output import Output
+from parity_runner.model.verdict import Reason
+from parity_runner.model.waves import Grader
 from parity_runner.replay.recorded import FailingWave, Recorded
 from parity_runner.replay.score import Score
 from parity_runner.replay.start import Address, Died, Start, started
-from parity_runner.verdict import Reason
-from parity_runner.workloads.waves import Grader
 
 
 @dataclass

@@ -3,15 +3,15 @@
 import re
 from dataclasses import dataclass, field
 
-from parity_runner.analysis.seen import Seen
-from parity_runner.mismatch import Mismatch
-from parity_runner.output import Output
-from parity_runner.phrases import listed, shortened
-from parity_runner.records import WaveRecord
+from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.base.wording import listed, shortened
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.formats.records import WaveRecord
+from parity_runner.formats.replay import WaveResult
+from parity_runner.model.output import Output
+from parity_runner.model.verdict import Reason
 from parity_runner.replay.recorded import FailingWave
-from parity_runner.replay.result import WaveResult
 from parity_runner.replay.start import Died
-from parity_runner.verdict import Reason
 
 
 @dataclass

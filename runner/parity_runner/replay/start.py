@@ -5,21 +5,21 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
+from parity_runner.client.driver import Driver
+from parity_runner.client.endpoint import Endpoint
+from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES
-from parity_runner.errors import CouldNotRun
+from parity_runner.formats.records import WaveRecord
 from parity_runner.local.attached import AttachedServer
 from parity_runner.local.environment import api_key
 from parity_runner.local.process import LocalServer
-from parity_runner.measure.driver import Driver
-from parity_runner.measure.endpoint import Endpoint
 from parity_runner.measure.health import await_ready, examine
 from parity_runner.measure.server import RunningServer
+from parity_runner.model.fields import seconds
 from parity_runner.plan import WorkloadPlan
-from parity_runner.records import WaveRecord
-from parity_runner.redaction import Redactor
 from parity_runner.replay.recorded import Recorded
-from parity_runner.spec.fields import seconds
-from parity_runner.wire.transport import TimingClient
 
 
 @dataclass(frozen=True)

@@ -5,18 +5,18 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from parity_runner.analysis.attempt import study
 from parity_runner.analysis.compare import check
-from parity_runner.analysis.seen import Seen
-from parity_runner.analysis.streams import stream_timing
-from parity_runner.bundle.evidence import Attempt, read_attempts, read_header, read_mismatches
+from parity_runner.analysis.evidence.attempt import study
+from parity_runner.analysis.evidence.streams import stream_timing
+from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.base.wording import literal
+from parity_runner.bundle.reader import Attempt, read_attempts, read_header, read_mismatches
 from parity_runner.bundle.store import Store
-from parity_runner.mismatch import Mismatch
-from parity_runner.output import Output
-from parity_runner.phrases import literal
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.formats.records import WaveRecord
+from parity_runner.model.output import Output
+from parity_runner.model.waves import Grader, Validator
 from parity_runner.plan import Plan, make_plan
-from parity_runner.records import WaveRecord
-from parity_runner.workloads.waves import Grader, Validator
 
 COLUMNS = (
     *("block", "attempt", "round", "series", "arm", "outcome"),

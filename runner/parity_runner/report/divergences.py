@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from parity_runner.analysis.compare import first_difference
-from parity_runner.mismatch import Kind, Mismatch, Side
-from parity_runner.phrases import counted, listed, literal, printable, shortened
-from parity_runner.summary import Summary
-from parity_runner.verdict import Reason
+from parity_runner.base.wording import counted, listed, literal, printable, shortened
+from parity_runner.formats.mismatch import Kind, Mismatch, Side
+from parity_runner.formats.summary import Summary
+from parity_runner.model.verdict import Reason
 
 FEW = 3
 KINDS: dict[Kind, str] = {

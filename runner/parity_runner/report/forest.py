@@ -7,9 +7,9 @@ from itertools import groupby
 
 from markupsafe import Markup
 
+from parity_runner.formats.summary import Comparison, Ratio, Summary
 from parity_runner.report.ratios import telling_rows
 from parity_runner.report.strips import Axis, Shape, rule
-from parity_runner.summary import Comparison, Ratio, Summary
 
 _MOST_CELLS = 24
 _REACHES = {1.02: 1.01, 1.1: 1.05, 1.25: 1.1, 1.5: 1.25, 2: 1.5, 4: 2, 10: 3, 100: 10}

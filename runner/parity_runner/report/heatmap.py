@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from parity_runner.summary import CellResult, Summary
+from parity_runner.formats.summary import CellResult, Summary
 
 _MOST_COLUMNS = 10
 _SHARES = (0, 0.05, 0.25, 0.5)

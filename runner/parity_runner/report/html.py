@@ -7,9 +7,11 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from parity_runner.analysis.forensics import most_telling
-from parity_runner.mismatch import NEAR_TIE, Mismatch
-from parity_runner.phrases import counted, literal, printable, shortened
-from parity_runner.records import Header
+from parity_runner.base.wording import counted, literal, printable, shortened
+from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
+from parity_runner.formats.records import Header
+from parity_runner.formats.summary import BlockResult, Summary
+from parity_runner.model.verdict import Reason
 from parity_runner.report.divergences import gating_faults, parting
 from parity_runner.report.forest import forest
 from parity_runner.report.heatmap import heat_maps
@@ -19,8 +21,6 @@ from parity_runner.report.margins import margins
 from parity_runner.report.ratios import METRICS, figure, interval
 from parity_runner.report.tables import NOT_MEASURED, blocks_table, headline, shown_findings, tables
 from parity_runner.report.timeline import timeline
-from parity_runner.summary import BlockResult, Summary
-from parity_runner.verdict import Reason
 
 _MOST_EXAMPLES = 6
 

@@ -6,12 +6,12 @@ A gating Fail is a failure and a gating Inconclusive is an error, so that no CI 
 from collections import defaultdict
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from parity_runner.phrases import printable
+from parity_runner.base.wording import printable
+from parity_runner.formats.summary import Finding, Summary
+from parity_runner.model.verdict import Verdict
 from parity_runner.report.divergences import FEW, as_lines
 from parity_runner.report.ratios import ratio_line
 from parity_runner.report.tables import finding_line, headline
-from parity_runner.summary import Finding, Summary
-from parity_runner.verdict import Verdict
 
 
 def render_junit(summary: Summary) -> str:

@@ -1,9 +1,9 @@
 """The one sentence that a reader who reads nothing else should take away."""
 
-from parity_runner.phrases import counted, listed
+from parity_runner.base.wording import counted, listed
+from parity_runner.formats.summary import Summary
+from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.experiment import Spec
-from parity_runner.summary import Summary
-from parity_runner.verdict import Reason, Verdict
 
 _FAULTS = {
     Reason.NOT_REPEATABLE: "gave different outputs for the same request, even when it ran alone",

@@ -4,10 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from parity_runner.analysis.timing import NOTICEABLE
-from parity_runner.phrases import counted, listed, percent_bound
+from parity_runner.base.wording import counted, listed, percent_bound
+from parity_runner.formats.summary import Summary
+from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.experiment import Spec
-from parity_runner.summary import Summary
-from parity_runner.verdict import Reason, Verdict
 
 _EVIDENCE = {
     "tokens": "token IDs",

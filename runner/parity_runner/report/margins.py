@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from markupsafe import Markup
 
-from parity_runner.mismatch import NEAR_TIE, Mismatch
+from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
+from parity_runner.formats.summary import Forensics, Summary
 from parity_runner.report.strips import Axis, Shape, rule
-from parity_runner.summary import Forensics, Summary
 
 _AXIS = Axis(-3, 1.5, {-3: "≤0.001", -2: "0.01", -1: "0.1", 0: "1", 1: "10"}, 300)
 _STEPS_PER_DECADE = 25

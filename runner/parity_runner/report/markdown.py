@@ -2,11 +2,11 @@
 
 import re
 
-from parity_runner.phrases import printable
+from parity_runner.base.wording import printable
+from parity_runner.formats.summary import Summary
 from parity_runner.report.divergences import as_lines, few
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, blocks_table, headline, sections, tables
-from parity_runner.summary import Summary
 
 _MOST_RATIO_ROWS = 50
 _WORD = re.compile(r"([^\s|`]+)")

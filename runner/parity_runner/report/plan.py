@@ -8,13 +8,13 @@ from typing import Any
 
 from rich.console import Console
 
-from parity_runner.phrases import counted, listed
+from parity_runner.base.redaction import Redactor, secrets_in_spec
+from parity_runner.base.wording import counted, listed
+from parity_runner.model.verdict import Reason
 from parity_runner.plan import Plan, WorkloadPlan
-from parity_runner.redaction import Redactor, secrets_in_spec
 from parity_runner.report.tables import Table, Value
 from parity_runner.report.terminal import print_line, print_table
 from parity_runner.spec.server import Server
-from parity_runner.verdict import Reason
 
 
 def plan_document(name: str, plan: Plan) -> dict[str, Any]:

@@ -3,10 +3,10 @@
 import math
 from collections import defaultdict
 
-from parity_runner.phrases import counted
+from parity_runner.base.wording import counted
+from parity_runner.formats.summary import Comparison, Ratio, Summary
 from parity_runner.report.tables import NOT_MEASURED, Table, Value
 from parity_runner.spec.gates import Metric
-from parity_runner.summary import Comparison, Ratio, Summary
 
 METRICS: dict[Metric, str] = {"latency": "latency", "ttft": "TTFT", "tpot": "TPOT"}
 

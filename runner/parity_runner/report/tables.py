@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from parity_runner.phrases import listed, printable
-from parity_runner.summary import CellResult, Count, Finding, Summary
-from parity_runner.verdict import Verdict
+from parity_runner.base.wording import listed, printable
+from parity_runner.formats.summary import CellResult, Count, Finding, Summary
+from parity_runner.model.verdict import Verdict
 
 NOT_MEASURED = "-"
 

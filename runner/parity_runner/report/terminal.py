@@ -7,12 +7,12 @@ from rich.console import Console
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from parity_runner.phrases import printable
+from parity_runner.base.wording import printable
+from parity_runner.formats.summary import Summary
+from parity_runner.model.verdict import Verdict
 from parity_runner.report.divergences import as_lines, few
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, Value, headline, sections, tables
-from parity_runner.summary import Summary
-from parity_runner.verdict import Verdict
 
 _COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "yellow"}
 _WIDE_ENOUGH = 400

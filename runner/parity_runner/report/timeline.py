@@ -6,8 +6,8 @@ from datetime import datetime
 
 from markupsafe import Markup
 
+from parity_runner.formats.summary import BlockResult, Summary
 from parity_runner.report.strips import Axis, Shape
-from parity_runner.summary import BlockResult, Summary
 
 _UNITS = ((2 * 86400, 86400, "d"), (4 * 3600, 3600, "h"), (300, 60, "min"), (0, 1, "s"))
 _STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)

@@ -6,9 +6,9 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
+from parity_runner.base.wording import listed
 from parity_runner.engines import ENGINES
-from parity_runner.phrases import listed
-from parity_runner.spec.fields import (
+from parity_runner.model.fields import (
     Compare,
     Duration,
     Flag,
@@ -20,10 +20,10 @@ from parity_runner.spec.fields import (
     Whole,
     refuse_repeats,
 )
+from parity_runner.model.verdict import BETWEEN_ARMS, Reason
 from parity_runner.spec.gates import Gates
 from parity_runner.spec.server import MOST_ARMS, Arm, Server, ServerSettings, server_of
 from parity_runner.spec.workload import Workload
-from parity_runner.verdict import BETWEEN_ARMS, Reason
 
 GROUP = "fleetparity.dev"
 VERSION = "v1alpha1"

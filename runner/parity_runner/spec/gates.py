@@ -4,8 +4,8 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WithJsonSchema, model_serializer, model_validator
 
-from parity_runner.phrases import listed
-from parity_runner.spec.fields import Flag, Name, Problem, Section
+from parity_runner.base.wording import listed
+from parity_runner.model.fields import Flag, Name, Problem, Section
 from parity_runner.spec.server import MOST_ARMS
 
 Metric = Literal["latency", "ttft", "tpot"]

@@ -4,9 +4,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
+from parity_runner.model.fields import Flag, Labels, Problem, ResourceName, Section, Whole
 from parity_runner.spec.cron import checked_line, checked_zone
 from parity_runner.spec.experiment import Metadata, Spec
-from parity_runner.spec.fields import Flag, Labels, Problem, ResourceName, Section, Whole
 
 SCHEDULE_KIND = "ParitySchedule"
 SCHEDULE_PLURAL = "parityschedules"

@@ -4,14 +4,14 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from parity_runner.spec.fields import URL_PATTERN, FreeForm, Line, Name, Problem, Section, Whole, Word
+from parity_runner.model.capabilities import CacheMode
+from parity_runner.model.fields import URL_PATTERN, FreeForm, Line, Name, Problem, Section, Whole, Word
+from parity_runner.model.verdict import FAIL_REASONS
 from parity_runner.spec.merge import strategic_merge
-from parity_runner.verdict import FAIL_REASONS
 
 MOST_ARMS = 6
 
 EngineName = Literal["llama.cpp", "vllm", "sglang", "furiosa-llm", "openai"]
-CacheMode = Literal["Disabled", "Salt", "Reset"]
 Words = Annotated[tuple[Word, ...], Field(max_length=256)]
 
 if TYPE_CHECKING:

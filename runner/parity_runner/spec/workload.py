@@ -4,17 +4,19 @@ from typing import Self
 
 from pydantic import model_validator
 
-from parity_runner.datasets import TOKEN_IDS, Row
-from parity_runner.phrases import listed
-from parity_runner.spec.fields import Compare, Name, Problem, Section
-from parity_runner.spec.sources import Prompts, Sampling
+from parity_runner.base.wording import listed
+from parity_runner.model.capabilities import Capability
+from parity_runner.model.datasets import TOKEN_IDS, Row
+from parity_runner.model.fields import Compare, Name, Problem, Section
+from parity_runner.model.sampling import Sampling
+from parity_runner.model.sources import Prompts
 from parity_runner.workloads.binary import Binary
 from parity_runner.workloads.cache_hit import CacheHit
 from parity_runner.workloads.intruder import Intruder
 from parity_runner.workloads.matrix import Matrix
 from parity_runner.workloads.prefill_vs_decode import PrefillVsDecode
 from parity_runner.workloads.quality import Quality
-from parity_runner.workloads.recipe import Capability, Recipe, Source
+from parity_runner.workloads.recipe import Recipe, Source
 from parity_runner.workloads.shared_prefix import SharedPrefix
 from parity_runner.workloads.split_point import SplitPoint
 from parity_runner.workloads.structured import Structured

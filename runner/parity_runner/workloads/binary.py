@@ -4,10 +4,10 @@ from typing import Annotated
 
 from pydantic import Field
 
-from parity_runner.spec.fields import Line
-from parity_runner.spec.sources import Text
+from parity_runner.model.fields import Line
+from parity_runner.model.sources import Text
+from parity_runner.model.waves import Cell, Post, Wave
 from parity_runner.workloads.recipe import Context, Recipe, Repeats, Widths
-from parity_runner.workloads.waves import Cell, Post, Wave
 
 
 class Binary(Recipe):

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from parity_runner.spec.fields import Whole
+from parity_runner.model.fields import Whole
+from parity_runner.model.waves import Cell, Wave
 from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
-from parity_runner.workloads.waves import Cell, Wave
 
 
 class CacheHit(Recipe):

@@ -5,9 +5,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from parity_runner.spec.fields import Problem
+from parity_runner.model.fields import Problem
+from parity_runner.model.waves import Cell, Wave
 from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
-from parity_runner.workloads.waves import Cell, Wave
 
 _INTRUDER_TOKENS = (15, 255)
 

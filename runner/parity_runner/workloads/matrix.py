@@ -5,9 +5,9 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from parity_runner.spec.fields import Flag, Problem, Section, Whole
+from parity_runner.model.fields import Flag, Problem, Section, Whole
+from parity_runner.model.waves import Cell, Request, Wave, twins
 from parity_runner.workloads.recipe import Context, Lengths, Recipe, Repeats, Width, Widths
-from parity_runner.workloads.waves import Cell, Request, Wave, twins
 
 
 class Range(Section):

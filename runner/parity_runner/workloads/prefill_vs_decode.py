@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from parity_runner.output import Check, Output
-from parity_runner.verdict import Reason
+from parity_runner.model.output import Check, Output
+from parity_runner.model.verdict import Reason
+from parity_runner.model.waves import Cell, Payload, Scored, Sequel, Validator, Wave
 from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Width
-from parity_runner.workloads.waves import Cell, Payload, Scored, Sequel, Validator, Wave
 
 
 @dataclass(frozen=True)

@@ -6,12 +6,12 @@ from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
-from parity_runner.errors import BadInput
-from parity_runner.output import Output
-from parity_runner.spec.fields import Line, Whole
-from parity_runner.spec.sources import Location, Text
+from parity_runner.base.errors import BadInput
+from parity_runner.model.fields import Line, Whole
+from parity_runner.model.output import Output
+from parity_runner.model.sources import Location, Text
+from parity_runner.model.waves import Cell, Chat, Grader, Wave, twins
 from parity_runner.workloads.recipe import Context, Length, Recipe, Source, Widths
-from parity_runner.workloads.waves import Cell, Chat, Grader, Wave, twins
 
 
 def _compiles(pattern: str) -> str:

@@ -3,18 +3,18 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
 
-from parity_runner.datasets import Row
-from parity_runner.errors import BadInput
-from parity_runner.phrases import counted
-from parity_runner.spec.fields import Section, Whole
-from parity_runner.spec.sources import Location, Sampling
-from parity_runner.workloads.waves import Cell, Chat, Post, Prompt, Request
-
-Capability = Literal["token IDs", "prompt log-probs", "a seed"]
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import counted
+from parity_runner.model.capabilities import Capability
+from parity_runner.model.datasets import Row
+from parity_runner.model.fields import Section, Whole
+from parity_runner.model.sampling import Sampling
+from parity_runner.model.sources import Location
+from parity_runner.model.waves import Cell, Chat, Post, Prompt, Request
 
 _PROMPT_TOKENS = 128
 

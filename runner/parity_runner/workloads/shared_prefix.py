@@ -6,9 +6,9 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from parity_runner.spec.fields import Problem
+from parity_runner.model.fields import Problem
+from parity_runner.model.waves import Cell, Wave, twins
 from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats, Width
-from parity_runner.workloads.waves import Cell, Wave, twins
 
 
 class SharedPrefix(Recipe):

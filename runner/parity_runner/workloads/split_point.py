@@ -1,7 +1,7 @@
 """A long prompt behind one neighbour, whose length moves the points at which the prompt's prefill is split."""
 
+from parity_runner.model.waves import Cell, twins
 from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
-from parity_runner.workloads.waves import Cell, twins
 
 
 class SplitPoint(Recipe):

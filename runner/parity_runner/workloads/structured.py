@@ -7,12 +7,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field
 
-from parity_runner.errors import BadInput
-from parity_runner.prose import prose
-from parity_runner.spec.sources import Text
+from parity_runner.base.errors import BadInput
+from parity_runner.model.prose import prose
+from parity_runner.model.sources import Text
+from parity_runner.model.waves import Cell, Chat, Request, Wave, twins
 from parity_runner.workloads.recipe import Context, Length, Recipe, Repeats, Widths
 from parity_runner.workloads.validity import CallsTheTool, Finishes, MatchesSchema, ToolResult, usable_schema
-from parity_runner.workloads.waves import Cell, Chat, Request, Wave, twins
 
 Variety = Literal["json", "streamedJson", "plain", "streamedPlain", "reasoning", "toolCall"]
 

@@ -5,10 +5,10 @@ import json
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
-from parity_runner.output import Check, Output
-from parity_runner.phrases import shortened
-from parity_runner.verdict import Reason
-from parity_runner.workloads.waves import Chat, Payload, Sequel, Validator
+from parity_runner.base.wording import shortened
+from parity_runner.model.output import Check, Output
+from parity_runner.model.verdict import Reason
+from parity_runner.model.waves import Chat, Payload, Sequel, Validator
 
 
 @functools.lru_cache(maxsize=32)

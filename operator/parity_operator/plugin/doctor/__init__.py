@@ -17,9 +17,9 @@ from parity_operator.plugin.doctor.installation import check_operator, find_oper
 from parity_operator.plugin.doctor.rights import check_operators_rights, check_own_rights
 from parity_operator.plugin.doctor.store import check_store
 from parity_operator.plugin.progress import one_line
-from parity_runner.phrases import counted
+from parity_runner.base.wording import counted
+from parity_runner.model.verdict import Exit
 from parity_runner.report.terminal import standard_output
-from parity_runner.verdict import Exit
 
 _NAMESPACE = Kind("Namespace", "v1", "namespaces", namespaced=False)
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "bold red", "unknown": "cyan"}

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from parity_operator.kinds import DEVICE_CLASS, NODE, SLICE, Object, name_of
 from parity_operator.plugin.cluster import Cluster, Forbidden, NotServed
 from parity_operator.plugin.doctor.check import Check, check, hidden
+from parity_runner.base.wording import counted, listed
 from parity_runner.devices import PRESETS, Preset
-from parity_runner.phrases import counted, listed
 from parity_runner.pod.facts import condition
 
 _SUBJECT = "accelerators"

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from parity_runner.document import Document
+from parity_runner.base.document import Document
 
 State = Literal["ok", "warning", "problem", "unknown"]
 

@@ -7,7 +7,7 @@ from parity_operator.crd import definitions
 from parity_operator.kinds import EXPERIMENT, Kind, Object, name_of
 from parity_operator.plugin.cluster import INSTALL_CRDS, Cluster, Forbidden, NotServed
 from parity_operator.plugin.doctor.check import Check, check, hidden
-from parity_runner.phrases import listed
+from parity_runner.base.wording import listed
 from parity_runner.pod.facts import condition
 from parity_runner.spec.experiment import VERSION
 

@@ -12,7 +12,7 @@ from parity_operator.kinds import LEASE, Kind, Object, name_of
 from parity_operator.plugin.cluster import Cluster, Forbidden
 from parity_operator.plugin.doctor.check import Check, check, hidden
 from parity_operator.settings import VARIABLE, Settings
-from parity_runner.phrases import listed
+from parity_runner.base.wording import listed
 
 _DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments")
 _SELECTOR = "app.kubernetes.io/name=fleet-parity"

@@ -6,7 +6,7 @@ from parity_operator.kinds import Object
 from parity_operator.plugin.cluster import Cluster, Forbidden
 from parity_operator.plugin.doctor.check import Check, check, hidden
 from parity_operator.plugin.doctor.installation import Operator
-from parity_runner.phrases import listed
+from parity_runner.base.wording import listed
 from parity_runner.spec.experiment import GROUP
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"

@@ -8,8 +8,8 @@ from parity_operator.plugin.cluster import Cluster, Forbidden
 from parity_operator.plugin.doctor.check import Check, check, hidden
 from parity_operator.plugin.store_keys import SECRET, NoKeys, forwarding_advice, lent, variables_of, wanted_keys
 from parity_operator.settings import Settings
+from parity_runner.base.errors import CouldNotRun, StoreUnavailable
 from parity_runner.bundle.store import Store
-from parity_runner.errors import CouldNotRun, StoreUnavailable
 from parity_runner.spec.experiment import Artifacts
 
 

@@ -1,0 +1,1 @@
+"""What the records show, gathered per cell, workload, attempt and series."""

@@ -1,0 +1,184 @@
+"""Sums up one cell's waves in one attempt, and turns such tallies into the summary's measures."""
+
+import math
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from statistics import median, median_low
+
+from parity_runner.analysis.compare import fingerprint
+from parity_runner.analysis.evidence.concurrency import landing, of_checked_wave, peak_overlap
+from parity_runner.analysis.evidence.marks import Marks
+from parity_runner.analysis.evidence.streams import Timing
+from parity_runner.formats.records import WaveRecord
+from parity_runner.formats.summary import Count, Divergence, Measures, Quantiles, Score, Stretch
+from parity_runner.model.output import Check, Output
+from parity_runner.model.waves import Wave
+
+_FEW_REQUESTS = 16
+_SAMPLES_FOR_P99 = 100
+
+
+@dataclass
+class Tally:
+    errors: int = 0
+    outputs: int = 0
+    mismatches: list[Check] = field(default_factory=list)
+    checks: Counter[str] = field(default_factory=Counter)
+    loaded: dict[tuple[bool, int], list[bool]] = field(default_factory=dict)
+    """Per wave under load, by whether it was timed and its repeat: whether each output differed."""
+    provoked: list[bool] = field(default_factory=list)
+    """Per lone request that is a trial of its own, as a cache hit or a sequel is: whether it differed."""
+    timing: Timing = field(default_factory=Timing)
+    marks: Marks = field(default_factory=Marks)
+    variants: dict[str, set[str]] = field(default_factory=dict)
+    landings: dict[int, int | None] = field(default_factory=dict)
+    _gauges: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
+    _overlaps: dict[int, int | None] = field(default_factory=dict)
+
+    def add_wave(self, wave: Wave, record: WaveRecord) -> None:
+        self.errors += len(record.failures())
+        if wave.role == "timed":
+            self.timing.add(record)
+            self._overlaps[wave.repeat] = peak_overlap(record.outputs)
+        elif wave.requests[-1].release_at:
+            self.landings[wave.repeat] = landing(record.outputs[0], record.outputs[-1])
+        elif answered := sum(output.error is None for output in record.outputs):
+            self._gauges[wave.repeat] = (min(answered, wave.width), record.running)
+
+    def add_check(self, result: Check, wave: Wave) -> None:
+        missed = wave.repeat in self.landings and self.landings[wave.repeat] is None
+        if result.differing or (result.compared and not missed):
+            self.outputs += 1
+            self.checks.update(result.compared)
+            if result.differing:
+                self.mismatches.append(result)
+            if wave.width > 1:
+                self.loaded.setdefault((wave.role == "timed", wave.repeat), []).append(bool(result.differing))
+            elif wave.cache == "Hit" or wave.requests[0].sequel:
+                self.provoked.append(bool(result.differing))
+
+    def add_variant(self, output: Output, reference: Output, compare: Sequence[str]) -> None:
+        if output.request not in self.variants:
+            self.variants[output.request] = {fingerprint(reference, compare)}
+        self.variants[output.request].add(fingerprint(output, compare))
+
+    @property
+    def timed_concurrency(self) -> int | None:
+        return _highest(self._overlaps.values())
+
+    @property
+    def concurrency(self) -> int | None:
+        return (
+            _highest(self._reached(False, repeat) for repeat in (*self._gauges, *self.landings))
+            or self.timed_concurrency
+        )
+
+    @property
+    def batched_waves(self) -> int:
+        """A wave that the server took one request at a time had no chance to show a fault of batching."""
+        return sum((self._reached(*wave) or 0) > 1 for wave in self.loaded)
+
+    def _reached(self, timed: bool, repeat: int) -> int | None:
+        if repeat in self.landings:
+            return 1 if self.landings[repeat] is None else 2
+        overlap = self._overlaps.get(repeat)
+        return overlap if timed else of_checked_wave(*self._gauges[repeat], overlap)
+
+
+def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
+    """Checks come from `counted`, and timing from `timed`: the tallies of complete attempts."""
+    mismatches = [result for tally in counted for result in tally.mismatches]
+    timings = [tally.timing for tally in timed]
+    tokens = sum(timing.tokens for timing in timings)
+    gaps: Counter[int] = Counter()
+    for timing in timings:
+        gaps.update(timing.gaps)
+    seconds = math.fsum(timing.seconds for timing in timings)
+
+    def count(kind: str) -> Count | None:
+        checks = sum(tally.checks[kind] for tally in counted)
+        return Count(checks=checks, mismatches=sum(kind in m.differing for m in mismatches)) if checks else None
+
+    return Measures(
+        achieved_concurrency=_highest(tally.concurrency for tally in timed or counted),
+        timed_concurrency=_highest(tally.timed_concurrency for tally in timed or counted),
+        errors=sum(tally.errors for tally in counted),
+        outputs=Count(checks=sum(tally.outputs for tally in counted), mismatches=len(mismatches)),
+        tokens=count("tokens"),
+        text=count("text"),
+        logprobs=count("logprobs"),
+        bytes=count("bytes"),
+        validity=count("validity"),
+        scores=_scores([tally.marks for tally in counted]),
+        flipped=list(dict.fromkeys(flip for tally in counted for flip in tally.marks.flips)) or None,
+        distinct_outputs=_distinct(counted),
+        landed_at=[place for tally in counted for place in tally.landings.values()] or None,
+        seconds_per_token=_stretches(timings),
+        first_divergence=_divergence(mismatches),
+        ttft_seconds=_quantiles(value for timing in timings for value in timing.seen["ttft"]),
+        tpot_seconds=_quantiles(value for timing in timings for value in timing.seen["tpot"]),
+        latency_seconds=_quantiles(value for timing in timings for value in timing.seen["latency"]),
+        event_gap_seconds=_counted_quantiles({gap / 1e6: count for gap, count in gaps.items()}),
+        output_tokens_per_second=round(tokens / seconds, 3) if tokens and seconds else None,
+        client_lag_seconds=max((each.lag for each in timings if each.lag is not None), default=None),
+        client_bound=sorted({metric for each in timings for metric in each.client_bound}),
+    )
+
+
+def _scores(marks: Sequence[Marks]) -> dict[str, Score] | None:
+    names = dict.fromkeys(name for each in marks for name in each.total)
+    return {
+        name: Score(passed=sum(m.passed[name] for m in marks), total=sum(m.total[name] for m in marks))
+        for name in names
+    } or None
+
+
+def _distinct(tallies: Sequence[Tally]) -> dict[str, int] | None:
+    """The most within one attempt. Of many requests, only those with several outputs are listed."""
+    most: dict[str, int] = {}
+    for tally in tallies:
+        for request, variants in tally.variants.items():
+            most[request] = max(most.get(request, 0), len(variants))
+    return {request: n for request, n in most.items() if n > 1 or len(most) <= _FEW_REQUESTS} if most else None
+
+
+def _stretches(timings: Sequence[Timing]) -> list[Stretch] | None:
+    spans = sorted({span for timing in timings for span in timing.stretches})
+    paces = {span: [pace for timing in timings for pace in timing.stretches.get(span, ())] for span in spans}
+    return [Stretch(first=low, last=high, p50=round(median(paces[low, high]), 7)) for low, high in spans] or None
+
+
+def _highest(values: Iterable[int | None]) -> int | None:
+    return max(filter(None, values), default=None)
+
+
+def _divergence(mismatches: Sequence[Check]) -> Divergence | None:
+    by_output = [m for m in mismatches if m.differing != ("logprobs",)] or mismatches
+    if places := [m.token for m in by_output if m.token is not None]:
+        return Divergence(min=min(places), p50=median_low(places), unit="token")
+    if places := [m.character for m in by_output if m.character is not None]:
+        return Divergence(min=min(places), p50=median_low(places), unit="character")
+    if places := [m.byte for m in by_output if m.byte is not None]:
+        return Divergence(min=min(places), p50=median_low(places), unit="byte")
+    return None
+
+
+def _quantiles(values: Iterable[float]) -> Quantiles:
+    return _counted_quantiles(Counter(values))
+
+
+def _counted_quantiles(counts: Mapping[float, int]) -> Quantiles:
+    values = sorted(counts)
+    ranks = [0, *accumulate(map(counts.__getitem__, values))]
+    size = ranks[-1]
+
+    def at(rank: int) -> float:
+        return values[bisect_right(ranks, rank) - 1]
+
+    return Quantiles(
+        p50=round((at(size // 2) + at((size - 1) // 2)) / 2, 7) if size else None,
+        p99=round(at(math.ceil(0.99 * size) - 1), 7) if size >= _SAMPLES_FOR_P99 else None,
+    )

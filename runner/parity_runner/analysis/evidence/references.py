@@ -1,0 +1,86 @@
+"""Compares references between the starts of one arm, and between arms."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from parity_runner.analysis.compare import check
+from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.model.output import Check, Output
+from parity_runner.plan import WorkloadPlan
+
+
+@dataclass(frozen=True)
+class Difference:
+    request: str
+    earlier: Studied
+    later: Studied
+    check: Check
+
+    @property
+    def between(self) -> str:
+        return f"{self.earlier.label} and {self.later.label}"
+
+
+@dataclass(frozen=True)
+class References:
+    """One arm's references for one workload."""
+
+    first: dict[str, tuple[Studied, Output]]
+    between_starts: list[Difference]
+    stable_within_blocks: bool
+    inputs_changed: bool
+
+    @property
+    def repeatable(self) -> bool:
+        return self.stable_within_blocks and not self.between_starts
+
+
+@dataclass(frozen=True)
+class Agreement:
+    """Two arms' references for one workload."""
+
+    planned: int
+    compared: int
+    differences: list[Difference]
+    inputs_differ: bool
+
+    @property
+    def equal(self) -> bool | None:
+        if self.differences:
+            return False
+        return True if self.compared == self.planned > 0 else None
+
+
+def references_of(workload: WorkloadPlan, attempts: Sequence[Studied]) -> References:
+    first: dict[str, tuple[Studied, Output]] = {}
+    differences: dict[str, Difference] = {}
+    stable, inputs_changed = True, False
+    for attempt in attempts:
+        seen = attempt.workloads[workload.name]
+        unstable = seen.unstable
+        stable = stable and not unstable
+        for request, output in seen.references.items():
+            if request in unstable:
+                continue
+            earlier, reference = first.setdefault(request, (attempt, output))
+            if reference.input_sha256 != output.input_sha256:
+                inputs_changed = True
+            elif (result := check(reference, output, workload.compare)).differing:
+                differences.setdefault(request, Difference(request, earlier, attempt, result))
+    return References(first, list(differences.values()), stable, inputs_changed)
+
+
+def agreement(workload: WorkloadPlan, earlier: References, later: References) -> Agreement:
+    """An arm that does not agree with itself has no references that another could be held against."""
+    compared, differences, inputs_differ = 0, [], False
+    if earlier.repeatable and later.repeatable:
+        for request in filter(later.first.__contains__, earlier.first):
+            (one, reference), (other, output) = earlier.first[request], later.first[request]
+            if reference.input_sha256 != output.input_sha256:
+                inputs_differ = True
+                continue
+            result = check(reference, output, workload.compare)
+            compared += bool(result.compared)
+            if result.differing:
+                differences.append(Difference(request, one, other, result))
+    return Agreement(len(workload.requests), compared, differences, inputs_differ)

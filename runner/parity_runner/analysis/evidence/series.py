@@ -1,0 +1,71 @@
+"""Everything that the records show, gathered once for the parts of the analysis to draw on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.cell import Tally
+from parity_runner.analysis.evidence.references import Agreement, References, agreement, references_of
+from parity_runner.analysis.rates import Waves
+from parity_runner.plan import Plan, WorkloadPlan
+
+
+@dataclass(frozen=True)
+class Pair:
+    workload: WorkloadPlan
+    earlier: str
+    later: str
+    must_agree: bool
+    agreement: Agreement
+
+
+class Case:
+    """One series: the attempts between two starts of the whole experiment. Two series are never compared."""
+
+    def __init__(self, plan: Plan, attempts: Sequence[Studied], earlier: Sequence["Case"] = ()) -> None:
+        self.earlier = earlier
+        self.plan = plan
+        self.spec = plan.spec
+        self.attempts = attempts
+        self.references: dict[tuple[str, str], References] = {
+            (arm, workload.name): references_of(workload, self.of(arm))
+            for arm in self.spec.arm_names
+            for workload in plan.workloads
+        }
+        baseline, *others = self.spec.arm_names
+        agreeing = self.spec.agreeing_pairs
+        self.pairs = [
+            Pair(
+                workload,
+                earlier,
+                later,
+                (earlier, later) in agreeing,
+                agreement(workload, self.references[earlier, workload.name], self.references[later, workload.name]),
+            )
+            for workload in plan.workloads
+            for earlier, later in dict.fromkeys([*((baseline, arm) for arm in others), *agreeing])
+        ]
+        done = {(attempt.claim.index, attempt.arm) for attempt in attempts if attempt.finished}
+        self.unfinished = [block for block in plan.blocks if (block.index, block.arm) not in done]
+
+    def of(self, arm: str) -> list[Studied]:
+        return [attempt for attempt in self.attempts if attempt.arm == arm]
+
+    def ever(self, arm: str | None = None) -> list[Studied]:
+        """The attempts of this series and all earlier ones."""
+        return [each for case in (*self.earlier, self) for each in case.attempts if arm in (None, each.arm)]
+
+    def ran_fully(self, *arms: str) -> bool:
+        return not any(block.arm in arms for block in self.unfinished)
+
+    def tallies(self, arm: str, workload: str) -> list[Tally]:
+        return [tally for attempt in self.of(arm) for tally in attempt.workloads[workload].cells.values()]
+
+    def loaded_waves(self, arm: str, workload: str) -> Waves:
+        waves: dict[str, list[list[bool]]] = {}
+        for attempt in self.of(arm):
+            for cell, tally in attempt.workloads[workload].cells.items():
+                for (timed, _), wave in tally.loaded.items():
+                    # A timed wave is compared in fewer ways, so it has a rate of its own.
+                    waves.setdefault(f"{cell}, timed" if timed else cell, []).append(wave)
+        return waves

@@ -1,0 +1,48 @@
+"""Decides whether the second stage runs. Runners and `verify` work it out alike, from the first stage's records."""
+
+from collections.abc import Sequence
+
+from parity_runner.analysis.comparisons import mismatch_rate_change
+from parity_runner.analysis.evidence.attempt import Studied, study
+from parity_runner.analysis.evidence.series import Case
+from parity_runner.bundle.reader import Attempt
+from parity_runner.model.output import Output
+from parity_runner.plan import Plan
+
+
+def plan_that_is_due(plan: Plan, attempts: Sequence[Attempt]) -> Plan:
+    """`attempts` are those of one series."""
+    return _narrowed(plan, _studied(plan, attempts, 0)) if plan.workloads_of(1) else plan
+
+
+def series_case(plan: Plan, attempts: Sequence[Attempt], earlier: Sequence[Case] = ()) -> Case:
+    first = _studied(plan, attempts, 0)
+    due = _narrowed(plan, first) if plan.workloads_of(1) else plan
+    return Case(due, first + _studied(plan, attempts, 1, due), earlier)
+
+
+def _studied(plan: Plan, attempts: Sequence[Attempt], stage: int, due: Plan | None = None) -> list[Studied]:
+    blocks = {(block.index, block.arm) for block in plan.blocks if block.stage == stage}
+    owed = [workload.name for workload in (due or plan).workloads_of(stage)]
+    known: dict[str, Output] = {}
+    return [study(plan, each, owed, known) for each in attempts if (each.claim.index, each.claim.arm) in blocks]
+
+
+def _narrowed(plan: Plan, first_stage: Sequence[Studied]) -> Plan:
+    case = Case(plan.given_effects_in(()), first_stage)
+    if case.unfinished:
+        return plan
+    effects = set()
+    for pair in case.pairs:
+        change = mismatch_rate_change(case, pair)
+        # Arms that could not be compared in full have not been shown to be alike.
+        broke = any(
+            attempt.outcome == "Crashed" or attempt.workloads[pair.workload.name].failures
+            for arm in (pair.earlier, pair.later)
+            for attempt in case.of(arm)
+        )
+        if broke or pair.agreement.compared < pair.agreement.planned:
+            effects.add(pair.workload.name)
+        if pair.agreement.differences or (change and not change.low <= 0 <= change.high):
+            effects.add(pair.workload.name)
+    return plan.given_effects_in(effects)

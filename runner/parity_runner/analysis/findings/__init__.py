@@ -1,0 +1,1 @@
+"""Findings, with one module for each family of reasons."""

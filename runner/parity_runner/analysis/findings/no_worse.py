@@ -1,0 +1,59 @@
+"""gates.noWorse: an arm's mismatch rate under load against the baseline's."""
+
+from collections.abc import Iterator
+
+from parity_runner.analysis.evidence.series import Case, Pair
+from parity_runner.analysis.rates import Waves, mean_share, missed_rise, rate_change
+from parity_runner.base.wording import percent_bound
+from parity_runner.formats.summary import Finding
+from parity_runner.model.verdict import Reason
+
+_TOO_LARGE_TO_PASS = 0.25
+
+
+def _gated(case: Case) -> Iterator[tuple[Pair, Waves, Waves]]:
+    """Only a workload with references can be batch-dependent."""
+    for pair in case.pairs if case.spec.gates.no_worse else ():
+        workload = pair.workload
+        if pair.earlier == case.spec.arm_names[0] and workload.requests:
+            yield pair, case.loaded_waves(pair.earlier, workload.name), case.loaded_waves(pair.later, workload.name)
+
+
+def findings_of_more_mismatches(case: Case) -> Iterator[Finding]:
+    for pair, old, new in _gated(case):
+        if (change := rate_change(old, new)) and change.low > 0:
+            yield Finding(
+                reason=Reason.MORE_MISMATCHES,
+                arm=pair.later,
+                workload=pair.workload.name,
+                message=f"{_rates(pair, old, new)}: a rise of {change.low * 100:.1f} to {change.high * 100:.1f} "
+                "points (95% interval)",
+            )
+
+
+def findings_of_open_rates(case: Case) -> Iterator[Finding]:
+    """BatchDependent does not gate here, so mismatches that too little was held against must not pass."""
+    for pair, old, new in _gated(case):
+        if not case.ran_fully(pair.earlier, pair.later) or case.spec.arm(pair.later).expect != "Exact":
+            continue
+        if cells := new.keys() - old.keys():
+            message = f"its mismatch rate in {min(cells)} was compared with nothing, since {pair.earlier} has none"
+        elif (change := rate_change(old, new)) and change.low <= 0 and change.estimate > _TOO_LARGE_TO_PASS:
+            message = f"{_rates(pair, old, new)}, and there were too few waves to tell that from luck; raise repeats"
+        else:
+            continue
+        yield Finding(reason=Reason.MISSING_EVIDENCE, arm=pair.later, workload=pair.workload.name, message=message)
+
+
+def no_worse_statements(case: Case) -> Iterator[str]:
+    """What a Pass has shown."""
+    for pair, old, new in _gated(case):
+        if case.spec.arm(pair.later).expect == "Exact" and (missed := missed_rise(old, new)) is not None:
+            bound = f"a rise of up to {percent_bound(missed)} points could have been missed (95% confidence)"
+            if mean_share(old) == 1:
+                bound = f"every output of {pair.earlier} differed, so no rise could have shown"
+            yield f"{pair.later} was not shown to be worse in {pair.workload.name}: {_rates(pair, old, new)}; {bound}."
+
+
+def _rates(pair: Pair, old: Waves, new: Waves) -> str:
+    return f"{mean_share(new):.1%} of a wave's outputs differed, against {mean_share(old):.1%} with {pair.earlier}"

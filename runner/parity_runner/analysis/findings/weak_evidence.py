@@ -1,0 +1,158 @@
+"""Inconclusive findings about the measurements: ways in which equal outputs could mean nothing."""
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.base.wording import counted, listed
+from parity_runner.formats.summary import CellResult, Finding
+from parity_runner.model.verdict import Reason
+from parity_runner.plan import WorkloadPlan
+
+_FEWEST_DISTINCT_TOKENS = 8
+_TOKEN_LIKE = re.compile(r"\w{1,4}|\S")
+
+
+def findings_of_weak_evidence(case: Case, cells: Sequence[CellResult]) -> Iterator[Finding]:
+    for arm in case.spec.arm_names:
+        attempts = case.of(arm)
+        for workload in case.plan.workloads:
+            every = [attempt.workloads[workload.name] for attempt in attempts]
+            own_cells = [cell for cell in cells if (cell.arm, cell.workload) == (arm, workload.name)]
+            doubts = {
+                Reason.MISSING_EVIDENCE: _missing(workload, every),
+                Reason.CACHE_NOT_ISOLATED: _cache(every),
+            }
+            # An arm that never got through a block is Incomplete or crashed, and that says enough.
+            if any(attempt.complete and attempt.workloads[workload.name].numbers for attempt in attempts):
+                doubts[Reason.CONCURRENCY_NOT_REACHED] = _concurrency(own_cells)
+                doubts[Reason.DEGENERATE_OUTPUT] = (
+                    _degenerate(workload, every)
+                    or _constant_bytes(every)
+                    or _never_sampled(workload, every)
+                    or _cannot_fall(every)
+                )
+                if not (doubts[Reason.MISSING_EVIDENCE] or any(seen.failures for seen in every)):
+                    doubts[Reason.MISSING_EVIDENCE] = _unchecked(own_cells, several_arms=len(case.spec.arms) > 1)
+            for reason, message in doubts.items():
+                if message:
+                    yield Finding(reason=reason, arm=arm, workload=workload.name, message=message)
+
+
+def _missing(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+    missing: Counter[str] = sum((seen.missing for seen in every), Counter())
+    if misses := missing.pop("cache hit", 0):
+        return (
+            f"nothing shows a cache hit for {counted(misses, 'request')}; switch the server's prefix cache on, "
+            "make it report hits, and cache at least one of its blocks"
+        )
+    if missing:
+        gaps = "; ".join(f"no {kind} in {counted(count, 'output')}" for kind, count in missing.items())
+        return f"the server returned {gaps}; make it return them, or take them out of compare"
+    references = [output for seen in every for output in seen.references.values()]
+    if "text" in workload.compare and references and not any(output.text for output in references):
+        return "the text of every reference is empty; make the server return it, or take it out of compare"
+    return None
+
+
+def _unchecked(cells: Sequence[CellResult], *, several_arms: bool) -> str | None:
+    """Whatever the cause, a cell that ran and checked nothing vouches for nothing."""
+    if all(cell.scores and not cell.outputs.checks for cell in cells) and not several_arms:
+        return "its scores were compared with nothing; add a concurrency above 1, or a second arm"
+    # Lone scores are what others are held against, and a late release is a matter of concurrency.
+    idle = [cell.id for cell in cells if not (cell.outputs.checks or cell.scores or _never_landed(cell))]
+    if idle:
+        return f"no output of {listed(idle)} could be compared; add text or logprobs to compare"
+    return None
+
+
+def _never_landed(cell: CellResult) -> bool:
+    return set(cell.landed_at or ()) == {None}
+
+
+def _cache(every: Sequence[Seen]) -> str | None:
+    fix = "switch the server's prefix cache off, or choose another server.prefixCache"
+    if hits := sum(seen.cache_hits for seen in every):
+        return f"the engine reported a prefix cache hit in {counted(hits, 'wave')}; {fix}"
+    if unknown := sum(seen.cache_unknown for seen in every):
+        return (
+            f"nothing shows that {counted(unknown, 'wave')} missed the prefix cache; {fix}, "
+            "or, if the server has no cache, tolerate CacheNotIsolated"
+        )
+    return None
+
+
+def _concurrency(cells: Sequence[CellResult]) -> str | None:
+    if all(map(_never_landed, cells)):
+        return "no intruder landed while its target was decoding; give the server two slots, or make the output longer"
+    asked = max(cell.concurrency for cell in cells)
+    reached = max(cell.achieved_concurrency or 0 for cell in cells)
+    if reached >= asked:
+        return None
+    return (
+        f"at most {reached} of {asked} requests were decoded at once; give the server more slots, "
+        "make outputs longer, or ask for a lower concurrency"
+    )
+
+
+def _cannot_fall(every: Sequence[Seen]) -> str | None:
+    graded = [seen for seen in every if seen.marks_alone]
+    if not graded:
+        return None
+    mark = next(name for marks in graded[0].marks_alone.values() for name in marks)
+    best = max(sum(marks[mark] for marks in seen.marks_alone.values()) for seen in graded)
+    tolerance = max(tally.marks.tolerance for tally in graded[0].cells.values())
+    if not best:
+        return f"no item got the mark {mark!r} alone, so that score could not fall; check the pattern and the answers"
+    if best <= tolerance:
+        return f"only {counted(best, 'item')} got the mark {mark!r} alone, and all may lose it; allow a smaller drop"
+    return None
+
+
+def _never_sampled(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+    greedy = [each for each in workload.requests if not each.sampling.temperature]
+    pairs = [
+        (seen.references[one.key], seen.references[control.key])
+        for one in workload.requests
+        for control in (greedy if one.sampling.temperature else ())
+        if (one.input, one.output_tokens) == (control.input, control.output_tokens)
+        for seen in every
+        if one.key in seen.references and control.key in seen.references
+    ]
+    if pairs and all((one.tokens, one.text) == (other.tokens, other.text) for one, other in pairs):
+        return (
+            "the sampled outputs equal the greedy ones, so the sampler was not tested; raise the temperature "
+            "or the output length, and check that the engine heeds them"
+        )
+    return None
+
+
+def _constant_bytes(every: Sequence[Seen]) -> str | None:
+    replies = {each.input_sha256: each.data for seen in every for each in seen.references.values() if each.data}
+    distinct = set(replies.values())
+    if len(replies) > 1 and len(distinct) == 1:
+        return f"all {len(replies)} requests got one and the same reply, so a fault could hide; check the route"
+    data = b"".join(map(base64.b64decode, distinct))
+    if len(set(data)) < _FEWEST_DISTINCT_TOKENS <= len(data):
+        values = counted(len(set(data)), "distinct byte")
+        return f"the references hold only {values} in {len(data):,}, as silence does; check the requests"
+    return None
+
+
+def _degenerate(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+    if not workload.compare or {"logprobs", "bytes"} & set(workload.compare):
+        return None
+    references = {request: output for seen in every for request, output in seen.references.items()}.values()
+    if any(seen.missing for seen in every) or not any(output.tokens or output.text for output in references):
+        return None
+    distinct = {token for output in references for token in output.tokens or _TOKEN_LIKE.findall(output.text or "")}
+    length = sum(output.token_count or len(_TOKEN_LIKE.findall(output.text or "")) for output in references)
+    if len(distinct) < _FEWEST_DISTINCT_TOKENS <= length:
+        return (
+            f"the references hold only {counted(len(distinct), 'distinct token')} in {length:,}, so a fault could "
+            "hide; use a real model and longer outputs, or add logprobs to compare"
+        )
+    return None

@@ -1,1 +1,0 @@
-"""Turns the address of a running server into an experiment that suits it."""

@@ -1,0 +1,1 @@
+"""Sends waves to a server over HTTP, and turns its replies into outputs."""

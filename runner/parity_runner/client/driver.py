@@ -1,0 +1,137 @@
+"""Sends one wave and records what came back. It never retries, reorders or drops a request."""
+
+import asyncio
+import hashlib
+import json
+import secrets
+import time
+from collections.abc import Mapping
+from contextlib import nullcontext, suppress
+
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
+from parity_runner.client.endpoint import Endpoint
+from parity_runner.client.lag import Lag, watched
+from parity_runner.client.outputs import Exchange, output_of
+from parity_runner.client.release import release
+from parity_runner.client.transport import Trace
+from parity_runner.engines.engine import Call
+from parity_runner.formats.records import Inputs, WaveRecord
+from parity_runner.model.capabilities import CacheMode
+from parity_runner.model.output import Output
+from parity_runner.model.waves import Payload, Prompt, Request, Wave
+from parity_runner.plan import WorkloadPlan
+
+_RESET_RETRIES = 50
+
+
+class Driver:
+    def __init__(
+        self, endpoint: Endpoint, inputs: Inputs, model: str | None, seed: int, exact: bool, redact: Redactor
+    ) -> None:
+        self.cache_mode: CacheMode = "Disabled"
+        self.unfinished: WaveRecord | None = None
+        """What a wave had gathered when it was cancelled."""
+        self.engine = endpoint.engine
+        self._endpoint = endpoint
+        self._inputs = inputs
+        self._exact = exact
+        self._earlier: dict[str, Output] = {}
+        self._salt = ""
+        self._model = model
+        self._seed = seed
+        self._redact = redact
+        self._origin = time.perf_counter()
+        self._hits: int | None = None
+        self._reset_retries = _RESET_RETRIES
+
+    async def send(
+        self, workload: WorkloadPlan, wave: Wave, number: int | None, payloads: Mapping[str, Payload] | None = None
+    ) -> WaveRecord:
+        """`payloads` replace the inputs of the requests with those keys."""
+        endpoint = self._endpoint
+        reset = self.cache_mode == "Reset" and wave.cache != "Hit" and await self._reset_cache()
+        if wave.cache != "Hit":
+            self._salt = secrets.token_hex(16)
+        hits_before = await endpoint.metric(endpoint.engine.hit_counter) if self._hits is None else self._hits
+        prepared = [(request, self._prepare(workload, wave, request, payloads or {})) for request in wave.requests]
+        exchanges = [exchange for _, exchange in prepared if exchange]
+        running: list[int] = []
+        lag = Lag()
+
+        def record(hits: int | None) -> WaveRecord:
+            return WaveRecord(
+                workload=workload.name,
+                number=number,
+                role=wave.role,
+                cell=wave.cell,
+                repeat=wave.repeat,
+                streamed=wave.streamed,
+                running=running,
+                cache_reset=reset,
+                cache_hits=hits,
+                client_lag=lag.worst,
+                stalls=lag.stalls,
+                outputs=[output_of(each, endpoint.engine, self._origin, self._redact) for each in exchanges],
+            )
+
+        try:
+            # Polling would disturb a timed wave, whose streams show their own overlap.
+            polled = wave.width > 1 and wave.role != "timed" and not wave.streamed
+            sent = [(request, exchange) for request, exchange in prepared if exchange]
+            burst = len(sent) <= wave.width
+            with watched(lag, self._origin, burst=burst) if wave.role == "timed" else nullcontext():
+                await release(endpoint, sent, wave.width, running if polled else None)
+            self._hits = await endpoint.metric(endpoint.engine.hit_counter)
+        except asyncio.CancelledError:
+            self.unfinished = record(None)
+            raise
+        known = hits_before is not None and self._hits is not None and self._hits >= hits_before
+        result = record((self._hits or 0) - (hits_before or 0) if known else None)
+        self._earlier.update((each.request, each) for each in result.outputs if each.request in workload.sources)
+        return result
+
+    def payload_of(self, request: Request) -> Payload:
+        content = request.input
+        return self._inputs.prompts[content.key] if isinstance(content, Prompt) else content
+
+    def _prepare(
+        self, workload: WorkloadPlan, wave: Wave, request: Request, payloads: Mapping[str, Payload]
+    ) -> Exchange | None:
+        """None for a sequel to an output that is unusable, which is a finding already."""
+        payload: Payload | None = payloads.get(request.key) or self.payload_of(request)
+        if request.sequel and payload:
+            earlier = self._earlier.get(request.sequel.source)
+            payload = request.sequel.build(payload, earlier) if earlier and not earlier.error else None
+        if payload is None:
+            return None
+        salt = secrets.token_hex(16) if wave.cache == "Isolated" else self._salt
+        call = self.call_of(workload, wave, request, payload, salt)
+        digest = hashlib.sha256(json.dumps(payload, default=vars).encode()).hexdigest()
+        return Exchange(request.key, digest, call, Trace(), time.perf_counter())
+
+    def call_of(self, workload: WorkloadPlan, wave: Wave, request: Request, payload: Payload, salt: str) -> Call:
+        return Call(
+            payload=payload,
+            output_tokens=request.output_tokens,
+            fixed_length=self._exact and isinstance(request.input, Prompt),
+            streamed=wave.streamed or request.streamed,
+            logprobs="logprobs" in workload.compare
+            and not (wave.streamed and (wave.as_timed or wave.role == "warmup")),
+            sampling=request.sampling,
+            seed=self._seed if request.sampling.seed is None else request.sampling.seed,
+            model=self._model,
+            salt=salt if self.cache_mode == "Salt" else None,
+            cache=wave.cache,
+        )
+
+    async def _reset_cache(self) -> bool:
+        with suppress(CouldNotRun):
+            for retries in range(self._reset_retries, -1, -1):
+                if await self._endpoint.engine.reset_cache(self._endpoint.ask):
+                    return True
+                if retries:
+                    await asyncio.sleep(0.1)
+            # This server is not merely busy, and waiting again before every wave would add minutes.
+            self._reset_retries = 0
+        return False

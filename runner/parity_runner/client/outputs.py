@@ -1,0 +1,168 @@
+"""Turns one raw exchange into an Output. HTTP 200 alone is never success."""
+
+import base64
+import hashlib
+import json
+from contextlib import suppress
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from parity_runner.base.redaction import Redactor
+from parity_runner.base.wording import shortened
+from parity_runner.client.assembly import Assembly
+from parity_runner.client.sse import MOST_EVENT_BYTES, bounded, events
+from parity_runner.client.transport import Trace
+from parity_runner.engines.engine import Call, Engine, error_text
+from parity_runner.model.output import Output
+from parity_runner.model.waves import Post
+
+REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
+"""The statuses with which a server calls a request invalid."""
+
+_MOST_BODY_BYTES = 1 << 20
+_CANCELLED = "the attempt was interrupted"
+
+
+@dataclass
+class Exchange:
+    request: str
+    input_sha256: str
+    call: Call
+    trace: Trace
+    began: float
+    failure: str | None = _CANCELLED
+    """Why the transport gave no whole reply."""
+
+
+def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redactor) -> Output:
+    trace, call = exchange.trace, exchange.call
+    reply = Assembly()
+    data = None
+    if trace.oversized:
+        error = exchange.failure
+    elif trace.status in (200, None) and isinstance(call.payload, Post):
+        data, reply.event_times = b"".join(trace.chunks), trace.arrivals
+        error = exchange.failure or _binary_fault(data)
+    elif trace.status in (200, None):
+        _assemble(reply, exchange, engine)
+        error = reply.error or exchange.failure or _shortfall(reply, call, engine)
+    else:
+        error = f"HTTP {trace.status}: {http_error_text(b''.join(trace.chunks))}"
+    body = redact.start_of(b"".join(trace.chunks), _MOST_BODY_BYTES) if error else None
+    if _tells_a_secret(reply, data, redact):
+        # Its tokens and its events spell the secret too, in pieces that no mask would find.
+        reply, data, body, error = Assembly(), None, None, "the reply holds the value of a secret, so it is not kept"
+    sent = trace.sent or exchange.began
+    count = reply.count or 0
+    return Output(
+        request=exchange.request,
+        input_sha256=exchange.input_sha256,
+        sent=round(sent - origin, 6),
+        ended=round(max(trace.ended or sent, sent) - origin, 6),
+        status=trace.status,
+        error=shortened(redact(error), 500) if error else None,
+        cancelled=error == _CANCELLED,
+        body=body,
+        tokens=reply.tokens or None,
+        text="".join(reply.texts) if reply.texts else None,
+        logprobs=reply.logprobs or None,
+        margins=reply.margins if any(value is not None for value in reply.margins) else None,
+        pieces=reply.pieces or None,
+        excused_logprobs=_excused_logprobs(reply, engine),
+        prompt_logprobs=reply.prompt_logprobs,
+        reasoning="".join(reply.reasoning) or None,
+        tool_calls=list(reply.tool_calls.values()) or None,
+        data=base64.b64encode(data).decode() if data else None,
+        data_sha256=hashlib.sha256(data).hexdigest() if data else None,
+        prompt_tokens=reply.prompt_tokens,
+        token_count=reply.count,
+        cached_tokens=reply.cached_tokens,
+        # Without an error it is one of a few known words, which validators read.
+        finish_reason=redact(reply.finish_reason) if error and reply.finish_reason else reply.finish_reason,
+        event_times=[int((time - origin) * 1e6 + 0.5) / 1e6 for time in reply.event_times]
+        if call.streamed or data
+        else None,
+        event_tokens=reply.event_tokens if call.streamed and 0 not in reply.event_tokens else None,
+        first_event_tokens=(reply.event_tokens[0] or None) if call.streamed and reply.event_tokens else None,
+        unsent_tokens=max(0, count - (reply.sent_tokens or count)),
+    )
+
+
+def _tells_a_secret(reply: Assembly, data: bytes | None, redact: Redactor) -> bool:
+    calls = (part for call in reply.tool_calls.values() for part in (call.id, call.name, call.arguments))
+    parts = (
+        *map("".join, (reply.texts, reply.pieces, reply.reasoning)),
+        *calls,
+        (data or b"").decode(errors="replace"),
+    )
+    return any(map(redact.finds, filter(None, parts)))
+
+
+def _binary_fault(data: bytes) -> str | None:
+    if not data:
+        return "the reply is empty"
+    with suppress(ValueError, RecursionError):
+        if data.lstrip().startswith(b"{") and json.loads(data).get("error"):
+            return http_error_text(data)
+    return None
+
+
+def _excused_logprobs(reply: Assembly, engine: Engine) -> int:
+    """Each skipped token needs a non-ASCII byte to excuse it."""
+    if not (engine.skips_cut_characters and reply.logprobs):
+        return 0
+    return sum(byte > 0x7F for text in reply.texts for byte in text.encode())
+
+
+def http_error_text(body: bytes) -> str:
+    try:
+        return error_text(json.loads(body)).encode(errors="replace").decode()
+    except (ValueError, RecursionError):
+        words = body[:2000].decode(errors="replace").split()
+        # A word that is cut may be half of a secret, which would escape redaction.
+        return " ".join(words[:-1] if len(body) > 2000 else words) or "no message"
+
+
+def _assemble(reply: Assembly, exchange: Exchange, engine: Engine) -> None:
+    trace = exchange.trace
+    try:
+        if exchange.call.streamed:
+            framed = events(trace.chunks)
+            for chunk, data in bounded(framed) if trace.size > MOST_EVENT_BYTES else framed:
+                if data == b"[DONE]":
+                    reply.closed = True
+                elif data:
+                    reply.take(engine, exchange.call, data, trace.arrivals[chunk])
+        elif not exchange.failure:
+            reply.take(engine, exchange.call, b"".join(trace.chunks), 0)
+    except ValidationError as error:
+        first = error.errors()[0]
+        reply.error = f"the reply is malformed: {'.'.join(map(str, first['loc']))} {first['msg']}"
+    except ValueError as error:
+        reply.error = f"the reply is malformed: {error}"
+
+
+def _shortfall(reply: Assembly, call: Call, engine: Engine) -> str | None:
+    """Why a reply that arrived whole is still not what was asked for."""
+    if reply.finish_reason is None:
+        return "the stream was cut before its finish reason" if call.streamed else "the reply has no finish reason"
+    if call.streamed and engine.ends_with_done and not reply.closed:
+        return "the stream was cut before [DONE]"
+    if not call.fixed_length:
+        known = ("stop", "tool_calls", "length", "eos", "word", engine.full_length)
+        return None if reply.finish_reason in known else f"the request ended with {reply.finish_reason!r}"
+    if reply.count is None:
+        return "the reply has neither token IDs nor a token count, so its length is unknown"
+    if reply.count != call.output_tokens:
+        length = "short" if reply.count < call.output_tokens else "long"
+        return f"{length} output: {reply.count} tokens, not {call.output_tokens} (finish: {reply.finish_reason})"
+    if not call.streamed and reply.tokens and len(reply.tokens) != reply.count:
+        return f"the reply counts {reply.count} tokens and lists {len(reply.tokens)}"
+    if reply.finish_reason != engine.full_length:
+        return f"the request ended with {reply.finish_reason!r} instead of {engine.full_length!r}"
+    if reply.prompt_tokens not in (None, len(call.prompt)):
+        return f"the server read {reply.prompt_tokens} prompt tokens, but {len(call.prompt)} were sent"
+    if call.streamed and not reply.event_times:
+        return "the stream bore no token"
+    return None

@@ -1,0 +1,63 @@
+"""What later runs are compared with: a bundle's profile, and a baseline made of profiles."""
+
+from parity_runner.base.document import Document
+from parity_runner.devices.device import Device
+from parity_runner.formats.records import FORMAT_VERSION
+from parity_runner.model.verdict import Verdict
+
+
+class Reference(Document):
+    input_sha256: str
+    fingerprint: str
+    tokens: list[int] | None
+    text: str | None
+
+
+class Setup(Document):
+    """One arm's server."""
+
+    image_digest: str | None
+    engine_version: str | None
+    model: str | None
+    file_hashes: dict[str, str]
+    command: list[str]
+    env: dict[str, str]
+
+    @property
+    def build(self) -> tuple[str | None, ...]:
+        """What must be equal for references to have to be: the image and the model."""
+        return (self.image_digest or self.engine_version, *(sorted(self.file_hashes.values()) or [self.model or ""]))
+
+
+class Profile(Document):
+    name: str
+    verdict: Verdict
+    node: str | None
+    devices: list[Device]
+    inputs: str
+    """A hash of every request that gets a reference, with its settings and what it is compared by."""
+    setups: dict[str, Setup]
+    """By arm."""
+    owed: int
+    """How many references the arms should have given."""
+    references: dict[str, Reference]
+    """By arm and request. An arm that did not agree with itself in a workload has none there."""
+    latencies: dict[str, list[float]]
+    """By arm and cell, the median of each complete block."""
+
+    @property
+    def device_type(self) -> str:
+        return ", ".join(sorted(device.model or "unknown" for device in self.devices)) or "unknown"
+
+    @property
+    def place(self) -> tuple[str | None, ...]:
+        return (self.node, *sorted(device.id for device in self.devices))
+
+
+class Baseline(Document):
+    format_version: int = FORMAT_VERSION
+    run: str
+    standards: dict[str, Profile]
+    """By type of device. Each bears the name of the run that it is from."""
+    disputed: bool = False
+    """Whether peers were split, or had different builds, so that there is no one thing to accept."""

@@ -1,0 +1,134 @@
+"""What a comparison of bundles finds, and a run's roll-up as the store keeps it."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+from typing import Literal
+
+from pydantic import Field
+
+from parity_runner.base.document import Described, Document
+from parity_runner.formats.records import FORMAT_VERSION
+from parity_runner.model.verdict import FAIL_REASONS, Verdict
+
+
+class FleetReason(StrEnum):
+    ODD_DEVICE = "OddDevice"
+    FLEET_SPLIT = "FleetSplit"
+    OUTPUT_DRIFTED = "OutputDrifted"
+    SLOW_DEVICE = "SlowDevice"
+    NOT_COMPARABLE = "NotComparable"
+    NOT_COVERED = "NotCovered"
+
+
+_FAILING = (
+    *FAIL_REASONS,
+    FleetReason.ODD_DEVICE,
+    FleetReason.FLEET_SPLIT,
+    FleetReason.OUTPUT_DRIFTED,
+    FleetReason.SLOW_DEVICE,
+)
+
+
+class Change(Document):
+    what: str
+    arm: str | None = None
+    before: str
+    after: str
+
+
+class FleetFinding(Document):
+    reason: str
+    """A FleetReason, or the reason of an experiment's own verdict."""
+    gating: bool = True
+    members: list[str]
+    """The bundles or experiments that it is about. A split lists all, and blames none."""
+    message: str
+    changes: list[Change] = Field(default_factory=list)
+    """What else differs from what they were held against."""
+
+    @property
+    def verdict(self) -> Verdict:
+        return Verdict.FAIL if self.reason in _FAILING else Verdict.INCONCLUSIVE
+
+
+class Outcome(Document):
+    verdict: Verdict
+    reasons: list[str]
+    statement: str
+    findings: list[FleetFinding]
+    caveats: list[str]
+
+
+def outcome_of(findings: Iterable[FleetFinding], caveats: Iterable[str], if_passed: str) -> Outcome:
+    ranked = sorted(findings, key=lambda each: (not each.gating, each.verdict is not Verdict.FAIL))
+    deciding = [each for each in ranked if each.gating and each.verdict is ranked[0].verdict]
+    return Outcome(
+        verdict=deciding[0].verdict if deciding else Verdict.PASS,
+        reasons=list(dict.fromkeys(each.reason for each in deciding)),
+        statement=deciding[0].message if deciding else if_passed,
+        findings=ranked,
+        caveats=list(caveats),
+    )
+
+
+TargetState = Literal["Waiting", "Running", "Pass", "Fail", "Inconclusive", "NotCovered"]
+
+
+class Target(Described):
+    node: str | None = None
+    """Its node."""
+    devices: tuple[str, ...] = ()
+    """The devices that it stands for, or else those that its experiment got."""
+    state: TargetState = "Waiting"
+    """Its experiment's verdict, and once the run has ended also what the comparisons made of it."""
+    reasons: tuple[str, ...] = ()
+    """Why it did not pass, and SlowDevice if it was flagged."""
+    message: str | None = None
+    """The same, for people. In status, only the first 200 targets that have one keep it."""
+    experiment: str | None = None
+    """Its ParityExperiment."""
+    started_at: str | None = None
+    """When that was asked for."""
+    uid: str | None = None
+    """That experiment's uid."""
+    bundle: str | None = None
+    """Its sealed bundle."""
+    manifest_sha256: str | None = None
+    """The SHA-256 of that bundle's manifest.json."""
+    latency_ratio: float | None = None
+    """Its latency over the median of its peers'."""
+
+    @property
+    def place(self) -> str:
+        own = [device for device in self.devices if not device.startswith(f"{self.node}/")]
+        return (self.node or "an unknown node") + (f" ({', '.join(own)})" if own else "")
+
+
+class Rollup(Outcome):
+    format_version: int = FORMAT_VERSION
+    schedule: str
+    run: str
+    run_uid: str
+    created_at: str
+    baseline: str | None
+    """The run that it was held against."""
+    baseline_latency_ratio: float | None
+    """The fleet's latency over the baseline's. Nights are not paired, so it has no interval and does not gate."""
+    targets: list[Target]
+
+
+class Member(Document):
+    bundle: str
+    verdict: Verdict
+    """Its own."""
+    node: str | None
+    devices: list[str]
+    references: int
+    latency_ratio: float | None
+    """Over the median of its peers."""
+
+
+class Compared(Outcome):
+    odd: list[str]
+    """The bundles whose references differ from their peers' or from the baseline's."""
+    bundles: list[Member]

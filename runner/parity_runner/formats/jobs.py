@@ -1,0 +1,157 @@
+"""What the operator tells a Job, and what the Job writes back into the experiment's ConfigMap."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from parity_runner.base.document import Document
+from parity_runner.devices.device import Device
+from parity_runner.formats.fleet import Outcome as FleetOutcome
+from parity_runner.formats.fleet import TargetState
+from parity_runner.formats.records import Outcome
+from parity_runner.formats.summary import CellIdentity, Interval, Measures, Summary, Totals
+from parity_runner.model.verdict import Reason, Verdict
+from parity_runner.spec.experiment import GROUP
+
+ORDER_VARIABLE = "PARITY_ORDER"
+TURN_ANNOTATION = f"{GROUP}/turn"
+SETTING_ANNOTATION = f"{GROUP}/setting"
+"""A measuring Job starts beside its server, and waits for its cue: these two on the ConfigMap, naming its turn."""
+REDACT_PREFIX = "PARITY_REDACT_"
+"""A Job gets the server's Secrets under this prefix, for the one purpose of masking them in its log."""
+
+TOOLS = "/parity"
+WRAPPER = (f"{TOOLS}/sh", f"{TOOLS}/serve.sh")
+CONFIG_MAPS = "/parity-inputs"
+SIGNING_KEY = "/parity-signing/cosign.key"
+API_KEY_VARIABLE = f"{REDACT_PREFIX}API_KEY"
+ANY_ADDRESS = "0.0.0.0"
+
+_MOST_DIGEST_BYTES = 512 << 10
+
+_LISTS = dict.fromkeys(("flipped", "distinct_outputs", "landed_at", "seconds_per_token"))
+
+Task = Literal["open", "measure", "seal", "rollup", "accept"]
+
+
+class Turn(Document):
+    """One attempt at one block, and where its server runs."""
+
+    index: int
+    attempt: int
+    pod: str
+    container: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.index}.{self.attempt}"
+
+
+class Setting(Document):
+    """What only the operator knows about where a block runs, once its server is running."""
+
+    may_have_moved: bool = False
+    """Whether another device than before means starting over, and not that the device is unproven."""
+    claimed: list[Device] = Field(default_factory=list)
+    node_labels: dict[str, str] = Field(default_factory=dict)
+
+
+class Order(Document):
+    task: Task
+    job: str
+    namespace: str
+    owner: str
+    """The experiment, run or schedule that the Job works for."""
+    config_map: str
+    bundle: str
+    """For a run or a schedule, the root of the schedule's archive."""
+    turn: Turn | None = None
+    series: int = 0
+    error: str | None = None
+    """For sealing: why the experiment ended early."""
+    signs: bool = False
+    baseline: str | None = None
+    """The run to accept, or for a roll-up the one that the schedule knows as its baseline."""
+
+
+class CellDigest(Measures, CellIdentity):
+    pass
+
+
+class LatencyRatio(Document):
+    arm: str
+    against: str
+    workload: str
+    interval: Interval
+
+
+class Digest(Document):
+    """As much of a summary as status and metrics need, within a ConfigMap's size."""
+
+    verdict: Verdict
+    reasons: list[Reason]
+    statement: str
+    error: str | None
+    totals: Totals
+    manifest_sha256: str
+    cells: list[CellDigest]
+    omitted_cells: int
+    latency_ratios: list[LatencyRatio] = Field(default_factory=list)
+
+
+class Standing(Document):
+    """What the comparisons made of a target."""
+
+    state: TargetState
+    reasons: tuple[str, ...]
+    message: str | None
+    latency_ratio: float | None
+
+
+class RollupDigest(Document):
+    result: FleetOutcome
+    """Without its findings, which may not fit."""
+    standings: list[Standing]
+    baseline: str | None
+    baseline_latency_ratio: float | None
+    manifest_sha256: str
+    became_baseline: bool
+
+
+class Report(Document):
+    """A Job's word, under the key of its task. Without an outcome, the Job is still at work."""
+
+    job: str
+    outcome: Outcome | None = None
+    message: str = ""
+    devices: list[str] = Field(default_factory=list)
+    is_last: bool = False
+    """The blocks that follow are of a second stage that is not due."""
+    digest: Digest | None = None
+    rollup: RollupDigest | None = None
+
+
+def digest_of(summary: Summary, manifest_sha256: str) -> Digest:
+    """If not all cells fit, those with mismatches or errors are kept first."""
+    cells: list[CellDigest] = []
+    room = _MOST_DIGEST_BYTES
+    for cell in sorted(summary.cells, key=lambda cell: not (cell.outputs.mismatches or cell.errors)):
+        brief = CellDigest(**{name: value for name, value in cell if name != "per_block"} | _LISTS)
+        if (room := room - len(brief.model_dump_json())) < 0:
+            break
+        cells.append(brief)
+    return Digest(
+        verdict=summary.verdict,
+        reasons=summary.reasons,
+        statement=summary.statement,
+        error=summary.error,
+        totals=summary.totals,
+        manifest_sha256=manifest_sha256,
+        cells=cells,
+        omitted_cells=len(summary.cells) - len(cells),
+        latency_ratios=[
+            LatencyRatio(arm=each.arm, against=each.against, workload=each.workload, interval=interval)
+            for each in summary.comparisons
+            if (interval := each.latency_ratio_interval)
+        ],
+    )

@@ -1,0 +1,45 @@
+"""What a replay found, as `parity replay --json` prints it."""
+
+from typing import Literal
+
+from parity_runner.base.document import Document
+from parity_runner.model.verdict import Exit, Reason
+
+Outcome = Literal["Reproduced", "NotReproduced", "Inconclusive", "CouldNotRun", "NothingToReplay"]
+
+EXIT_STATUSES: dict[Outcome, Exit] = {
+    "Reproduced": Exit.FAIL,
+    "NotReproduced": Exit.PASS,
+    "Inconclusive": Exit.INCONCLUSIVE,
+    "CouldNotRun": Exit.COULD_NOT_RUN,
+    "NothingToReplay": Exit.PASS,
+}
+
+
+class WaveResult(Document):
+    arm: str
+    workload: str
+    wave: int
+    """The number of the first such wave in the records."""
+    label: str
+    reasons: list[Reason]
+    """What the bundle holds against it."""
+    against: str | None
+    """What it was held against, if not fresh references of the same start."""
+    tries: int
+    reproduced: int
+    same_as_recorded: int
+    example: str | None
+    doubts: list[str]
+    """Why its clean tries are no evidence."""
+
+
+class Replay(Document):
+    outcome: Outcome
+    statement: str
+    tries: int
+    reproduced: int
+    waves: list[WaveResult]
+    not_replayable: list[str]
+    notes: list[str]
+    error: str | None

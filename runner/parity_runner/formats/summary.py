@@ -1,0 +1,220 @@
+"""The result of an experiment, as summary.json holds it. None means not measured, and is never 0."""
+
+from typing import Any, Literal
+
+from pydantic import Field
+
+from parity_runner.base.document import Document
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.formats.records import FORMAT_VERSION, Outcome, Provenance
+from parity_runner.model.verdict import Reason, Verdict
+from parity_runner.spec.gates import Metric
+
+ANALYSIS_VERSION = 2
+"""Raise this with any change to what analysis makes of the same records, its messages included. A new field needs a
+default, so that the summaries of earlier versions still open."""
+
+
+class Finding(Document):
+    reason: Reason
+    arm: str | None = None
+    workload: str | None = None
+    cell: str | None = None
+    gating: bool = True
+    message: str
+
+
+class Count(Document):
+    checks: int
+    mismatches: int
+
+
+class Divergence(Document):
+    min: int
+    p50: int
+    unit: Literal["token", "character", "byte"]
+
+
+class Quantiles(Document):
+    p50: float | None
+    p99: float | None
+
+
+class Score(Document):
+    passed: int
+    total: int
+
+
+class Flip(Document):
+    request: str
+    mark: str
+    alone: bool
+    """Whether the item had the mark when it ran alone."""
+
+
+class Stretch(Document):
+    first: int
+    last: int
+    p50: float
+
+
+class Measures(Document):
+    achieved_concurrency: int | None
+    timed_concurrency: int | None
+    errors: int
+    outputs: Count
+    """Outputs held against their reference, and those that differed in any compared way."""
+    tokens: Count | None
+    text: Count | None
+    logprobs: Count | None
+    bytes: Count | None
+    validity: Count | None
+    scores: dict[str, Score] | None
+    flipped: list[Flip] | None
+    distinct_outputs: dict[str, int] | None
+    landed_at: list[int | None] | None
+    seconds_per_token: list[Stretch] | None
+    """By position in the output."""
+    first_divergence: Divergence | None
+    ttft_seconds: Quantiles
+    tpot_seconds: Quantiles
+    latency_seconds: Quantiles
+    event_gap_seconds: Quantiles
+    output_tokens_per_second: float | None
+    client_lag_seconds: float | None = None
+    """The longest that the client's own event loop was held up in a timed wave."""
+    client_bound: list[Metric] = Field(default_factory=list)
+    """The metrics whose median that could have moved by more than 5%, in some block."""
+
+
+class BlockMeasures(Measures):
+    index: int
+    attempt: int
+
+
+class CellIdentity(Document):
+    id: str
+    workload: str
+    arm: str
+    params: dict[str, Any]
+    concurrency: int
+    concurrency_reached: bool | None
+
+
+class CellResult(Measures, CellIdentity):
+    per_block: list[BlockMeasures]
+
+
+class BlockResult(Document):
+    index: int
+    round: int
+    attempt: int
+    series: int
+    arm: str
+    node: str | None
+    devices: list[str]
+    outcome: Outcome
+    message: str
+    started_at: str
+    ended_at: str | None
+    provenance: Provenance | None
+
+
+class ArmResult(Document):
+    name: str
+    expect: str
+    gating: bool
+    checks: int
+    mismatches: int
+    errors: int
+    loaded_waves: int
+    missed_fault_rate: float | None
+    """With no mismatch: the share of waves that a fault could hit and still go unseen one time in twenty."""
+    statement: str
+
+
+class Interval(Document):
+    estimate: float
+    low: float
+    high: float
+
+
+class Ratio(Document):
+    """An arm's time over the baseline's, in one cell and metric. Above 1 is slower."""
+
+    cell: str
+    metric: Metric
+    estimate: float
+    low: float | None
+    high: float | None
+    """The 95% interval, which needs at least four blocks."""
+    blocks: int
+    drift: float | None
+    """The relative change from one block to the next that both arms share. It is taken out of the estimate."""
+    spread: float | None
+    """The relative standard deviation between the arm's own blocks."""
+    baseline_spread: float | None
+    limit: float | None
+    """Its limit in gates.maxSlowdown."""
+    outcome: Literal["Within", "Slower", "Unresolved", "ClientBound"] | None
+    """Against that limit."""
+    rounds_needed: int | None
+    """If the rounds were too few: how many would resolve the limit, or without one a change of 5%."""
+
+
+class Comparison(Document):
+    workload: str
+    arm: str
+    against: str
+    references_equal: bool | None
+    references: Count
+    mismatch_rate_change: Interval | None
+    latency_ratio: float | None
+    """The geometric mean over the cells."""
+    latency_ratio_interval: Interval | None = None
+    timing: list[Ratio] = Field(default_factory=list)
+    equal_output: bool
+    statement: str
+
+
+class Forensics(Document):
+    """One arm's mismatches of one reason, by what lay behind them."""
+
+    arm: str
+    reason: Reason
+    near_ties: int
+    confident_flips: int
+    logprobs_only: int
+    unexplained: int
+    statement: str
+
+
+class Totals(Document):
+    checks: int
+    mismatches: int
+    errors: int
+
+
+class Summary(Document):
+    format_version: int = FORMAT_VERSION
+    analysis_version: int = ANALYSIS_VERSION
+    name: str
+    verdict: Verdict
+    reasons: list[Reason]
+    statement: str
+    error: str | None
+    """Why the experiment ended early."""
+    totals: Totals
+    findings: list[Finding]
+    caveats: list[str]
+    skipped: list[str]
+    """The workloads whose onlyIfEffect showed no effect."""
+    datasets: dict[str, str]
+    """The SHA-256 of each workload's dataset or prompt file."""
+    arms: list[ArmResult]
+    blocks: list[BlockResult]
+    cells: list[CellResult]
+    comparisons: list[Comparison]
+    forensics: list[Forensics] = Field(default_factory=list)
+    mismatches: list[Mismatch] = Field(default_factory=list)
+    """The most telling few. mismatches.jsonl has them all."""

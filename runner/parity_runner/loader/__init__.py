@@ -1,0 +1,1 @@
+"""Reads a spec and its datasets from files, as people save them."""

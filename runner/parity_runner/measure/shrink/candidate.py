@@ -1,0 +1,105 @@
+"""A wave that may still fail, and the ways in which it can be made smaller."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Self
+
+from parity_runner.formats.shrink import Size
+from parity_runner.model.verdict import Reason
+from parity_runner.model.waves import Payload, Request, Wave
+from parity_runner.plan import WorkloadPlan
+
+_WORD = re.compile(r"\s*\S+")
+
+
+@dataclass(frozen=True)
+class Slot:
+    request: Request
+    prompt: tuple[int, ...] | str | None
+    """None for a body that cannot be cut."""
+
+    @classmethod
+    def of(cls, request: Request, payload: Payload) -> Self:
+        prompt = tuple(payload) if isinstance(payload, list) else payload if isinstance(payload, str) else None
+        return cls(request, prompt)
+
+    @property
+    def held(self) -> bool:
+        return self.request.check == "reference"
+
+    @property
+    def payload(self) -> list[int] | str | None:
+        return list(self.prompt) if isinstance(self.prompt, tuple) else self.prompt
+
+    @property
+    def prompt_length(self) -> int:
+        return len(_WORD.findall(self.prompt) if isinstance(self.prompt, str) else self.prompt or ())
+
+    @property
+    def output_length(self) -> int:
+        return self.request.output_tokens
+
+    def with_prompt_of(self, most: int) -> Self:
+        """Cutting the end keeps the start token, and whatever prefix the prompts share."""
+        if self.prompt is None or self.prompt_length <= most:
+            return self
+        prompt = self.prompt
+        return replace(self, prompt="".join(_WORD.findall(prompt)[:most]) if isinstance(prompt, str) else prompt[:most])
+
+    def with_output_of(self, most: int) -> Self:
+        return replace(self, request=replace(self.request, output_tokens=min(most, self.output_length)))
+
+    def released_at(self, token: int | None) -> Self:
+        return replace(self, request=replace(self.request, release_at=token))
+
+
+@dataclass(frozen=True)
+class Candidate:
+    manner: Wave
+    """How the slots are sent. It holds no requests."""
+    slots: tuple[Slot, ...]
+    fills: tuple[Slot, ...] = ()
+
+    @classmethod
+    def of(cls, workload: WorkloadPlan, number: int, payload_of: Callable[[Request], Payload]) -> Self:
+        def slots(*numbers: int) -> tuple[Slot, ...]:
+            return tuple(Slot.of(each, payload_of(each)) for at in numbers for each in workload.waves[at].requests)
+
+        manner = replace(workload.waves[number], requests=(), repeat=0)
+        return cls(manner, slots(number), slots(*workload.lead_up(number)))
+
+    @property
+    def width(self) -> int:
+        return min(len(self.slots), self.manner.limit or len(self.slots))
+
+    @property
+    def reason(self) -> Reason:
+        if self.fills:
+            return Reason.CACHE_DEPENDENT
+        return Reason.BATCH_DEPENDENT if self.width > 1 else Reason.NOT_REPEATABLE
+
+    @property
+    def size(self) -> Size:
+        every = (*self.fills, *self.slots)
+        return Size(
+            requests=len(every),
+            prompt_length=sum(slot.prompt_length for slot in every),
+            output_tokens=sum(slot.output_length for slot in every),
+        )
+
+    def without(self, start: int, count: int) -> Self | None:
+        """None if what is left could not show the same kind of fault."""
+        left = self.slots[:start] + self.slots[start + count :]
+        if len(left) < min(2, self.width) or not any(slot.held for slot in left):
+            return None
+        # Releases count the first request's tokens, so that one can wait for nobody.
+        return replace(self, slots=(left[0].released_at(None), *left[1:]))
+
+    def limited_to(self, width: int | None) -> Self:
+        return replace(self, manner=replace(self.manner, limit=width))
+
+    def changed(self, change: Callable[[Slot], Slot], only: int | None = None) -> Self:
+        """`only` counts the fills first, and then the slots."""
+        every = tuple(change(slot) if only in (None, at) else slot for at, slot in enumerate(self.fills + self.slots))
+        return replace(self, fills=every[: len(self.fills)], slots=every[len(self.fills) :])

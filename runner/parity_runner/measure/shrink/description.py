@@ -1,0 +1,87 @@
+"""Writes a candidate down as the very requests that were sent, so that a script needs no engine's adapter."""
+
+import secrets
+
+from parity_runner.analysis.forensics import Witness, account
+from parity_runner.base.redaction import Redactor
+from parity_runner.client.driver import Driver
+from parity_runner.client.release import encoded
+from parity_runner.formats.records import Claim
+from parity_runner.formats.shrink import Member, Parting, Posting, Reduction
+from parity_runner.measure.shrink.bench import ALONE, FILL
+from parity_runner.measure.shrink.candidate import Candidate, Slot
+from parity_runner.measure.shrink.confirmation import Confirmed
+from parity_runner.model.waves import Wave
+from parity_runner.plan import WorkloadPlan
+
+
+def reduction_of(
+    driver: Driver, workload: WorkloadPlan, claim: Claim, original: Candidate, chosen: Confirmed, redact: Redactor
+) -> Reduction:
+    best, salt = chosen.candidate, secrets.token_hex(16)
+
+    def posting(manner: Wave, slot: Slot) -> Posting:
+        call = driver.call_of(workload, manner, slot.request, slot.payload or driver.payload_of(slot.request), salt)
+        path, body, content_type = encoded(driver.engine, call)
+        return Posting(
+            path=redact(path),
+            body=redact(body.decode()),
+            content_type=content_type,
+            streamed=call.streamed,
+            output_tokens=call.output_tokens if call.fixed_length else None,
+        )
+
+    return Reduction(
+        reason=best.reason,
+        cell=best.manner.cell,
+        was=original.size,
+        now=best.size,
+        prompt_unit="word" if isinstance(best.slots[0].prompt, str) else "token",
+        fills=[posting(FILL, slot) for slot in best.fills],
+        members=[
+            Member(
+                request=slot.request.key,
+                together=posting(best.manner, slot),
+                alone=posting(ALONE, slot) if slot.held else None,
+                release_at=slot.request.release_at,
+            )
+            for slot in best.slots
+        ],
+        width=best.width,
+        compare=("text",) if best.manner.as_timed and "text" in workload.compare else workload.compare,
+        salt=salt if driver.cache_mode == "Salt" else None,
+        shares_salt=best.manner.cache != "Isolated",
+        resets_cache=driver.cache_mode == "Reset",
+        parting=_parting(claim, chosen, redact),
+        reproduced=sum(chosen.results),
+        tries=len(chosen.results),
+    )
+
+
+def _parting(claim: Claim, chosen: Confirmed, redact: Redactor) -> Parting:
+    best, hit = chosen.candidate, chosen.hit
+    found = account(
+        Witness(claim, hit.reference, chosen.scored),
+        Witness(claim, hit.output),
+        hit.check,
+        greedy=not best.slots[hit.slot].request.sampling.temperature,
+        company=(),
+        reason=best.reason,
+        workload="",
+        cell=None,
+        wave=None,
+        slot=hit.slot,
+        streamed=best.manner.streamed,
+    )
+    logprob = found.first_logprob
+    return Parting(
+        member=hit.slot,
+        differing=hit.check.differing,
+        place=hit.check.place if found.token is None else f"token {found.token}",
+        margin=found.margin,
+        expected=hit.reference.text and redact(hit.reference.text),
+        actual=hit.output.text and redact(hit.output.text),
+        expected_tokens=hit.reference.tokens,
+        actual_tokens=hit.output.tokens,
+        logprobs=(logprob.reference, logprob.output) if logprob else None,
+    )

@@ -1,0 +1,1 @@
+"""The vocabulary of an experiment: requests, waves, outputs, evidence and verdicts."""

@@ -1,0 +1,128 @@
+"""Finds out what is listening at an address, and writes the experiment for it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
+from parity_runner.client.endpoint import Endpoint
+from parity_runner.client.transport import TimingClient
+from parity_runner.engines import ENGINES
+from parity_runner.engines.engine import NoJson
+from parity_runner.local.attached import require_listener
+from parity_runner.quickcheck.battery import Battery, choose, smallest
+from parity_runner.quickcheck.detectors import DETECTORS, Traits
+from parity_runner.quickcheck.trial import Trial
+from parity_runner.spec.experiment import GROUP, KIND, VERSION
+
+_ROUTE_SECONDS = 10
+_REQUEST_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Target:
+    """What the user said of the server."""
+
+    url: str
+    engine: str | None
+    model: str | None
+    api_key_env: str | None
+
+
+@dataclass(frozen=True)
+class Survey:
+    target: Target
+    engine: str
+    model: str | None
+    compare: tuple[str, ...]
+    battery: Battery
+
+    def document(self) -> dict[str, Any]:
+        target = self.target
+        server = {"engine": self.engine, "url": target.url, "model": self.model, "apiKeyEnv": target.api_key_env}
+        return {
+            "apiVersion": f"{GROUP}/{VERSION}",
+            "kind": KIND,
+            "metadata": {"name": "check"},
+            "spec": {
+                "server": {key: value for key, value in server.items() if value},
+                "arms": [{"name": "server"}],
+                "compare": list(self.compare),
+                "workloads": [{"name": "batch", "matrix": self.battery.matrix()}],
+                "timeouts": {"startup": "15s", "request": f"{_REQUEST_SECONDS}s", "total": "30m"},
+            },
+        }
+
+
+async def survey(target: Target, key: str | None) -> Survey:
+    await require_listener(target.url)
+    redact = Redactor([key or ""])
+    async with TimingClient(target.url, _REQUEST_SECONDS, key) as client:
+        routes = _Routes(client)
+        try:
+            return await _survey(target, routes, redact)
+        except CouldNotRun as error:
+            status = error.status if isinstance(error, NoJson) else routes.models_status
+            raise CouldNotRun(f"{target.url}: {_key_trouble(target, status) or redact(str(error))}") from None
+
+
+async def _survey(target: Target, routes: "_Routes", redact: Redactor) -> Survey:
+    engine, traits = await _detect(target, routes)
+    trial = Trial(Endpoint(routes.client, ENGINES[engine]), traits.model, redact)
+    compare = ("tokens", "text") if trial.exact else ("text",)
+    scored = ("logprobs",) if await trial.has_logprobs(smallest(traits)) else ()
+    battery = choose(traits, await trial.tokens_per_second(smallest(traits)))
+    # The context may be unpublished, and a text prompt's length in tokens is only a guess.
+    if not (traits.context and trial.exact) and not await trial.fits(battery):
+        battery = smallest(traits)
+    if traits.slots is None:
+        battery = battery.within(await trial.slots(battery))
+    return Survey(target, engine, traits.model, compare + scored, battery)
+
+
+async def _detect(target: Target, routes: "_Routes") -> tuple[str, Traits]:
+    for engine in [target.engine] if target.engine else DETECTORS:
+        traits = await DETECTORS[engine](routes.get, target.model)
+        if traits.recognized or target.engine:
+            return engine, traits
+    raise CouldNotRun("it has the routes of no known engine; check the address, or give --engine and --model")
+
+
+def _key_trouble(target: Target, status: int | None) -> str | None:
+    if status in (401, 403) and target.api_key_env:
+        return f"the server refused the key in {target.api_key_env} (HTTP {status}); check its value"
+    if status in (401, 403):
+        return f"the server wants a key (HTTP {status}); put it into a variable, and name that with --api-key-env"
+    return None
+
+
+class _Routes:
+    """Asks for each route once."""
+
+    def __init__(self, client: TimingClient) -> None:
+        self.client = client
+        self.models_status: int | None = None
+        """A key guards that route. A gateway may forbid the others whatever the key."""
+        self._known: dict[str, dict[str, Any]] = {}
+
+    async def get(self, path: str) -> dict[str, Any]:
+        if path not in self._known:
+            self._known[path] = await self._fetch(path)
+        return self._known[path]
+
+    async def _fetch(self, path: str) -> dict[str, Any]:
+        try:
+            reply = await self.client.get(path, timeout=_ROUTE_SECONDS)
+        except httpx.HTTPError as error:
+            raise CouldNotRun(f"GET {path}: {error}; check the port, and whether it is http or https") from None
+        if path == "/v1/models":
+            self.models_status = reply.status_code
+        if reply.status_code == 503:
+            raise CouldNotRun(f"GET {path} gave HTTP 503; wait until the server has loaded its model")
+        try:
+            document = reply.json() if reply.is_success else None
+        except (ValueError, RecursionError):
+            return {}
+        return document if isinstance(document, dict) else {}

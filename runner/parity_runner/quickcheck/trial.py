@@ -1,0 +1,70 @@
+"""A few requests before the experiment, for what no route tells: log-probs, speed and real concurrency."""
+
+import secrets
+from dataclasses import dataclass
+
+from parity_runner.analysis.evidence.concurrency import peak_overlap
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.redaction import Redactor
+from parity_runner.client.driver import Driver
+from parity_runner.client.endpoint import Endpoint
+from parity_runner.engines.engine import NoJson
+from parity_runner.formats.records import Inputs
+from parity_runner.model.output import Output
+from parity_runner.model.prose import prose
+from parity_runner.model.sampling import Sampling
+from parity_runner.model.waves import Prompt, Request, Wave
+from parity_runner.plan import WorkloadPlan
+from parity_runner.quickcheck.battery import Battery
+
+_INVALID = (400, 422, 501)
+
+
+@dataclass(frozen=True)
+class Trial:
+    endpoint: Endpoint
+    model: str | None
+    redact: Redactor
+
+    @property
+    def exact(self) -> bool:
+        return "token IDs" in self.endpoint.engine.capabilities
+
+    async def has_logprobs(self, battery: Battery) -> bool:
+        """A server may refuse them, ignore them, or give only nulls. This also warms it up."""
+        (output,) = await self._send(battery.inputs[0], 4, logprobs=True)
+        if output.status in _INVALID:
+            return False
+        return any(score is not None for score in output.logprobs or ()) or bool(output.error)
+
+    async def tokens_per_second(self, battery: Battery) -> float:
+        (output,) = await self._send(battery.inputs[0], battery.output)
+        if output.error and output.status is not None and 400 <= output.status < 500:
+            message = f"the server refused a lone request ({output.error}); check --model and --engine"
+            raise NoJson(message, output.status)
+        # Any other failure is for the experiment to find and record.
+        return 0 if output.error else (output.token_count or 0) / max(output.ended - output.sent, 1e-6)
+
+    async def fits(self, battery: Battery) -> bool:
+        (output,) = await self._send(max(battery.inputs), battery.output)
+        return not output.error
+
+    async def slots(self, battery: Battery) -> int | None:
+        outputs = await self._send(battery.inputs[0], battery.output, width=battery.width)
+        return None if any(output.error for output in outputs) else peak_overlap(outputs)
+
+    async def _send(self, length: int, output: int, *, width: int = 1, logprobs: bool = False) -> list[Output]:
+        prompts = {f"trial/{slot}": await self._prompt(length) for slot in range(width)}
+        requests = tuple(Request(key, Prompt(key, length), output, Sampling(), check=None) for key in prompts)
+        workload = WorkloadPlan("trial", ("logprobs",) if logprobs else (), (), (), (), None)
+        driver = Driver(self.endpoint, Inputs(prompts=prompts), self.model, 0, self.exact, self.redact)
+        return (await driver.send(workload, Wave("probe", requests, streamed=width > 1), None)).outputs
+
+    async def _prompt(self, length: int) -> list[int] | str:
+        """A new one each time, so that the prefix cache neither speeds a trial up nor learns a prompt that counts."""
+        text = " ".join(prose(secrets.token_hex(8), length).split()[:length])
+        if not self.exact:
+            return text
+        if tokens := await self.endpoint.token_ids(self.model, text):
+            return tokens[:length]
+        raise CouldNotRun("the server's /tokenize gave no token IDs; check --engine, or use --engine openai")

@@ -1,0 +1,137 @@
+"""The bug report, in Markdown. Whatever a server or a spec said stands inside a fence or a code span."""
+
+import re
+import shlex
+from collections.abc import Iterator
+
+from parity_runner.base.wording import counted, listed, printable, shortened
+from parity_runner.formats.records import Provenance
+from parity_runner.formats.shrink import Posting, Reduction, Size
+from parity_runner.model.verdict import Reason
+from parity_runner.report.repro.program import SETTINGS
+
+_TITLES = {
+    Reason.BATCH_DEPENDENT: "a request's output depends on what else is in the batch",
+    Reason.CACHE_DEPENDENT: "a prefix cache hit changes a request's output",
+    Reason.NOT_REPEATABLE: "a lone request's output differs from itself",
+}
+_MOST_REQUESTS = 8
+_MOST_CHARACTERS = 1500
+
+
+def render_bug_report(reduction: Reduction, shortfall: str | None, provenance: Provenance, script: str) -> str:
+    parts = [
+        f"# {provenance.engine}: {_TITLES[reduction.reason]}",
+        _summary(reduction),
+        "## Server",
+        *_server(provenance),
+        "## Requests",
+        *_requests(reduction, script),
+        f"## Output of request {reduction.parting.member + 1}",
+        *_outputs(reduction),
+        "## To reproduce",
+        f"Start the server, and run the attached `{script}`. It needs only Python 3.9 or later, and exits 1 if the "
+        "outputs differ, 0 if not, and 2 on an error. `--api-key-env NAME` gives it a key.",
+        fenced(f"python3 {script} http://localhost:8000", "sh"),
+        _origin(reduction, shortfall),
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def fenced(text: str, language: str = "text") -> str:
+    fence = _longer_than_any_in(text, 3)
+    return f"{fence}{language}\n{printable(text)}\n{fence}"
+
+
+def spanned(text: str) -> str:
+    line, ticks = " ".join(printable(text).split()), _longer_than_any_in(text, 1)
+    return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
+
+
+def _longer_than_any_in(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _summary(reduction: Reduction) -> str:
+    parting = reduction.parting
+    setting = {
+        Reason.BATCH_DEPENDENT: f"beside {counted(len(reduction.members) - 1, 'other request')}",
+        Reason.CACHE_DEPENDENT: "once its prefix is cached",
+        Reason.NOT_REPEATABLE: "when it is sent again",
+    }[reduction.reason]
+    often = (
+        f"It reproduced in {reduction.reproduced} of {reduction.tries} tries."
+        if reduction.tries
+        else "It differed while it was being shrunk, and could not be confirmed afterwards."
+    )
+    return (
+        f"Request {parting.member + 1} below gives one output alone and another {setting}. "
+        f"They part at {parting.place}, counted from 0. {often}"
+    )
+
+
+def _server(provenance: Provenance) -> Iterator[str]:
+    devices = (filter(None, (each.model or each.id, each.driver, each.firmware)) for each in provenance.devices)
+    facts = {
+        "Version": provenance.engine_version or "unknown",
+        "Image": " ".join(filter(None, (provenance.image, provenance.image_digest))),
+        "Model": provenance.model,
+        "Device": "; ".join(map(", ".join, devices)) or "unknown",
+    }
+    lines = [f"- {name}: {spanned(value)}" for name, value in facts.items() if value]
+    lines += (f"- SHA-256 of {spanned(path)}: {spanned(digest)}" for path, digest in provenance.file_hashes.items())
+    yield "\n".join(lines)
+    if provenance.attached:
+        yield "The server was running already, so its command is not known."
+    else:
+        variables = (f"{name}={shlex.quote(v)}" for name, v in provenance.env.items() if name not in ("HOST", "PORT"))
+        yield fenced(" ".join([*variables, shlex.join(provenance.command)]), "sh")
+
+
+def _requests(reduction: Reduction, script: str) -> Iterator[str]:
+    def shown(label: str, posting: Posting) -> str:
+        return f"# {label}\nPOST {posting.path}\n{shortened(posting.body, _MOST_CHARACTERS)}"
+
+    blocks = [shown("First, to fill the cache", each) for each in reduction.fills]
+    for number, member in enumerate(reduction.members[:_MOST_REQUESTS], 1):
+        release = f", sent when request 1 has {counted(member.release_at, 'token')}" if member.release_at else ""
+        blocks.append(shown(f"Request {number}{release}", member.together))
+    yield fenced("\n\n".join(blocks))
+    notes = {
+        f"{reduction.width} are in flight at a time.": reduction.width < len(reduction.members),
+        f"`{script}` holds all {len(reduction.members)}.": len(reduction.members) > _MOST_REQUESTS,
+        "Alone, a request is not streamed.": any(member.together.streamed for member in reduction.members),
+        "Every try has fresh cache salts.": reduction.salt is not None,
+        "The prefix cache is emptied before the lone requests and before the others.": reduction.resets_cache,
+    }
+    if said := [note for note, applies in notes.items() if applies]:
+        yield " ".join(said)
+
+
+def _outputs(reduction: Reduction) -> Iterator[str]:
+    parting = reduction.parting
+    sides = (
+        ("Expected (alone):", parting.expected, parting.expected_tokens),
+        (f"Actual ({SETTINGS[reduction.reason]}):", parting.actual, parting.actual_tokens),
+    )
+    for label, text, tokens in sides:
+        if text is not None or tokens:
+            yield f"{label} tokens {spanned(shortened(str(tokens), _MOST_CHARACTERS))}" if tokens else label
+        if text is not None:
+            yield fenced(shortened(text, _MOST_CHARACTERS))
+    said = [f"What differs: {listed(parting.differing)}."]
+    if parting.logprobs:
+        said.append("The first log-prob that differs is {!r} alone and {!r} here.".format(*parting.logprobs))
+    if parting.margin is not None:
+        said.append(f"Alone, {parting.place} led the runner-up by a margin of {parting.margin:.3g} nats.")
+    yield " ".join(said)
+
+
+def _origin(reduction: Reduction, shortfall: str | None) -> str:
+    def words(size: Size) -> str:
+        prompts = counted(size.prompt_length, f"prompt {reduction.prompt_unit}")
+        lengths = f" ({prompts}, {counted(size.output_tokens, 'output token')})" if size.prompt_length else ""
+        return counted(size.requests, "request") + lengths
+
+    caveat = f" It may not be the smallest case: {spanned(shortfall)}." if shortfall else ""
+    return f"Fleet Parity shrank this from {words(reduction.was)} to {words(reduction.now)}.{caveat}"

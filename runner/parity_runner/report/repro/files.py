@@ -1,0 +1,52 @@
+"""The files under a bundle's repro/."""
+
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+
+from parity_runner.base.wording import listed
+from parity_runner.bundle.reader import Attempt, read
+from parity_runner.bundle.store import Store
+from parity_runner.formats import layout
+from parity_runner.formats.shrink import Shrinking
+from parity_runner.formats.summary import Finding
+from parity_runner.model.verdict import Reason, Verdict
+from parity_runner.report.repro.bug_report import render_bug_report, spanned
+from parity_runner.report.repro.program import render_program
+from parity_runner.spec.experiment import Spec
+
+
+def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings: Sequence[Finding]) -> dict[str, str]:
+    """By path. An arm that failed gets a script and a report, or else a line that says why not."""
+    if not spec.shrink:
+        return {}
+    # Arms that differ and need not agree have not failed.
+    fails = [
+        f for f in findings if f.reason.verdict is Verdict.FAIL and (f.gating or f.reason is not Reason.ARMS_DIFFER)
+    ]
+    gating = {each.arm for each in fails if each.gating}
+    files: dict[str, str] = {}
+    unshrunk = []
+    for arm in sorted(spec.arm_names, key=lambda arm: arm not in gating):
+        if not (reasons := dict.fromkeys(each.reason for each in fails if each.arm == arm)):
+            continue
+        why = "only an output that differs from its reference, in a block that runs to its end, can be shrunk"
+        for attempt in (each for each in attempts if each.claim.arm == arm):
+            result = read(store, f"{attempt.directory}/{layout.SHRINK}", Shrinking)
+            if result and result.reduction and attempt.provenance:
+                script, report = layout.repro(arm if files else None)
+                name = PurePosixPath(script).name
+                files[script] = render_program(result.reduction, spec.server_for(arm).engine)
+                files[report] = render_bug_report(result.reduction, result.shortfall, attempt.provenance, name)
+                break
+            if result and result.shortfall:
+                why = spanned(result.shortfall)
+        else:
+            unshrunk.append(f"- {arm} ({listed(reasons)}): {why}.")
+    if unshrunk or not files:
+        lines = (
+            [*unshrunk, "", "`parity replay` sends failing waves again, whole."]
+            if fails
+            else ["No output differed from its reference."]
+        )
+        files[layout.NOT_SHRUNK] = "\n".join(["# Not shrunk", "", *lines, ""])
+    return files

@@ -1,0 +1,1 @@
+"""Seals a bundle under its hashes, and verifies one."""

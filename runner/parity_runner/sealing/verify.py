@@ -1,0 +1,153 @@
+"""Checks every hash of a bundle, then recomputes its summary from the raw records."""
+
+import hashlib
+import json
+import math
+from collections.abc import Callable, Iterator
+from itertools import zip_longest
+from typing import Any, Literal
+
+from parity_runner.analysis import Analysis, analyse
+from parity_runner.base.document import Document
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import listed
+from parity_runner.bundle.manifest import Manifest, entries
+from parity_runner.bundle.reader import Unreadable, read_attempts, read_header, read_mismatches, require
+from parity_runner.bundle.store import Store
+from parity_runner.formats import layout
+from parity_runner.formats.mismatch import Mismatch
+from parity_runner.formats.records import Ending
+from parity_runner.formats.summary import ANALYSIS_VERSION
+from parity_runner.model.verdict import Verdict
+
+
+class Verification(Document):
+    intact: bool
+    problems: list[str]
+    files: int = 0
+    manifest_sha256: str | None = None
+    verdict: Verdict | None = None
+    """The verdict that the bundle states."""
+    current_verdict: Verdict | None = None
+    """The verdict that this release's analysis gives."""
+    analysis_version: int | None = None
+    confirmed: bool = False
+    """Whether this release stands behind the stated result: all of it, or for an older analysis its verdict."""
+    signature: Literal["Absent", "Unchecked", "Valid", "Invalid"] = "Absent"
+
+
+class _Stated(Document):
+    analysis_version: int
+    verdict: Verdict
+
+
+def verify(store: Store, is_signed: Callable[[bytes, bytes], bool] | None = None) -> Verification:
+    """`is_signed` checks a manifest against its signature. With it, a bundle that is not signed is not intact."""
+    result, _ = examined(store)
+    manifest, signature = (store.get(p) if store.is_plain(p) else None for p in (layout.MANIFEST, layout.SIGNATURE))
+    if is_signed is None:
+        return result.model_copy(update={"signature": "Absent" if signature is None else "Unchecked"})
+    # The store may have changed between two reads.
+    same = manifest and result.manifest_sha256 in (None, hashlib.sha256(manifest).hexdigest())
+    if manifest and signature and same and is_signed(manifest, signature):
+        return result.model_copy(update={"signature": "Valid"})
+    state, cause = (
+        ("Absent", "missing") if signature is None else ("Invalid", "not this key's signature of the manifest")
+    )
+    problems = [f"{layout.SIGNATURE}: {cause}", *result.problems]
+    return result.model_copy(update={"signature": state, "intact": False, "confirmed": False, "problems": problems})
+
+
+def examined(store: Store) -> tuple[Verification, Analysis | None]:
+    """With today's analysis of an intact bundle. A roll-up or a baseline has none: only its hashes are checked."""
+    paths = store.paths()
+    if not {layout.MANIFEST, layout.HEADER, layout.SUMS} & set(paths):
+        raise BadInput(f"{store.url}: is not a bundle; give the directory or URL that holds {layout.MANIFEST}")
+    if layout.MANIFEST not in paths:
+        return Verification(intact=False, problems=[f"{layout.MANIFEST}: missing; the bundle is not sealed"]), None
+    try:
+        manifest = require(store, layout.MANIFEST, Manifest)
+        if problems := list(_file_problems(store, manifest, set(paths) - {layout.MANIFEST, layout.SIGNATURE})):
+            return Verification(intact=False, problems=problems, files=len(manifest.files)), None
+        hashed = Verification(
+            intact=True,
+            problems=[],
+            files=len(manifest.files),
+            manifest_sha256=hashlib.sha256(store.get(layout.MANIFEST) or b"").hexdigest(),
+            confirmed=True,
+        )
+        if _is_of_a_fleet(manifest):
+            return hashed, None
+        analysis = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
+        return _recomputed(store, hashed, analysis), analysis
+    except Unreadable as error:
+        return Verification(intact=False, problems=[str(error)]), None
+
+
+def _is_of_a_fleet(manifest: Manifest) -> bool:
+    return {layout.REFERENCES} <= manifest.files.keys() <= {layout.REFERENCES, layout.ROLLUP, layout.SUMS}
+
+
+def _file_problems(store: Store, manifest: Manifest, present: set[str]) -> Iterator[str]:
+    # Only paths that the store itself listed are opened, so a manifest cannot point outside the bundle.
+    found = entries(store, sorted(filter(store.is_plain, present & manifest.files.keys())))
+    for path in sorted(present | manifest.files.keys()):
+        if path not in present:
+            yield f"{path}: missing"
+        elif path not in manifest.files:
+            yield f"{path}: extra; the manifest does not list it"
+        elif path not in found:
+            yield f"{path}: not a plain file"
+        elif found[path] != manifest.files[path]:
+            yield f"{path}: changed; its SHA-256 or size is not the manifest's"
+    for path in (layout.SUMS,) if _is_of_a_fleet(manifest) else (layout.SUMS, layout.REPORT):
+        if path not in present | manifest.files.keys():
+            yield f"{path}: missing"
+    if layout.SUMS in found and store.get(layout.SUMS) != manifest.sums():
+        yield f"{layout.SUMS}: does not list what the manifest lists"
+
+
+def _recomputed(store: Store, hashed: Verification, analysis: Analysis) -> Verification:
+    stated = require(store, layout.SUMMARY, _Stated)
+    current = analysis.summary
+    stored = json.loads(store.get(layout.SUMMARY) or b"")
+    differences = [path for path in _differences(stored, current.plain(), "") if path != "analysisVersion"]
+    problems = []
+    if stated.analysis_version < 1:
+        problems.append(f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}")
+    elif differences and stated.analysis_version == ANALYSIS_VERSION:
+        problems.append(f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}")
+    elif stated.analysis_version == ANALYSIS_VERSION and not _lists(store, analysis.mismatches):
+        problems.append(f"{layout.MISMATCHES}: does not follow from the records")
+    older = stated.analysis_version < ANALYSIS_VERSION
+    return Verification(
+        intact=not problems,
+        problems=problems,
+        files=hashed.files,
+        manifest_sha256=hashed.manifest_sha256,
+        verdict=stated.verdict,
+        current_verdict=current.verdict,
+        confirmed=not problems and (stated.verdict == current.verdict if older else not differences),
+        analysis_version=stated.analysis_version,
+    )
+
+
+def _lists(store: Store, mismatches: list[Mismatch]) -> bool:
+    return store.get(layout.MISMATCHES) is not None and all(
+        stored == current for stored, current in zip_longest(read_mismatches(store), mismatches)
+    )
+
+
+def _differences(stored: Any, current: Any, path: str) -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(current, dict):
+        for key in current | stored:
+            yield from _differences(stored.get(key, ...), current.get(key, ...), f"{path}.{key}".lstrip("."))
+    elif isinstance(stored, list) and isinstance(current, list) and len(stored) == len(current):
+        for index, pair in enumerate(zip(stored, current, strict=True)):
+            yield from _differences(*pair, f"{path}[{index}]")
+    elif isinstance(stored, float) and isinstance(current, float):
+        # The last digits of a logarithm differ between platforms.
+        if not math.isclose(stored, current, rel_tol=1e-9, abs_tol=1e-12):
+            yield path
+    elif stored != current:
+        yield path
