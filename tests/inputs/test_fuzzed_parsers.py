@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from parity_runner.base.errors import BadInput
 from parity_runner.base.redaction import Redactor
 from parity_runner.bundle.store import Store
-from parity_runner.client.outputs import Exchange, output_of
+from parity_runner.client.replies import Exchange, output_of
 from parity_runner.client.transport import Trace
 from parity_runner.devices import identify
 from parity_runner.engines import ENGINES

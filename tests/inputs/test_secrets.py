@@ -12,7 +12,7 @@ from parity_operator.observed import Observed
 from parity_operator.status import BlockStatus, Status
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.variables import expand
-from parity_runner.client.outputs import http_error_text
+from parity_runner.client.replies import http_error_text
 from parity_runner.formats.jobs import API_KEY_VARIABLE, Turn
 from tests.operator.world import SETTINGS
 from tests.support import bundles

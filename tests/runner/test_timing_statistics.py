@@ -7,8 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from parity_runner.analysis.rates import missed_rise, rate_change
-from parity_runner.analysis.regression import Start, fit
+from parity_runner.analysis.stats import Start, fit, missed_rise, rate_change
 from parity_runner.analysis.timing import ratio
 
 CELLS, LIMIT, TRIALS = 24, 0.05, 400

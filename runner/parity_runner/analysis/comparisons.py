@@ -3,10 +3,9 @@
 import math
 from collections.abc import Sequence
 
-from parity_runner.analysis.evidence.series import Case, Pair
+from parity_runner.analysis.evidence.series import Case, Pair, mismatch_rate_change
 from parity_runner.analysis.findings.slowdown import more_rounds
-from parity_runner.analysis.rates import Waves, rate_change
-from parity_runner.analysis.regression import Fit
+from parity_runner.analysis.stats import Fit
 from parity_runner.analysis.timing import NOTICEABLE, Timed, is_vague
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import CellResult, Comparison, Count, Interval
@@ -42,15 +41,6 @@ def comparison(case: Case, pair: Pair, timing: Timed, cells: Sequence[CellResult
         equal_output=bool(equal and clean),
         statement=f"{pair.later} against {pair.earlier} in {workload}: {said}.",
     )
-
-
-def mismatch_rate_change(case: Case, pair: Pair) -> Interval | None:
-    return rate_change(*(_trials(case, arm, pair.workload.name) for arm in (pair.earlier, pair.later)))
-
-
-def _trials(case: Case, arm: str, workload: str) -> Waves:
-    provoked = [[differed] for tally in case.tallies(arm, workload) for differed in tally.provoked]
-    return case.loaded_waves(arm, workload) or ({workload: provoked} if provoked else {})
 
 
 def _of_references(references: Count, equal: bool | None) -> str:

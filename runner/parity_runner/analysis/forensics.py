@@ -1,4 +1,4 @@
-"""Works out where two outputs part and how close that choice was, and sums such accounts up."""
+"""Works out where two outputs diverge and how close that choice was."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence

@@ -4,7 +4,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from parity_runner.analysis.evidence.series import Case, Pair
-from parity_runner.analysis.findings.across import findings_across_blocks
+from parity_runner.analysis.findings.mismatches import (
+    findings_across_blocks,
+    findings_of_ignored_seeds,
+    findings_within_blocks,
+)
 from parity_runner.analysis.findings.no_worse import findings_of_more_mismatches, findings_of_open_rates
 from parity_runner.analysis.findings.provenance import device_doubt, findings_of_changed_provenance
 from parity_runner.analysis.findings.quality import (
@@ -12,10 +16,8 @@ from parity_runner.analysis.findings.quality import (
     drops_under_load,
     findings_of_uncompared_scores,
 )
-from parity_runner.analysis.findings.seeding import findings_of_ignored_seeds
 from parity_runner.analysis.findings.slowdown import Timings, findings_of_slowdown, findings_of_unresolved_timing
 from parity_runner.analysis.findings.weak_evidence import findings_of_weak_evidence
-from parity_runner.analysis.findings.within import findings_within_blocks
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.summary import CellResult, Finding
 from parity_runner.model.verdict import BETWEEN_ARMS, LEAVES_NO_REFERENCE, Reason, Verdict

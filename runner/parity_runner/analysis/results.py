@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from parity_runner.analysis.evidence.attempt import Studied
 from parity_runner.analysis.evidence.cell import measures
 from parity_runner.analysis.evidence.series import Case
-from parity_runner.analysis.rates import missed_fault_rate
+from parity_runner.analysis.stats import missed_fault_rate
 from parity_runner.base.wording import counted, percent_bound
 from parity_runner.formats.summary import ArmResult, BlockMeasures, BlockResult, CellResult
 from parity_runner.model.waves import Cell

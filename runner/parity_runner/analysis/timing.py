@@ -8,7 +8,7 @@ from typing import Literal, get_args
 
 from parity_runner.analysis.evidence.series import Case, Pair
 from parity_runner.analysis.evidence.streams import Timing
-from parity_runner.analysis.regression import Fit, Start, fit
+from parity_runner.analysis.stats import Fit, Start, fit
 from parity_runner.formats.summary import Ratio
 from parity_runner.spec.gates import Metric
 

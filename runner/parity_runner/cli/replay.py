@@ -12,10 +12,10 @@ from parity_runner.bundle.store import Store
 from parity_runner.formats.replay import EXIT_STATUSES, Replay
 from parity_runner.local.environment import api_key, key_in
 from parity_runner.quickcheck.address import base_url
-from parity_runner.replay.conclusion import conclude
 from parity_runner.replay.consent import disclosure
 from parity_runner.replay.recorded import Recorded
 from parity_runner.replay.resend import Resender
+from parity_runner.replay.score import conclude
 from parity_runner.replay.start import Address
 
 _RECORDED_SIDE = (

@@ -12,8 +12,8 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.endpoint import Endpoint
 from parity_runner.client.lag import Lag, watched
-from parity_runner.client.outputs import Exchange, output_of
 from parity_runner.client.release import release
+from parity_runner.client.replies import Exchange, output_of
 from parity_runner.client.transport import Trace
 from parity_runner.engines.engine import Call
 from parity_runner.formats.records import Inputs, WaveRecord

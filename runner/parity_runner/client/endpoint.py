@@ -7,7 +7,7 @@ from typing import Any
 import httpx
 
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.client.outputs import http_error_text
+from parity_runner.client.replies import http_error_text
 from parity_runner.client.transport import TimingClient, Trace
 from parity_runner.engines.engine import Engine, NoJson
 

@@ -9,9 +9,8 @@ from functools import partial
 
 import httpx
 
-from parity_runner.client.assembly import Assembly
 from parity_runner.client.endpoint import Endpoint
-from parity_runner.client.outputs import Exchange
+from parity_runner.client.replies import Assembly, Exchange
 from parity_runner.client.sse import MOST_EVENT_BYTES, events
 from parity_runner.client.transport import Load
 from parity_runner.engines.chat import encode_chat

@@ -14,19 +14,17 @@ from parity_runner.base.wording import listed
 from parity_runner.bundle.store import Store
 from parity_runner.client.driver import Driver
 from parity_runner.client.endpoint import Endpoint
-from parity_runner.client.outputs import REFUSALS
+from parity_runner.client.replies import REFUSALS
 from parity_runner.client.sockets import allow_many_sockets
 from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
 from parity_runner.formats.records import End, Launch, Provenance, WaveRecord
-from parity_runner.measure.health import await_ready, examine, last_words
 from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
-from parity_runner.measure.reruns import changed_references, fingerprints_of, rerun
-from parity_runner.measure.server import Fate, RunningServer, Stopped
-from parity_runner.measure.shrink.turn import shrink_if_due
-from parity_runner.measure.suspects import Suspects
+from parity_runner.measure.reruns import Suspects, changed_references, fingerprints_of, rerun
+from parity_runner.measure.server import Fate, RunningServer, Stopped, await_ready, examine, last_words
+from parity_runner.measure.shrink.reduce import shrink_if_due
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.fields import seconds
 from parity_runner.model.waves import Prompt, Wave

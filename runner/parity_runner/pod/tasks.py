@@ -1,18 +1,23 @@
-"""Carries out a Job's order."""
+"""Carries out a Job's order, for an experiment, a run or a schedule."""
 
 import asyncio
 import math
 import os
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from parity_runner.analysis.evidence.stages import plan_that_is_due
 from parity_runner.base.errors import StoreUnavailable
 from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
+from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.reader import Attempt, read_attempts, read_header
 from parity_runner.bundle.signing import Signer
-from parity_runner.bundle.store import Store
+from parity_runner.bundle.store import PATIENT, Store
+from parity_runner.fleet.archive import Archive
+from parity_runner.fleet.keeping import Night, accept, keep_rollup
+from parity_runner.formats.fleet import Outcome, Target
 from parity_runner.formats.jobs import (
     API_KEY_VARIABLE,
     CONFIG_MAPS,
@@ -20,6 +25,8 @@ from parity_runner.formats.jobs import (
     SIGNING_KEY,
     Order,
     Report,
+    RollupDigest,
+    Standing,
     Turn,
     digest_of,
 )
@@ -28,10 +35,10 @@ from parity_runner.measure.block import Assignment, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan
 from parity_runner.pod.api import Api, ApiUnavailable
-from parity_runner.pod.fleet_tasks import work_on_archive
 from parity_runner.pod.server import PodServer
 from parity_runner.sealing.seal import seal
 from parity_runner.spec.experiment import PLURAL, Experiment
+from parity_runner.spec.schedule import RUN_PLURAL, FleetSettings
 
 _PROGRESS_SECONDS = 5.0
 _OPENING_PATIENCE = 45.0
@@ -123,3 +130,30 @@ def _devices_so_far(store: Store, series: int) -> frozenset[str]:
     return next(
         (frozenset(device.id for device in each.devices) for each in found if each and each.devices), frozenset()
     )
+
+
+async def work_on_archive(order: Order, api: Api, sign: Sign | None) -> Report:
+    archive = Archive(order.bundle, PATIENT, sign)
+    if order.task == "accept":
+        return Report(job=order.job, outcome="Complete", message=accept(archive, order.baseline or ""))
+    # The targets of a large fleet would not fit into an order.
+    run = await api.owner(RUN_PLURAL)
+    night = Night(
+        schedule=run["spec"]["schedule"],
+        run=order.owner,
+        uid=run["metadata"]["uid"],
+        settings=FleetSettings.model_validate(run["spec"].get("fleet", {})),
+        targets=[Target.model_validate(each) for each in run["status"].get("targets", ())],
+        known_baseline=order.baseline,
+    )
+    kept = keep_rollup(archive, night, partial(Store, patience=PATIENT))
+    rollup = kept.rollup
+    digest = RollupDigest(
+        result=Outcome.model_validate(dict(rollup) | {"findings": []}),
+        standings=[Standing.model_validate(dict(target)) for target in rollup.targets],
+        baseline=rollup.baseline,
+        baseline_latency_ratio=rollup.baseline_latency_ratio,
+        manifest_sha256=kept.manifest_sha256,
+        became_baseline=kept.became_baseline,
+    )
+    return Report(job=order.job, outcome="Complete", rollup=digest)

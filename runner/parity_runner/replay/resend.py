@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from parity_runner.analysis.evidence.workload import Seen
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
-from parity_runner.client.outputs import REFUSALS
+from parity_runner.client.replies import REFUSALS
 from parity_runner.client.sockets import allow_many_sockets
 from parity_runner.local.environment import local_redactor
 from parity_runner.model.output import Output

@@ -1,16 +1,16 @@
-"""Holds what analysis saw in each try of one wave against what the bundle recorded."""
+"""Compares each try of a wave with what the bundle recorded. "Not reproduced" is said only on evidence."""
 
 import re
 from dataclasses import dataclass, field
 
 from parity_runner.analysis.evidence.workload import Seen
-from parity_runner.base.wording import listed, shortened
+from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import WaveRecord
-from parity_runner.formats.replay import WaveResult
+from parity_runner.formats.replay import Outcome, Replay, WaveResult
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
-from parity_runner.replay.recorded import FailingWave
+from parity_runner.replay.recorded import FailingWave, Recorded
 from parity_runner.replay.start import Died
 
 
@@ -120,3 +120,35 @@ def _divergence(mismatch: Mismatch) -> tuple[object, ...]:
 def _kind(failed: Output) -> tuple[int | None, str]:
     """Details follow a colon, and numbers vary."""
     return failed.status, re.sub(r"\d+", "", (failed.error or "").partition(":")[0])
+
+
+def conclude(recorded: Recorded, waves: list[WaveResult], error: str | None, notes: list[str]) -> Replay:
+    tries, reproduced = sum(each.tries for each in waves), sum(each.reproduced for each in waves)
+    total, doubtful = counted(len(waves), "failing wave"), sum(bool(each.doubts) for each in waves)
+    outcome: Outcome
+    if reproduced:
+        again, same = sum(bool(each.reproduced) for each in waves), sum(each.same_as_recorded for each in waves)
+        outcome = "Reproduced"
+        statement = f"{again} of {total} failed again, in {reproduced} of {tries} tries; {same} just as recorded."
+    elif error:
+        outcome, statement = "CouldNotRun", f"The replay ended after {tries} tries."
+    elif doubtful:
+        outcome, statement = "Inconclusive", f"Nothing reproduced, but {doubtful} of {total} had no fair try."
+    elif recorded.not_replayable:
+        failures = counted(len(recorded.not_replayable), "failure")
+        outcome, statement = "Inconclusive", f"Nothing reproduced, but no wave can replay {failures} of the bundle."
+    elif waves:
+        outcome, statement = "NotReproduced", f"0 of {total} failed again, in 0 of {tries} tries."
+    else:
+        outcome = "NothingToReplay"
+        statement = f"The bundle holds no failure{recorded.scope}. Its verdict is {recorded.summary.verdict}."
+    return Replay(
+        outcome=outcome,
+        statement=statement,
+        tries=tries,
+        reproduced=reproduced,
+        waves=waves,
+        not_replayable=recorded.not_replayable,
+        notes=[*recorded.notes, *notes],
+        error=error,
+    )

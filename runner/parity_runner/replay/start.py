@@ -15,8 +15,7 @@ from parity_runner.formats.records import WaveRecord
 from parity_runner.local.attached import AttachedServer
 from parity_runner.local.environment import api_key
 from parity_runner.local.process import LocalServer
-from parity_runner.measure.health import await_ready, examine
-from parity_runner.measure.server import RunningServer
+from parity_runner.measure.server import RunningServer, await_ready, examine
 from parity_runner.model.fields import seconds
 from parity_runner.plan import WorkloadPlan
 from parity_runner.replay.recorded import Recorded

@@ -10,12 +10,38 @@ from statistics import median, median_low
 
 from parity_runner.analysis.compare import fingerprint
 from parity_runner.analysis.evidence.concurrency import landing, of_checked_wave, peak_overlap
-from parity_runner.analysis.evidence.marks import Marks
 from parity_runner.analysis.evidence.streams import Timing
 from parity_runner.formats.records import WaveRecord
-from parity_runner.formats.summary import Count, Divergence, Measures, Quantiles, Score, Stretch
+from parity_runner.formats.summary import Count, Divergence, Flip, Measures, Quantiles, Score, Stretch
 from parity_runner.model.output import Check, Output
 from parity_runner.model.waves import Wave
+
+
+@dataclass
+class Marks:
+    passed: Counter[str] = field(default_factory=Counter)
+    total: Counter[str] = field(default_factory=Counter)
+    flips: list[Flip] = field(default_factory=list)
+    tolerance: int = 0
+    _losses: Counter[tuple[str, int, str]] = field(default_factory=Counter)
+
+    def add(self, wave: Wave, request: str, marks: dict[str, bool], alone: dict[str, bool], tolerance: int) -> None:
+        self.tolerance = tolerance
+        for mark, passed in marks.items():
+            self.total[mark] += 1
+            self.passed[mark] += passed
+            if passed != alone[mark]:
+                self.flips.append(Flip(request=request, mark=mark, alone=alone[mark]))
+                self._losses[wave.role, wave.repeat, mark] += 1 if alone[mark] else -1
+
+    def drops(self) -> dict[str, int]:
+        """By mark: the most that one wave lost against the same items alone, where that is too much."""
+        worst: dict[str, int] = {}
+        for (_, _, mark), loss in self._losses.items():
+            if loss > max(self.tolerance, worst.get(mark, 0)):
+                worst[mark] = loss
+        return worst
+
 
 _FEW_REQUESTS = 16
 _SAMPLES_FOR_P99 = 100

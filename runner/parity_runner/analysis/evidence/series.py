@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from parity_runner.analysis.evidence.attempt import Studied
 from parity_runner.analysis.evidence.cell import Tally
 from parity_runner.analysis.evidence.references import Agreement, References, agreement, references_of
-from parity_runner.analysis.rates import Waves
+from parity_runner.analysis.stats import Waves, rate_change
+from parity_runner.formats.summary import Interval
 from parity_runner.plan import Plan, WorkloadPlan
 
 
@@ -69,3 +70,12 @@ class Case:
                     # A timed wave is compared in fewer ways, so it has a rate of its own.
                     waves.setdefault(f"{cell}, timed" if timed else cell, []).append(wave)
         return waves
+
+
+def mismatch_rate_change(case: Case, pair: Pair) -> Interval | None:
+    return rate_change(*(_trials(case, arm, pair.workload.name) for arm in (pair.earlier, pair.later)))
+
+
+def _trials(case: Case, arm: str, workload: str) -> Waves:
+    provoked = [[differed] for tally in case.tallies(arm, workload) for differed in tally.provoked]
+    return case.loaded_waves(arm, workload) or ({workload: provoked} if provoked else {})

@@ -2,9 +2,8 @@
 
 from collections.abc import Sequence
 
-from parity_runner.analysis.comparisons import mismatch_rate_change
 from parity_runner.analysis.evidence.attempt import Studied, study
-from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.series import Case, mismatch_rate_change
 from parity_runner.bundle.reader import Attempt
 from parity_runner.model.output import Output
 from parity_runner.plan import Plan

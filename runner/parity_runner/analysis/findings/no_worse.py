@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from parity_runner.analysis.evidence.series import Case, Pair
-from parity_runner.analysis.rates import Waves, mean_share, missed_rise, rate_change
+from parity_runner.analysis.stats import Waves, mean_share, missed_rise, rate_change
 from parity_runner.base.wording import percent_bound
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from parity_runner.analysis.evidence.marks import Marks
+from parity_runner.analysis.evidence.cell import Marks
 from parity_runner.analysis.evidence.series import Case
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.summary import Finding

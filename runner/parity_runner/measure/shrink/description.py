@@ -10,7 +10,7 @@ from parity_runner.formats.records import Claim
 from parity_runner.formats.shrink import Member, Parting, Posting, Reduction
 from parity_runner.measure.shrink.bench import ALONE, FILL
 from parity_runner.measure.shrink.candidate import Candidate, Slot
-from parity_runner.measure.shrink.confirmation import Confirmed
+from parity_runner.measure.shrink.search import Confirmed
 from parity_runner.model.waves import Wave
 from parity_runner.plan import WorkloadPlan
 

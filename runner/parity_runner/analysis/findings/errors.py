@@ -1,0 +1,29 @@
+"""Findings about failed requests and crashed servers."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.workload import Failure
+from parity_runner.analysis.findings.mismatches import _Where
+from parity_runner.base.wording import counted
+from parity_runner.formats.summary import Finding
+from parity_runner.model.verdict import Reason
+
+
+def _request_errors(attempts: Sequence[Studied]) -> Iterator[Finding]:
+    groups: dict[_Where, list[tuple[Studied, Failure]]] = defaultdict(list)
+    for attempt in attempts:
+        for workload, seen in attempt.workloads.items():
+            for failure in seen.failures:
+                groups[attempt.arm, workload, failure.cell].append((attempt, failure))
+    for (arm, workload, cell), found in groups.items():
+        attempt, first = found[0]
+        yield Finding(
+            reason=Reason.REQUEST_ERRORS,
+            arm=arm,
+            workload=workload,
+            cell=cell,
+            message=f"{counted(len(found), 'request')} failed; the first was {first.request} in "
+            f"{attempt.label}: {first.error}",
+        )

@@ -1,0 +1,95 @@
+"""Findings about outputs that differ: within a block, between starts and between arms."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.references import Difference
+from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.workload import Differing
+from parity_runner.analysis.findings.errors import _request_errors
+from parity_runner.base.wording import counted
+from parity_runner.formats.summary import Finding
+from parity_runner.model.verdict import Reason
+
+_SETTINGS = {
+    Reason.BATCH_DEPENDENT: "under load",
+    Reason.NOT_REPEATABLE: "that ran alone",
+    Reason.CACHE_DEPENDENT: "with a cached prefix",
+}
+_Where = tuple[str, str, str | None]
+
+
+def findings_within_blocks(attempts: Sequence[Studied]) -> Iterator[Finding]:
+    yield from _mismatches(attempts)
+    yield from _request_errors(attempts)
+    for attempt in attempts:
+        if attempt.outcome == "Crashed":
+            yield Finding(reason=Reason.SERVER_CRASHED, arm=attempt.arm, message=f"{attempt.label}: {attempt.message}")
+
+
+def _mismatches(attempts: Sequence[Studied]) -> Iterator[Finding]:
+    groups: dict[tuple[Reason, _Where], list[tuple[Studied, Differing]]] = defaultdict(list)
+    for attempt in attempts:
+        for workload, seen in attempt.workloads.items():
+            for each, also_alone in seen.blamed():
+                if not also_alone:
+                    groups[each.account.reason, (attempt.arm, workload, each.account.cell)].append((attempt, each))
+    for (reason, (arm, workload, cell)), found in groups.items():
+        attempt, first = min(found, key=lambda pair: (pair[1].check.token is None, pair[1].check.token))
+        outputs, where = counted(len(found), "output"), f"{first.account.request}, {attempt.label}"
+        if first.check.problem:
+            message = f"{outputs} failed the check; for one ({where}), {first.check.problem}"
+        else:
+            message = (
+                f"{outputs} {_SETTINGS[reason]} differed from the same block's reference, "
+                f"as early as {first.check.place} ({where})"
+            )
+        yield Finding(reason=reason, arm=arm, workload=workload, cell=cell, message=message)
+
+
+def findings_across_blocks(case: Case) -> Iterator[Finding]:
+    for (arm, workload), references in case.references.items():
+        if differences := references.between_starts:
+            yield Finding(
+                reason=Reason.NOT_REPEATABLE,
+                arm=arm,
+                workload=workload,
+                message=f"{counted(len(differences), 'reference')} differed between two starts of this arm, "
+                + _earliest(differences),
+            )
+    for pair in case.pairs:
+        if differences := pair.agreement.differences:
+            yield Finding(
+                reason=Reason.ARMS_DIFFER,
+                arm=pair.later,
+                workload=pair.workload.name,
+                gating=pair.must_agree,
+                message=f"{len(differences):,} of {counted(pair.agreement.compared, 'reference')} differed from "
+                f"those of {pair.earlier}, {_earliest(differences)}",
+            )
+
+
+def _earliest(differences: list[Difference]) -> str:
+    first = min(differences, key=lambda each: (each.check.token is None, each.check.token))
+    return f"as early as {first.check.place} ({first.request}, {first.between})"
+
+
+def findings_of_ignored_seeds(case: Case) -> Iterator[Finding]:
+    """Most sampled requests differ from one lone run to the next, while greedy ones never do."""
+    for workload in case.plan.workloads:
+        sampled = {request.key for request in workload.requests if request.sampling.temperature}
+        greedy = {request.key for request in workload.requests} - sampled
+        for arm in case.spec.arm_names if sampled and greedy else ():
+            references = case.references[arm, workload.name]
+            unstable = {request for attempt in case.of(arm) for request in attempt.workloads[workload.name].unstable}
+            wandering = unstable | {difference.request for difference in references.between_starts}
+            if 2 * len(unstable & sampled) >= len(sampled) and greedy <= references.first.keys() - wandering:
+                yield Finding(
+                    reason=Reason.SEED_IGNORED,
+                    arm=arm,
+                    workload=workload.name,
+                    message=f"{len(unstable & sampled)} of {len(sampled)} seeded requests differed when run alone "
+                    "twice, and greedy ones did not, so the engine ignores the seed; switch on its seeded "
+                    "sampling, or use temperature 0",
+                )
