@@ -13,7 +13,7 @@ from benchmarks.table import Row
 from parity_runner.bundle.reader import read_attempts
 from parity_runner.bundle.store import Store
 
-_MOST_SECONDS = 1
+_MAX_SECONDS = 1
 
 
 def rows() -> list[Row]:
@@ -25,4 +25,4 @@ def rows() -> list[Row]:
         waves = [wave.outputs for attempt in read_attempts(Store(str(bundle))) for wave in attempt.waves()]
     serving = sum(max(each.ended for each in wave) - min(each.sent for each in wave) for wave in waves)
     lost = (cost.seconds - sum(starts) - serving) / len(starts)
-    return [Row("Device time lost per block, locally", f"{lost:.2f} s", f"{_MOST_SECONDS} s", lost <= _MOST_SECONDS)]
+    return [Row("Device time lost per block, locally", f"{lost:.2f} s", f"{_MAX_SECONDS} s", lost <= _MAX_SECONDS)]

@@ -20,19 +20,19 @@ from parity_runner.devices.device import Device
 from parity_runner.formats.records import Provenance, WaveRecord
 from parity_runner.local.attached import AttachedServer
 from parity_runner.measure.journal import Journal
-from parity_runner.measure.server import Fate
+from parity_runner.measure.server import ExitCause
 from parity_runner.model.output import Output
 from parity_runner.model.waves import Request, Wave
 from parity_runner.plan import make_plan
 from parity_runner.sealing.seal import seal
-from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.experiment import ParityExperiment
 
 _RESPONSES = 100_000
 _WIDTH = 50
 _BLOCKS = 4
 _MISMATCH_RATE = 0.2
 """Of the second arm's outputs under load."""
-_MOST_SECONDS, _MOST_MEGABYTES, _MOST_GROWTH = 60, 500, 12
+_MAX_SECONDS, _MAX_MEGABYTES, _MAX_GROWTH = 60, 500, 12
 
 
 def _shapes(responses: int) -> dict[str, dict[str, Any]]:
@@ -73,7 +73,7 @@ def _output(request: Request, wave: Wave, chance: random.Random, faulty: bool) -
 
 
 def _fill(bundle: Path, matrix: dict[str, Any]) -> None:
-    resource = Experiment.model_validate(experiment({"command": ["serve"]}, 2, concurrency=[_WIDTH], **matrix))
+    resource = ParityExperiment.model_validate(experiment({"command": ["serve"]}, 2, concurrency=[_WIDTH], **matrix))
     store, plan, chance = Store(str(bundle), create=True), make_plan(resource.spec, {}), random.Random(0)
     open_bundle(store, resource, {})
     setting = Provenance(
@@ -86,7 +86,7 @@ def _fill(bundle: Path, matrix: dict[str, Any]) -> None:
             outputs = [_output(request, wave, chance, block.arm == "b") for request in wave.requests]
             place = {"role": wave.role, "cell": wave.cell, "repeat": wave.repeat, "streamed": wave.streamed}
             journal.add(WaveRecord.model_validate(place | {"workload": "matrix", "number": number, "outputs": outputs}))
-        journal.close(Fate("Complete", ""))
+        journal.close(ExitCause("Complete", ""))
 
 
 def _costs(matrix: dict[str, Any]) -> dict[str, Cost]:
@@ -108,8 +108,8 @@ def rows() -> list[Row]:
                 Row(
                     f"{step} {_RESPONSES:,} responses: {shape}",
                     f"{cost.seconds:.1f} s, {cost.megabytes:.0f} MB; {growth:.1f} times a tenth's time",
-                    f"{_MOST_SECONDS} s, {_MOST_MEGABYTES} MB; {_MOST_GROWTH} times",
-                    cost.seconds <= _MOST_SECONDS and cost.megabytes <= _MOST_MEGABYTES and growth <= _MOST_GROWTH,
+                    f"{_MAX_SECONDS} s, {_MAX_MEGABYTES} MB; {_MAX_GROWTH} times",
+                    cost.seconds <= _MAX_SECONDS and cost.megabytes <= _MAX_MEGABYTES and growth <= _MAX_GROWTH,
                 )
             )
     return found

@@ -30,8 +30,8 @@ from parity_operator.slim import slimmed
 
 T = TypeVar("T")
 
-_MOST_WARNINGS = 2000
-_MOST_TOMBSTONES = 5000
+_MAX_WARNINGS = 2000
+_MAX_TOMBSTONES = 5000
 
 
 class Cache:
@@ -75,7 +75,7 @@ class Cache:
             self._changed(uid)
 
     def drop(self, kind: Kind, uid: str) -> None:
-        _remember(self._tombstones, uid, None, _MOST_TOMBSTONES)
+        _remember(self._tombstones, uid, None, _MAX_TOMBSTONES)
         if known := self._objects[kind.name].pop(uid, None):
             if owner := known.get("owner"):
                 del self._children[owner][uid]
@@ -140,7 +140,7 @@ class Cache:
         about, reason = event.get("involvedObject", {}), event.get("reason", "")
         # The pod's own condition tells of scheduling, and unlike an Event it goes away.
         if about.get("kind") in (POD.name, JOB.name) and reason.startswith("Failed") and reason != "FailedScheduling":
-            _remember(self._warnings, about.get("uid", ""), event.get("message", "")[:1000], _MOST_WARNINGS)
+            _remember(self._warnings, about.get("uid", ""), event.get("message", "")[:1000], _MAX_WARNINGS)
 
 
 def _remember(entries: OrderedDict[str, T], key: str, value: T, most: int) -> None:

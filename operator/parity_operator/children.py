@@ -9,7 +9,7 @@ from parity_operator.manifests.jobs import runner_job
 from parity_operator.manifests.runner import mailbox, runner_rights
 from parity_operator.observed import job_of
 from parity_operator.run import Run
-from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, Setting
+from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, BlockPlacement
 
 
 def wanted(run: Run) -> list[Object]:
@@ -33,7 +33,7 @@ def wanted(run: Run) -> list[Object]:
 def _cue(run: Run) -> Object:
     """The ConfigMap, telling the runner to begin. Until then it neither writes to the store nor asks the server."""
     allocation, labels = allocation_of(run), run.observed.fleet.labels(run.status.node)
-    setting = Setting(
+    setting = BlockPlacement(
         may_have_moved=run.may_have_moved,
         claimed=allocation.claimed(run) or [],
         node_labels={key: labels[key] for key in run.preset.node_labels if key in labels},

@@ -9,7 +9,7 @@ from parity_operator.status import Condition, Phase, Status
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import shortened
 
-LONGEST_MESSAGE = 4000
+MAX_MESSAGE_LENGTH = 4000
 
 S = TypeVar("S", Status, RunStatus)
 
@@ -19,7 +19,7 @@ def presented(status: Status, generation: int, now: datetime) -> Status:
 
 
 def with_conditions(status: S, generation: int, now: datetime) -> S:
-    message, done = shortened(status.message, LONGEST_MESSAGE), status.phase in ("Completed", "Errored")
+    message, done = shortened(status.message, MAX_MESSAGE_LENGTH), status.phase in ("Completed", "Errored")
     said: dict[str, tuple[bool | None, str]] = {
         "Finished": (done, str(status.phase)),
         "Passed": (None, str(status.phase)),

@@ -9,7 +9,7 @@ from parity_operator.kinds import EXPERIMENT, RUN, SCHEDULE, SHORT_NAMES, Kind, 
 from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Status
 from parity_runner.spec.experiment import GROUP, VERSION, Spec
-from parity_runner.spec.schedule import LONGEST_RUN_NAME, LONGEST_SCHEDULE_NAME, RunSpec, ScheduleSpec
+from parity_runner.spec.schedule import MAX_RUN_NAME_LENGTH, MAX_SCHEDULE_NAME_LENGTH, RunSpec, ScheduleSpec
 from parity_runner.spec.workload import KINDS
 
 MUTABLE = ("suspend",)
@@ -50,7 +50,7 @@ def definitions() -> dict[str, Object]:
             "Verdict": ("string", ".status.lastVerdict"),
             "Baseline": ("string", ".status.baseline"),
         },
-        LONGEST_SCHEDULE_NAME,
+        MAX_SCHEDULE_NAME_LENGTH,
     )
     runs = _definition(
         RUN,
@@ -58,7 +58,7 @@ def definitions() -> dict[str, Object]:
         _run_spec(),
         RunStatus,
         outcome | {"Reason": ("string", ".status.reasons[0]"), "Targets": ("string", ".status.progress")},
-        LONGEST_RUN_NAME,
+        MAX_RUN_NAME_LENGTH,
     )
     return {each["spec"]["names"]["plural"]: each for each in (experiments, schedules, runs)}
 

@@ -17,7 +17,7 @@ from parity_runner.base.wording import listed
 _HEAD_START_SECONDS = 300
 """An older experiment keeps its turn while it tries its store or its pod is placed, unless that is stuck."""
 
-_MOST_NAMED = 3
+_MAX_NAMED = 3
 """Behind more than these, an experiment names none, or each turn would rewrite the status of the whole queue."""
 
 _ANY_OTHER = "(any other node)"
@@ -93,8 +93,8 @@ def reason_to_wait(run: Run) -> str | None:
             theirs = _suitable(rival, rivals, run.observed.fleet)
             ahead += [rival.name] * bool(theirs & suitable)
             free -= theirs
-            if not free and len(ahead) > _MOST_NAMED:
-                return f"more than {_MOST_NAMED} experiments came first"
+            if not free and len(ahead) > _MAX_NAMED:
+                return f"more than {_MAX_NAMED} experiments came first"
     if free or not suitable:
         return None
     clauses = [f"{rival.name} is using {node}" for node, rival in sorted(users.items())]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from parity_operator.fleet import Fleet
 from parity_operator.kinds import JOB, POD, Kind, Object, name_of
-from parity_runner.formats.jobs import Report
+from parity_runner.formats.jobs import JobResult
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class Refusal:
 @dataclass(frozen=True)
 class Observed:
     children: Sequence[Object] = ()
-    reports: Mapping[str, Report] = field(default_factory=dict)
+    reports: Mapping[str, JobResult] = field(default_factory=dict)
     """By the name of the Job that wrote each."""
     warnings: Mapping[str, str] = field(default_factory=dict)
     """The latest warning Event of a child, by its uid."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pydantic import ValidationError
 
 from parity_operator.kinds import Object, name_of
-from parity_runner.formats.jobs import Report
+from parity_runner.formats.jobs import JobResult
 
 _log = logging.getLogger(__name__)
 
@@ -19,17 +19,17 @@ class PackedReport:
     _without_cells: str
     _whole: bytes = b""
 
-    def unpacked(self, cells: int = 0) -> Report:
+    def unpacked(self, cells: int = 0) -> JobResult:
         """With at most this many cells. The others count as omitted."""
         if not (cells and self.cells):
-            return Report.model_validate_json(self._without_cells)
-        return _cut(Report.model_validate_json(zlib.decompress(self._whole)), cells)
+            return JobResult.model_validate_json(self._without_cells)
+        return _cut(JobResult.model_validate_json(zlib.decompress(self._whole)), cells)
 
 
 def packed_reports(config_map: Object) -> Iterator[PackedReport]:
     for key, text in (config_map.get("data") or {}).items():
         try:
-            report = Report.model_validate_json(text)
+            report = JobResult.model_validate_json(text)
         except ValidationError:
             _log.warning("ignoring the key %s of ConfigMap %s: it is no report", key, name_of(config_map))
             continue
@@ -41,7 +41,7 @@ def packed_reports(config_map: Object) -> Iterator[PackedReport]:
             yield PackedReport(0, text)
 
 
-def _cut(report: Report, cells: int) -> Report:
+def _cut(report: JobResult, cells: int) -> JobResult:
     if (digest := report.digest) is None:
         return report
     fewer = {"cells": digest.cells[:cells], "omitted_cells": digest.omitted_cells + len(digest.cells[cells:])}

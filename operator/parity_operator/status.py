@@ -4,7 +4,7 @@ from typing import Literal
 
 from parity_operator.kinds import Object
 from parity_runner.base.document import Described
-from parity_runner.formats.records import Outcome
+from parity_runner.formats.records import AttemptOutcome
 
 Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
 Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
@@ -38,7 +38,7 @@ class BlockStatus(Described):
     """How often the experiment had started over before it."""
     tenure: str | None = None
     """Equal for attempts between which the device was never let go."""
-    outcome: Outcome | None = None
+    outcome: AttemptOutcome | None = None
     """How the attempt ended. Absent while it runs."""
     message: str | None = None
     """Why it did not complete."""

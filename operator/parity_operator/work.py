@@ -8,7 +8,7 @@ from parity_operator.api import ApiError
 from parity_operator.health import RECONCILE_SECONDS, RECONCILES
 
 _WORKERS = 8
-_LONGEST_BACKOFF = 15.0
+_MAX_BACKOFF = 15.0
 
 _log = logging.getLogger(__name__)
 
@@ -69,7 +69,7 @@ class WorkQueue:
             _log.warning("reconciling %s failed: %s", key, error, exc_info=not isinstance(error, ApiError))
             RECONCILES.labels("error").inc()
             self._failures[key] = failures = self._failures.get(key, 0) + 1
-            return min(_LONGEST_BACKOFF, 0.25 * 2.0 ** min(failures, 10))
+            return min(_MAX_BACKOFF, 0.25 * 2.0 ** min(failures, 10))
         RECONCILES.labels("success").inc()
         self._failures.pop(key, None)
         return delay

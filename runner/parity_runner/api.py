@@ -13,14 +13,14 @@ from parity_runner.analysis import analyse
 from parity_runner.base.document import Document
 from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
 from parity_runner.bundle import reader
-from parity_runner.bundle.signing import Checker, Signer
+from parity_runner.bundle.signing import SignatureVerifier, Signer
 from parity_runner.bundle.store import Store
 from parity_runner.fleet import offline
 from parity_runner.fleet.profile import Profiler
 from parity_runner.formats import layout
 from parity_runner.formats.fleet import Compared
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import End, Ending
+from parity_runner.formats.records import AttemptEnd, ExperimentEnd
 from parity_runner.formats.summary import Summary
 from parity_runner.loader.gather import gather
 from parity_runner.loader.load import load as load_file
@@ -111,7 +111,7 @@ def run(experiment: Experiment, out: str | PathLike[str], *, sign_key: str | Pat
 
 def verify(bundle: str | PathLike[str], *, key: str | PathLike[str] | None = None) -> Verification:
     """Check every hash and recompute the summary. With `key`, a bundle that it did not sign is not intact."""
-    return verify_store(Store(fspath(bundle)), None if key is None else Checker(fspath(key)))
+    return verify_store(Store(fspath(bundle)), None if key is None else SignatureVerifier(fspath(key)))
 
 
 def read_summary(bundle: str | PathLike[str]) -> Summary:
@@ -125,7 +125,7 @@ def read_mismatches(bundle: str | PathLike[str]) -> Iterator[Mismatch]:
     if reader.require(store, layout.SUMMARY, Summary).analysis_version > 1:
         return reader.read_mismatches(store)
     # Analysis 1 listed none, which must not read as there being none.
-    ending = reader.require(store, layout.ENDING, Ending)
+    ending = reader.require(store, layout.ENDING, ExperimentEnd)
     return iter(analyse(reader.read_header(store), reader.read_attempts(store), ending).mismatches)
 
 
@@ -153,4 +153,4 @@ class _Unwatched:
     def skipped(self, block: Block) -> None: ...
     def starting(self, block: Block, attempt: int) -> None: ...
     def progressed(self, block: Block, requests: int) -> None: ...
-    def ended(self, block: Block, end: End) -> None: ...
+    def ended(self, block: Block, end: AttemptEnd) -> None: ...

@@ -8,14 +8,14 @@ from parity_runner.base.errors import BadInput
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.waves import Cell, Chat, Prompt, Request, Wave
-from parity_runner.spec.experiment import MOST_REQUESTS_PER_BLOCK, Spec
+from parity_runner.spec.experiment import MAX_REQUESTS_PER_BLOCK, Spec
 from parity_runner.spec.workload import Workload
-from parity_runner.workloads.recipe import Context
+from parity_runner.workloads.kind import WorkloadContext
 
-MOST_PROMPT_TOKENS = 50_000_000
+MAX_PROMPT_TOKENS = 50_000_000
 """In all of the different prompts, which a runner holds at once."""
-MOST_WAVE_TOKENS = 5_000_000
-MOST_WAVES = 1_000_000
+MAX_WAVE_TOKENS = 5_000_000
+MAX_WAVES = 1_000_000
 """Under load, over all blocks. Each becomes a file of the bundle."""
 _GREEDY_CONTROLS = 4
 
@@ -43,7 +43,7 @@ class WorkloadPlan:
     @cached_property
     def sources(self) -> frozenset[str]:
         """The requests whose outputs later ones are built from."""
-        return frozenset(each.sequel.source for wave in self.waves for each in wave.requests if each.sequel)
+        return frozenset(each.follow_up.source for wave in self.waves for each in wave.requests if each.follow_up)
 
     @cached_property
     def needs_isolation(self) -> bool:
@@ -53,7 +53,7 @@ class WorkloadPlan:
     def lead_up(self, number: int) -> list[int]:
         """The waves that must be sent just before this one: the sources of its sequels, and a cache's filling."""
         wave = self.waves[number]
-        sources = {each.sequel.source for each in wave.requests if each.sequel}
+        sources = {each.follow_up.source for each in wave.requests if each.follow_up}
         latest = {each.key: at for at in range(number) for each in self.waves[at].requests if each.key in sources}
         fills = [at for at in range(number) if wave.cache == "Hit" and self.waves[at].cache == "Fill"]
         earlier = sorted({*latest.values(), *fills[-1:]})
@@ -65,7 +65,7 @@ class WorkloadPlan:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExperimentPlan:
     spec: Spec
     blocks: tuple[Block, ...]
     workloads: tuple[WorkloadPlan, ...]
@@ -77,7 +77,7 @@ class Plan:
     def requests_per_block(self, stage: int) -> int:
         return sum(len(wave.requests) for workload in self.workloads_of(stage) for wave in workload.waves)
 
-    def given_effects_in(self, names: Collection[str]) -> "Plan":
+    def given_effects_in(self, names: Collection[str]) -> "ExperimentPlan":
         """The plan once it is known in which workloads the arms differed."""
         due = tuple(workload for workload in self.workloads if workload.only_if_effect in (None, *names))
         stages = {workload.stage for workload in due}
@@ -91,33 +91,33 @@ class Plan:
         return next(name for name in self.spec.arm_names if name in linked)
 
 
-def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> Plan:
+def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> ExperimentPlan:
     """A workload whose dataset is not at hand gets no waves."""
     rows = {name: len(dataset.rows) for name, dataset in datasets.items()}
     # Counted first, since making that many would take minutes and all of the memory.
-    if sum(workload.recipe.size(rows.get(workload.name)) for workload in spec.workloads) > MOST_REQUESTS_PER_BLOCK:
+    if sum(workload.kind.size(rows.get(workload.name)) for workload in spec.workloads) > MAX_REQUESTS_PER_BLOCK:
         raise BadInput(
-            f"spec.workloads: plan more than {MOST_REQUESTS_PER_BLOCK:,} requests per block; "
+            f"spec.workloads: plan more than {MAX_REQUESTS_PER_BLOCK:,} requests per block; "
             "use fewer rows, cells or repeats"
         )
-    _check_prompts(sum(workload.recipe.filler_words for workload in spec.workloads))
+    _check_prompts(sum(workload.kind.filler_words for workload in spec.workloads))
     workloads = tuple(_plan_workload(spec, workload, datasets.get(workload.name)) for workload in spec.workloads)
     requests = [request for workload in workloads for wave in workload.waves for request in wave.requests]
     prompts = dict.fromkeys(request.input for request in requests if isinstance(request.input, Prompt))
-    plan = Plan(spec, blocks_of(spec), workloads, tuple(prompts))
+    plan = ExperimentPlan(spec, blocks_of(spec), workloads, tuple(prompts))
     _check_limits(plan)
     return plan
 
 
 def _check_prompts(tokens: int) -> None:
-    if tokens > MOST_PROMPT_TOKENS:
+    if tokens > MAX_PROMPT_TOKENS:
         raise BadInput(
-            f"spec.workloads: plan prompts of {tokens:,} tokens in all, which is more than {MOST_PROMPT_TOKENS:,}; "
+            f"spec.workloads: plan prompts of {tokens:,} tokens in all, which is more than {MAX_PROMPT_TOKENS:,}; "
             "use shorter prompts, or a lower concurrency"
         )
 
 
-def _check_limits(plan: Plan) -> None:
+def _check_limits(plan: ExperimentPlan) -> None:
     _check_prompts(sum(prompt.tokens or 0 for prompt in plan.prompts))
     waves = 0
     for index, workload in enumerate(plan.workloads):
@@ -125,14 +125,14 @@ def _check_limits(plan: Plan) -> None:
         waves += len(load) * sum(block.stage == workload.stage for block in plan.blocks)
         # A chat reply may end long before its limit, so only outputs of a fixed length are counted.
         outputs = (sum(r.output_tokens for r in wave.requests if isinstance(r.input, Prompt)) for wave in load)
-        if (tokens := max(outputs, default=0)) > MOST_WAVE_TOKENS:
+        if (tokens := max(outputs, default=0)) > MAX_WAVE_TOKENS:
             raise BadInput(
                 f"spec.workloads[{index}]: plans {tokens:,} output tokens in one wave, which is more than "
-                f"{MOST_WAVE_TOKENS:,}; use shorter outputs, or fewer requests"
+                f"{MAX_WAVE_TOKENS:,}; use shorter outputs, or fewer requests"
             )
-    if waves > MOST_WAVES:
+    if waves > MAX_WAVES:
         raise BadInput(
-            f"spec.workloads: plan {waves:,} waves over all blocks, which is more than {MOST_WAVES:,}; "
+            f"spec.workloads: plan {waves:,} waves over all blocks, which is more than {MAX_WAVES:,}; "
             "use fewer rows, repeats or rounds"
         )
 
@@ -147,11 +147,11 @@ def blocks_of(spec: Spec) -> tuple[Block, ...]:
 
 
 def _plan_workload(spec: Spec, workload: Workload, dataset: Dataset | None) -> WorkloadPlan:
-    recipe, rows = workload.recipe, dataset.rows if dataset else workload.inline_rows
-    compare = recipe.evidence if recipe.evidence is not None else workload.compare or spec.compared
+    kind, rows = workload.kind, dataset.rows if dataset else workload.inline_rows
+    compare = kind.evidence if kind.evidence is not None else workload.compare or spec.compared
     if workload.source and rows is None:
         return WorkloadPlan(workload.name, compare, (), (), (), workload.only_if_effect)
-    cells = tuple(recipe.cells(Context(workload.name, spec.seed, workload.sampling, rows)))
+    cells = tuple(kind.cells(WorkloadContext(workload.name, spec.seed, workload.sampling, rows)))
     load = [wave for cell in cells for wave in cell.waves]
     held = [request for wave in load for request in wave.requests if request.check == "reference"]
     held += (request for cell in cells for request in cell.references)
@@ -186,7 +186,7 @@ def _warm_ups(workload: str, requests: tuple[Request, ...], load: list[Wave]) ->
 
     Shapes that otherwise come only under load are among them, so that a refusal reads as a fault of the spec.
     """
-    unreferenced = (each for wave in load for each in wave.requests if each.check != "reference" and not each.sequel)
+    unreferenced = (each for wave in load for each in wave.requests if each.check != "reference" and not each.follow_up)
     lone: dict[str, Request] = {}
     for request in (*requests, *unreferenced):
         content, shape = request.input, ""

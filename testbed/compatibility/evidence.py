@@ -16,9 +16,9 @@ from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption,
 
 from parity_runner import api
 from parity_runner.bundle.signing import Signer
-from parity_runner.bundle.store import PROMPT, Store
+from parity_runner.bundle.store import FIRST_CONTACT_TIMEOUT, Store
 from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.keeping import Night, accept, keep_rollup
+from parity_runner.fleet.keeping import RunInputs, accept, store_rollup
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.records import FORMAT_VERSION
 from parity_runner.formats.summary import ANALYSIS_VERSION
@@ -35,7 +35,7 @@ FIRST_RUN = "nightly-first"
 _NODE = "node-a"
 
 
-def night_of(bundle: str, run: str, known_baseline: str | None) -> Night:
+def night_of(bundle: str, run: str, known_baseline: str | None) -> RunInputs:
     """A run whose one target gave this bundle."""
     summary = api.read_summary(bundle)
     target = Target(
@@ -45,7 +45,7 @@ def night_of(bundle: str, run: str, known_baseline: str | None) -> Night:
         bundle=bundle,
         manifest_sha256=api.verify(bundle).manifest_sha256,
     )
-    return Night("nightly", run, f"uid-of-{run}", FleetSettings(), [target], known_baseline)
+    return RunInputs("nightly", run, f"uid-of-{run}", FleetSettings(), [target], known_baseline)
 
 
 def _new_keys(private: Path, public: Path) -> None:
@@ -67,8 +67,8 @@ def _measure(key: Path) -> None:
 
 
 def _archive(key: Path) -> None:
-    archive = Archive("archive", PROMPT, Signer(str(key)))
-    keep_rollup(archive, night_of("bundle", FIRST_RUN, None), Store)
+    archive = Archive("archive", FIRST_CONTACT_TIMEOUT, Signer(str(key)))
+    store_rollup(archive, night_of("bundle", FIRST_RUN, None), Store)
     accept(archive, FIRST_RUN)
 
 

@@ -45,7 +45,7 @@ def _request(request: Request) -> object:
         request.output_tokens,
         (float(sampling.temperature), float(sampling.top_p), sampling.top_k, sampling.seed),
         check.reason if isinstance(check, Validator) else check.tolerance if isinstance(check, Grader) else check,
-        request.sequel and request.sequel.source,
+        request.follow_up and request.follow_up.source,
         request.release_at,
         request.streamed,
     )

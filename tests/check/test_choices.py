@@ -7,8 +7,8 @@ import pytest
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.engines import ENGINES
 from parity_runner.quickcheck.address import base_url
-from parity_runner.quickcheck.battery import Battery, choose
-from parity_runner.quickcheck.detectors import DETECTORS, Traits
+from parity_runner.quickcheck.detectors import DETECTORS, ServerTraits
+from parity_runner.quickcheck.load import CheckLoad, choose
 
 MODELS = {"/v1/models": {"data": [{"id": "m", "max_model_len": 4096}, {"id": "adapter", "max_model_len": 512}]}}
 VERSION = {"/version": {"version": "1"}}
@@ -53,22 +53,22 @@ def test_every_engine_has_a_detector():
 @pytest.mark.parametrize(
     ("limits", "speed", "battery"),
     [
-        ({}, 30, Battery((24,), 12, 4)),
-        ({}, 150, Battery((24, 100), 16, 16)),
-        ({}, 1000, Battery((24, 100, 300), 32, 32)),
-        ({"slots": 1}, 10, Battery((24,), 12, 2)),
-        ({"slots": 6, "context": 256}, 1000, Battery((24, 100), 16, 6)),
-        ({"slots": 6, "context": 256, "shares_context": True}, 1000, Battery((24,), 12, 4)),
-        ({"context": 30}, 1000, Battery((10,), 15, 4)),
+        ({}, 30, CheckLoad((24,), 12, 4)),
+        ({}, 150, CheckLoad((24, 100), 16, 16)),
+        ({}, 1000, CheckLoad((24, 100, 300), 32, 32)),
+        ({"slots": 1}, 10, CheckLoad((24,), 12, 2)),
+        ({"slots": 6, "context": 256}, 1000, CheckLoad((24, 100), 16, 6)),
+        ({"slots": 6, "context": 256, "shares_context": True}, 1000, CheckLoad((24,), 12, 4)),
+        ({"context": 30}, 1000, CheckLoad((10,), 15, 4)),
     ],
 )
 def test_the_battery_fits_the_speed_the_slots_and_the_context(limits, speed, battery):
-    assert choose(Traits(True, **limits), speed) == battery
+    assert choose(ServerTraits(True, **limits), speed) == battery
 
 
 def test_a_context_too_short_for_any_battery_is_named():
     with pytest.raises(CouldNotRun, match="8 tokens is too short"):
-        choose(Traits(True, context=8), 30)
+        choose(ServerTraits(True, context=8), 30)
 
 
 @pytest.mark.parametrize("typed", ["v1:80", "http://v1:80/", "http://v1:80/v1/", " http://v1:80/v1/chat/completions"])

@@ -10,10 +10,10 @@ from zipfile import ZipFile
 import pytest
 
 from parity_runner import api
-from parity_runner.bundle.store import PROMPT, Store
+from parity_runner.bundle.store import FIRST_CONTACT_TIMEOUT, Store
 from parity_runner.cli import main
 from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.keeping import accept, keep_rollup
+from parity_runner.fleet.keeping import accept, store_rollup
 from testbed.compatibility import STORED
 from testbed.compatibility.evidence import COMMAND, CURRENT, FIRST_RUN, night_of, require_neutral
 from testbed.errors import TestbedError
@@ -117,7 +117,7 @@ def test_signatures_stay_valid(parity, signed, part):
 
 
 def test_a_roll_up_and_a_baseline_open_whole(parity, signed):
-    archive, run = Archive(str(signed / "archive"), PROMPT), signed / "archive/runs" / FIRST_RUN
+    archive, run = Archive(str(signed / "archive"), FIRST_CONTACT_TIMEOUT), signed / "archive/runs" / FIRST_RUN
     rollup, references, _ = archive.rollup(FIRST_RUN)
 
     assert within(json.loads((run / "rollup.json").read_text()), rollup.plain())
@@ -127,8 +127,8 @@ def test_a_roll_up_and_a_baseline_open_whole(parity, signed):
 
 
 def next_night(signed):
-    archive = Archive(str(signed / "archive"), PROMPT)
-    return archive, keep_rollup(archive, night_of(str(signed / "bundle"), "nightly-next", FIRST_RUN), Store).rollup
+    archive = Archive(str(signed / "archive"), FIRST_CONTACT_TIMEOUT)
+    return archive, store_rollup(archive, night_of(str(signed / "bundle"), "nightly-next", FIRST_RUN), Store).rollup
 
 
 def test_a_new_run_is_held_against_a_stored_baseline_and_can_succeed_it(signed):
@@ -141,7 +141,7 @@ def test_a_new_run_is_held_against_a_stored_baseline_and_can_succeed_it(signed):
 
 
 def test_drift_from_a_stored_baseline_is_found(signed):
-    archive = Archive(str(signed / "archive"), PROMPT)
+    archive = Archive(str(signed / "archive"), FIRST_CONTACT_TIMEOUT)
     baseline = archive.baseline()
     (standard,) = baseline.standards.values()
     request, reference = next(iter(standard.references.items()))

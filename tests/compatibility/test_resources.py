@@ -11,7 +11,7 @@ from parity_operator.fanout.status import RunStatus
 from parity_operator.kinds import BY_NAME, CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
 from parity_operator.schedules.status import ScheduleStatus
 from parity_operator.status import Status
-from parity_runner.formats.jobs import Report
+from parity_runner.formats.jobs import JobResult
 from parity_runner.loader.load import load
 from parity_runner.spec.workload import KINDS
 from testbed.compatibility import STORED
@@ -64,7 +64,7 @@ def test_stored_reports_are_read(stored):
     """The operator skips one that it cannot read, and its metrics would vanish in silence."""
     texts = [(task, text) for each in stored if each["kind"] == CONFIG_MAP.name for task, text in each["data"].items()]
 
-    read = {task for task, text in texts if Report.model_validate_json(text).outcome}
+    read = {task for task, text in texts if JobResult.model_validate_json(text).outcome}
     assert read == {"open", "measure", "seal", "rollup", "accept"}
 
 

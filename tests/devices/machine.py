@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from parity_runner.devices import PRESETS, Reading, identify, identify_any
+from parity_runner.devices import PRESETS, DeviceReading, identify, identify_any
 from parity_runner.devices.probe import SCRIPTS
 
 NODE = "node-1"
@@ -31,7 +31,7 @@ def slice_line(number: int) -> str:
     return f"  MIG 1g.10gb     Device  {number}: (UUID: {mig(number)})"
 
 
-def ids(reading: Reading) -> list[str]:
+def ids(reading: DeviceReading) -> list[str]:
     assert reading.problem is None
     return [device.id for device in reading.devices]
 
@@ -106,8 +106,8 @@ class Machine:
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout
 
-    def read(self, kind: str, env: dict[str, str] | None = None, **options) -> Reading:
+    def read(self, kind: str, env: dict[str, str] | None = None, **options) -> DeviceReading:
         return identify(kind, NODE, self.probe(kind, env), **options)
 
-    def read_any(self, **env: str) -> Reading:
+    def read_any(self, **env: str) -> DeviceReading:
         return identify_any(NODE, {kind: self.probe(kind, env) for kind in PRESETS})

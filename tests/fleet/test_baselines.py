@@ -9,7 +9,7 @@ import pytest
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.bundle.store import Store
 from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.keeping import Night, accept, keep_rollup
+from parity_runner.fleet.keeping import RunInputs, accept, store_rollup
 from parity_runner.formats.fleet import Target
 from parity_runner.spec.schedule import FleetSettings
 from tests.support.cli import parity
@@ -36,8 +36,8 @@ class Nights:
 
     def __call__(self, run, *members, known=None, uid="u", **settings):
         targets = [each if isinstance(each, Target) else target(each) for each in members]
-        night = Night("nightly", run, uid, FleetSettings.model_validate(settings), targets, known)
-        return keep_rollup(self.archive, night, Store).rollup
+        night = RunInputs("nightly", run, uid, FleetSettings.model_validate(settings), targets, known)
+        return store_rollup(self.archive, night, Store).rollup
 
 
 @pytest.fixture

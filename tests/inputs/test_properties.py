@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from parity_runner.analysis import analyse
 from parity_runner.bundle.reader import read_attempts, read_header, require
 from parity_runner.bundle.store import Store
-from parity_runner.formats.records import Ending
+from parity_runner.formats.records import ExperimentEnd
 from parity_runner.plan import make_plan
 from parity_runner.spec.experiment import Spec
 from tests.inputs.fuzzing import seeded
@@ -65,14 +65,14 @@ def test_every_request_under_load_also_runs_alone_before_and_after(spec):
         for role, waves in (("before", workload.waves[: load[0]]), ("after", workload.waves[load[-1] :])):
             assert set(loaded) <= {wave.requests[0] for wave in waves if wave.role == role and len(wave.requests) == 1}
         assert len({request.key for request in loaded}) == len(set(loaded))
-        assert len(loaded) < 2 * settings.recipe.size(None)
+        assert len(loaded) < 2 * settings.kind.size(None)
 
 
 @pytest.fixture(scope="module")
 def verdict_with(passing):
     """The records of a passing bundle by attempt, and the verdict once one of them is replaced by others."""
     store = Store(str(passing))
-    header, attempts, ending = read_header(store), read_attempts(store), require(store, "ending.json", Ending)
+    header, attempts, ending = read_header(store), read_attempts(store), require(store, "ending.json", ExperimentEnd)
     records = [list(attempt.waves()) for attempt in attempts]
 
     def verdict(block, number, *instead):

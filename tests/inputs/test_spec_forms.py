@@ -15,7 +15,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.loader.load import parse
 from parity_runner.model.sources import ConfigMapKey
 from parity_runner.plan import make_plan
-from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.experiment import ParityExperiment
 from tests.support.specs import experiment
 
 SPEC = """\
@@ -119,7 +119,7 @@ def outcome(data, directory):
     """The resource's spec, its plan, and the hash by which a run would resume."""
     loaded = parse(data if isinstance(data, bytes) else data.encode(), "x.yaml")
     store = Store(str(directory), create=True)
-    open_bundle(store, Experiment.model_validate(experiment() | {"spec": loaded.spec}), {})
+    open_bundle(store, ParityExperiment.model_validate(experiment() | {"spec": loaded.spec}), {})
     return (loaded.resource.spec, make_plan(loaded.spec, {}), read_header(store).plan_sha256), loaded
 
 

@@ -84,8 +84,8 @@ def test_a_file_whose_name_is_not_text_is_extra(command, bundle):
 @pytest.mark.parametrize(
     ("name", "size", "words"),
     [
-        ("manifest.json", limits.MOST_WHOLE_BYTES + 1, "manifest.json: larger than 1,024 MiB"),
-        ("report.html", limits.MOST_BUNDLE_BYTES, "holds more than 256 GiB"),
+        ("manifest.json", limits.MAX_WHOLE_BYTES + 1, "manifest.json: larger than 1,024 MiB"),
+        ("report.html", limits.MAX_BUNDLE_BYTES, "holds more than 256 GiB"),
     ],
 )
 def test_a_huge_bundle_is_refused_unread(bundle, name, size, words):
@@ -95,13 +95,13 @@ def test_a_huge_bundle_is_refused_unread(bundle, name, size, words):
 
 
 def test_a_huge_line_of_records_is_refused_unread(bundle):
-    os.truncate(next(bundle.rglob("records-*")), limits.MOST_WHOLE_BYTES + 1)
+    os.truncate(next(bundle.rglob("records-*")), limits.MAX_WHOLE_BYTES + 1)
 
     capped("report", "--format=csv", bundle).assert_error(BAD_INPUT, ".jsonl: larger than 1,024 MiB")
 
 
 def test_too_many_files_are_refused(command, bundle, monkeypatch):
-    monkeypatch.setattr(limits, "MOST_FILES", 10)
+    monkeypatch.setattr(limits, "MAX_FILES", 10)
 
     status, output = command("verify", bundle)
 

@@ -9,8 +9,8 @@ from parity_runner import plan
 from parity_runner.bundle import store
 from parity_runner.client import sse, transport
 from parity_runner.loader import datasets, nodes
-from parity_runner.measure.log import MOST_LOG_BYTES
-from parity_runner.spec.experiment import MOST_REQUESTS_PER_BLOCK
+from parity_runner.measure.log import MAX_LOG_BYTES
+from parity_runner.spec.experiment import MAX_REQUESTS_PER_BLOCK
 from testbed.images import CHECKOUT
 from testbed.minio import minio
 from tests.datasets.test_sources import upload
@@ -19,24 +19,24 @@ from tests.support.cli import BAD_INPUT, parity
 from tests.support.specs import arm, experiment, matrix
 
 STATED = {
-    "A spec's file": nodes.MOST_BYTES,
-    "Its nesting": nodes.MOST_DEPTH,
-    "Its keys and values": nodes.MOST_VALUES,
-    "Its text": nodes.MOST_CHARACTERS,
-    "Requests per block": MOST_REQUESTS_PER_BLOCK,
-    "Waves over all blocks": plan.MOST_WAVES,
-    "Prompt tokens": plan.MOST_PROMPT_TOKENS,
-    "Output tokens of one wave": plan.MOST_WAVE_TOKENS,
-    "A dataset's file": datasets.MOST_BYTES,
-    "Its rows": datasets.MOST_ROWS,
-    "A reply's headers": transport.MOST_HEADER_BYTES,
-    "One event": sse.MOST_EVENT_BYTES,
-    "One reply": transport.MOST_REPLY_BYTES,
-    "All replies of one wave": transport.MOST_WAVE_BYTES,
-    "A server's log": MOST_LOG_BYTES,
-    "All files": store.MOST_BUNDLE_BYTES,
-    "Their number": store.MOST_FILES,
-    "One file that is read whole": store.MOST_WHOLE_BYTES,
+    "A spec's file": nodes.MAX_BYTES,
+    "Its nesting": nodes.MAX_DEPTH,
+    "Its keys and values": nodes.MAX_VALUES,
+    "Its text": nodes.MAX_CHARACTERS,
+    "Requests per block": MAX_REQUESTS_PER_BLOCK,
+    "Waves over all blocks": plan.MAX_WAVES,
+    "Prompt tokens": plan.MAX_PROMPT_TOKENS,
+    "Output tokens of one wave": plan.MAX_WAVE_TOKENS,
+    "A dataset's file": datasets.MAX_BYTES,
+    "Its rows": datasets.MAX_ROWS,
+    "A reply's headers": transport.MAX_HEADER_BYTES,
+    "One event": sse.MAX_EVENT_BYTES,
+    "One reply": transport.MAX_REPLY_BYTES,
+    "All replies of one wave": transport.MAX_WAVE_BYTES,
+    "A server's log": MAX_LOG_BYTES,
+    "All files": store.MAX_BUNDLE_BYTES,
+    "Their number": store.MAX_FILES,
+    "One file that is read whole": store.MAX_WHOLE_BYTES,
 }
 
 
@@ -62,7 +62,7 @@ def of_rows(file, **settings):
 
 
 TOO_MUCH = {
-    "size": ("#" * nodes.MOST_BYTES + "\n", "larger than 1 MiB"),
+    "size": ("#" * nodes.MAX_BYTES + "\n", "larger than 1 MiB"),
     "brackets": ("[" * 500_000, "nested more than 64"),
     "nested aliases": (laughs("x", "[*]", 70), "nested more than 64"),
     "aliases": (laughs("x", "[*, *, *, *, *, *, *, *, *]", 20), "more than 200,000 values"),
@@ -91,8 +91,8 @@ TOO_MUCH = {
 def directory(tmp_path_factory):
     directory = tmp_path_factory.mktemp("datasets")
     (directory / "rows.txt").write_text("a\n" * 5000)
-    (directory / "more-rows.txt").write_text("a\n" * (datasets.MOST_ROWS + 1))
-    (directory / "rows.csv").write_text("prompt\n" + "ab\n" * (datasets.MOST_BYTES // 3 - 10))
+    (directory / "more-rows.txt").write_text("a\n" * (datasets.MAX_ROWS + 1))
+    (directory / "rows.csv").write_text("prompt\n" + "ab\n" * (datasets.MAX_BYTES // 3 - 10))
     with (directory / "huge.txt").open("wb") as file:
         file.truncate(8 << 30)
     return directory
@@ -115,7 +115,7 @@ def test_a_large_real_plan_is_within_the_limits(lab):
 
 def test_a_dataset_at_a_url_is_refused_by_its_size(lab, tmp_path_factory, monkeypatch):
     with minio(tmp_path_factory.mktemp("minio")) as objects:
-        upload(objects, monkeypatch, "p.txt", "a" * (datasets.MOST_BYTES + 1))
+        upload(objects, monkeypatch, "p.txt", "a" * (datasets.MAX_BYTES + 1))
         file = lab.write(experiment(workloads=[matrix(prompts={"url": f"s3://{objects.bucket}/data/p.txt"})]))
 
         parity("plan", file, env=objects.env).assert_error(BAD_INPUT, "p.txt: larger than 64 MiB, the limit for it")

@@ -7,7 +7,7 @@ import pytest
 from parity_runner.cli.run import run_and_show
 from parity_runner.client import transport
 from parity_runner.loader.load import load
-from parity_runner.measure.log import MOST_LOG_BYTES, BoundedLog
+from parity_runner.measure.log import MAX_LOG_BYTES, BoundedLog
 from parity_runner.plan import make_plan
 from parity_runner.pod.transcript import Transcript
 from tests.limits.capped import capped
@@ -40,7 +40,7 @@ def test_a_reply_that_drips_is_a_request_error(lab):
 
 
 def test_the_replies_of_one_wave_share_a_limit(lab, monkeypatch):
-    monkeypatch.setattr(transport, "MOST_WAVE_BYTES", 8 << 20)
+    monkeypatch.setattr(transport, "MAX_WAVE_BYTES", 8 << 20)
     loaded = load(str(lab.write(experiment(arm("a", fault("flood:name=events,start=1,batch=2,stream=1"))))))
 
     assert run_and_show(loaded.experiment, {}, make_plan(loaded.spec, {}), str(lab.bundle), as_json=True) == FAIL
@@ -60,7 +60,7 @@ def test_replies_that_are_over_still_count_towards_their_wave():
                 for _ in range(2):
                     await client.get("/", extensions={"timing": transport.Trace(load=load)})
 
-    asyncio.run(ask_twice(load := transport.Load()))
+    asyncio.run(ask_twice(load := transport.WaveBytes()))
 
     assert 2000 < load.size < 3000
 
@@ -68,11 +68,11 @@ def test_replies_that_are_over_still_count_towards_their_wave():
 @pytest.mark.parametrize("line", [b"a line\n", b"a progress bar\r"])
 def test_a_long_log_keeps_its_first_and_last_lines(line):
     log = BoundedLog()
-    for data in (b"settings\n", line * (MOST_LOG_BYTES // 4), *[line * 5000] * 1000, b"the crash\n"):
+    for data in (b"settings\n", line * (MAX_LOG_BYTES // 4), *[line * 5000] * 1000, b"the crash\n"):
         log.write(data)
 
     text = log.text()
-    assert MOST_LOG_BYTES - 100 < len(text) < MOST_LOG_BYTES + 100
+    assert MAX_LOG_BYTES - 100 < len(text) < MAX_LOG_BYTES + 100
     assert text.startswith("settings\n") and text.endswith("the crash\n") and "left out here" in text
 
 

@@ -4,7 +4,7 @@ from itertools import count
 
 from parity_operator.cache import Cache
 from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, OWNER_LABEL, RUN, SCHEDULE, SCHEDULE_LABEL, Kind, Object
-from parity_runner.formats.jobs import CellDigest, Digest, LatencyRatio, Report
+from parity_runner.formats.jobs import CellDigest, Digest, JobResult, LatencyRatio
 from parity_runner.formats.summary import Count, Interval, Quantiles, Totals
 
 ODD_DEVICE = "node-c/cpu (Xeon(R) 2.0+)"
@@ -79,7 +79,9 @@ def _finished(cache: Cache, namespace: str, name: str, target: Object, **owned: 
         latency_ratios=[LatencyRatio(arm="new", against="old", workload="matrix", interval=interval)],
     )
     metadata = _metadata(namespace, f"{name}-reports") | {"labels": {OWNER_LABEL: uid}}
-    cache.put(CONFIG_MAP, {"metadata": metadata, "data": {"seal": Report(job="seal", digest=digest).model_dump_json()}})
+    cache.put(
+        CONFIG_MAP, {"metadata": metadata, "data": {"seal": JobResult(job="seal", digest=digest).model_dump_json()}}
+    )
     return uid
 
 

@@ -20,12 +20,12 @@ from parity_runner.formats.fleet import Target
 from parity_runner.formats.jobs import (
     SETTING_ANNOTATION,
     TURN_ANNOTATION,
+    BlockPlacement,
     Digest,
-    Order,
-    Report,
+    JobOrder,
+    JobResult,
     RollupDigest,
-    Setting,
-    Standing,
+    TargetResult,
 )
 from parity_runner.formats.summary import Totals
 from parity_runner.spec.schedule import FleetSettings
@@ -133,7 +133,7 @@ class Actors:
     def _run_other(self, pod):
         if pod["status"]["phase"] == "Pending":
             return self._set(pod, {"phase": "Running"})
-        order = Order.model_validate_json(pod["spec"]["containers"][0]["env"][0]["value"])
+        order = JobOrder.model_validate_json(pod["spec"]["containers"][0]["env"][0]["value"])
         if report := self._carry_out(order, label(pod, OWNER_LABEL), pod):
             if mailbox := self.store.get(CONFIG_MAP, order.config_map):
                 mailbox.setdefault("data", {})[order.task] = report.model_dump_json()
@@ -143,7 +143,7 @@ class Actors:
 
     def _carry_out(self, order, uid, pod):
         if order.task == "open":
-            return Report(job=order.job, outcome="Complete")
+            return JobResult(job=order.job, outcome="Complete")
         if order.task in ("rollup", "accept"):
             return self._on_archive(order)
         own = [entry for entry in self.measured if entry[:2] == (uid, order.series)]
@@ -160,15 +160,15 @@ class Actors:
                 cells=[],
                 omitted_cells=0,
             )
-            return Report(job=order.job, outcome="Complete", digest=digest)
+            return JobResult(job=order.job, outcome="Complete", digest=digest)
         mailbox = self.store.get(CONFIG_MAP, order.config_map)
         notes = mailbox["metadata"].get("annotations", {}) if mailbox else {}
         if notes.get(TURN_ANNOTATION) != order.turn.id:
             return None
-        setting = Setting.model_validate_json(notes[SETTING_ANNOTATION])
+        setting = BlockPlacement.model_validate_json(notes[SETTING_ANNOTATION])
         server = self.store.get(POD, order.turn.pod)
         if server is None or is_leaving(server) or is_over(server):
-            return Report(job=order.job, outcome="Interrupted", message="the server's pod went away")
+            return JobResult(job=order.job, outcome="Interrupted", message="the server's pod went away")
         if server.get("serving") not in (True, order.turn.id):
             return None
         assert server["spec"]["nodeName"] == pod["spec"]["nodeName"]
@@ -176,30 +176,30 @@ class Actors:
         runners = [each for each in self.store.all(POD) if (label(each), label(each, OWNER_LABEL)) == ("measure", uid)]
         assert is_leaving(pod) or runners == [pod], "another runner is there while this one measures"
         if setting.may_have_moved and own and own[0][3] != server["device"]:
-            return Report(job=order.job, outcome="DeviceChanged", message="it got another device")
+            return JobResult(job=order.job, outcome="DeviceChanged", message="it got another device")
         if (outcome := self.outcome(order)) is None:
             return None
         self.measured.append((uid, order.series, order.turn.index, server["device"], pod["spec"]["nodeName"]))
-        return Report(job=order.job, outcome=outcome, devices=[server["device"]])
+        return JobResult(job=order.job, outcome=outcome, devices=[server["device"]])
 
     def _on_archive(self, order):
         """Comparisons have tests of their own, so here they find nothing."""
         if (outcome := self.archive_outcome(order)) != "Complete":
-            return outcome and Report(job=order.job, outcome=outcome, message="the planted trouble")
+            return outcome and JobResult(job=order.job, outcome=outcome, message="the planted trouble")
         self.archived.append((order.task, order.owner, order.baseline))
         if order.task == "accept" or (run := self.store.get(RUN, order.owner)) is None:
-            return Report(job=order.job, outcome="Complete", message="done")
+            return JobResult(job=order.job, outcome="Complete", message="done")
         targets = [Target.model_validate(each) for each in run["status"]["targets"]]
         rolled = roll_up(order.owner, targets, [], None, FleetSettings())
         digest = RollupDigest(
             result=rolled.outcome,
-            standings=[Standing.model_validate(dict(each)) for each in rolled.targets],
+            standings=[TargetResult.model_validate(dict(each)) for each in rolled.targets],
             baseline=order.baseline,
             baseline_latency_ratio=None,
             manifest_sha256="0" * 64,
             became_baseline=order.baseline is None and rolled.outcome.verdict == "Pass",
         )
-        return Report(job=order.job, outcome="Complete", rollup=digest)
+        return JobResult(job=order.job, outcome="Complete", rollup=digest)
 
     def _control_job(self, job):
         name = job["metadata"]["name"]

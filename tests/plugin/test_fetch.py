@@ -15,7 +15,7 @@ from obstore.store import S3Store
 
 from parity_operator.plugin.store_keys import is_metadata_address, lent, variables_of
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.bundle.manifest import close
+from parity_runner.bundle.manifest import write_manifest
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import Store
 from parity_runner.formats.fleet import Rollup, Target
@@ -168,7 +168,7 @@ def test_a_schedules_latest_run_comes_with_its_bundles(plugin, api, upload, file
     directory = Store(str(tmp_path / "made"), create=True)
     directory.put("rollup.json", rollup.encoded())
     directory.put("references.json", b"{}")
-    close(directory, None)
+    write_manifest(directory, None)
     api.put(RUNS, run("nightly-1", ended("Pass", rollup=upload(bundles.contents(tmp_path / "made")))))
     api.put(SCHEDULES, schedule() | {"status": {"lastRun": "nightly-1"}})
 

@@ -61,14 +61,14 @@ def test_a_cluster_that_stays_away_ends_the_wait(gate, monkeypatch):
     assert cases == {"verdict": "error"}
 
 
-@pytest.mark.parametrize("fate", ["deleted", "being deleted", "replaced by a Pass"])
-def test_a_deleted_experiment_has_no_verdict(gate, api, fate):
+@pytest.mark.parametrize("ending", ["deleted", "being deleted", "replaced by a Pass"])
+def test_a_deleted_experiment_has_no_verdict(gate, api, ending):
     def strike(found):
-        if fate == "being deleted":
+        if ending == "being deleted":
             found["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
         else:
             api.objects.clear()
-        if fate == "replaced by a Pass":
+        if ending == "replaced by a Pass":
             api.put(EXPERIMENTS, experiment(name=found["metadata"]["name"]) | {"status": ended("Pass")})
 
     result, cases = gate(RUNNING, strike)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from parity_runner.analysis.stats import Start, fit, missed_rise, rate_change
+from parity_runner.analysis.stats import BlockTime, fit, missed_rise, rate_change
 from parity_runner.analysis.timing import ratio
 
 CELLS, LIMIT, TRIALS = 24, 0.05, 400
@@ -17,7 +17,7 @@ def starts(chance, slowdown=0.0, *, rounds=4, noise=0.02, drift=0.01, luck=None)
     order = "".join("BAAB" if number % 2 else "ABBA" for number in range(rounds))
     luck = luck or [chance.gauss(0, noise) for _ in order]
     return [
-        Start(place, arm == "A", (1 + drift * place) * (1 + slowdown * (arm == "B")) * math.exp(luck[place]))
+        BlockTime(place, arm == "A", (1 + drift * place) * (1 + slowdown * (arm == "B")) * math.exp(luck[place]))
         for place, arm in enumerate(order)
     ]
 
@@ -92,7 +92,9 @@ def test_the_rounds_that_are_advised_mostly_do():
 
 
 def test_one_block_of_an_arm_gives_no_interval_and_no_pass():
-    found = ratio("c", "latency", fit([Start(0, True, 1.0), Start(1, False, 0.5), Start(2, False, 0.5)]), LIMIT, 1)
+    found = ratio(
+        "c", "latency", fit([BlockTime(0, True, 1.0), BlockTime(1, False, 0.5), BlockTime(2, False, 0.5)]), LIMIT, 1
+    )
 
     assert (found.estimate, found.low, found.outcome) == (0.5, None, "Unresolved")
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from parity_runner.analysis.evidence.cell import Tally, measures
+from parity_runner.analysis.evidence.cell import CellEvidence, measures
 from parity_runner.base.errors import BadInput
 from parity_runner.formats.records import WaveRecord
 from parity_runner.loader.load import parse
@@ -54,7 +54,7 @@ def test_a_cost_that_grows_with_position_shows_in_each_quarter(per_event):
     stream = Output(
         request="r", input_sha256="", sent=0, ended=times[-1], token_count=32, event_times=times, event_tokens=counts
     )
-    tally = Tally()
+    tally = CellEvidence()
     tally.timing.add(WaveRecord(workload="w", role="timed", outputs=[stream]))
 
     stretches = [(each.first, each.last, each.p50) for each in measures([tally], [tally]).seconds_per_token]

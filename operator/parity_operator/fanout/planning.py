@@ -15,7 +15,7 @@ from parity_runner.devices import PRESETS
 from parity_runner.fleet.archive import rollup_path
 from parity_runner.formats.fleet import Target
 from parity_runner.spec.experiment import Accelerator
-from parity_runner.spec.schedule import MOST_TARGETS, FleetSettings
+from parity_runner.spec.schedule import MAX_TARGETS, FleetSettings
 
 
 def planned(run: Fanout) -> Fanout:
@@ -33,8 +33,8 @@ def planned(run: Fanout) -> Fanout:
         start = bisect_right(targets, run.schedule_status.get("sampleCursor", ""), key=_key)
         targets = (targets[start:] + targets[:start])[: settings.sample]
         run = run.update(sample_cursor=_key(targets[-1]))
-    if len(targets) > MOST_TARGETS:
-        raise BadInput(f"spec.fleet: picks more than {MOST_TARGETS:,} targets; set sample, or narrow nodeSelector")
+    if len(targets) > MAX_TARGETS:
+        raise BadInput(f"spec.fleet: picks more than {MAX_TARGETS:,} targets; set sample, or narrow nodeSelector")
     run = run.update(targets=tuple(targets), per="Device" if per_device else "Node")
     return run.notice("Planned", f"Planned {counted(len(targets), 'device' if per_device else 'node')}")
 

@@ -13,8 +13,8 @@ from parity_runner.base.wording import shortened
 from parity_runner.formats.fleet import Target
 from parity_runner.model.verdict import Reason
 
-_LONGEST_MESSAGE = 240
-_MOST_MESSAGES = 200
+_MAX_MESSAGE_LENGTH = 240
+_MAX_MESSAGES = 200
 _HEAD_START = "1m"
 
 
@@ -41,7 +41,7 @@ def running(run: Fanout) -> Fanout:
 
 
 def _settled(target: Target, state: str, reasons: list[str], message: str) -> Target:
-    update = {"state": state, "reasons": tuple(reasons), "message": shortened(message, _LONGEST_MESSAGE)}
+    update = {"state": state, "reasons": tuple(reasons), "message": shortened(message, _MAX_MESSAGE_LENGTH)}
     return target.model_copy(update=update)
 
 
@@ -55,7 +55,9 @@ def _followed(run: Fanout, target: Target, experiment: Object | None) -> Target:
             cause = refusal.message if refusal else f"its experiment could not be made within {limit}"
             return _settled(target, "Inconclusive", [Reason.INCOMPLETE], cause)
         return (
-            target.model_copy(update={"message": shortened(refusal.message, _LONGEST_MESSAGE)}) if refusal else target
+            target.model_copy(update={"message": shortened(refusal.message, _MAX_MESSAGE_LENGTH)})
+            if refusal
+            else target
         )
     status = experiment["status"]
     target = target.model_copy(update={"uid": experiment["metadata"]["uid"], "message": None})
@@ -141,7 +143,7 @@ def _lacks_a_node(status: Object) -> bool:
 def with_few_messages(run: Fanout) -> Fanout:
     """The status of a large fleet must fit into one object on the night that all of it fails, too."""
     told = [index for index, target in enumerate(run.status.targets) if target.message]
-    surplus = set(told[_MOST_MESSAGES:])
+    surplus = set(told[_MAX_MESSAGES:])
     targets = (
         t.model_copy(update={"message": None}) if at in surplus else t for at, t in enumerate(run.status.targets)
     )

@@ -8,7 +8,7 @@ from parity_operator.manifests.placement import away_from_servers
 from parity_operator.manifests.store import Access
 from parity_operator.owner import Owner
 from parity_runner.base.variables import escape
-from parity_runner.formats.jobs import ORDER_VARIABLE, Order, Task, Turn
+from parity_runner.formats.jobs import ORDER_VARIABLE, JobOrder, Task, Turn
 from parity_runner.spec.experiment import GROUP
 
 RUNNER_CONTAINER = "runner"
@@ -18,14 +18,14 @@ def mailbox(owner: Owner[Any]) -> Object:
     return child(owner, CONFIG_MAP, owner.name(), "reports")
 
 
-def order_of(owner: Owner[Any], task: Task, job: str, **details: Any) -> Order:
+def order_of(owner: Owner[Any], task: Task, job: str, **details: Any) -> JobOrder:
     metadata = owner.metadata
-    return Order(
+    return JobOrder(
         task=task, job=job, namespace=metadata["namespace"], owner=metadata["name"], config_map=owner.name(), **details
     )
 
 
-def job_for(owner: Owner[Any], order: Order, access: Access, placement: Object) -> Object:
+def job_for(owner: Owner[Any], order: JobOrder, access: Access, placement: Object) -> Object:
     """`placement` holds further fields of the pod's spec."""
     told = {"name": ORDER_VARIABLE, "value": escape(order.model_dump_json(exclude_none=True))}
     container = own_container(

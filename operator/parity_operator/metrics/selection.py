@@ -8,7 +8,7 @@ from parity_operator.kinds import EXPERIMENT, Object
 from parity_operator.metrics.schedules import Runs
 from parity_operator.reports import PackedReport
 
-MOST_CELLS = 5000
+MAX_CELLS = 5000
 """Over all experiments. A cell has up to 17 series."""
 
 Place = tuple[str, ...]
@@ -26,7 +26,7 @@ class Shown:
 
 
 def shown(cache: Cache, runs: Runs) -> Iterator[Shown]:
-    room = MOST_CELLS
+    room = MAX_CELLS
     for place, experiment in sorted(_by_place(cache, runs).items(), key=lambda each: _rank(each[1]), reverse=True):
         reports = tuple(cache.reports(experiment))
         cells = min(room, sum(report.cells for report in reports))

@@ -9,7 +9,7 @@ from parity_operator.plugin.cluster import Cluster
 from parity_operator.plugin.progress import note
 from parity_operator.plugin.subjects import Subject
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.formats.jobs import Digest, Report
+from parity_runner.formats.jobs import Digest, JobResult
 
 
 def read_digest(cluster: Cluster, subject: Subject) -> Digest | None:
@@ -23,7 +23,7 @@ def read_digest(cluster: Cluster, subject: Subject) -> Digest | None:
         return None
     for mailbox in mailboxes:
         with suppress(ValidationError):
-            digest = Report.model_validate_json((mailbox.get("data") or {}).get("seal", "")).digest
+            digest = JobResult.model_validate_json((mailbox.get("data") or {}).get("seal", "")).digest
             if digest and digest.manifest_sha256 == bundle.manifest_sha256:
                 return digest
     return None

@@ -16,8 +16,8 @@ from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.sealing.verify import Verification, verify
 
-_MOST_MANIFEST_BYTES = 256 << 20
-_MOST_SIGNATURE_BYTES = 1 << 16
+_MAX_MANIFEST_BYTES = 256 << 20
+_MAX_SIGNATURE_BYTES = 1 << 16
 _PART = re.compile(r"[A-Za-z0-9_][A-Za-z0-9._-]*")
 
 
@@ -34,7 +34,7 @@ def download(
     present = set(store.paths())
     if layout.MANIFEST not in present:
         return _broken(f"{layout.MANIFEST}: missing from {url}")
-    manifest = b"".join(_at_most(store.chunks(layout.MANIFEST), _MOST_MANIFEST_BYTES))
+    manifest = b"".join(_at_most(store.chunks(layout.MANIFEST), _MAX_MANIFEST_BYTES))
     if (found := hashlib.sha256(manifest).hexdigest()) != manifest_sha256:
         return _broken(f"{layout.MANIFEST}: changed; its SHA-256 is {found}, and was {manifest_sha256} when sealed")
     try:
@@ -43,7 +43,7 @@ def download(
         return _broken(f"{layout.MANIFEST}: is no manifest that this release can read")
     if strays := [path for path in sizes if path == layout.MANIFEST or not all(map(is_plain_name, path.split("/")))]:
         return _broken(*(f"{path}: is no path inside a bundle" for path in strays))
-    sizes[layout.SIGNATURE] = _MOST_SIGNATURE_BYTES
+    sizes[layout.SIGNATURE] = _MAX_SIGNATURE_BYTES
 
     def copy(path: str) -> None:
         _write(directory / path, _at_most(store.chunks(path), sizes[path]))

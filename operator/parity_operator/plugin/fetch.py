@@ -27,7 +27,7 @@ from parity_operator.status import Bundle
 from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable
 from parity_runner.base.wording import counted
 from parity_runner.bundle.reader import require
-from parity_runner.bundle.signing import Checker
+from parity_runner.bundle.signing import SignatureVerifier
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.fleet import Rollup
@@ -47,7 +47,7 @@ class Copy:
 
 
 def command(arguments: Namespace) -> int:
-    checker = None if arguments.key is None else Checker(arguments.key)
+    checker = None if arguments.key is None else SignatureVerifier(arguments.key)
     with Cluster(arguments) as cluster:
         subject = find(cluster, arguments.name)
         if subject.kind is SCHEDULE:
@@ -102,7 +102,7 @@ def _credentials(cluster: Cluster, bundle: Bundle) -> AbstractContextManager[Non
     return lent(variables_of(secret, bundle.url, os.environ))
 
 
-def _copies(subject: Subject, bundle: Bundle, out: Path, checker: Checker | None) -> Iterator[Copy]:
+def _copies(subject: Subject, bundle: Bundle, out: Path, checker: SignatureVerifier | None) -> Iterator[Copy]:
     directory = out / "rollup" if subject.kind is RUN else out
     result = download(bundle.url, bundle.manifest_sha256 or "", directory, checker)
     if result.intact and subject.kind is RUN:

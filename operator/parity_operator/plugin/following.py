@@ -17,7 +17,7 @@ from parity_runner.model.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
 _OUTAGE_SECONDS = 600.0
 _REFUSAL_SECONDS = 60.0
 """An API server that is starting refuses rights and kinds that it has not loaded yet."""
-_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.2, 3.0
+_MIN_PAUSE, _MAX_PAUSE = 0.2, 3.0
 
 
 class Abandoned(CouldNotRun):
@@ -59,7 +59,7 @@ def follow(
                 )
         if (now := time.monotonic()) >= deadline:
             raise Abandoned(f"{subject.title}: no result within {limits.timeout}; {trouble or 'raise --timeout'}")
-        time.sleep(min(_SHORTEST_PAUSE + (now - began) / 50, _LONGEST_PAUSE, deadline - now))
+        time.sleep(min(_MIN_PAUSE + (now - began) / 50, _MAX_PAUSE, deadline - now))
         try:
             resource = cluster.get(subject.kind, subject.name, patient=False)
         except CouldNotRun as error:

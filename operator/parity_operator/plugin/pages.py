@@ -17,7 +17,7 @@ from parity_runner.report.terminal import standard_output
 _COLOURS = {"Pass": "green", "Fail": "red", "Errored": "red", "Inconclusive": "yellow", "NotCovered": "yellow"}
 _ORDER = ("Fail", "Inconclusive", "NotCovered", "Running", "Waiting", "Pass")
 _QUIET = ("Waiting", "Pass")
-_MOST_QUIET_ROWS = 12
+_MAX_QUIET_ROWS = 12
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60))
 
 
@@ -95,7 +95,7 @@ class Page:
         ranked = sorted(targets, key=lambda each: (_ORDER.index(each.state), not each.reasons, each.place))
         notable = [each for each in ranked if each.state not in _QUIET or each.reasons]
         quiet = [each for each in ranked if each.state in _QUIET and not each.reasons]
-        shown = notable + quiet[:_MOST_QUIET_ROWS]
+        shown = notable + quiet[:_MAX_QUIET_ROWS]
         rows = [
             [
                 each.state,
@@ -114,7 +114,7 @@ class Page:
     def _cells(self, digest: Digest) -> None:
         notable = sum(bool(cell.outputs.mismatches or cell.errors) for cell in digest.cells)
         ranked = sorted(digest.cells, key=lambda cell: not (cell.outputs.mismatches or cell.errors))
-        shown = ranked[: notable + _MOST_QUIET_ROWS]
+        shown = ranked[: notable + _MAX_QUIET_ROWS]
         rows = [[c.arm, c.id, f"{c.outputs.mismatches}/{c.outputs.checks}", str(c.errors)] for c in shown]
         self._table(["ARM", "CELL", "DIFFERED", "ERRORS"], rows)
         self._more(len(ranked) - len(shown) + digest.omitted_cells, "cells")

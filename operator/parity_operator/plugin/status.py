@@ -12,7 +12,7 @@ from parity_operator.plugin.progress import note
 from parity_operator.plugin.subjects import NOUNS, Subject
 from parity_runner.base.errors import CouldNotRun
 
-_MOST_EXPERIMENTS = 20
+_MAX_EXPERIMENTS = 20
 
 
 def command(arguments: Namespace) -> int:
@@ -46,7 +46,7 @@ def _overview(cluster: Cluster, *, as_json: bool) -> None:
         print(json.dumps({key: kept and [each.document() for each in kept] for key, kept in found.items()}, indent=2))
         return
     schedules, runs, experiments = (each or [] for each in found.values())
-    shown = [each for place, each in enumerate(experiments) if place < _MOST_EXPERIMENTS or not each.is_finished]
+    shown = [each for place, each in enumerate(experiments) if place < _MAX_EXPERIMENTS or not each.is_finished]
     Page(cluster.flags).overview(sorted(schedules, key=lambda each: each.name), _latest(runs), shown)
     if older := len(experiments) - len(shown):
         note(f"Older experiments are left out ({older:,}); --json lists them all")

@@ -16,9 +16,10 @@ from parity_runner.loader.cluster import unfit_for_a_cluster
 from parity_runner.loader.explain import dotted
 from parity_runner.loader.gather import Unavailable, gather
 from parity_runner.loader.load import Loaded, parse
-from parity_runner.loader.source import MOST_BYTES, read_documents
+from parity_runner.loader.nodes import MAX_BYTES
+from parity_runner.loader.source import read_documents
 from parity_runner.plan import make_plan
-from parity_runner.spec.experiment import Experiment, Spec
+from parity_runner.spec.experiment import ParityExperiment, Spec
 
 _LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -41,7 +42,7 @@ def read_submission(file: str, images: Sequence[str]) -> Submission:
     resource = loaded.resource
     # Defaults stay unset, as after `kubectl apply`.
     spec = resource.spec.model_dump(mode="json", exclude_unset=True)
-    if isinstance(resource, Experiment):
+    if isinstance(resource, ParityExperiment):
         spec = work = with_images(spec, images)
     else:
         spec["template"]["spec"] = work = with_images(spec["template"]["spec"], images)
@@ -65,10 +66,10 @@ def read_submission(file: str, images: Sequence[str]) -> Submission:
 
 def _read(file: str) -> bytes:
     if file == "-":
-        return sys.stdin.buffer.read(MOST_BYTES + 1)
+        return sys.stdin.buffer.read(MAX_BYTES + 1)
     try:
         with Path(file).open("rb") as stream:
-            return stream.read(MOST_BYTES + 1)
+            return stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}; give the path of an experiment's or a schedule's YAML") from None
 
@@ -89,7 +90,7 @@ def _metadata(document: Object, file: str) -> Object:
 
 def _check_for_a_cluster(spec: Spec, loaded: Loaded, file: str) -> None:
     """`spec` has the images of --image, so the file's own warnings do not serve."""
-    root = ("spec",) if isinstance(loaded.resource, Experiment) else ("spec", "template", "spec")
+    root = ("spec",) if isinstance(loaded.resource, ParityExperiment) else ("spec", "template", "spec")
     for path, text in unfit_for_a_cluster(spec):
         hint = ", so set it or give --image" if path == ("server", "image") else ""
         raise BadInput(f"{file}: {dotted((*root, *path))}: {text}{hint}")

@@ -28,11 +28,11 @@ from parity_operator.plugin.subjects import Subject
 from parity_operator.plugin.submission import Submission, read_submission
 from parity_runner.base.errors import BadInput, ParityError
 
-_LONGEST_NAME = 63
-_SHORTEST_TTL = 900
+_MAX_NAME_LENGTH = 63
+_MIN_TTL = 900
 """Longer than an outage that is waited out, so that the verdict is still there afterwards."""
 _REFERENCES = ("configMap", "configMapRef", "configMapKeyRef")
-_MOST_CONFLICTS = 5
+_MAX_CONFLICTS = 5
 
 
 def command(arguments: Namespace) -> int:
@@ -66,9 +66,9 @@ def _create_experiment(cluster: Cluster, submission: Submission, *, is_followed:
     # The copy of a run's experiment is no part of that run.
     labels = {key: value for key, value in metadata["labels"].items() if key not in (RUN_LABEL, SCHEDULE_LABEL)}
     metadata |= {"name": _suffixed(name_of(body), suffix), "labels": labels | {SUBMITTED_LABEL: name_of(body)}}
-    if is_followed and spec.get("ttlSecondsAfterFinished", _SHORTEST_TTL) < _SHORTEST_TTL:
-        note(f"warning: ttlSecondsAfterFinished is raised to {_SHORTEST_TTL}, so that the verdict can be read")
-        spec["ttlSecondsAfterFinished"] = _SHORTEST_TTL
+    if is_followed and spec.get("ttlSecondsAfterFinished", _MIN_TTL) < _MIN_TTL:
+        note(f"warning: ttlSecondsAfterFinished is raised to {_MIN_TTL}, so that the verdict can be read")
+        spec["ttlSecondsAfterFinished"] = _MIN_TTL
 
     given = {name_of(each): each for each in submission.config_maps}
     copies: dict[str, Object] = {}
@@ -96,7 +96,7 @@ def _create_experiment(cluster: Cluster, submission: Submission, *, is_followed:
 
 
 def _suffixed(name: str, suffix: str) -> str:
-    return f"{name[: _LONGEST_NAME - len(suffix) - 1].rstrip('.-')}-{suffix}"
+    return f"{name[: _MAX_NAME_LENGTH - len(suffix) - 1].rstrip('.-')}-{suffix}"
 
 
 def _references(value: object) -> Iterator[Object]:
@@ -141,7 +141,7 @@ def _apply(cluster: Cluster, kind: Kind, body: Object, *, dry: bool = False) -> 
                 note("warning: the schedule stays suspended; to resume it, set suspend: false")
         return cluster.call("PUT", kind.path(cluster.namespace, name_of(body)), replacement, query)
 
-    for _ in range(_MOST_CONFLICTS):
+    for _ in range(_MAX_CONFLICTS):
         with suppress(Conflict):
             return write()
     return write()

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from parity_operator.actions import Action, Decision, job_actions, unwanted
 from parity_operator.admission import artifacts_of
-from parity_operator.conditions import LONGEST_MESSAGE, condition
+from parity_operator.conditions import MAX_MESSAGE_LENGTH, condition
 from parity_operator.kinds import Object
 from parity_operator.observed import Observed
 from parity_operator.owner import RECHECK_SECONDS, spec_of
@@ -18,7 +18,7 @@ from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import shortened
 from parity_runner.spec.schedule import ScheduleSpec
 
-_LONGEST_SLEEP = 60.0
+_MAX_SLEEP = 60.0
 """The wall clock may be set while a timer runs."""
 
 
@@ -30,7 +30,7 @@ def decide_schedule(resource: Object, observed: Observed, settings: Settings, no
         spec = spec_of(resource, ScheduleSpec)
         artifacts = artifacts_of(spec.template.spec, settings)
     except BadInput as error:
-        message = shortened(str(error), LONGEST_MESSAGE)
+        message = shortened(str(error), MAX_MESSAGE_LENGTH)
         schedule = schedule.update(message=message, next_schedule_time=None)
         news = schedule if message == before.message else schedule.announce("InvalidSpec", message, warning=True)
         return _decision(news, [], ready=False)
@@ -43,7 +43,7 @@ def _decision(schedule: Timetable, actions: list[Action], *, ready: bool) -> Dec
     status, generation, now = schedule.status, schedule.metadata["generation"], schedule.now
     reason = "Valid" if ready else "InvalidSpec"
     conditions = (condition("Ready", ready, reason, status.message, status.conditions, generation, now),)
-    waits = [_LONGEST_SLEEP]
+    waits = [_MAX_SLEEP]
     if status.next_schedule_time:
         waits.append((datetime.fromisoformat(status.next_schedule_time) - now).total_seconds())
     if actions or unwanted(schedule.observed, []):

@@ -10,7 +10,7 @@ from parity_operator.manifests.runner import RUNNER_CONTAINER
 from parity_operator.obstacles import how_it_ended, job_obstacle
 from parity_operator.owner import Owner
 from parity_operator.run import Run
-from parity_runner.formats.jobs import Report, Task
+from parity_runner.formats.jobs import JobResult, Task
 from parity_runner.pod.facts import condition, container_status
 
 _REPORT_DELAY_SECONDS = 90
@@ -22,11 +22,11 @@ class Unfinished:
     obstacle: str | None = None
 
 
-def job_state(run: Run, task: Task) -> Report | Unfinished:
+def job_state(run: Run, task: Task) -> JobResult | Unfinished:
     return state_of(run, job_name(run, task), run.spec.timeouts.scheduling)
 
 
-def state_of(owner: Owner[Any], name: str, limit: str) -> Report | Unfinished:
+def state_of(owner: Owner[Any], name: str, limit: str) -> JobResult | Unfinished:
     """A Report here always has an outcome: the Job's own, or one that stands for its silence.
 
     `limit` is how long its pod may take to start.
@@ -35,27 +35,27 @@ def state_of(owner: Owner[Any], name: str, limit: str) -> Report | Unfinished:
     if report and report.outcome:
         return report
     if pod and owner.is_lost(node := pod["spec"].get("nodeName")):
-        return Report(job=name, outcome="Interrupted", message=f"the runner's node {node} was lost")
+        return JobResult(job=name, outcome="Interrupted", message=f"the runner's node {node} was lost")
     if job and condition(job, "Failed").get("status") == "True":
-        return Report(
+        return JobResult(
             job=name, outcome="Interrupted", message=f"the runner's pod {how_it_ended(pod) if pod else 'was deleted'}"
         )
     # A sidecar that was injected into the pod keeps the Job from ever ending, so the container counts too.
     ended = container_status(pod, RUNNER_CONTAINER).get("state", {}).get("terminated", {}) if pod else {}
     if pod and ended.get("exitCode"):
-        return Report(job=name, outcome="Interrupted", message=f"the runner's pod {how_it_ended(pod)}")
+        return JobResult(job=name, outcome="Interrupted", message=f"the runner's pod {how_it_ended(pod)}")
     done = condition(job or {}, "Complete")
     if finished_at := ended.get("finishedAt") or (done.get("status") == "True" and done["lastTransitionTime"]):
         # The report comes through another watch, which may lag.
         if (owner.now - datetime.fromisoformat(finished_at)).total_seconds() > _REPORT_DELAY_SECONDS:
-            return Report(job=name, outcome="Interrupted", message="the runner's report was lost")
+            return JobResult(job=name, outcome="Interrupted", message="the runner's report was lost")
         return Unfinished()
     if report or (pod and pod.get("status", {}).get("phase", "Pending") != "Pending"):
         return Unfinished(progress=report.message if report else "")
     obstacle, refusal = job_obstacle(name, owner.observed), owner.observed.refusal
     if refusal and refusal.final:
-        return Report(job=name, outcome="CouldNotRun", message=refusal.message)
+        return JobResult(job=name, outcome="CouldNotRun", message=refusal.message)
     if owner.overdue(limit):
         cause = obstacle or "its pod is still pending"
-        return Report(job=name, outcome="CouldNotRun", message=f"the runner did not start within {limit}: {cause}")
+        return JobResult(job=name, outcome="CouldNotRun", message=f"the runner did not start within {limit}: {cause}")
     return Unfinished(obstacle=obstacle)

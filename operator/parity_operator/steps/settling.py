@@ -3,10 +3,10 @@
 from parity_operator.run import Run
 from parity_operator.steps.ending import end_early
 from parity_runner.base.wording import counted
-from parity_runner.formats.records import Outcome
+from parity_runner.formats.records import AttemptOutcome
 
 
-def settle(run: Run, outcome: Outcome, message: str) -> Run:
+def settle(run: Run, outcome: AttemptOutcome, message: str) -> Run:
     run = run.update_block(outcome=outcome, message=message or None)
     match outcome:
         case "Complete":

@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from parity_runner.analysis.comparisons import comparison
-from parity_runner.analysis.evidence.series import Case
-from parity_runner.analysis.evidence.stages import series_case
+from parity_runner.analysis.evidence.series import Series
+from parity_runner.analysis.evidence.stages import series_of
 from parity_runner.analysis.findings.no_worse import no_worse_statements
-from parity_runner.analysis.forensics import most_telling, summed_up
+from parity_runner.analysis.forensics import best_examples, forensics_of
 from parity_runner.analysis.gating import Judgement, judge
 from parity_runner.analysis.mismatches import every_mismatch
 from parity_runner.analysis.results import arm_result, block_result, cell_result
@@ -15,7 +15,7 @@ from parity_runner.analysis.timing import timed
 from parity_runner.base.wording import counted, listed
 from parity_runner.bundle.reader import Attempt
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import Ending, Header, WaveRecord
+from parity_runner.formats.records import ExperimentEnd, Header, WaveRecord
 from parity_runner.formats.summary import ArmResult, CellResult, Summary, Totals
 from parity_runner.model.verdict import Verdict
 from parity_runner.plan import make_plan
@@ -25,35 +25,35 @@ from parity_runner.plan import make_plan
 class Analysis:
     summary: Summary
     mismatches: list[Mismatch]
-    case: Case
+    series: Series
 
 
-def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Analysis:
+def analyse(header: Header, attempts: Sequence[Attempt], ending: ExperimentEnd) -> Analysis:
     if ending.error:
         attempts = [_without_unsettled_errors(attempt) for attempt in attempts]
     whole = make_plan(header.experiment.spec, header.datasets)
     *earlier, last = (
-        [attempt for attempt in attempts if attempt.claim.series == series]
-        for series in sorted({ending.series, *(attempt.claim.series for attempt in attempts)})
+        [attempt for attempt in attempts if attempt.claim.series == number]
+        for number in sorted({ending.series, *(attempt.claim.series for attempt in attempts)})
     )
-    case = series_case(whole, last, [series_case(whole, series) for series in earlier])
-    plan = case.plan
+    series = series_of(whole, last, [series_of(whole, each) for each in earlier])
+    plan = series.plan
     skipped = [each for each in whole.workloads if each.name not in {due.name for due in plan.workloads}]
     cells = [
-        cell_result(case, arm, workload.name, cell)
+        cell_result(series, arm, workload.name, cell)
         for arm in plan.spec.arm_names
         for workload in plan.workloads
         for cell in workload.cells
     ]
-    arms = [arm_result(case, arm, cells) for arm in plan.spec.arm_names]
-    timings = [(pair, timed(case, pair)) for pair in case.pairs]
-    judgement = judge(case, cells, timings, ending.error)
-    mismatches = list(every_mismatch(case))
+    arms = [arm_result(series, arm, cells) for arm in plan.spec.arm_names]
+    timings = [(pair, timed(series, pair)) for pair in series.pairs]
+    judgement = judge(series, cells, timings, ending.error)
+    mismatches = list(every_mismatch(series))
     summary = Summary(
         name=header.experiment.metadata.name,
         verdict=judgement.verdict,
         reasons=judgement.reasons,
-        statement=_statement(case, judgement, arms),
+        statement=_statement(series, judgement, arms),
         error=ending.error,
         totals=Totals(
             checks=sum(arm.checks for arm in arms),
@@ -62,19 +62,19 @@ def analyse(header: Header, attempts: Sequence[Attempt], ending: Ending) -> Anal
         ),
         findings=judgement.findings,
         caveats=[
-            *_caveats(case, judgement, cells),
+            *_caveats(series, judgement, cells),
             *(f"{each.name} was skipped, since the arms did not differ in {each.only_if_effect}" for each in skipped),
         ],
         skipped=[each.name for each in skipped],
         datasets={name: dataset.sha256 for name, dataset in header.datasets.items()},
         arms=arms,
-        blocks=[block_result(attempt) for attempt in case.ever()],
+        blocks=[block_result(attempt) for attempt in series.ever()],
         cells=cells,
-        comparisons=[comparison(case, pair, timing, cells) for pair, timing in timings],
-        forensics=list(summed_up(mismatches)),
-        mismatches=most_telling(mismatches),
+        comparisons=[comparison(series, pair, timing, cells) for pair, timing in timings],
+        forensics=list(forensics_of(mismatches)),
+        mismatches=best_examples(mismatches),
     )
-    return Analysis(summary, mismatches, case)
+    return Analysis(summary, mismatches, series)
 
 
 def _without_unsettled_errors(attempt: Attempt) -> Attempt:
@@ -87,41 +87,41 @@ def _without_unsettled_errors(attempt: Attempt) -> Attempt:
     return replace(attempt, waves=waves)
 
 
-def _statement(case: Case, judgement: Judgement, arms: Sequence[ArmResult]) -> str:
+def _statement(series: Series, judgement: Judgement, arms: Sequence[ArmResult]) -> str:
     if judgement.verdict is Verdict.PASS:
         said = [arm.statement for arm in sorted(arms, key=lambda arm: not arm.gating)]
-        if gate := case.spec.gates.max_slowdown:
+        if gate := series.spec.gates.max_slowdown:
             said.append(f"No gated arm was slower than {arms[0].name} by more than {gate.in_words} in any timed cell.")
-        if case.spec.gates.no_worse:
-            said = ["This is not parity: mismatches under load are allowed.", *no_worse_statements(case), *said]
+        if series.spec.gates.no_worse:
+            said = ["This is not parity: mismatches under load are allowed.", *no_worse_statements(series), *said]
         return " ".join(said)
     first = next(f for f in judgement.findings if f.gating and f.reason is judgement.reasons[0])
     where = ", ".join(filter(None, [first.arm, first.cell or first.workload]))
     return f"{where}: {first.message}" if where else first.message
 
 
-def _caveats(case: Case, judgement: Judgement, cells: Sequence[CellResult]) -> Iterator[str]:
+def _caveats(series: Series, judgement: Judgement, cells: Sequence[CellResult]) -> Iterator[str]:
     for finding in judgement.findings:
         if not finding.gating and finding.reason.verdict is Verdict.INCONCLUSIVE:
             yield f"{finding.reason} did not gate: " + ": ".join(filter(None, [finding.arm, finding.message]))
-    for arm in case.spec.arm_names:
+    for arm in series.spec.arm_names:
         if short := [cell.id for cell in cells if cell.arm == arm and cell.concurrency_reached is False]:
             yield f"{arm} fell short of the concurrency asked for in {listed(short)}"
         if bound := [f"{listed(c.client_bound)} of {c.id}" for c in cells if c.arm == arm and c.client_bound]:
             yield f"{arm}'s timing is client-bound in {listed(bound, most=3)}: the runner, and not the server, was late"
-    if case.earlier:
+    if series.earlier:
         yield (
-            f"the experiment started over {counted(len(case.earlier), 'time')} on another device; the earlier "
+            f"the experiment started over {counted(len(series.earlier), 'time')} on another device; the earlier "
             "attempts' checks and findings count, and their timing does not"
         )
-    devices = (device for attempt in case.attempts if attempt.provenance for device in attempt.provenance.devices)
+    devices = (device for attempt in series.attempts if attempt.provenance for device in attempt.provenance.devices)
     if sharing := sorted({device.sharing for device in devices if device.sharing}):
         yield f"the device is shared ({listed(sharing)}), so other tenants may have distorted the timing"
-    if any(attempt.provenance and attempt.provenance.device_unseen for attempt in case.attempts):
+    if any(attempt.provenance and attempt.provenance.device_unseen for attempt in series.attempts):
         yield "the device is known from its claim and was not seen in the container; check that the server used it"
-    if case.spec.share_node:
+    if series.spec.share_node:
         yield "shareNode is set, so other experiments on the node may have distorted the timing"
-    for attempt in case.ever():
+    for attempt in series.ever():
         if attempt.outcome == "Interrupted":
             voided = f", except {counted(attempt.voided_errors, 'failed request')}" if attempt.voided_errors else ""
             yield f"{attempt.label} was interrupted ({attempt.message}); its checks count{voided}"

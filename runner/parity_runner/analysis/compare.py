@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 
-from parity_runner.model.output import Check, Output
+from parity_runner.model.output import CheckResult, Output
 
 _REPLACEMENT = "\ufffd"
-_MOST_CHARACTERS_PER_TOKEN = 16
+_MAX_CHARACTERS_PER_TOKEN = 16
 
 
 def lacking(output: Output, compare: Sequence[str], *, streamed: bool, timed: bool) -> list[str]:
@@ -35,23 +35,23 @@ def _value(output: Output, kind: str) -> object:
 
 def check(
     reference: Output, output: Output, compare: Sequence[str], *, streamed: bool = False, timed: bool = False
-) -> Check:
+) -> CheckResult:
     compared = [kind for kind in compare if _has(reference, kind) and _has(output, kind)]
     if streamed and timed and "text" in compare:
         compared = [kind for kind in compared if kind == "text"]
     differing = [kind for kind in compared if not _equal(reference, output, kind, streamed)]
     if not differing:
-        return Check(tuple(compared), ())
+        return CheckResult(tuple(compared), ())
     if differing == ["bytes"]:
         old, new = (base64.b64decode(each.data or "") for each in (reference, output))
-        return Check(tuple(compared), tuple(differing), byte=first_difference(old, new))
+        return CheckResult(tuple(compared), tuple(differing), byte=first_difference(old, new))
     token = None
     if _has(reference, "tokens") and _has(output, "tokens"):
         token = first_difference(reference.tokens or (), output.tokens or ())
     if token is None and "logprobs" in differing:
         token = first_difference(reference.logprobs or (), output.logprobs or ())
     character = first_difference(reference.text or "", output.text or "")
-    return Check(tuple(compared), tuple(differing), token, character)
+    return CheckResult(tuple(compared), tuple(differing), token, character)
 
 
 def fingerprint(output: Output, compare: Sequence[str]) -> str:
@@ -88,4 +88,4 @@ def _lacks_only_a_cut_character(whole: str, stream: Output) -> bool:
         return False
     tail = whole[len(text) :]
     complete = tail.rstrip(_REPLACEMENT)
-    return len(tail) - len(complete) <= 3 and len(complete) <= stream.unsent_tokens * _MOST_CHARACTERS_PER_TOKEN
+    return len(tail) - len(complete) <= 3 and len(complete) <= stream.unsent_tokens * _MAX_CHARACTERS_PER_TOKEN

@@ -3,18 +3,18 @@
 import math
 from collections.abc import Sequence
 
-from parity_runner.analysis.evidence.series import Case, Pair, mismatch_rate_change
+from parity_runner.analysis.evidence.series import Pair, Series, mismatch_rate_change
 from parity_runner.analysis.findings.slowdown import more_rounds
 from parity_runner.analysis.stats import Fit
-from parity_runner.analysis.timing import NOTICEABLE, Timed, is_vague
+from parity_runner.analysis.timing import NOTICEABLE, PairTiming, is_vague
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import CellResult, Comparison, Count, Interval
 
 
-def comparison(case: Case, pair: Pair, timing: Timed, cells: Sequence[CellResult]) -> Comparison:
+def comparison(series: Series, pair: Pair, timing: PairTiming, cells: Sequence[CellResult]) -> Comparison:
     workload = pair.workload.name
     old, new = ([c for c in cells if (c.arm, c.workload) == (arm, workload)] for arm in (pair.earlier, pair.later))
-    change, latency = mismatch_rate_change(case, pair), timing.latency
+    change, latency = mismatch_rate_change(series, pair), timing.latency
     ratio = round(math.exp(latency.effect), 6) if latency else None
     bounds = latency and latency.interval()
     equal = pair.agreement.equal

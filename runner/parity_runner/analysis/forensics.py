@@ -7,22 +7,22 @@ from itertools import accumulate, islice, zip_longest
 from typing import Any
 
 from parity_runner.base.wording import counted, listed
-from parity_runner.formats.mismatch import NEAR_TIE, Kind, LogprobDifference, Mismatch, Side
-from parity_runner.formats.records import Claim
+from parity_runner.formats.mismatch import NEAR_TIE, LogprobDifference, Mismatch, MismatchKind, Side
+from parity_runner.formats.records import AttemptClaim
 from parity_runner.formats.summary import Forensics
-from parity_runner.model.output import Check, Output
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
 
 _CONTEXT = 80
 _CONTINUATION = 160
-_MOST_COMPANIONS = 32
+_MAX_COMPANIONS = 32
 _EXAMPLES = 20
-_TELLING: tuple[Kind, ...] = ("ConfidentFlip", "NearTie", "Unexplained", "LogprobsOnly")
+_TELLING: tuple[MismatchKind, ...] = ("ConfidentFlip", "NearTie", "Unexplained", "LogprobsOnly")
 
 
 @dataclass(frozen=True)
-class Witness:
-    claim: Claim
+class ObservedOutput:
+    claim: AttemptClaim
     output: Output
     reruns: Sequence[Output] = ()
     """The same request in the same setting, sent again with log-probs."""
@@ -44,8 +44,14 @@ def _agree(one: Sequence[object] | None, other: Sequence[object] | None, through
     return bool(one and other and through is not None and one[: through + 1] == other[: through + 1])
 
 
-def account(
-    reference: Witness | None, witness: Witness, result: Check, *, greedy: bool, company: Sequence[Output], **where: Any
+def describe_mismatch(
+    reference: ObservedOutput | None,
+    witness: ObservedOutput,
+    result: CheckResult,
+    *,
+    greedy: bool,
+    company: Sequence[Output],
+    **where: Any,
 ) -> Mismatch:
     """`company` is the output's wave, and `where` gives the fields of a Mismatch that name its place."""
     output, only_logprobs = witness.output, result.differing == ("logprobs",)
@@ -73,7 +79,7 @@ def account(
         margin=margin,
         kind="LogprobsOnly" if only_logprobs else _kind(margin, before, after),
         first_logprob=_first_logprob(old, new, token, rerun=new is not output) if old and new else None,
-        batch=tuple(companions[:_MOST_COMPANIONS]),
+        batch=tuple(companions[:_MAX_COMPANIONS]),
         batch_size=len(companions) + 1,
     )
 
@@ -97,7 +103,7 @@ def _word_start(text: str, character: int | None) -> int | None:
     return text.rfind(" ", max(0, character - 16), character) + 1 or character
 
 
-def _side(witness: Witness, scored: Output | None, token: int | None, start: int | None) -> Side:
+def _side(witness: ObservedOutput, scored: Output | None, token: int | None, start: int | None) -> Side:
     text = witness.output.text
     return Side(
         arm=witness.claim.arm,
@@ -111,7 +117,7 @@ def _side(witness: Witness, scored: Output | None, token: int | None, start: int
     )
 
 
-def _kind(margin: float | None, reference: Side | None, output: Side) -> Kind:
+def _kind(margin: float | None, reference: Side | None, output: Side) -> MismatchKind:
     if margin is None or reference is None:
         return "Unexplained"
     # Where rounding tips a tie, the new choice is about as likely as the old one was.
@@ -129,7 +135,7 @@ def _first_logprob(old: Output, new: Output, token: int | None, *, rerun: bool) 
     return None
 
 
-def summed_up(mismatches: Sequence[Mismatch]) -> Iterator[Forensics]:
+def forensics_of(mismatches: Sequence[Mismatch]) -> Iterator[Forensics]:
     groups: dict[tuple[str, Reason], list[Mismatch]] = defaultdict(list)
     for each in mismatches:
         if not each.problem:
@@ -148,7 +154,7 @@ def summed_up(mismatches: Sequence[Mismatch]) -> Iterator[Forensics]:
         )
 
 
-def _words(kind: Kind, group: list[Mismatch]) -> str:
+def _words(kind: MismatchKind, group: list[Mismatch]) -> str:
     margins = sorted(each.margin for each in group if each.margin is not None) or [0]
     span = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (margins[0], margins[-1])))
     return {
@@ -159,7 +165,7 @@ def _words(kind: Kind, group: list[Mismatch]) -> str:
     }[kind]
 
 
-def most_telling(mismatches: Sequence[Mismatch], most: int = _EXAMPLES) -> list[Mismatch]:
+def best_examples(mismatches: Sequence[Mismatch], most: int = _EXAMPLES) -> list[Mismatch]:
     """Every arm, reason and kind gets its turn, earliest divergence first. Repeats of one divergence are left out."""
     groups: dict[object, dict[object, Mismatch]] = defaultdict(dict)
     for each in sorted(mismatches, key=lambda m: (_TELLING.index(m.kind), m.token is None, m.token, m.streamed)):

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from parity_runner.analysis.evidence.series import Case, Pair
+from parity_runner.analysis.evidence.series import Pair, Series
+from parity_runner.analysis.findings.errors import findings_of_errors
 from parity_runner.analysis.findings.mismatches import (
     findings_across_blocks,
     findings_of_ignored_seeds,
@@ -32,25 +33,25 @@ class Judgement:
     findings: list[Finding]
 
 
-def judge(case: Case, cells: Sequence[CellResult], timings: Timings, error: str | None) -> Judgement:
-    fails = _fails(case, timings)
+def judge(series: Series, cells: Sequence[CellResult], timings: Timings, error: str | None) -> Judgement:
+    fails = _fails(series, timings)
     # An earlier series can fail the experiment, but what it reproduced vouches for nothing on this device.
-    inherited = [_remarked(each, " (before starting over)") for series in case.earlier for each in _fails(series)]
-    moved = [attempt.message for attempt in case.attempts if attempt.outcome == "DeviceChanged"]
-    doubt = device_doubt(case) or next(iter(moved), None)
+    inherited = [_remarked(each, " (before starting over)") for earlier in series.earlier for each in _fails(earlier)]
+    moved = [attempt.message for attempt in series.attempts if attempt.outcome == "DeviceChanged"]
+    doubt = device_doubt(series) or next(iter(moved), None)
     doubts = [
-        *_incomplete(case, error),
-        *([Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _is_vouched_for(case), message=doubt)] if doubt else []),
-        *findings_of_changed_provenance(case),
-        *findings_of_ignored_seeds(case),
-        *findings_of_uncompared_scores(case),
-        *findings_of_open_rates(case),
-        *findings_of_weak_evidence(case, cells),
-        *findings_of_unresolved_timing(case, timings),
-        *_not_reproduced(case, fails),
+        *_incomplete(series, error),
+        *([Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _is_vouched_for(series), message=doubt)] if doubt else []),
+        *findings_of_changed_provenance(series),
+        *findings_of_ignored_seeds(series),
+        *findings_of_uncompared_scores(series),
+        *findings_of_open_rates(series),
+        *findings_of_weak_evidence(series, cells),
+        *findings_of_unresolved_timing(series, timings),
+        *_not_reproduced(series, fails),
     ]
-    doubts = [_reported(finding) if finding.reason in case.spec.gates.tolerate else finding for finding in doubts]
-    doubts += [finding for pair in case.pairs for finding in _uncompared(case, pair, fails, doubts)]
+    doubts = [_reported(finding) if finding.reason in series.spec.gates.tolerate else finding for finding in doubts]
+    doubts += [finding for pair in series.pairs for finding in _uncompared(series, pair, fails, doubts)]
 
     findings = inherited + fails + doubts
     gating = {finding.reason for finding in findings if finding.gating}
@@ -60,29 +61,34 @@ def judge(case: Case, cells: Sequence[CellResult], timings: Timings, error: str 
     return Judgement(Verdict.PASS, [], findings)
 
 
-def _fails(case: Case, timings: Timings = ()) -> list[Finding]:
+def _fails(series: Series, timings: Timings = ()) -> list[Finding]:
     across = [
-        *findings_across_blocks(case),
-        *drops_from_the_baseline(case),
+        *findings_across_blocks(series),
+        *drops_from_the_baseline(series),
         *findings_of_slowdown(timings),
-        *findings_of_more_mismatches(case),
+        *findings_of_more_mismatches(series),
     ]
     # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
-    if device_doubt(case) and not _is_vouched_for(case):
+    if device_doubt(series) and not _is_vouched_for(series):
         across = [_reported(_remarked(finding, "; the device may be the cause")) for finding in across]
-    unseeded = {(finding.arm, finding.workload) for finding in findings_of_ignored_seeds(case)}
+    unseeded = {(finding.arm, finding.workload) for finding in findings_of_ignored_seeds(series)}
     fails = [
         finding
-        for finding in (*findings_within_blocks(case.attempts), *drops_under_load(case), *across)
+        for finding in (
+            *findings_within_blocks(series.attempts),
+            *findings_of_errors(series.attempts),
+            *drops_under_load(series),
+            *across,
+        )
         if not (finding.reason in _FOLLOWS_FROM_CHANCE and (finding.arm, finding.workload) in unseeded)
     ]
-    return [finding if _may_gate(case, finding) else _reported(finding) for finding in fails]
+    return [finding if _may_gate(series, finding) else _reported(finding) for finding in fails]
 
 
-def _is_vouched_for(case: Case) -> bool:
+def _is_vouched_for(series: Series) -> bool:
     """A lone arm at a URL is one server, which cannot have moved between two cards that are compared."""
-    lone_and_attached = len(case.spec.arms) == 1 and case.spec.server_for(case.spec.arms[0].name).url is not None
-    return lone_and_attached or Reason.DEVICE_UNPROVEN in case.spec.gates.tolerate
+    lone_and_attached = len(series.spec.arms) == 1 and series.spec.server_for(series.spec.arms[0].name).url is not None
+    return lone_and_attached or Reason.DEVICE_UNPROVEN in series.spec.gates.tolerate
 
 
 def _remarked(finding: Finding, remark: str) -> Finding:
@@ -93,31 +99,31 @@ def _reported(finding: Finding) -> Finding:
     return finding.model_copy(update={"gating": False})
 
 
-def _may_gate(case: Case, finding: Finding) -> bool:
-    if finding.reason is Reason.BATCH_DEPENDENT and case.spec.gates.no_worse:
+def _may_gate(series: Series, finding: Finding) -> bool:
+    if finding.reason is Reason.BATCH_DEPENDENT and series.spec.gates.no_worse:
         return False
-    return finding.reason is Reason.ARMS_DIFFER or finding.arm is None or case.spec.arm(finding.arm).expect == "Exact"
+    return finding.reason is Reason.ARMS_DIFFER or finding.arm is None or series.spec.arm(finding.arm).expect == "Exact"
 
 
 def _shows(fails: Sequence[Finding], arm: str, reason: str) -> bool:
     return any((finding.arm, finding.reason) == (arm, reason) for finding in fails)
 
 
-def _breaks_as_expected(case: Case, arm: str, fails: Sequence[Finding]) -> bool:
-    expect = case.spec.arm(arm).expect
+def _breaks_as_expected(series: Series, arm: str, fails: Sequence[Finding]) -> bool:
+    expect = series.spec.arm(arm).expect
     return expect in LEAVES_NO_REFERENCE and _shows(fails, arm, expect)
 
 
-def _incomplete(case: Case, error: str | None) -> Iterator[Finding]:
-    if case.unfinished or error:
-        indexes = [block.index for block in case.unfinished]
-        message = f"{len(indexes)} of {counted(len(case.plan.blocks), 'block')} did not finish"
+def _incomplete(series: Series, error: str | None) -> Iterator[Finding]:
+    if series.unfinished or error:
+        indexes = [block.index for block in series.unfinished]
+        message = f"{len(indexes)} of {counted(len(series.plan.blocks), 'block')} did not finish"
         yield Finding(reason=Reason.INCOMPLETE, message=f"{message}: {error or listed(indexes)}")
 
 
-def _not_reproduced(case: Case, fails: Sequence[Finding]) -> Iterator[Finding]:
-    for arm in case.spec.arms:
-        judged = case.ran_fully(*case.spec.arm_names) if arm.expect in BETWEEN_ARMS else case.ran_fully(arm.name)
+def _not_reproduced(series: Series, fails: Sequence[Finding]) -> Iterator[Finding]:
+    for arm in series.spec.arms:
+        judged = series.ran_fully(*series.spec.arm_names) if arm.expect in BETWEEN_ARMS else series.ran_fully(arm.name)
         if arm.expect not in ("Exact", "Observe") and judged and not _shows(fails, arm.name, arm.expect):
             yield Finding(
                 reason=Reason.NOT_REPRODUCED,
@@ -127,20 +133,20 @@ def _not_reproduced(case: Case, fails: Sequence[Finding]) -> Iterator[Finding]:
             )
 
 
-def _uncompared(case: Case, pair: Pair, fails: Sequence[Finding], doubts: Sequence[Finding]) -> Iterator[Finding]:
+def _uncompared(series: Series, pair: Pair, fails: Sequence[Finding], doubts: Sequence[Finding]) -> Iterator[Finding]:
     """Arms that must agree and could not be compared have not agreed."""
     arms = (pair.earlier, pair.later)
     gap = pair.agreement.planned - pair.agreement.compared
-    if not (pair.must_agree and gap and case.ran_fully(*arms)):
+    if not (pair.must_agree and gap and series.ran_fully(*arms)):
         return
     explains = (*LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED, Reason.SEED_IGNORED)
     if any(f.gating and f.arm in arms and f.reason in explains for f in (*fails, *doubts)):
         return
     if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in doubts):
         return
-    lacking = [arm for arm in arms if not _has_every_reference(case, arm, pair)]
-    expected = case.spec.gates.arms_agree is None and all(
-        _breaks_as_expected(case, arm, fails) for arm in lacking or arms
+    lacking = [arm for arm in arms if not _has_every_reference(series, arm, pair)]
+    expected = series.spec.gates.arms_agree is None and all(
+        _breaks_as_expected(series, arm, fails) for arm in lacking or arms
     )
     yield Finding(
         reason=Reason.MISSING_EVIDENCE,
@@ -153,6 +159,6 @@ def _uncompared(case: Case, pair: Pair, fails: Sequence[Finding], doubts: Sequen
     )
 
 
-def _has_every_reference(case: Case, arm: str, pair: Pair) -> bool:
-    references = case.references[arm, pair.workload.name]
+def _has_every_reference(series: Series, arm: str, pair: Pair) -> bool:
+    references = series.references[arm, pair.workload.name]
     return references.repeatable and len(references.first) == pair.agreement.planned

@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator
 
-from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.references import Difference
-from parity_runner.analysis.evidence.series import Case
-from parity_runner.analysis.forensics import Witness, account
+from parity_runner.analysis.evidence.series import Series
+from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.model.verdict import Reason
 from parity_runner.plan import WorkloadPlan
 
 
-def every_mismatch(case: Case) -> Iterator[Mismatch]:
-    for series in (*case.earlier, case):
+def every_mismatch(latest: Series) -> Iterator[Mismatch]:
+    for series in (*latest.earlier, latest):
         for attempt in series.attempts:
-            for seen in attempt.workloads.values():
-                yield from seen.accounts()
+            for evidence in attempt.workloads.values():
+                yield from evidence.accounts()
         for workload in series.plan.workloads:
             for arm in series.spec.arm_names:
                 differences = series.references[arm, workload.name].between_starts
@@ -25,18 +25,18 @@ def every_mismatch(case: Case) -> Iterator[Mismatch]:
 
 
 def _between_blocks(
-    case: Case, workload: WorkloadPlan, reason: Reason, differences: list[Difference]
+    series: Series, workload: WorkloadPlan, reason: Reason, differences: list[Difference]
 ) -> Iterator[Mismatch]:
     greedy = {request.key for request in workload.requests if not request.sampling.temperature} if differences else ()
 
-    def witness(attempt: Studied, request: str) -> Witness:
+    def witness(attempt: AttemptEvidence, request: str) -> ObservedOutput:
         # Only a later block can know that a reference differs, so the rerun may be of another start of the arm.
-        starts = (each.workloads[workload.name] for each in case.of(attempt.arm))
-        reruns = [output for seen in starts for output in seen.reruns.get((None, request), ())]
-        return Witness(attempt.claim, attempt.workloads[workload.name].references[request], reruns)
+        starts = (each.workloads[workload.name] for each in series.of(attempt.arm))
+        reruns = [output for evidence in starts for output in evidence.reruns.get((None, request), ())]
+        return ObservedOutput(attempt.claim, attempt.workloads[workload.name].references[request], reruns)
 
     for each in differences:
-        yield account(
+        yield describe_mismatch(
             witness(each.earlier, each.request),
             witness(each.later, each.request),
             each.check,

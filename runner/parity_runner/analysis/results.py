@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.cell import measures
-from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.stats import missed_fault_rate
 from parity_runner.base.wording import counted, percent_bound
 from parity_runner.formats.summary import ArmResult, BlockMeasures, BlockResult, CellResult
 from parity_runner.model.waves import Cell
 
 
-def block_result(attempt: Studied) -> BlockResult:
+def block_result(attempt: AttemptEvidence) -> BlockResult:
     found = attempt.provenance
     return BlockResult(
         **dict(attempt.claim),
@@ -24,9 +24,9 @@ def block_result(attempt: Studied) -> BlockResult:
     )
 
 
-def cell_result(case: Case, arm: str, workload: str, cell: Cell) -> CellResult:
-    tallies = [(a, tally) for a in case.ever(arm) if (tally := a.workloads[workload].cells.get(cell.id))]
-    current = {attempt.label for attempt in case.of(arm) if attempt.complete}
+def cell_result(series: Series, arm: str, workload: str, cell: Cell) -> CellResult:
+    tallies = [(a, tally) for a in series.ever(arm) if (tally := a.workloads[workload].cells.get(cell.id))]
+    current = {attempt.label for attempt in series.of(arm) if attempt.complete}
     overall = measures([tally for _, tally in tallies], [tally for a, tally in tallies if a.label in current])
     achieved = overall.achieved_concurrency
     return CellResult(
@@ -48,14 +48,14 @@ def cell_result(case: Case, arm: str, workload: str, cell: Cell) -> CellResult:
     )
 
 
-def arm_result(case: Case, name: str, cells: Sequence[CellResult]) -> ArmResult:
+def arm_result(series: Series, name: str, cells: Sequence[CellResult]) -> ArmResult:
     own = [cell for cell in cells if cell.arm == name]
     checks = sum(cell.outputs.checks for cell in own)
     mismatches = sum(cell.outputs.mismatches for cell in own)
-    errors = sum(len(seen.failures) for attempt in case.ever(name) for seen in attempt.workloads.values())
-    waves = sum(tally.batched_waves for each in case.plan.workloads for tally in case.tallies(name, each.name))
+    errors = sum(len(evidence.failures) for attempt in series.ever(name) for evidence in attempt.workloads.values())
+    waves = sum(tally.batched_waves for each in series.plan.workloads for tally in series.tallies(name, each.name))
     missed = None if mismatches else missed_fault_rate(waves)
-    expect = case.spec.arm(name).expect
+    expect = series.spec.arm(name).expect
 
     statement = f"{mismatches:,} of {checks:,} differed under these conditions" if checks else "nothing was checked"
     if errors:
@@ -68,8 +68,8 @@ def arm_result(case: Case, name: str, cells: Sequence[CellResult]) -> ArmResult:
     elif checks and not mismatches:
         statement += "; no wave ran under load, so any fault of batching could have been missed"
     role = {"Exact": "gated", "Observe": "observed, not gated"}.get(expect, f"expects {expect}, not gated")
-    if case.spec.gates.no_worse and expect == "Exact":
-        role = "gated, except on mismatches under load" if name == case.spec.arm_names[0] else "gated to be no worse"
+    if series.spec.gates.no_worse and expect == "Exact":
+        role = "gated, except on mismatches under load" if name == series.spec.arm_names[0] else "gated to be no worse"
     return ArmResult(
         name=name,
         expect=expect,

@@ -97,12 +97,12 @@ def _wilson(share: float, trials: float) -> tuple[float, float]:
 
 
 _POWER = 0.8
-_MOST_ROUNDS = 1000
-_FINEST_NOISE = 1e-4
+_MAX_ROUNDS = 1000
+_MIN_NOISE = 1e-4
 """Blocks that agree more closely than this do so by rounding or by luck."""
 
 
-class Start(NamedTuple):
+class BlockTime(NamedTuple):
     position: int
     is_baseline: bool
     seconds: float
@@ -131,11 +131,11 @@ class Fit:
         """How many rounds would keep the interval within `distance` of the truth, four times in five."""
         if self.noise is None:
             return None
-        for rounds in range(self.blocks // 4 + 1, _MOST_ROUNDS):
+        for rounds in range(self.blocks // 4 + 1, _MAX_ROUNDS):
             freedom = 4 * rounds - 3
             if (_critical(freedom, tests) + t_quantile(freedom, _POWER)) * self.noise / math.sqrt(rounds) < distance:
                 return rounds
-        return _MOST_ROUNDS
+        return _MAX_ROUNDS
 
 
 def _exp(value: float) -> float:
@@ -146,7 +146,7 @@ def _critical(freedom: int, tests: int) -> float:
     return t_quantile(freedom, 1 - (1 - CONFIDENCE) / 2 / tests)
 
 
-def fit(starts: Sequence[Start]) -> Fit | None:
+def fit(starts: Sequence[BlockTime]) -> Fit | None:
     """None unless each arm has a start."""
     groups = [[each for each in starts if each.is_baseline == side] for side in (True, False)]
     if not all(groups):
@@ -164,7 +164,7 @@ def fit(starts: Sequence[Start]) -> Fit | None:
     spread_of_places = math.fsum(x * x for x in xs)
     drift = math.fsum(x * y for x, y in zip(xs, ys, strict=True)) / spread_of_places
     residual = math.fsum((y - drift * x) ** 2 for x, y in zip(xs, ys, strict=True))
-    noise = max(math.sqrt(residual / (len(starts) - 3)), _FINEST_NOISE)
+    noise = max(math.sqrt(residual / (len(starts) - 3)), _MIN_NOISE)
     leverage = sum(1 / len(group) for group in groups) + (late - early) ** 2 / spread_of_places
     effect = new - old - drift * (late - early)
     return Fit(effect, len(starts), (spreads[0], spreads[1]), drift, noise, noise * math.sqrt(leverage))

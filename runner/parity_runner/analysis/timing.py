@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from statistics import geometric_mean, median
 from typing import Literal, get_args
 
-from parity_runner.analysis.evidence.series import Case, Pair
-from parity_runner.analysis.evidence.streams import Timing
-from parity_runner.analysis.stats import Fit, Start, fit
+from parity_runner.analysis.evidence.series import Pair, Series
+from parity_runner.analysis.evidence.streams import CellTiming
+from parity_runner.analysis.stats import BlockTime, Fit, fit
 from parity_runner.formats.summary import Ratio
 from parity_runner.spec.gates import Metric
 
@@ -17,13 +17,13 @@ NOTICEABLE = 0.05
 
 _LENGTH_TOLERANCE = 0.01
 
-Outcome = Literal["Within", "Slower", "Unresolved"]
-_Blocks = Mapping[tuple[int, bool], Timing]
+LimitOutcome = Literal["Within", "Slower", "Unresolved"]
+_Blocks = Mapping[tuple[int, bool], CellTiming]
 """By the block's index and whether it is the baseline's."""
 
 
 @dataclass(frozen=True)
-class Timed:
+class PairTiming:
     """One pair of arms in one workload."""
 
     ratios: list[Ratio]
@@ -33,11 +33,11 @@ class Timed:
     """The cells that a limit applies to and that cannot be held against it, each with the cause."""
 
 
-def timed(case: Case, pair: Pair) -> Timed:
-    limits = limits_of(case, pair)
-    tests = sum(len(limits_of(case, each)) * len(_timed_cells(each)) for each in case.pairs)
+def timed(series: Series, pair: Pair) -> PairTiming:
+    limits = limits_of(series, pair)
+    tests = sum(len(limits_of(series, each)) * len(_timed_cells(each)) for each in series.pairs)
     ratios, gaps = [], []
-    blocks = {cell: dict(_blocks(case, pair, cell)) for cell in _timed_cells(pair)}
+    blocks = {cell: dict(_blocks(series, pair, cell)) for cell in _timed_cells(pair)}
     for cell, timings in blocks.items():
         for metric in get_args(Metric):
             found, limit = fit(_starts(timings, metric)), limits.get(metric)
@@ -46,12 +46,12 @@ def timed(case: Case, pair: Pair) -> Timed:
                 limit = None
             if found:
                 ratios.append(_unless_client_bound(ratio(cell, metric, found, limit, tests), timings, tests))
-    return Timed(ratios, _overall([_starts(timings, "latency") for timings in blocks.values()]), gaps)
+    return PairTiming(ratios, _overall([_starts(timings, "latency") for timings in blocks.values()]), gaps)
 
 
-def limits_of(case: Case, pair: Pair) -> Mapping[Metric, float]:
-    gate = case.spec.gates.max_slowdown
-    return gate.limits if gate and pair.earlier == case.spec.arm_names[0] else {}
+def limits_of(series: Series, pair: Pair) -> Mapping[Metric, float]:
+    gate = series.spec.gates.max_slowdown
+    return gate.limits if gate and pair.earlier == series.spec.arm_names[0] else {}
 
 
 def ratio(cell: str, metric: Metric, found: Fit, limit: float | None, tests: int) -> Ratio:
@@ -95,7 +95,7 @@ def is_vague(found: Fit) -> bool:
     return interval is None or interval[1] > math.exp(found.effect) * (1 + NOTICEABLE)
 
 
-def _outcome(found: Fit, limit: float, tests: int) -> Outcome:
+def _outcome(found: Fit, limit: float, tests: int) -> LimitOutcome:
     """A Fail needs one cell beyond the limit, so it is corrected for their number. A Pass needs all, and is not."""
     plain, corrected = found.interval(), found.interval(tests)
     if corrected and corrected[0] > 1 + limit:
@@ -111,22 +111,22 @@ def _timed_cells(pair: Pair) -> list[str]:
     return [cell.id for cell in pair.workload.cells if any(wave.role == "timed" for wave in cell.waves)]
 
 
-def _blocks(case: Case, pair: Pair, cell: str) -> Iterator[tuple[tuple[int, bool], Timing]]:
+def _blocks(series: Series, pair: Pair, cell: str) -> Iterator[tuple[tuple[int, bool], CellTiming]]:
     """A block in which requests failed is left out, since the slowest are the ones that time out."""
-    for attempt in case.attempts:
+    for attempt in series.attempts:
         tally = attempt.workloads[pair.workload.name].cells.get(cell)
         if attempt.complete and attempt.arm in (pair.earlier, pair.later) and tally and not tally.errors:
             yield (attempt.claim.index, attempt.arm == pair.earlier), tally.timing
 
 
-def _starts(blocks: _Blocks, metric: Metric, favoured: bool | None = None) -> list[Start]:
+def _starts(blocks: _Blocks, metric: Metric, favoured: bool | None = None) -> list[BlockTime]:
     """`favoured` says whether it is the baseline or the arm that gets the benefit of every stall."""
 
-    def times(is_baseline: bool, timing: Timing) -> list[float]:
+    def times(is_baseline: bool, timing: CellTiming) -> list[float]:
         return (timing.seen if favoured is None else timing.least if is_baseline == favoured else timing.most)[metric]
 
     medians = {key: median(values) for key, timing in blocks.items() if (values := times(key[1], timing))}
-    return [Start(*key, seconds) for key, seconds in medians.items() if seconds > 0]
+    return [BlockTime(*key, seconds) for key, seconds in medians.items() if seconds > 0]
 
 
 def _gap(found: Fit | None, blocks: _Blocks, metric: Metric) -> str | None:
@@ -139,7 +139,7 @@ def _gap(found: Fit | None, blocks: _Blocks, metric: Metric) -> str | None:
     return None
 
 
-def _overall(cells: Sequence[list[Start]]) -> Fit | None:
+def _overall(cells: Sequence[list[BlockTime]]) -> Fit | None:
     by_block = [{start[:2]: start.seconds for start in starts} for starts in cells if starts]
     shared = sorted(set.intersection(*map(set, by_block))) if by_block else []
-    return fit([Start(*key, geometric_mean(cell[key] for cell in by_block)) for key in shared])
+    return fit([BlockTime(*key, geometric_mean(cell[key] for cell in by_block)) for key in shared])

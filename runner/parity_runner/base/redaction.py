@@ -16,11 +16,11 @@ _SECRET_NAME = re.compile(
 )
 _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Masking "1" or "true" everywhere would ruin a log and protect nothing.
-_SHORTEST_GUESS = 8
-_SHORTEST_DECLARED = 4
-_FEWEST_RANDOM = 12
-_FEWEST_DISTINCT = 8
-_LONGEST_WORD = 19
+_MIN_GUESS_LENGTH = 8
+_MIN_DECLARED_LENGTH = 4
+_MIN_RANDOM = 12
+_MIN_DISTINCT = 8
+_MAX_WORD_LENGTH = 19
 _WORD = re.compile(r"([A-Z]?[a-z]++|[A-Z]++|[0-9]++){0,3}")
 """Such as admin, Password123, 8B or HuggingFaceTB."""
 
@@ -28,7 +28,7 @@ _WORD = re.compile(r"([A-Z]?[a-z]++|[A-Z]++|[0-9]++){0,3}")
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._secrets = _every_spelling(line for line in lines if len(line) >= _SHORTEST_DECLARED)
+        self._secrets = _every_spelling(line for line in lines if len(line) >= _MIN_DECLARED_LENGTH)
         self._unguessable = _every_spelling(filter(_is_unguessable, lines))
 
     def __call__(self, text: str) -> str:
@@ -58,8 +58,8 @@ class Redactor:
 def _is_unguessable(value: str) -> bool:
     """Secrets also hold words, phrases, addresses, names and placeholders, which an honest reply may have too."""
     parts = re.split("[./:@_-]", value)
-    random = "".join(part for part in parts if len(part) > _LONGEST_WORD or not _WORD.fullmatch(part))
-    return len(value.split()) == 1 and len(random) >= _FEWEST_RANDOM and len(set(random)) >= _FEWEST_DISTINCT
+    random = "".join(part for part in parts if len(part) > _MAX_WORD_LENGTH or not _WORD.fullmatch(part))
+    return len(value.split()) == 1 and len(random) >= _MIN_RANDOM and len(set(random)) >= _MIN_DISTINCT
 
 
 def _every_spelling(secrets: Iterable[str]) -> list[str]:
@@ -81,7 +81,7 @@ def secrets_by_name(variables: Mapping[str, str]) -> list[str]:
     """The values of variables or flags whose names say that they are secret, and the passwords in URLs."""
     found = [value for name, value in variables.items() if _SECRET_NAME.search(name)]
     found += (password for value in variables.values() for password in _URL_PASSWORD.findall(value))
-    return [value for value in found if len(value) >= _SHORTEST_GUESS and not value.startswith("$(")]
+    return [value for value in found if len(value) >= _MIN_GUESS_LENGTH and not value.startswith("$(")]
 
 
 def secrets_in_spec(value: Any) -> Iterator[str]:

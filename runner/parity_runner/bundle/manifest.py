@@ -28,7 +28,7 @@ class Manifest(Document):
         return "".join(lines).encode()
 
 
-def close(store: Store, sign: Sign | None) -> bytes:
+def write_manifest(store: Store, sign: Sign | None) -> bytes:
     """Seal the files that a directory holds, and give its manifest."""
     for path in store.paths():
         # A signature that is there already is of a sealing that was cut short.

@@ -12,7 +12,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.records import Header
 from parity_runner.model.datasets import Dataset
-from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.experiment import ParityExperiment
 
 # These change nothing that is measured, so a run may resume under other values.
 _NOT_IN_THE_PLAN = {
@@ -22,7 +22,7 @@ _NOT_IN_THE_PLAN = {
 _MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
 
 
-def open_bundle(store: Store, experiment: Experiment, datasets: dict[str, Dataset]) -> None:
+def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, Dataset]) -> None:
     header = _header(experiment, datasets)
     paths = [path for path in store.paths() if not layout.is_partial_write(path)]
     if layout.MANIFEST in paths:
@@ -42,12 +42,12 @@ def open_bundle(store: Store, experiment: Experiment, datasets: dict[str, Datase
         )
 
 
-def _header(experiment: Experiment, datasets: dict[str, Dataset]) -> Header:
+def _header(experiment: ParityExperiment, datasets: dict[str, Dataset]) -> Header:
     document = experiment.plain(exclude_none=True)
     redact = Redactor(secrets_in_spec(document))
     for server in (document["spec"]["server"], *document["spec"]["arms"]):
         server.update({key: redact.within(server[key]) for key in server.keys() & _MAY_HOLD_SECRETS})
-    stored = Experiment.model_validate(document)
+    stored = ParityExperiment.model_validate(document)
     return Header(
         generator=f"fleet-parity {__version__}",
         created_at=timestamp(),
@@ -57,7 +57,7 @@ def _header(experiment: Experiment, datasets: dict[str, Dataset]) -> Header:
     )
 
 
-def _plan_sha256(experiment: Experiment, datasets: dict[str, Dataset]) -> str:
+def _plan_sha256(experiment: ParityExperiment, datasets: dict[str, Dataset]) -> str:
     plan = experiment.spec.model_dump(mode="json", exclude_none=True, exclude=_NOT_IN_THE_PLAN)  # type: ignore[arg-type]
     plan["datasets"] = {name: dataset.sha256 for name, dataset in datasets.items()}
     return hashlib.sha256(json.dumps(plan, sort_keys=True).encode()).hexdigest()

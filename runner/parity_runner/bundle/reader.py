@@ -14,7 +14,7 @@ from parity_runner.base.errors import BadInput
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import FORMAT_VERSION, Claim, End, Header, Provenance, WaveRecord
+from parity_runner.formats.records import FORMAT_VERSION, AttemptClaim, AttemptEnd, Header, Provenance, WaveRecord
 
 D = TypeVar("D", bound=Document)
 
@@ -33,9 +33,9 @@ class _Versioned(Document):
 
 @dataclass(frozen=True)
 class Attempt:
-    claim: Claim
+    claim: AttemptClaim
     provenance: Provenance | None
-    end: End | None
+    end: AttemptEnd | None
     waves: Callable[[], Iterator[WaveRecord]]
     reruns: Callable[[], Iterator[WaveRecord]]
     """Waves that were sent again, with log-probs, after the measurements. They explain, and decide nothing."""
@@ -68,9 +68,9 @@ def read_attempts(store: Store) -> list[Attempt]:
         record_files[found[1]].append((int(found[2]), found[0]))
     attempts = [
         Attempt(
-            claim=require(store, found[0], Claim),
+            claim=require(store, found[0], AttemptClaim),
             provenance=read(store, f"{found[1]}/{layout.PROVENANCE}", Provenance),
-            end=read(store, f"{found[1]}/{layout.END}", End),
+            end=read(store, f"{found[1]}/{layout.END}", AttemptEnd),
             waves=partial(_lines, store, [path for _, path in sorted(record_files[found[1]])], WaveRecord),
             reruns=partial(_lines, store, [f"{found[1]}/{layout.RERUNS}"], WaveRecord),
             directory=found[1],

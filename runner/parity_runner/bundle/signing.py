@@ -16,7 +16,7 @@ from nacl.secret import SecretBox
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.credentials import PASSWORD_VARIABLE
 
-_MOST_KEY_BYTES = 1 << 16
+_MAX_KEY_BYTES = 1 << 16
 _COSIGN_LABELS = (b"ENCRYPTED SIGSTORE PRIVATE KEY", b"ENCRYPTED COSIGN PRIVATE KEY")
 _NEW_KEYS = "use an ECDSA or RSA key in PEM, such as `cosign generate-key-pair` makes"
 
@@ -43,7 +43,7 @@ class Signer:
         return base64.b64encode(self._key.sign(data, ec.ECDSA(SHA256())))
 
 
-class Checker:
+class SignatureVerifier:
     def __init__(self, file: str) -> None:
         try:
             key = serialization.load_pem_public_key(_read(file))
@@ -67,7 +67,7 @@ class Checker:
 def _read(file: str) -> bytes:
     try:
         with Path(file).open("rb") as stream:
-            return stream.read(_MOST_KEY_BYTES)
+            return stream.read(_MAX_KEY_BYTES)
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}; give the path of a key in PEM") from None
 

@@ -21,14 +21,14 @@ from parity_runner.bundle.credentials import SCHEMES, require_credentials
 
 T = TypeVar("T")
 
-PROMPT = 2.0
+FIRST_CONTACT_TIMEOUT = 2.0
 """Seconds of retries for a first contact, when a failure is most likely a wrong setting."""
-PATIENT = 120.0
+EVIDENCE_TIMEOUT = 120.0
 """Seconds of retries once evidence is at stake."""
 
-MOST_FILES = 2_000_000
-MOST_BUNDLE_BYTES = 256 << 30
-MOST_WHOLE_BYTES = 1 << 30
+MAX_FILES = 2_000_000
+MAX_BUNDLE_BYTES = 256 << 30
+MAX_WHOLE_BYTES = 1 << 30
 """Of a file or a line that is held in memory at once."""
 
 _NO_SPACE = re.compile("No space left on device|Dis[kc] quota exceeded|Quota exceeded|File too large")
@@ -46,10 +46,10 @@ class DiskFull(StoreUnavailable):
 class Store:
     """In a directory, no link is followed: a stranger's bundle may point one at any file of its reader's."""
 
-    def __init__(self, location: str, *, patience: float = PROMPT, create: bool = False) -> None:
+    def __init__(self, location: str, *, retry_timeout: float = FIRST_CONTACT_TIMEOUT, create: bool = False) -> None:
         self.url = location.rstrip("/") or "/"
         self.directory = _directory(location)
-        self._patience = patience
+        self._retry_timeout = retry_timeout
         with self._explained():
             if self.directory is None:
                 self._objects = _bucket(self.url)
@@ -60,7 +60,7 @@ class Store:
                     raise BadInput(f"{location}: no such directory; give a bundle's root directory or URL")
                 self._objects = LocalStore(self.directory)
 
-    def get(self, path: str, most: int = MOST_WHOLE_BYTES) -> bytes | None:
+    def get(self, path: str, most: int = MAX_WHOLE_BYTES) -> bytes | None:
         self._require_inside(path)
 
         def require_small(size: int) -> None:
@@ -82,20 +82,20 @@ class Store:
                     raise
                 return None
 
-        return self._patiently(call)
+        return self._with_retries(call)
 
     def chunks(self, path: str) -> Iterator[bytes]:
         self._require_inside(path)
         with self._explained():
             if self.directory is None:
-                yield from map(bytes, self._patiently(lambda: obstore.get(self._objects, path)).stream())
+                yield from map(bytes, self._with_retries(lambda: obstore.get(self._objects, path)).stream())
             else:
                 with (self.directory / path).open("rb") as file:
                     yield from iter(lambda: file.read(1 << 20), b"")
 
     def put(self, path: str, data: bytes) -> None:
         self._require_inside(path)
-        self._patiently(lambda: obstore.put(self._objects, path, data))
+        self._with_retries(lambda: obstore.put(self._objects, path, data))
 
     def create(self, path: str, data: bytes) -> bool:
         """Write only if `path` is free, and say whether it now holds `data`."""
@@ -109,7 +109,7 @@ class Store:
                 return self.get(path) == data
             return True
 
-        return self._patiently(call)
+        return self._with_retries(call)
 
     def paths(self) -> list[str]:
         """Every file, and every link."""
@@ -120,7 +120,7 @@ class Store:
                 return self._within_limits(files)
             return self._within_limits(_files_in(self.directory))
 
-        return self._patiently(call)
+        return self._with_retries(call)
 
     def is_plain(self, path: str) -> bool:
         """False for a pipe, a device, a link, and whatever lies behind a link. In a directory, also if it is absent."""
@@ -153,8 +153,8 @@ class Store:
         for path, size in files:
             paths.append(path)
             total += size
-            if len(paths) > MOST_FILES or total > MOST_BUNDLE_BYTES:
-                most = f"{MOST_FILES:,} files" if len(paths) > MOST_FILES else f"{MOST_BUNDLE_BYTES >> 30} GiB"
+            if len(paths) > MAX_FILES or total > MAX_BUNDLE_BYTES:
+                most = f"{MAX_FILES:,} files" if len(paths) > MAX_FILES else f"{MAX_BUNDLE_BYTES >> 30} GiB"
                 raise BadInput(f"{self.url}: holds more than {most}, the limit for a bundle; give one bundle's root")
         return sorted(paths)
 
@@ -165,9 +165,9 @@ class Store:
             else:
                 (self.directory / path).unlink()
 
-    def _patiently(self, call: Callable[[], T]) -> T:
+    def _with_retries(self, call: Callable[[], T]) -> T:
         """obstore's own retries cannot outlast a request's signature, and skip some broken connections."""
-        deadline = time.monotonic() + self._patience
+        deadline = time.monotonic() + self._retry_timeout
         while True:
             try:
                 with self._explained():
@@ -234,7 +234,7 @@ def _bucket(url: str) -> ObjectStore:
         client_options={"allow_http": True, "connect_timeout": "5s", "timeout": "300s"},
         retry_config={
             "max_retries": 100,
-            "retry_timeout": timedelta(seconds=PROMPT),
+            "retry_timeout": timedelta(seconds=FIRST_CONTACT_TIMEOUT),
             "backoff": {
                 "init_backoff": timedelta(seconds=0.1),
                 "max_backoff": timedelta(seconds=2),

@@ -17,13 +17,13 @@ from parity_runner.loader.load import parse
 from parity_runner.local.environment import key_in
 from parity_runner.plan import make_plan
 from parity_runner.quickcheck.address import base_url
-from parity_runner.quickcheck.survey import Survey, Target, survey
+from parity_runner.quickcheck.survey import CheckTarget, Survey, survey
 
 
 def command(arguments: Namespace) -> int:
     if arguments.engine not in (None, *ENGINES):
         raise BadInput(f'--engine: "{arguments.engine}" is unknown; use {listed(ENGINES, last="or")}')
-    target = Target(base_url(arguments.url), arguments.engine, arguments.model, arguments.api_key_env)
+    target = CheckTarget(base_url(arguments.url), arguments.engine, arguments.model, arguments.api_key_env)
     key = key_in(os.environ, target.api_key_env, "--api-key-env") if target.api_key_env else None
     found = run_until_signalled(survey(target, key))
     print(printable(_words(found)), file=sys.stderr)
@@ -49,7 +49,7 @@ def command(arguments: Namespace) -> int:
 def _words(found: Survey) -> str:
     return (
         f"{found.target.url}: {found.engine}, {found.model or 'an unnamed model'}; "
-        f"comparing {listed(found.compare)} alone and {found.battery.width} at once"
+        f"comparing {listed(found.compare)} alone and {found.load.width} at once"
     )
 
 

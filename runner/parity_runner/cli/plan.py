@@ -11,18 +11,18 @@ from parity_runner.base.wording import printable
 from parity_runner.loader.gather import Unavailable, gather
 from parity_runner.loader.load import Loaded, load
 from parity_runner.model.datasets import Dataset
-from parity_runner.plan import Plan, make_plan
+from parity_runner.plan import ExperimentPlan, make_plan
 from parity_runner.report.calendar import schedule_document, schedule_lines
 from parity_runner.report.plan import plan_document, plan_warnings, print_plan
 from parity_runner.report.terminal import standard_output
-from parity_runner.spec.schedule import Schedule
+from parity_runner.spec.schedule import ParitySchedule
 
 
 def command(arguments: Namespace) -> int:
     loaded = load(arguments.file)
     _, plan = plan_and_warn(loaded, arguments.file, for_a_run=False)
     document = plan_document(loaded.resource.metadata.name, plan)
-    if isinstance(loaded.resource, Schedule):
+    if isinstance(loaded.resource, ParitySchedule):
         document["schedule"] = schedule_document(loaded.resource.spec, datetime.now(UTC))
     if arguments.json:
         print(json.dumps(document, indent=2))
@@ -33,7 +33,7 @@ def command(arguments: Namespace) -> int:
     return 0
 
 
-def plan_and_warn(loaded: Loaded, file: str, *, for_a_run: bool) -> tuple[dict[str, Dataset], Plan]:
+def plan_and_warn(loaded: Loaded, file: str, *, for_a_run: bool) -> tuple[dict[str, Dataset], ExperimentPlan]:
     # A spec whose servers are all running already, as `parity check` prints one, is not meant for a cluster.
     local = for_a_run or all(loaded.spec.server_for(arm).url for arm in loaded.spec.arm_names)
     warnings, datasets = [*loaded.warnings, *(() if local else loaded.cluster_warnings)], {}

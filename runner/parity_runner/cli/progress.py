@@ -6,14 +6,14 @@ from itertools import accumulate
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
-from parity_runner.formats.records import End
-from parity_runner.plan import Block, Plan
+from parity_runner.formats.records import AttemptEnd
+from parity_runner.plan import Block, ExperimentPlan
 
 _REDRAW_SECONDS = 0.2
 
 
 class ProgressDisplay:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: ExperimentPlan) -> None:
         self._blocks = len(plan.blocks)
         sizes = [plan.requests_per_block(stage) for stage in (0, 1)]
         self._before = [0, *accumulate(sizes[block.stage] for block in plan.blocks)]
@@ -58,5 +58,5 @@ class ProgressDisplay:
         if not requests or time.monotonic() - self._drawn > _REDRAW_SECONDS:
             self._draw(block, "measuring", requests)
 
-    def ended(self, block: Block, end: End) -> None:
+    def ended(self, block: Block, end: AttemptEnd) -> None:
         self._say(f"{self._name(block)}: {end.outcome} after {time.monotonic() - self._began:.1f} s")

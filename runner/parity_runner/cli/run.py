@@ -15,8 +15,8 @@ from parity_runner.loader.load import load
 from parity_runner.local.run import run_locally
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.verdict import exit_status
-from parity_runner.plan import Plan
-from parity_runner.spec.experiment import Experiment
+from parity_runner.plan import ExperimentPlan
+from parity_runner.spec.experiment import ParityExperiment
 
 
 def command(arguments: Namespace) -> int:
@@ -39,9 +39,9 @@ def _has_repro(out: str) -> bool:
 
 
 def run_and_show(
-    experiment: Experiment,
+    experiment: ParityExperiment,
     datasets: dict[str, Dataset],
-    plan: Plan,
+    plan: ExperimentPlan,
     out: str,
     *,
     as_json: bool,

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 
 from parity_runner.base.wording import counted, printable
-from parity_runner.bundle.signing import Checker
+from parity_runner.bundle.signing import SignatureVerifier
 from parity_runner.bundle.store import Store
 from parity_runner.formats.summary import ANALYSIS_VERSION
 from parity_runner.model.verdict import Exit
@@ -14,7 +14,7 @@ _SIGNATURES = {"Valid": " It is signed with this key.", "Unchecked": " Its signa
 
 
 def command(arguments: Namespace) -> int:
-    result = verify(Store(arguments.bundle), None if arguments.key is None else Checker(arguments.key))
+    result = verify(Store(arguments.bundle), None if arguments.key is None else SignatureVerifier(arguments.key))
     if arguments.json:
         sys.stdout.buffer.write(result.encoded())
     else:

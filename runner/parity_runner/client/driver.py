@@ -100,9 +100,9 @@ class Driver:
     ) -> Exchange | None:
         """None for a sequel to an output that is unusable, which is a finding already."""
         payload: Payload | None = payloads.get(request.key) or self.payload_of(request)
-        if request.sequel and payload:
-            earlier = self._earlier.get(request.sequel.source)
-            payload = request.sequel.build(payload, earlier) if earlier and not earlier.error else None
+        if request.follow_up and payload:
+            earlier = self._earlier.get(request.follow_up.source)
+            payload = request.follow_up.build(payload, earlier) if earlier and not earlier.error else None
         if payload is None:
             return None
         salt = secrets.token_hex(16) if wave.cache == "Isolated" else self._salt

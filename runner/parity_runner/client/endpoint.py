@@ -43,7 +43,7 @@ class Endpoint:
                 return tokens
         return None
 
-    async def sickness(self) -> str | None:
+    async def health_error(self) -> str | None:
         """None if the server is healthy, else what its health check did."""
         path = self._health_paths[0]
         try:
@@ -53,7 +53,7 @@ class Endpoint:
         self.locked_out = reply.status_code in (401, 403)
         if (self.locked_out or reply.status_code in (404, 405)) and self._health_paths[1:]:
             del self._health_paths[0]
-            return await self.sickness()
+            return await self.health_error()
         return None if reply.status_code == 200 else f"{path} gave HTTP {reply.status_code}"
 
     async def metric(self, name: str | None) -> int | None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 _TICK_SECONDS = 0.01
 _TICK_SHARE = 0.02
-_SHORTEST_STALL = 0.002
+_MIN_STALL = 0.002
 """The loop's timers are good to a millisecond."""
 
 
@@ -30,7 +30,7 @@ def watched(lag: Lag, origin: float, *, burst: bool = False) -> Iterator[None]:
     def note(due: float) -> float:
         now = time.perf_counter()
         lag.worst = round(max(lag.worst or 0, now - due), 6)
-        if now - due > _SHORTEST_STALL:
+        if now - due > _MIN_STALL:
             lag.stalls.append((round(due - origin, 6), round(now - origin, 6)))
         return now
 

@@ -10,9 +10,9 @@ from functools import partial
 import httpx
 
 from parity_runner.client.endpoint import Endpoint
-from parity_runner.client.replies import Assembly, Exchange
-from parity_runner.client.sse import MOST_EVENT_BYTES, events
-from parity_runner.client.transport import Load
+from parity_runner.client.replies import Exchange, ReplyBuilder
+from parity_runner.client.sse import MAX_EVENT_BYTES, events
+from parity_runner.client.transport import WaveBytes
 from parity_runner.engines.chat import encode_chat
 from parity_runner.engines.engine import Call, Engine
 from parity_runner.model.waves import Chat, Post, Request
@@ -47,7 +47,7 @@ class _TokenWatch:
     """Decodes one stream as it arrives, which no other request's is."""
 
     def __init__(self, engine: Engine, exchange: Exchange) -> None:
-        self._take = partial((reply := Assembly()).take, engine, exchange.call)
+        self._take = partial((reply := ReplyBuilder()).take, engine, exchange.call)
         self._reply = reply
         self._pending = b""
         self._changed = asyncio.Event()
@@ -56,7 +56,7 @@ class _TokenWatch:
 
     def _feed(self, chunk: bytes) -> None:
         whole, _, self._pending = (self._pending + chunk).replace(b"\r\n", b"\n").rpartition(b"\n\n")
-        if len(self._pending) > MOST_EVENT_BYTES:
+        if len(self._pending) > MAX_EVENT_BYTES:
             self._pending = b""
         # What is malformed is reported when the whole reply is decoded.
         with suppress(ValueError):
@@ -80,7 +80,7 @@ async def release(
     """The first `width` go together. Each later one connects and goes when another has finished."""
     if not sent:
         return
-    load = Load()
+    load = WaveBytes()
     for _, exchange in sent:
         exchange.trace.load = load
     line, later = _Line(len(sent[:width])), iter(sent[width:])

@@ -10,19 +10,19 @@ from pydantic import ValidationError
 
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.wording import shortened
-from parity_runner.client.sse import MOST_EVENT_BYTES, bounded, events
+from parity_runner.client.sse import MAX_EVENT_BYTES, bounded, events
 from parity_runner.client.transport import Trace
 from parity_runner.engines.chat import decode_chat
-from parity_runner.engines.engine import Call, Engine, Piece, error_text
+from parity_runner.engines.engine import Call, Engine, ReplyPart, error_text
 from parity_runner.model.output import Output, ToolCall
 from parity_runner.model.waves import Chat, Post
 
-_NOTHING_ELSE = Piece()[2:]
+_NOTHING_ELSE = ReplyPart()[2:]
 """A piece's fields after its tokens and its text."""
 
 
 @dataclass
-class Assembly:
+class ReplyBuilder:
     tokens: list[int] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     logprobs: list[float | None] = field(default_factory=list)
@@ -70,7 +70,7 @@ class Assembly:
         self.finish_reason = piece.finish_reason or self.finish_reason
         self.error = self.error or piece.error
 
-    def _add_content(self, piece: Piece) -> bool:
+    def _add_content(self, piece: ReplyPart) -> bool:
         """Whether the piece bore a token. A role alone does not; reasoning and tool calls do."""
         known = 0
         if piece.cumulative:
@@ -98,7 +98,7 @@ class Assembly:
 REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
 """The statuses with which a server calls a request invalid."""
 
-_MOST_BODY_BYTES = 1 << 20
+_MAX_BODY_BYTES = 1 << 20
 _CANCELLED = "the attempt was interrupted"
 
 
@@ -115,7 +115,7 @@ class Exchange:
 
 def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redactor) -> Output:
     trace, call = exchange.trace, exchange.call
-    reply = Assembly()
+    reply = ReplyBuilder()
     data = None
     if trace.oversized:
         error = exchange.failure
@@ -127,10 +127,15 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         error = reply.error or exchange.failure or _shortfall(reply, call, engine)
     else:
         error = f"HTTP {trace.status}: {http_error_text(b''.join(trace.chunks))}"
-    body = redact.start_of(b"".join(trace.chunks), _MOST_BODY_BYTES) if error else None
+    body = redact.start_of(b"".join(trace.chunks), _MAX_BODY_BYTES) if error else None
     if _tells_a_secret(reply, data, redact):
         # Its tokens and its events spell the secret too, in pieces that no mask would find.
-        reply, data, body, error = Assembly(), None, None, "the reply holds the value of a secret, so it is not kept"
+        reply, data, body, error = (
+            ReplyBuilder(),
+            None,
+            None,
+            "the reply holds the value of a secret, so it is not kept",
+        )
     sent = trace.sent or exchange.began
     count = reply.count or 0
     return Output(
@@ -167,7 +172,7 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
     )
 
 
-def _tells_a_secret(reply: Assembly, data: bytes | None, redact: Redactor) -> bool:
+def _tells_a_secret(reply: ReplyBuilder, data: bytes | None, redact: Redactor) -> bool:
     calls = (part for call in reply.tool_calls.values() for part in (call.id, call.name, call.arguments))
     parts = (
         *map("".join, (reply.texts, reply.pieces, reply.reasoning)),
@@ -186,7 +191,7 @@ def _binary_fault(data: bytes) -> str | None:
     return None
 
 
-def _excused_logprobs(reply: Assembly, engine: Engine) -> int:
+def _excused_logprobs(reply: ReplyBuilder, engine: Engine) -> int:
     """Each skipped token needs a non-ASCII byte to excuse it."""
     if not (engine.skips_cut_characters and reply.logprobs):
         return 0
@@ -202,12 +207,12 @@ def http_error_text(body: bytes) -> str:
         return " ".join(words[:-1] if len(body) > 2000 else words) or "no message"
 
 
-def _assemble(reply: Assembly, exchange: Exchange, engine: Engine) -> None:
+def _assemble(reply: ReplyBuilder, exchange: Exchange, engine: Engine) -> None:
     trace = exchange.trace
     try:
         if exchange.call.streamed:
             framed = events(trace.chunks)
-            for chunk, data in bounded(framed) if trace.size > MOST_EVENT_BYTES else framed:
+            for chunk, data in bounded(framed) if trace.size > MAX_EVENT_BYTES else framed:
                 if data == b"[DONE]":
                     reply.closed = True
                 elif data:
@@ -221,7 +226,7 @@ def _assemble(reply: Assembly, exchange: Exchange, engine: Engine) -> None:
         reply.error = f"the reply is malformed: {error}"
 
 
-def _shortfall(reply: Assembly, call: Call, engine: Engine) -> str | None:
+def _shortfall(reply: ReplyBuilder, call: Call, engine: Engine) -> str | None:
     """Why a reply that arrived whole is still not what was asked for."""
     if reply.finish_reason is None:
         return "the stream was cut before its finish reason" if call.streamed else "the reply has no finish reason"

@@ -3,10 +3,10 @@
 import resource
 
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.plan import Plan
+from parity_runner.plan import ExperimentPlan
 
 
-def allow_many_sockets(plan: Plan) -> None:
+def allow_many_sockets(plan: ExperimentPlan) -> None:
     needed = 256 + max(wave.width for workload in plan.workloads for wave in workload.waves)
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < needed:

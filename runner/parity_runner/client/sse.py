@@ -7,7 +7,7 @@ U+2028, which JSON allows inside a string.
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-MOST_EVENT_BYTES = 16 << 20
+MAX_EVENT_BYTES = 16 << 20
 
 
 def events(chunks: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
@@ -35,6 +35,6 @@ def events(chunks: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
 def bounded(framed: Iterator[tuple[int, bytes]]) -> Iterator[tuple[int, bytes]]:
     """Decoded, an event takes many times its size."""
     for event in framed:
-        if len(event[1]) > MOST_EVENT_BYTES:
-            raise ValueError(f"an event is larger than {MOST_EVENT_BYTES >> 20} MiB")
+        if len(event[1]) > MAX_EVENT_BYTES:
+            raise ValueError(f"an event is larger than {MAX_EVENT_BYTES >> 20} MiB")
         yield event

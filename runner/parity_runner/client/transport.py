@@ -15,9 +15,9 @@ from dataclasses import dataclass, field
 import httptools
 import httpx
 
-MOST_REPLY_BYTES = 128 << 20
-MOST_WAVE_BYTES = 2 << 30
-MOST_HEADER_BYTES = 256 << 10
+MAX_REPLY_BYTES = 128 << 20
+MAX_WAVE_BYTES = 2 << 30
+MAX_HEADER_BYTES = 256 << 10
 _CHUNK_COST = 64
 """What it takes to keep a chunk and its time. Without it, chunks of one byte would stay under any limit for long."""
 _WEIGHED_EVERY = 64 << 10
@@ -25,7 +25,7 @@ _CONNECT_SECONDS = 30.0
 
 
 @dataclass
-class Load:
+class WaveBytes:
     """The bytes that all replies of one wave hold."""
 
     size: int = 0
@@ -41,7 +41,7 @@ class Trace:
     """Awaited after the last byte, before any further work on the request."""
     on_chunk: Callable[[bytes], None] | None = None
     """For the rare request that another waits on."""
-    load: Load = field(default_factory=Load)
+    load: WaveBytes = field(default_factory=WaveBytes)
     size: int = 0
     """Its own part of the load."""
     oversized: bool = False
@@ -195,12 +195,12 @@ class _Reader(asyncio.Protocol):
         self._weigh()
         # Trailers are headers too, and come after the status.
         headers = sum(len(name) + len(value) + 1 for name, value in self.headers)
-        if (self._trace.status is None and self._size - arrived > MOST_HEADER_BYTES) or headers > MOST_HEADER_BYTES:
-            return f"the reply's headers grew past {MOST_HEADER_BYTES >> 10} KiB"
-        if self._trace.size > MOST_REPLY_BYTES:
-            return f"the reply grew past {MOST_REPLY_BYTES >> 20} MiB"
-        if self._trace.load.size > MOST_WAVE_BYTES:
-            return f"the wave's replies together grew past {MOST_WAVE_BYTES >> 20:,} MiB"
+        if (self._trace.status is None and self._size - arrived > MAX_HEADER_BYTES) or headers > MAX_HEADER_BYTES:
+            return f"the reply's headers grew past {MAX_HEADER_BYTES >> 10} KiB"
+        if self._trace.size > MAX_REPLY_BYTES:
+            return f"the reply grew past {MAX_REPLY_BYTES >> 20} MiB"
+        if self._trace.load.size > MAX_WAVE_BYTES:
+            return f"the wave's replies together grew past {MAX_WAVE_BYTES >> 20:,} MiB"
         return None
 
     def _finish(self, failure: str | None) -> None:

@@ -8,13 +8,13 @@ from collections.abc import Mapping, Sequence
 from parity_runner.base.wording import counted, listed
 from parity_runner.devices.amd import Amd
 from parity_runner.devices.cpu import Cpu
-from parity_runner.devices.device import Device, Doubt, Reading
+from parity_runner.devices.device import Device, DeviceReading, UnknownDevice
 from parity_runner.devices.nvidia import Nvidia
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import parse, quoted
 from parity_runner.devices.rngd import Rngd
 
-__all__ = ["PRESETS", "Device", "Preset", "Reading", "identify", "identify_any"]
+__all__ = ["PRESETS", "Device", "DeviceReading", "Preset", "identify", "identify_any"]
 
 PRESETS: dict[str, Preset] = {
     "rngd": Rngd(),
@@ -26,33 +26,35 @@ PRESETS: dict[str, Preset] = {
 
 def identify(
     kind: str, node: str, probe: str, *, count: int = 1, claimed: Sequence[Device] = (), labels: Mapping[str, str] = {}
-) -> Reading:
+) -> DeviceReading:
     """The devices of a server, from its probe's output, its DRA allocation and its node's labels."""
     preset = PRESETS[kind]
     try:
         found = parse(probe)
         seen = preset.visible(node, found)
-    except Doubt as doubt:
-        return Reading(problem=str(doubt))
+    except UnknownDevice as doubt:
+        return DeviceReading(problem=str(doubt))
     if kind == "cpu":
-        return Reading(seen)
+        return DeviceReading(seen)
     settings = [f"{name}={quoted(value)}" for name in preset.variables for value in found.all(name)]
     if not seen and settings:
-        return Reading(
+        return DeviceReading(
             problem=f"no {kind} device was found under {listed(settings)}; unset that, or name a device that it has"
         )
     claims = {device.id: device.model_dump() for device in claimed}
     devices = [preset.labelled(device.completed(**claims.get(device.id, {})), labels) for device in seen or claimed]
-    return Reading(devices, _repeated(devices) or _unclaimed(devices, claimed) or _miscounted(kind, devices, count))
+    return DeviceReading(
+        devices, _repeated(devices) or _unclaimed(devices, claimed) or _miscounted(kind, devices, count)
+    )
 
 
-def identify_any(node: str, probes: Mapping[str, str]) -> Reading:
+def identify_any(node: str, probes: Mapping[str, str]) -> DeviceReading:
     """For a spec that names no accelerator: every card in the probes of all kinds, or else the CPU."""
     try:
         cards = [card for kind in PRESETS if kind != "cpu" for card in PRESETS[kind].visible(node, parse(probes[kind]))]
-    except Doubt as doubt:
-        return Reading(problem=str(doubt))
-    return Reading(cards, _repeated(cards)) if cards else identify("cpu", node, probes["cpu"])
+    except UnknownDevice as doubt:
+        return DeviceReading(problem=str(doubt))
+    return DeviceReading(cards, _repeated(cards)) if cards else identify("cpu", node, probes["cpu"])
 
 
 def _repeated(devices: Sequence[Device]) -> str | None:

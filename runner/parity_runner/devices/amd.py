@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from parity_runner.devices import slices, visibility
-from parity_runner.devices.device import Device, Doubt
+from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe
 
@@ -110,7 +110,7 @@ def _agents(node: str, probe: Probe) -> list[_Agent]:
         elif located := _location(properties):
             address, split = located, address.startswith("amdgpu_xcp")
         elif _unaccounted(files, order, probe, has_topology=bool(topology)):
-            raise Doubt(
+            raise UnknownDevice(
                 f"sysfs does not say which card /dev/dri/{render} is; "
                 "let the server read /sys/class/drm and /sys/class/kfd"
             )
@@ -157,6 +157,8 @@ def _unique_id(text: str, base: int) -> str | None:
 
 def _chosen(agents: Sequence[_Agent], variable: str, value: str) -> list[_Agent]:
     if len(agents) > 1 and any(agent.order is None for agent in agents):
-        raise Doubt(f"{variable} cannot be followed without the cards' order; let the server read /sys/class/kfd")
+        raise UnknownDevice(
+            f"{variable} cannot be followed without the cards' order; let the server read /sys/class/kfd"
+        )
     uuids = [agent.device.serial or "" for agent in agents]
     return [agents[at] for at in visibility.positions(variable, value, uuids)] if agents else []

@@ -27,11 +27,11 @@ class Device(Document):
 
 
 @dataclass(frozen=True)
-class Reading:
+class DeviceReading:
     devices: Sequence[Device] = ()
     problem: str | None = None
     """Why the devices are in doubt, and what to do about it."""
 
 
-class Doubt(Exception):
+class UnknownDevice(Exception):
     """The devices cannot be told for certain. The message names the cause and the fix."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from parity_runner.devices import slices, visibility
-from parity_runner.devices.device import Device, Doubt
+from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe, as_uuid, quoted
 
@@ -77,7 +77,7 @@ def _listed(probe: Probe) -> list[Device]:
     if not lines or lines[0] in _NONE_FOUND:
         if file := probe.one("file"):
             fault = "lists no card" if probe.one("list_status") else "is not on PATH"
-            raise Doubt(f"{file} exists, but nvidia-smi {fault}; {_ADVICE}")
+            raise UnknownDevice(f"{file} exists, but nvidia-smi {fault}; {_ADVICE}")
         return []
     rows = ([cell.strip() for cell in line.split(",")] for line in _answer(probe, "query"))
     details = {row[0]: [None if cell.startswith(("[", "N/A")) else cell for cell in row[1:]] for row in rows}
@@ -87,7 +87,7 @@ def _listed(probe: Probe) -> list[Device]:
     for line in lines:
         found = _CARD.fullmatch(line) or (_SLICE.fullmatch(line) if cards else None)
         if not found or not _is_id(found[2]):
-            raise Doubt(f"nvidia-smi -L gave no usable UUID in {quoted(line)}; {_ADVICE}")
+            raise UnknownDevice(f"nvidia-smi -L gave no usable UUID in {quoted(line)}; {_ADVICE}")
         name, uuid = found.groups()
         if found.re is _CARD:
             serial, driver, firmware, mig, *_ = [*details.get(uuid, []), None, None, None, None]
@@ -101,7 +101,7 @@ def _listed(probe: Probe) -> list[Device]:
             own = {"id": uuid, "model": f"{card.model} MIG {name}", "parent": card.id, "sharing": "mig"}
             devices.append(card.model_copy(update=own))
     if not (usable := [device for device in devices if device.id not in in_mig_mode]):
-        raise Doubt(f"{cards[0].id} is in MIG mode, but the server has none of its slices; give it one")
+        raise UnknownDevice(f"{cards[0].id} is in MIG mode, but the server has none of its slices; give it one")
     return usable
 
 
@@ -110,7 +110,7 @@ def _answer(probe: Probe, key: str) -> list[str]:
     status = probe.one(f"{key}_status")
     if status not in (None, "0") and not (key == "list" and len(lines) == 1 and lines[0] in _NONE_FOUND):
         said = f": {quoted(' '.join(lines))}" if lines else ""
-        raise Doubt(f"nvidia-smi failed with status {status}{said}; {_ADVICE}")
+        raise UnknownDevice(f"nvidia-smi failed with status {status}{said}; {_ADVICE}")
     return lines
 
 
@@ -118,9 +118,9 @@ def _check_order(devices: Sequence[Device], probe: Probe, *, any_chosen: bool) -
     """nvidia-smi counts in PCI order. CUDA counts fastest first, which is the same only among equal cards."""
     has_mig = len(_answer(probe, "list")) > len(devices)
     if has_mig or any(device.sharing for device in devices):
-        raise Doubt(f"{_VARIABLE}: an index is ambiguous under MIG or MPS; give the UUID from nvidia-smi -L")
+        raise UnknownDevice(f"{_VARIABLE}: an index is ambiguous under MIG or MPS; give the UUID from nvidia-smi -L")
     if any_chosen and len({device.model for device in devices}) > 1 and probe.one("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
-        raise Doubt(
+        raise UnknownDevice(
             f"{_VARIABLE}: CUDA may number cards of different models otherwise than nvidia-smi; "
             "give the UUID from nvidia-smi -L, or set CUDA_DEVICE_ORDER=PCI_BUS_ID"
         )

@@ -27,7 +27,7 @@ class Preset(ABC):
 
     @abstractmethod
     def visible(self, node: str, probe: Probe) -> list[Device]:
-        """The devices that the server can use. Raises Doubt, rather than leave out one that cannot be told."""
+        """The devices that the server can use. Raises UnknownDevice, rather than leave out one that cannot be told."""
 
     def labelled(self, device: Device, labels: Mapping[str, str]) -> Device:
         """With what its node's labels add."""

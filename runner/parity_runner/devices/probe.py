@@ -9,7 +9,7 @@ from pathlib import Path
 from uuid import UUID
 
 from parity_runner.base.wording import printable, shortened
-from parity_runner.devices.device import Doubt
+from parity_runner.devices.device import UnknownDevice
 
 SCRIPTS = Path(__file__).parents[1] / "shell"
 _LIMIT_SECONDS = 150
@@ -33,7 +33,9 @@ def parse(output: str) -> Probe:
     lines = output.strip().split("\n")
     if lines[-1] != "end":
         said = f"ended with {quoted(lines[-1])}" if lines[-1] else "printed nothing"
-        raise Doubt(f"the device probe did not finish: it {said}; check that the driver responds, and run again")
+        raise UnknownDevice(
+            f"the device probe did not finish: it {said}; check that the driver responds, and run again"
+        )
     probe = Probe()
     device: dict[str, str] | None = None
     for fact in filter(None, map(_FACT.fullmatch, lines)):

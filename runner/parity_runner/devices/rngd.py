@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from parity_runner.devices import slices
-from parity_runner.devices.device import Device, Doubt
+from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe, as_uuid, quoted
 
@@ -59,7 +59,7 @@ def _chosen(cards: Mapping[str, set[int]], value: str) -> dict[str, set[int]]:
     for entry in filter(None, map(str.strip, value.split(","))):
         if not (found := _ENTRY.fullmatch(entry)) or found[1] not in cards:
             here = ",".join(f"npu:{number}" for number in cards)
-            raise Doubt(f"{_VARIABLE}: {quoted(entry)} names no card that the server has; choose from {here}")
+            raise UnknownDevice(f"{_VARIABLE}: {quoted(entry)} names no card that the server has; choose from {here}")
         chosen[found[1]] |= _cores(found) or cards[found[1]] or _ALL_CORES
     return chosen
 
@@ -67,10 +67,10 @@ def _chosen(cards: Mapping[str, set[int]], value: str) -> dict[str, set[int]]:
 def _card(number: str, cores: set[int], probe: Probe) -> Device:
     name = f"npu{number}mgmt"
     if (files := probe.devices.get(name)) is None:
-        raise Doubt(f"npu{number} has no /dev/rngd/{name}; give the server all of the card's device files")
+        raise UnknownDevice(f"npu{number} has no /dev/rngd/{name}; give the server all of the card's device files")
     if not (uuid := as_uuid(files.get("device_uuid", ""))):
         state = f"holds {quoted(files['device_uuid'])}" if "device_uuid" in files else "is empty or cannot be read"
-        raise Doubt(
+        raise UnknownDevice(
             f"/sys/class/rngd_mgmt/rngd!{name}/device_uuid {state}, so the card has no identity; "
             "let the server read sysfs, and check the card with furiosa-smi info"
         )

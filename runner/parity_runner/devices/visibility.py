@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from parity_runner.devices.device import Doubt
+from parity_runner.devices.device import UnknownDevice
 from parity_runner.devices.probe import quoted
 
 _INDEX = re.compile(r"-?[0-9]{1,9}")
@@ -29,7 +29,7 @@ def positions(variable: str, value: str, uuids: Sequence[str]) -> list[int]:
         else:
             matches = [at for at, uuid in enumerate(uuids) if len(entry) > len("GPU-") and uuid.startswith(entry)]
         if len(matches) != 1 or matches[0] in chosen:
-            raise Doubt(
+            raise UnknownDevice(
                 f"{variable}: {quoted(entry)} does not name one device of its own; "
                 "list each device once, by its index or its whole UUID"
             )

@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from parity_runner.engines.engine import Call, Piece, Reply, ToolDelta, error_text
+from parity_runner.engines.engine import Call, ReplyModel, ReplyPart, ToolDelta, error_text
 from parity_runner.model.waves import Chat
 
 
-class PromptDetails(Reply):
+class PromptDetails(ReplyModel):
     cached_tokens: int | None = None
 
 
-class Usage(Reply):
+class Usage(ReplyModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     prompt_tokens_details: PromptDetails | None = None
 
 
-class Envelope(Reply):
+class Envelope(ReplyModel):
     """What the replies of OpenAI's routes share."""
 
     error: Any = None
@@ -24,9 +24,9 @@ class Envelope(Reply):
     message: Any = None
     usage: Usage | None = None
 
-    def piece(self, **fields: Any) -> Piece:
+    def piece(self, **fields: Any) -> ReplyPart:
         if self.error is not None or self.object == "error":
-            return Piece(error=error_text(self.error or self.message))
+            return ReplyPart(error=error_text(self.error or self.message))
         if usage := self.usage:
             cached = usage.prompt_tokens_details.cached_tokens if usage.prompt_tokens_details else None
             fields |= {
@@ -34,28 +34,28 @@ class Envelope(Reply):
                 "prompt_tokens": usage.prompt_tokens,
                 "cached_tokens": cached,
             }
-        return Piece(**fields)
+        return ReplyPart(**fields)
 
 
-class _Function(Reply):
+class _Function(ReplyModel):
     name: str | None = None
     arguments: str | None = None
 
 
-class _ToolCall(Reply):
+class _ToolCall(ReplyModel):
     index: int | None = None
     id: str | None = None
     function: _Function | None = None
 
 
-class _Message(Reply):
+class _Message(ReplyModel):
     content: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
     tool_calls: list[_ToolCall] | None = None
 
 
-class _Choice(Reply):
+class _Choice(ReplyModel):
     message: _Message | None = None
     delta: _Message | None = None
     finish_reason: str | None = None
@@ -83,7 +83,7 @@ def encode_chat(call: Call, chat: Chat, extensions: dict[str, Any]) -> tuple[str
     return "/v1/chat/completions", standard_fields(call) | extensions | {"messages": chat.messages} | chat.options
 
 
-def decode_chat(data: bytes) -> Piece:
+def decode_chat(data: bytes) -> ReplyPart:
     reply = _Completion.model_validate_json(data)
     if not reply.choices:
         return reply.piece()

@@ -27,7 +27,7 @@ class NoJson(CouldNotRun):
         self.status = status
 
 
-class Reply(BaseModel):
+class ReplyModel(BaseModel):
     """The part of an engine's JSON that is read. A field of the wrong type makes the request an error."""
 
     model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
@@ -70,7 +70,7 @@ class ToolDelta(NamedTuple):
     arguments: str
 
 
-class Piece(NamedTuple):
+class ReplyPart(NamedTuple):
     """What one event, or one whole reply, adds to an output. None means that it did not say."""
 
     tokens: list[int] | None = None
@@ -141,7 +141,7 @@ class Engine(ABC):
         """
 
     @abstractmethod
-    def decode(self, data: bytes, call: Call) -> Piece:
+    def decode(self, data: bytes, call: Call) -> ReplyPart:
         """Read one event or one whole reply. Raises ValueError if it is malformed."""
 
     def cache_is_off(self, command: Sequence[str]) -> bool:

@@ -11,16 +11,16 @@ from parity_runner.engines.engine import (
     Call,
     Engine,
     Identity,
-    Piece,
-    Reply,
     ReplyMap,
+    ReplyModel,
+    ReplyPart,
     error_text,
     margin,
     text_at,
 )
 
 
-class _Candidate(Reply):
+class _Candidate(ReplyModel):
     logprob: float | None = None
 
 
@@ -33,11 +33,11 @@ class _Scored(_Candidate):
         return margin(self.logprob, (each.logprob for each in self.top_logprobs or ()))
 
 
-class _Timings(Reply):
+class _Timings(ReplyModel):
     cache_n: int | None = None
 
 
-class _Completion(Reply):
+class _Completion(ReplyModel):
     error: Any = None
     content: str | None = None
     tokens: list[int] | None = None
@@ -94,13 +94,13 @@ class LlamaCpp(Engine):
             "top_p": call.sampling.top_p,
         }
 
-    def decode(self, data: bytes, call: Call) -> Piece:
+    def decode(self, data: bytes, call: Call) -> ReplyPart:
         reply = _Completion.model_validate_json(data)
         error = None if reply.error is None else error_text(reply.error)
         if reply.truncated:
             error = "the slot's context ran out; raise -c, which -np divides among the slots"
         scored = _aligned(reply.tokens, reply.completion_probabilities or [])
-        return Piece(
+        return ReplyPart(
             tokens=reply.tokens,
             text=reply.content,
             logprobs=[entry.logprob if entry else None for entry in scored] or None,

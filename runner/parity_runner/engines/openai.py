@@ -17,16 +17,16 @@ from parity_runner.engines.engine import (
     Call,
     Engine,
     Identity,
-    Piece,
-    Reply,
     ReplyMap,
+    ReplyModel,
+    ReplyPart,
     margin,
     text_at,
 )
 from parity_runner.model.capabilities import Capability
 
 
-class _Scored(Reply):
+class _Scored(ReplyModel):
     logprob: float | None = None
 
 
@@ -35,7 +35,7 @@ class _Entry(_Scored):
     top_logprobs: list[_Scored] | None = None
 
 
-class _Logprobs(Reply):
+class _Logprobs(ReplyModel):
     """The parallel lists of the completions route, or the entries that some servers take over from chat."""
 
     tokens: list[Any] | None = None
@@ -52,7 +52,7 @@ class _Logprobs(Reply):
         return found[: len(self.token_logprobs)]
 
 
-class _Choice(Reply):
+class _Choice(ReplyModel):
     text: str | None = None
     token_ids: list[int] | None = None
     logprobs: _Logprobs | None = None
@@ -111,14 +111,14 @@ class OpenAi(Engine):
             "logprobs": CANDIDATES if call.logprobs else None,
         }
 
-    def decode(self, data: bytes, call: Call) -> Piece:
+    def decode(self, data: bytes, call: Call) -> ReplyPart:
         if call.streamed and not call.logprobs:
             try:
                 (plain,) = _plain_events()(data, strict=True)["choices"]
             except ValidationError:
                 pass
             else:
-                return Piece(plain.get("token_ids"), plain["text"])
+                return ReplyPart(plain.get("token_ids"), plain["text"])
         reply = _Completion.model_validate_json(data)
         if not reply.choices:
             return reply.piece()

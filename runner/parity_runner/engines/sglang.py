@@ -11,9 +11,9 @@ from parity_runner.engines.engine import (
     Call,
     Engine,
     Identity,
-    Piece,
-    Reply,
     ReplyMap,
+    ReplyModel,
+    ReplyPart,
     error_text,
     margin,
     reset_by_status,
@@ -24,12 +24,12 @@ _Scored = tuple[float | None, int, str | None]
 """A log-prob, its token's ID and that token's text."""
 
 
-class _Finish(Reply):
+class _Finish(ReplyModel):
     type: str
     message: str | None = None
 
 
-class _Meta(Reply):
+class _Meta(ReplyModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cached_tokens: int | None = None
@@ -39,7 +39,7 @@ class _Meta(Reply):
     output_top_logprobs: list[list[_Scored] | None] | None = None
 
 
-class _Generation(Reply):
+class _Generation(ReplyModel):
     error: Any = None
     text: str | None = None
     output_ids: list[int] | None = None
@@ -97,17 +97,17 @@ class Sglang(Engine):
             },
         }
 
-    def decode(self, data: bytes, call: Call) -> Piece:
+    def decode(self, data: bytes, call: Call) -> ReplyPart:
         reply = _Generation.model_validate_json(data)
         if reply.error is not None:
-            return Piece(error=error_text(reply.error))
+            return ReplyPart(error=error_text(reply.error))
         meta = reply.meta_info or _Meta()
         finish = meta.finish_reason
         if finish and finish.type == "abort":
-            return Piece(error=f"the server aborted the request: {finish.message or 'no message'}")
+            return ReplyPart(error=f"the server aborted the request: {finish.message or 'no message'}")
         logprobs = _logprobs(meta.output_token_logprobs)
         candidates = zip(logprobs or (), meta.output_top_logprobs or (), strict=False)
-        return Piece(
+        return ReplyPart(
             tokens=reply.output_ids,
             text=reply.text,
             logprobs=logprobs,

@@ -6,13 +6,13 @@ Each is a small sealed directory that is never changed. They go by the schedule'
 import re
 
 from parity_runner.base.errors import CouldNotRun, StoreUnavailable
-from parity_runner.bundle.manifest import Sign, close
+from parity_runner.bundle.manifest import Sign, write_manifest
 from parity_runner.bundle.reader import require
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.baseline import Baseline
 from parity_runner.formats.fleet import Rollup
-from parity_runner.sealing.verify import examined
+from parity_runner.sealing.verify import verify_and_analyse
 
 
 def rollup_path(run: str) -> str:
@@ -20,9 +20,9 @@ def rollup_path(run: str) -> str:
 
 
 class Archive:
-    def __init__(self, url: str, patience: float, sign: Sign | None = None) -> None:
+    def __init__(self, url: str, retry_timeout: float, sign: Sign | None = None) -> None:
         self._url = url
-        self._patience = patience
+        self._retry_timeout = retry_timeout
         self._sign = sign
 
     def baseline(self) -> Baseline | None:
@@ -39,7 +39,7 @@ class Archive:
         store = self._store(_baseline_path(number))
         if not store.create(layout.REFERENCES, baseline.encoded()):
             raise StoreUnavailable(f"{store.url}: another Job is storing a baseline")
-        close(store, self._sign)
+        write_manifest(store, self._sign)
 
     def rollup(self, run: str) -> tuple[Rollup, Baseline, str] | None:
         """With the references that the run agreed on, and the SHA-256 of the manifest."""
@@ -53,10 +53,10 @@ class Archive:
         store = self._store(rollup_path(rollup.run))
         store.put(layout.ROLLUP, rollup.encoded())
         store.put(layout.REFERENCES, references.encoded())
-        close(store, self._sign)
+        write_manifest(store, self._sign)
 
     def _store(self, path: str) -> Store:
-        return Store(f"{self._url}/{path}", patience=self._patience, create=True)
+        return Store(f"{self._url}/{path}", retry_timeout=self._retry_timeout, create=True)
 
     def _baseline_files(self) -> list[tuple[int, str]]:
         found = (re.fullmatch(r"(\d+)/(.+)", path) for path in self._store("baselines").paths())
@@ -68,7 +68,7 @@ def _baseline_path(number: int) -> str:
 
 
 def _intact(store: Store) -> str:
-    checked, _ = examined(store)
+    checked, _ = verify_and_analyse(store)
     if not (checked.intact and checked.manifest_sha256):
         raise CouldNotRun(f"{store.url}: is not intact ({checked.problems[0]}); restore it, or remove it")
     return checked.manifest_sha256

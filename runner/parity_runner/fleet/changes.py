@@ -47,13 +47,13 @@ def _of_a_server(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str 
         yield "environment", was, now
 
 
-def said(found: Sequence[Change]) -> str:
+def describe_changes(found: Sequence[Change]) -> str:
     if not found:
         return "nothing else that is recorded differs"
     return "what else differs: " + listed(dict.fromkeys(each.what for each in found))
 
 
-def parting(old: Profile, new: Profile, keys: Sequence[str]) -> str:
+def describe_divergence(old: Profile, new: Profile, keys: Sequence[str]) -> str:
     """How many of the references differ, and how the one that parts earliest goes on in each."""
     places = {key: first_difference(old.references[key].tokens or (), new.references[key].tokens or ()) for key in keys}
     key = min(keys, key=lambda each: (places[each] is None, places[each], each))

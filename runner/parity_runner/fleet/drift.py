@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from parity_runner.base.wording import counted, listed
-from parity_runner.fleet.changes import changes, parting, said
+from parity_runner.fleet.changes import changes, describe_changes, describe_divergence
 from parity_runner.fleet.peers import Peers, differing
 from parity_runner.formats.baseline import Profile
 from parity_runner.formats.fleet import FleetFinding, FleetReason
@@ -34,9 +34,8 @@ def findings_of_drift(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]
     elif keys := differing(baseline, agreed):
         moved = [member.name for member in peers.members if differing(baseline, member)]
         found = changes(baseline, agreed)
-        message = (
-            f"{listed(moved, most=3)} drifted from {baseline.name} in {parting(baseline, agreed, keys)}; {said(found)}"
-        )
+        where = describe_divergence(baseline, agreed, keys)
+        message = f"{listed(moved, most=3)} drifted from {baseline.name} in {where}; {describe_changes(found)}"
         yield FleetFinding(reason=FleetReason.OUTPUT_DRIFTED, members=moved, message=message, changes=found)
     elif lacking := agreed.references.keys() - baseline.references.keys():
         message = f"{baseline.name} lacks {counted(len(lacking), 'reference')}; use or accept a whole run in its place"

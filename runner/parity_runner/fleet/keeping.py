@@ -17,7 +17,7 @@ from parity_runner.spec.schedule import FleetSettings
 
 
 @dataclass(frozen=True)
-class Night:
+class RunInputs:
     schedule: str
     run: str
     uid: str
@@ -28,13 +28,13 @@ class Night:
 
 
 @dataclass(frozen=True)
-class Kept:
+class StoredRollup:
     rollup: Rollup
     manifest_sha256: str
     became_baseline: bool
 
 
-def keep_rollup(archive: Archive, night: Night, opened: Callable[[str], Store]) -> Kept:
+def store_rollup(archive: Archive, night: RunInputs, opened: Callable[[str], Store]) -> StoredRollup:
     if (stored := archive.rollup(night.run)) is None:
         archive.keep(*_rolled_up(night, archive.baseline(), opened))
         stored = archive.rollup(night.run)
@@ -44,10 +44,10 @@ def keep_rollup(archive: Archive, night: Night, opened: Callable[[str], Store]) 
     baseline = archive.baseline()
     if baseline is None and rollup.baseline is None and rollup.verdict is Verdict.PASS:
         archive.set_baseline(baseline := references)
-    return Kept(rollup, digest, baseline == references and rollup.baseline is None)
+    return StoredRollup(rollup, digest, baseline == references and rollup.baseline is None)
 
 
-def _rolled_up(night: Night, baseline: Baseline | None, opened: Callable[[str], Store]) -> tuple[Rollup, Baseline]:
+def _rolled_up(night: RunInputs, baseline: Baseline | None, opened: Callable[[str], Store]) -> tuple[Rollup, Baseline]:
     profiler, doubts = Profiler(), []
     profiles: list[Profile] = []
     for target in night.targets:

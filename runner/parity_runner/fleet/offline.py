@@ -8,7 +8,7 @@ from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, incom
 from parity_runner.fleet.peers import findings_among, peer_groups
 from parity_runner.fleet.speed import findings_of_slow_devices, peer_ratios
 from parity_runner.formats.baseline import Profile
-from parity_runner.formats.fleet import Compared, FleetFinding, FleetReason, Member, outcome_of
+from parity_runner.formats.fleet import Compared, ComparedBundle, FleetFinding, FleetReason, fleet_result
 from parity_runner.model.verdict import Reason, Verdict
 
 
@@ -45,10 +45,10 @@ def compare(profiles: Sequence[Profile], max_slowdown: float | None = None) -> C
     blamed = (f.members for f in findings if f.reason in (FleetReason.ODD_DEVICE, FleetReason.OUTPUT_DRIFTED))
     ratios = {name: ratio for peers in groups if peers.members[1:] for name, ratio in peer_ratios(peers).items()}
     return Compared(
-        **dict(outcome_of(findings, caveats, equal)),
+        **dict(fleet_result(findings, caveats, equal)),
         odd=list(dict.fromkeys(name for names in blamed for name in names)),
         bundles=[
-            Member(
+            ComparedBundle(
                 bundle=each.name,
                 verdict=each.verdict,
                 node=each.node,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from parity_runner.base.wording import counted, listed
-from parity_runner.fleet.changes import SETTINGS, changes, parting, said
+from parity_runner.fleet.changes import SETTINGS, changes, describe_changes, describe_divergence
 from parity_runner.formats.baseline import Baseline, Profile, Reference
 from parity_runner.formats.fleet import FleetFinding, FleetReason
 
@@ -75,7 +75,7 @@ def findings_among(peers: Peers) -> Iterator[FleetFinding]:
                 reason=FleetReason.ODD_DEVICE if _only_the_device(member, others) else FleetReason.OUTPUT_DRIFTED,
                 members=[member.name],
                 message=f"{member.name} differs from most of its {counted(len(peers.members) - 1, 'peer')} in "
-                f"{parting(peers.agreed, member, keys)}; {said(found)}",
+                f"{describe_divergence(peers.agreed, member, keys)}; {describe_changes(found)}",
                 changes=found,
             )
     if peers.tied:
@@ -95,7 +95,7 @@ def _of_a_tie(peers: Peers) -> Iterator[FleetFinding]:
             sides[reference.input_sha256, reference.fingerprint].append(member)
     first, *others = sides.values()
     found, keys = changes(first[0], others[0][0]), differing(first[0], others[0][0])
-    how = f"{parting(first[0], others[0][0], keys)}; {said(found)}"
+    how = f"{describe_divergence(first[0], others[0][0], keys)}; {describe_changes(found)}"
     if all(_only_the_device(member, first) for side in others for member in side):
         names = " against ".join(listed((each.name for each in side), most=3) for side in [first, *others][:4])
         message = f"no side has a majority, so none is blamed: {names}. They differ in {how}"

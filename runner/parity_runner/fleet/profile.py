@@ -12,8 +12,8 @@ from parity_runner.bundle.store import Store
 from parity_runner.formats.baseline import Profile, Reference, Setup
 from parity_runner.formats.records import Provenance
 from parity_runner.model.verdict import LEAVES_NO_REFERENCE
-from parity_runner.plan import Plan
-from parity_runner.sealing.verify import examined
+from parity_runner.plan import ExperimentPlan
+from parity_runner.sealing.verify import verify_and_analyse
 
 
 class Profiler:
@@ -23,18 +23,18 @@ class Profiler:
         self._known: dict[tuple[str, str], Reference] = {}
 
     def read(self, store: Store, name: str, manifest_sha256: str | None = None) -> Profile:
-        checked, analysis = examined(store)
+        checked, analysis = verify_and_analyse(store)
         if not checked.intact:
             raise BadInput(f"{store.url}: is not intact ({checked.problems[0]}); see `parity verify`")
         if manifest_sha256 not in (None, checked.manifest_sha256):
             raise BadInput(f"{store.url}: is not the bundle that its experiment sealed; its manifest has changed")
         if analysis is None:
             raise BadInput(f"{store.url}: is a roll-up or a baseline; give an experiment's bundle")
-        case, summary = analysis.case, analysis.summary
-        servers = {each.arm: each.provenance for each in case.attempts if each.measured and each.provenance}
+        series, summary = analysis.series, analysis.summary
+        servers = {each.arm: each.provenance for each in series.attempts if each.measured and each.provenance}
         anywhere = next(iter(servers.values()), None)
-        arms = [arm.name for arm in case.spec.arms if arm.expect not in LEAVES_NO_REFERENCE]
-        current = {(each.claim.index, each.claim.attempt) for each in case.attempts}
+        arms = [arm.name for arm in series.spec.arms if arm.expect not in LEAVES_NO_REFERENCE]
+        current = {(each.claim.index, each.claim.attempt) for each in series.attempts}
         latencies = {
             f"{cell.arm} {cell.id}": [
                 p50 for b in cell.per_block if (b.index, b.attempt) in current and (p50 := b.latency_seconds.p50)
@@ -47,18 +47,18 @@ class Profiler:
             verdict=summary.verdict,
             node=anywhere.node if anywhere else None,
             devices=anywhere.devices if anywhere else [],
-            inputs=_inputs(case.plan),
+            inputs=_inputs(series.plan),
             setups={arm: _setup(found) for arm, found in servers.items()},
-            owed=len(arms) * sum(len(workload.requests) for workload in case.plan.workloads_of(0)),
+            owed=len(arms) * sum(len(workload.requests) for workload in series.plan.workloads_of(0)),
             references=dict(self._references(analysis, arms)),
             latencies={key: values for key, values in latencies.items() if values},
         )
 
     def _references(self, analysis: Analysis, arms: list[str]) -> Iterator[tuple[str, Reference]]:
         """A second stage runs on some nights only, so it is left out."""
-        for workload in analysis.case.plan.workloads_of(0):
+        for workload in analysis.series.plan.workloads_of(0):
             for arm in arms:
-                found = analysis.case.references[arm, workload.name]
+                found = analysis.series.references[arm, workload.name]
                 for request, (_, output) in found.first.items() if found.repeatable else ():
                     # Two outputs that both lack what is compared would look equal.
                     if lacking(output, workload.compare, streamed=False, timed=False):
@@ -71,7 +71,7 @@ class Profiler:
                     yield f"{arm} {request}", self._known[key]
 
 
-def _inputs(plan: Plan) -> str:
+def _inputs(plan: ExperimentPlan) -> str:
     """Fields that are not set are left out, so that a release which adds one can use the stored baselines."""
     requests = {
         each.key: [

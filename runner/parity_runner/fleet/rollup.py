@@ -6,21 +6,21 @@ from dataclasses import dataclass
 from statistics import geometric_mean
 
 from parity_runner.base.wording import counted, listed, shortened
-from parity_runner.fleet.changes import changes, said
+from parity_runner.fleet.changes import changes, describe_changes
 from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, matches
 from parity_runner.fleet.peers import Peers, baseline_of, differing, findings_among, peer_groups
 from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, findings_of_slow_devices, latency_ratio, peer_ratios
 from parity_runner.formats.baseline import Baseline, Profile
-from parity_runner.formats.fleet import FleetFinding, FleetReason, Outcome, Target, outcome_of
+from parity_runner.formats.fleet import FleetFinding, FleetReason, FleetResult, Target, fleet_result
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.schedule import FleetSettings
 
-_LONGEST_MESSAGE = 240
+_MAX_MESSAGE_LENGTH = 240
 
 
 @dataclass(frozen=True)
 class Rolled:
-    outcome: Outcome
+    outcome: FleetResult
     targets: list[Target]
     references: Baseline
     latency_ratio: float | None
@@ -71,7 +71,7 @@ def roll_up(
     findings = [*found, *_of_experiments(targets), *doubts, *_of_coverage(targets, settings.min_coverage)]
     speeds = {name: each for peers in groups for name, each in peer_ratios(peers).items()}
     standings = [_standing(target, [*found, *doubts], speeds.get(target.place)) for target in targets]
-    return Rolled(outcome_of(findings, caveats, passed), standings, agreed, ratio)
+    return Rolled(fleet_result(findings, caveats, passed), standings, agreed, ratio)
 
 
 def _of_other_builds(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
@@ -80,7 +80,10 @@ def _of_other_builds(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
     for peers in groups:
         if (first := usual.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
             names, found = [member.name for member in peers.members], changes(first, peers.agreed)
-            message = f"{listed(names, most=3)} did not have the image, model or data of {first.name}; {said(found)}"
+            message = (
+                f"{listed(names, most=3)} did not have the image, model or data of {first.name}; "
+                f"{describe_changes(found)}"
+            )
             yield FleetFinding(reason=Reason.PROVENANCE_CHANGED, members=names, message=message, changes=found)
 
 
@@ -133,7 +136,7 @@ def _standing(target: Target, findings: Sequence[FleetFinding], speed: float | N
     elif gating and state == "Pass":
         state = "Inconclusive"
     message = (
-        shortened(own[0].message, _LONGEST_MESSAGE)
+        shortened(own[0].message, _MAX_MESSAGE_LENGTH)
         if own and (state != target.state or not target.message)
         else target.message
     )

@@ -11,7 +11,7 @@ from parity_runner.model.verdict import Reason
 
 FLAGGED_SLOWDOWN = 0.1
 
-_FEWEST_PEERS = 3
+_MIN_PEERS = 3
 _DEVIATIONS = 3 * 1.4826
 """Three standard deviations, in units of the median absolute deviation."""
 
@@ -32,11 +32,9 @@ def peer_ratios(peers: Peers) -> dict[str, float]:
 def findings_of_slow_devices(peers: Peers, limit: float | None) -> Iterator[FleetFinding]:
     """Clearly slower: in its fastest blocks too, and by more than the peers differ among themselves."""
     ratios = peer_ratios(peers)
-    if len(ratios) < _FEWEST_PEERS:
+    if len(ratios) < _MIN_PEERS:
         if limit is not None:
-            message = (
-                f"the limit on a device's slowdown needs {_FEWEST_PEERS} timed peers, and there were {len(ratios)}"
-            )
+            message = f"the limit on a device's slowdown needs {_MIN_PEERS} timed peers, and there were {len(ratios)}"
             yield FleetFinding(
                 reason=Reason.TIMING_UNRESOLVED, members=[m.name for m in peers.members], message=message
             )

@@ -51,7 +51,7 @@ class FleetFinding(Document):
         return Verdict.FAIL if self.reason in _FAILING else Verdict.INCONCLUSIVE
 
 
-class Outcome(Document):
+class FleetResult(Document):
     verdict: Verdict
     reasons: list[str]
     statement: str
@@ -59,10 +59,10 @@ class Outcome(Document):
     caveats: list[str]
 
 
-def outcome_of(findings: Iterable[FleetFinding], caveats: Iterable[str], if_passed: str) -> Outcome:
+def fleet_result(findings: Iterable[FleetFinding], caveats: Iterable[str], if_passed: str) -> FleetResult:
     ranked = sorted(findings, key=lambda each: (not each.gating, each.verdict is not Verdict.FAIL))
     deciding = [each for each in ranked if each.gating and each.verdict is ranked[0].verdict]
-    return Outcome(
+    return FleetResult(
         verdict=deciding[0].verdict if deciding else Verdict.PASS,
         reasons=list(dict.fromkeys(each.reason for each in deciding)),
         statement=deciding[0].message if deciding else if_passed,
@@ -104,7 +104,7 @@ class Target(Described):
         return (self.node or "an unknown node") + (f" ({', '.join(own)})" if own else "")
 
 
-class Rollup(Outcome):
+class Rollup(FleetResult):
     format_version: int = FORMAT_VERSION
     schedule: str
     run: str
@@ -117,7 +117,7 @@ class Rollup(Outcome):
     targets: list[Target]
 
 
-class Member(Document):
+class ComparedBundle(Document):
     bundle: str
     verdict: Verdict
     """Its own."""
@@ -128,7 +128,7 @@ class Member(Document):
     """Over the median of its peers."""
 
 
-class Compared(Outcome):
+class Compared(FleetResult):
     odd: list[str]
     """The bundles whose references differ from their peers' or from the baseline's."""
-    bundles: list[Member]
+    bundles: list[ComparedBundle]

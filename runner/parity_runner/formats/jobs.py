@@ -6,9 +6,8 @@ from pydantic import Field
 
 from parity_runner.base.document import Document
 from parity_runner.devices.device import Device
-from parity_runner.formats.fleet import Outcome as FleetOutcome
-from parity_runner.formats.fleet import TargetState
-from parity_runner.formats.records import Outcome
+from parity_runner.formats.fleet import FleetResult, TargetState
+from parity_runner.formats.records import AttemptOutcome
 from parity_runner.formats.summary import CellIdentity, Interval, Measures, Summary, Totals
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.experiment import GROUP
@@ -27,7 +26,7 @@ SIGNING_KEY = "/parity-signing/cosign.key"
 API_KEY_VARIABLE = f"{REDACT_PREFIX}API_KEY"
 ANY_ADDRESS = "0.0.0.0"
 
-_MOST_DIGEST_BYTES = 512 << 10
+_MAX_DIGEST_BYTES = 512 << 10
 
 _LISTS = dict.fromkeys(("flipped", "distinct_outputs", "landed_at", "seconds_per_token"))
 
@@ -47,7 +46,7 @@ class Turn(Document):
         return f"{self.index}.{self.attempt}"
 
 
-class Setting(Document):
+class BlockPlacement(Document):
     """What only the operator knows about where a block runs, once its server is running."""
 
     may_have_moved: bool = False
@@ -56,7 +55,7 @@ class Setting(Document):
     node_labels: dict[str, str] = Field(default_factory=dict)
 
 
-class Order(Document):
+class JobOrder(Document):
     task: Task
     job: str
     namespace: str
@@ -99,7 +98,7 @@ class Digest(Document):
     latency_ratios: list[LatencyRatio] = Field(default_factory=list)
 
 
-class Standing(Document):
+class TargetResult(Document):
     """What the comparisons made of a target."""
 
     state: TargetState
@@ -109,20 +108,20 @@ class Standing(Document):
 
 
 class RollupDigest(Document):
-    result: FleetOutcome
+    result: FleetResult
     """Without its findings, which may not fit."""
-    standings: list[Standing]
+    standings: list[TargetResult]
     baseline: str | None
     baseline_latency_ratio: float | None
     manifest_sha256: str
     became_baseline: bool
 
 
-class Report(Document):
+class JobResult(Document):
     """A Job's word, under the key of its task. Without an outcome, the Job is still at work."""
 
     job: str
-    outcome: Outcome | None = None
+    outcome: AttemptOutcome | None = None
     message: str = ""
     devices: list[str] = Field(default_factory=list)
     is_last: bool = False
@@ -134,7 +133,7 @@ class Report(Document):
 def digest_of(summary: Summary, manifest_sha256: str) -> Digest:
     """If not all cells fit, those with mismatches or errors are kept first."""
     cells: list[CellDigest] = []
-    room = _MOST_DIGEST_BYTES
+    room = _MAX_DIGEST_BYTES
     for cell in sorted(summary.cells, key=lambda cell: not (cell.outputs.mismatches or cell.errors)):
         brief = CellDigest(**{name: value for name, value in cell if name != "per_block"} | _LISTS)
         if (room := room - len(brief.model_dump_json())) < 0:

@@ -8,7 +8,7 @@ from parity_runner.model.verdict import Reason
 NEAR_TIE = 0.5
 """In nats. One step of a bfloat16 logit from 16 to 32 is 0.125, so a few roundings can close such a gap."""
 
-Kind = Literal["NearTie", "ConfidentFlip", "LogprobsOnly", "Unexplained"]
+MismatchKind = Literal["NearTie", "ConfidentFlip", "LogprobsOnly", "Unexplained"]
 
 
 class Side(Document):
@@ -54,7 +54,7 @@ class Mismatch(Document):
     output: Side
     margin: float | None
     """How far the reference's token lay above the runner-up, in nats."""
-    kind: Kind
+    kind: MismatchKind
     first_logprob: LogprobDifference | None
     batch: tuple[str, ...]
     """The other requests that were in flight with it; of many, the first 32."""

@@ -9,12 +9,12 @@ from parity_runner.devices.device import Device
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.output import Output
 from parity_runner.model.waves import Role
-from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.experiment import ParityExperiment
 
 FORMAT_VERSION = 1
 
-Outcome = Literal["Complete", "Crashed", "Interrupted", "CouldNotRun", "DeviceChanged"]
-FINISHED: tuple[Outcome, ...] = ("Complete", "Crashed")
+AttemptOutcome = Literal["Complete", "Crashed", "Interrupted", "CouldNotRun", "DeviceChanged"]
+FINISHED: tuple[AttemptOutcome, ...] = ("Complete", "Crashed")
 """A crash is a finding, so its block is not run again."""
 
 
@@ -25,7 +25,7 @@ class Header(Document):
     generator: str
     created_at: str
     plan_sha256: str
-    experiment: Experiment
+    experiment: ParityExperiment
     datasets: dict[str, Dataset] = Field(default_factory=dict)
     """By workload."""
 
@@ -51,7 +51,7 @@ class WaveRecord(Document):
     """In a timed wave, the longest that the client's event loop was held up."""
     stalls: list[tuple[float, float]] = Field(default_factory=list)
     """When it was, in the outputs' times."""
-    errors_explained_by: Outcome | None = None
+    errors_explained_by: AttemptOutcome | None = None
     """Set when the server died, was evicted or refused in this wave, so that its errors are no finding of their own."""
     unsettled: bool = False
     """The runner died before it knew what had become of the server."""
@@ -68,7 +68,7 @@ class Fingerprints(Document):
     references: dict[str, str]
 
 
-class Claim(Document):
+class AttemptClaim(Document):
     index: int
     round: int
     arm: str
@@ -106,14 +106,14 @@ class Provenance(Launch):
     client: str
 
 
-class End(Document):
-    outcome: Outcome
+class AttemptEnd(Document):
+    outcome: AttemptOutcome
     message: str = ""
     waves: int
     ended_at: str
 
 
-class Ending(Document):
+class ExperimentEnd(Document):
     """What whoever ran the blocks knew when sealing."""
 
     error: str | None = None

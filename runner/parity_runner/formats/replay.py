@@ -5,9 +5,9 @@ from typing import Literal
 from parity_runner.base.document import Document
 from parity_runner.model.verdict import Exit, Reason
 
-Outcome = Literal["Reproduced", "NotReproduced", "Inconclusive", "CouldNotRun", "NothingToReplay"]
+ReplayOutcome = Literal["Reproduced", "NotReproduced", "Inconclusive", "CouldNotRun", "NothingToReplay"]
 
-EXIT_STATUSES: dict[Outcome, Exit] = {
+EXIT_STATUSES: dict[ReplayOutcome, Exit] = {
     "Reproduced": Exit.FAIL,
     "NotReproduced": Exit.PASS,
     "Inconclusive": Exit.INCONCLUSIVE,
@@ -35,7 +35,7 @@ class WaveResult(Document):
 
 
 class Replay(Document):
-    outcome: Outcome
+    outcome: ReplayOutcome
     statement: str
     tries: int
     reproduced: int

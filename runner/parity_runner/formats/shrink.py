@@ -2,11 +2,13 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from parity_runner.base.document import Document
 from parity_runner.model.verdict import Reason
 
 
-class Posting(Document):
+class WireRequest(Document):
     """One request as it goes over the wire."""
 
     path: str
@@ -17,13 +19,13 @@ class Posting(Document):
     """How many tokens must come back. None where an output may end early."""
 
 
-class Member(Document):
+class ShrunkRequest(Document):
     """One request of the smallest wave."""
 
     request: str
     """The key of the request that it was cut from."""
-    together: Posting
-    alone: Posting | None
+    together: WireRequest
+    alone: WireRequest | None
     """How its reference is taken. None for a request that is only company."""
     release_at: int | None
 
@@ -35,7 +37,7 @@ class Size(Document):
     output_tokens: int
 
 
-class Parting(Document):
+class ShrunkDivergence(Document):
     """Where one member's output left its reference."""
 
     member: int
@@ -56,22 +58,22 @@ class Reduction(Document):
     was: Size
     now: Size
     prompt_unit: Literal["token", "word"]
-    fills: list[Posting]
+    fills: list[WireRequest]
     """Sent just before the wave, to fill the prefix cache."""
-    members: list[Member]
+    members: list[ShrunkRequest]
     width: int
     compare: tuple[str, ...]
     salt: str | None
     """Stands in the bodies for a fresh cache salt."""
     shares_salt: bool
     resets_cache: bool
-    parting: Parting
+    divergence: ShrunkDivergence = Field(alias="parting")
     reproduced: int
     tries: int
     """Those of the confirmation, each with references of its own. 0 if it never began."""
 
 
-class Shrinking(Document):
+class ShrinkResult(Document):
     reduction: Reduction | None = None
     shortfall: str | None = None
     """Why there is no reduction, or why it may not be the smallest."""

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from parity_runner.base.document import Document
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import FORMAT_VERSION, Outcome, Provenance
+from parity_runner.formats.records import FORMAT_VERSION, AttemptOutcome, Provenance
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.gates import Metric
 
@@ -29,7 +29,7 @@ class Count(Document):
     mismatches: int
 
 
-class Divergence(Document):
+class FirstDivergence(Document):
     min: int
     p50: int
     unit: Literal["token", "character", "byte"]
@@ -75,7 +75,7 @@ class Measures(Document):
     landed_at: list[int | None] | None
     seconds_per_token: list[Stretch] | None
     """By position in the output."""
-    first_divergence: Divergence | None
+    first_divergence: FirstDivergence | None
     ttft_seconds: Quantiles
     tpot_seconds: Quantiles
     latency_seconds: Quantiles
@@ -113,7 +113,7 @@ class BlockResult(Document):
     arm: str
     node: str | None
     devices: list[str]
-    outcome: Outcome
+    outcome: AttemptOutcome
     message: str
     started_at: str
     ended_at: str | None

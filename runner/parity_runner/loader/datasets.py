@@ -13,15 +13,15 @@ from parity_runner.base.text import decoded
 from parity_runner.base.wording import listed
 from parity_runner.model.datasets import TOKEN_IDS, Dataset
 
-MOST_BYTES = 64 << 20
-MOST_ROWS = 100_000
+MAX_BYTES = 64 << 20
+MAX_ROWS = 100_000
 _HEADER_WITHIN = 20
 
 
 def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -> Dataset:
     """`columns` gives, for each name that a row gets, the headers that may stand for it."""
-    if len(data) > MOST_BYTES:
-        raise BadInput(f"{source}: larger than {MOST_BYTES >> 20} MiB; use a sample of it")
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{source}: larger than {MAX_BYTES >> 20} MiB; use a sample of it")
     text = decoded(data, source).replace("\r\n", "\n").replace("\r", "\n")
     ending = source.lower().rpartition(".")[2]
     readers = {"jsonl": _json_lines, "ndjson": _json_lines, "csv": _table, "tsv": _table, "txt": _text_lines}
@@ -30,8 +30,8 @@ def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -
     rows = []
     for line, found in readers[ending](text, source, columns):
         rows.append({name: _value(found, names, f"{source}:{line}") for name, names in columns.items()})
-        if len(rows) > MOST_ROWS:
-            raise BadInput(f"{source}: has more than {MOST_ROWS:,} rows; use a sample of it")
+        if len(rows) > MAX_ROWS:
+            raise BadInput(f"{source}: has more than {MAX_ROWS:,} rows; use a sample of it")
     if not rows:
         raise BadInput(f"{source}: has no rows; add some")
     return Dataset(source=source, sha256=hashlib.sha256(data).hexdigest(), rows=rows)
@@ -108,7 +108,7 @@ def _json_lines(text: str, source: str, columns: dict[str, Sequence[str]]) -> _R
 
 def _table(text: str, source: str, columns: dict[str, Sequence[str]]) -> _Rows:
     """The header is the first row, under any delimiter, that has every column. Titles above it are skipped."""
-    csv.field_size_limit(MOST_BYTES)
+    csv.field_size_limit(MAX_BYTES)
     found = [(found, delimiter) for delimiter in ",;\t|" if (found := _header(text, delimiter, columns))]
     if not found:
         wanted = listed(listed(names, last="or") for names in columns.values())

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.store import Store
-from parity_runner.loader.datasets import MOST_BYTES, parse_dataset
+from parity_runner.loader.datasets import MAX_BYTES, parse_dataset
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.sources import ConfigMapKey, Location
 from parity_runner.spec.experiment import Spec
@@ -38,11 +38,11 @@ def _fetch(
         return f"{reference.name}/{reference.key}", data
     if location.url:
         parent, _, name = location.url.rpartition("/")
-        if (data := Store(parent).get(name, most=MOST_BYTES)) is None:
+        if (data := Store(parent).get(name, most=MAX_BYTES)) is None:
             raise BadInput(f"{location.url}: no such object; fix the URL")
         return location.url, data
     try:
         with (file := directory / (location.file or "")).open("rb") as stream:
-            return location.file or "", stream.read(MOST_BYTES + 1)
+            return location.file or "", stream.read(MAX_BYTES + 1)
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}; give a path relative to the spec") from None

@@ -16,23 +16,23 @@ from parity_runner.base.redaction import Redactor, secrets_in_spec
 from parity_runner.loader.cluster import unfit_for_a_cluster
 from parity_runner.loader.explain import dotted, problems
 from parity_runner.loader.metadata import refused_values, unknown_fields
-from parity_runner.loader.nodes import MOST_BYTES, parse_nodes
-from parity_runner.loader.source import Source, sources_in
+from parity_runner.loader.nodes import MAX_BYTES, parse_nodes
+from parity_runner.loader.source import ParsedResource, sources_in
 from parity_runner.loader.spelling import settle
 from parity_runner.model.fields import Path, Problem
 from parity_runner.model.sources import ConfigMapKey
-from parity_runner.spec.experiment import GROUP, KIND, VERSION, Experiment, Spec
-from parity_runner.spec.schedule import SCHEDULE_KIND, Schedule
+from parity_runner.spec.experiment import GROUP, KIND, VERSION, ParityExperiment, Spec
+from parity_runner.spec.schedule import SCHEDULE_KIND, ParitySchedule
 
-_MODELS: dict[str, type[Experiment | Schedule]] = {KIND: Experiment, SCHEDULE_KIND: Schedule}
-_MOST_APPLIED_BYTES = 256 << 10
+_MODELS: dict[str, type[ParityExperiment | ParitySchedule]] = {KIND: ParityExperiment, SCHEDULE_KIND: ParitySchedule}
+_MAX_APPLIED_BYTES = 256 << 10
 """`kubectl apply` copies a resource into one of its annotations, which may be this large in all."""
-_MOST_MESSAGES = 50
+_MAX_MESSAGES = 50
 
 
 @dataclass(frozen=True)
 class Loaded:
-    resource: Experiment | Schedule
+    resource: ParityExperiment | ParitySchedule
     warnings: tuple[str, ...]
     """About spellings that are ambiguous, or that kubectl refuses."""
     cluster_warnings: tuple[str, ...]
@@ -46,8 +46,8 @@ class Loaded:
         return _spec_of(self.resource)[1]
 
     @property
-    def experiment(self) -> Experiment:
-        if isinstance(self.resource, Schedule):
+    def experiment(self) -> ParityExperiment:
+        if isinstance(self.resource, ParitySchedule):
             raise BadInput(f"kind: a {SCHEDULE_KIND} needs a cluster; apply it, or run its template as a {KIND}")
         return self.resource
 
@@ -58,10 +58,10 @@ class Loaded:
 def load(file: str) -> Loaded:
     """Read `file`, or standard input for `-`."""
     if file == "-":
-        return parse(sys.stdin.buffer.read(MOST_BYTES + 1), "<stdin>")
+        return parse(sys.stdin.buffer.read(MAX_BYTES + 1), "<stdin>")
     try:
         with File(file).open("rb") as stream:
-            return parse(stream.read(MOST_BYTES + 1), file)
+            return parse(stream.read(MAX_BYTES + 1), file)
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}; give the path of a {KIND}'s YAML file") from None
 
@@ -75,7 +75,7 @@ def parse(data: bytes, name: str) -> Loaded:
 
     def placed(remarks: Iterable[tuple[Path, str]]) -> list[str]:
         redact = Redactor(secrets_in_spec(source.value))
-        distinct = list(dict.fromkeys(remarks))[:_MOST_MESSAGES]
+        distinct = list(dict.fromkeys(remarks))[:_MAX_MESSAGES]
         return [f"{name}:{source.line(path)}: {dotted(path)}: {redact(text)}" for path, text in distinct]
 
     metadata = source.value.get("metadata")
@@ -93,24 +93,24 @@ def parse(data: bytes, name: str) -> Loaded:
     root, spec = _spec_of(resource)
     needs = [((*root, *path), text) for path, text in unfit_for_a_cluster(spec)]
     needs += refused_values(source.value["metadata"])
-    if len(json.dumps(source.value["spec"], ensure_ascii=False, separators=(",", ":")).encode()) > _MOST_APPLIED_BYTES:
+    if len(json.dumps(source.value["spec"], ensure_ascii=False, separators=(",", ":")).encode()) > _MAX_APPLIED_BYTES:
         needs.append((("spec",), "is too large for a plain kubectl apply; use kubectl apply --server-side"))
-    warnings = (*parsed.warnings[:_MOST_MESSAGES], *placed(remarks), *list(_strays(sources, name))[:_MOST_MESSAGES])
+    warnings = (*parsed.warnings[:_MAX_MESSAGES], *placed(remarks), *list(_strays(sources, name))[:_MAX_MESSAGES])
     return Loaded(resource, warnings, tuple(placed(needs)), _config_maps(sources, name))
 
 
-def _spec_of(resource: Experiment | Schedule) -> tuple[Path, Spec]:
-    if isinstance(resource, Experiment):
+def _spec_of(resource: ParityExperiment | ParitySchedule) -> tuple[Path, Spec]:
+    if isinstance(resource, ParityExperiment):
         return ("spec",), resource.spec
     return ("spec", "template", "spec"), resource.spec.template.spec
 
 
-def _kind(source: Source) -> str:
+def _kind(source: ParsedResource) -> str:
     kind = source.value.get("kind") if isinstance(source.value, dict) else None
     return kind if isinstance(kind, str) else ""
 
 
-def _the_resource(sources: list[Source], name: str) -> Source:
+def _the_resource(sources: list[ParsedResource], name: str) -> ParsedResource:
     found = [each for each in sources if _kind(each) in _MODELS]
     if len(found) > 1:
         raise BadInput(f"{name}:{found[1].line(())}: a second {_kind(found[1])}; give each its own file")
@@ -126,7 +126,7 @@ def _the_resource(sources: list[Source], name: str) -> Source:
     )
 
 
-def _strays(sources: list[Source], name: str) -> Iterator[str]:
+def _strays(sources: list[ParsedResource], name: str) -> Iterator[str]:
     """A --- in the wrong place would otherwise cut the rest of a spec off, its gates perhaps."""
     for source in sources:
         if not (_kind(source) and "apiVersion" in source.value):
@@ -136,7 +136,7 @@ def _strays(sources: list[Source], name: str) -> Iterator[str]:
             )
 
 
-def _config_maps(sources: list[Source], name: str) -> dict[tuple[str, str], bytes]:
+def _config_maps(sources: list[ParsedResource], name: str) -> dict[tuple[str, str], bytes]:
     found: dict[tuple[str, str], bytes] = {}
     for source in sources:
         match source.value:
@@ -147,7 +147,7 @@ def _config_maps(sources: list[Source], name: str) -> dict[tuple[str, str], byte
     return found
 
 
-def _data(source: Source) -> Iterator[tuple[str, bytes]]:
+def _data(source: ParsedResource) -> Iterator[tuple[str, bytes]]:
     """`kubectl create configmap` puts a file that is not UTF-8 under binaryData."""
     for field in ("data", "binaryData"):
         entries = source.value.get(field)

@@ -23,11 +23,11 @@ from ruamel.yaml.events import (
 from parity_runner.base.errors import BadInput
 from parity_runner.base.text import decoded
 
-MOST_BYTES = 1 << 20
-MOST_VALUES = 200_000
-MOST_CHARACTERS = 4 << 20
+MAX_BYTES = 1 << 20
+MAX_VALUES = 200_000
+MAX_CHARACTERS = 4 << 20
 """Both count an alias as all that it stands for."""
-MOST_DEPTH = 64
+MAX_DEPTH = 64
 
 _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = ("!", f"{_TAG}str")
@@ -58,8 +58,8 @@ class Parsed:
 
 
 def parse_nodes(data: bytes, name: str) -> Parsed:
-    if len(data) > MOST_BYTES:
-        raise BadInput(f"{name}: larger than {MOST_BYTES >> 20} MiB; move prompts and datasets to a file of their own")
+    if len(data) > MAX_BYTES:
+        raise BadInput(f"{name}: larger than {MAX_BYTES >> 20} MiB; move prompts and datasets to a file of their own")
     text = decoded(data, name)
     if is_json := _is_json(text):
         text = _ONLY_IN_JSON.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
@@ -147,14 +147,12 @@ class _Composer:
     def _counted(self, node: Node, line: int, depth: int) -> Node:
         self._values += node.values
         self._characters += node.characters
-        if self._values > MOST_VALUES:
-            raise self._refuse(
-                line, f"expands to more than {MOST_VALUES:,} values; use fewer aliases or inline prompts"
-            )
-        if self._characters > MOST_CHARACTERS:
-            raise self._refuse(line, f"expands to more than {MOST_CHARACTERS >> 20} MiB of text; use fewer aliases")
-        if depth + node.depth > MOST_DEPTH:
-            raise self._refuse(line, f"nested more than {MOST_DEPTH} levels deep; flatten it")
+        if self._values > MAX_VALUES:
+            raise self._refuse(line, f"expands to more than {MAX_VALUES:,} values; use fewer aliases or inline prompts")
+        if self._characters > MAX_CHARACTERS:
+            raise self._refuse(line, f"expands to more than {MAX_CHARACTERS >> 20} MiB of text; use fewer aliases")
+        if depth + node.depth > MAX_DEPTH:
+            raise self._refuse(line, f"nested more than {MAX_DEPTH} levels deep; flatten it")
         return node
 
     def _whole_characters(self, text: str, line: int) -> str:

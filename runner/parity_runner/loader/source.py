@@ -5,17 +5,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from parity_runner.base.errors import BadInput
-from parity_runner.loader.nodes import MOST_BYTES, Node, parse_nodes
+from parity_runner.loader.nodes import Node, parse_nodes
 from parity_runner.loader.scalars import as_key, meaning
 from parity_runner.model.fields import Path
-
-__all__ = ["MOST_BYTES", "Source", "read_documents", "sources_in"]
 
 _Pairs = dict[str, tuple[Node, Node]]
 
 
 @dataclass
-class Source:
+class ParsedResource:
     """One resource of a file."""
 
     value: Any = None
@@ -30,23 +28,23 @@ class Source:
         return next(self.lines[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self.lines)
 
 
-def read_documents(data: bytes, name: str) -> list[Source]:
+def read_documents(data: bytes, name: str) -> list[ParsedResource]:
     """Every resource of a file, as kubectl would read it."""
     return [source for document in parse_nodes(data, name).documents for source in sources_in(document, name)]
 
 
-def sources_in(document: Node, name: str) -> Iterator[Source]:
+def sources_in(document: Node, name: str) -> Iterator[ParsedResource]:
     """The document, or the items of a List, as `kubectl get` prints one."""
     pairs = _pairs(document, name) if document.is_map else {}
     is_list = "items" in pairs and "kind" in pairs and (pairs["kind"][1].text or "").endswith("List")
     for node in pairs["items"][1].children if is_list else [document]:
-        source = Source()
+        source = ParsedResource()
         source.value = _build(source, node, (), node, name)
         if source.value is not None:
             yield source
 
 
-def _build(source: Source, node: Node, path: Path, place: Node, name: str) -> Any:
+def _build(source: ParsedResource, node: Node, path: Path, place: Node, name: str) -> Any:
     source.lines[path] = place.line
     if node.is_map:
         pairs = _pairs(node, name)

@@ -9,13 +9,13 @@ from typing import Annotated, Any, Union, get_args, get_origin
 from pydantic import BaseModel
 
 from parity_runner.loader.scalars import is_disputed
-from parity_runner.loader.source import Source
+from parity_runner.loader.source import ParsedResource
 from parity_runner.model.fields import Path, Problem
 
 Remarks = list[tuple[Path, str]]
 
 
-def settle(source: Source, model: type[BaseModel]) -> Remarks:
+def settle(source: ParsedResource, model: type[BaseModel]) -> Remarks:
     """Changes the source's value, and gives the warnings. Raises Problem for a value that JSON cannot hold."""
     remarks = [
         (path, f'kubectl apply does not keep this key, and reads it as {key}; write it as "{path[-1]}"')
@@ -25,7 +25,7 @@ def settle(source: Source, model: type[BaseModel]) -> Remarks:
     return remarks
 
 
-def _settled(source: Source, value: Any, wanted: Any, path: Path, remarks: Remarks) -> Any:
+def _settled(source: ParsedResource, value: Any, wanted: Any, path: Path, remarks: Remarks) -> Any:
     """`wanted` is the field's type: Any in a free-form part, and None where there is no such field."""
     if isinstance(value, list):
         inner = _inside(wanted, None)

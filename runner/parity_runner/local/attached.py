@@ -5,7 +5,7 @@ from urllib.parse import urlsplit
 
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.formats.records import Launch
-from parity_runner.measure.server import Fate
+from parity_runner.measure.server import ExitCause
 
 _CONNECT_SECONDS = 10
 
@@ -42,7 +42,7 @@ class AttachedServer:
             device_problem="the server was running already",
         )
 
-    async def fate(self) -> Fate | None:
+    async def exit_cause(self) -> ExitCause | None:
         return None
 
     def log(self) -> str:

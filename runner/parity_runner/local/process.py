@@ -20,7 +20,7 @@ from parity_runner.local import guard
 from parity_runner.local.environment import Invocation, invocation
 from parity_runner.local.hashing import hash_path
 from parity_runner.measure.log import BoundedLog
-from parity_runner.measure.server import Fate
+from parity_runner.measure.server import ExitCause
 from parity_runner.spec.experiment import Accelerator
 from parity_runner.spec.server import Server
 
@@ -57,7 +57,7 @@ class LocalServer:
             device_problem=reading.problem,
         )
 
-    def _identify(self, node: str, env: Mapping[str, str]) -> devices.Reading:
+    def _identify(self, node: str, env: Mapping[str, str]) -> devices.DeviceReading:
         if wanted := self._accelerator:
             return devices.identify(wanted.type, node, run_probe(wanted.type, env), count=wanted.count)
         return devices.identify_any(node, {kind: run_probe(kind, env) for kind in devices.PRESETS})
@@ -95,14 +95,14 @@ class LocalServer:
                 with self._log_lock:
                     self._log.write(data)
 
-    async def fate(self) -> Fate | None:
+    async def exit_cause(self) -> ExitCause | None:
         if self._process is None or (status := self._process.poll()) is None:
             return None
         if self._reader:
             await asyncio.to_thread(self._reader.join, 0.5)
         if status >= 0:
-            return Fate("Crashed", f"the server exited with status {status}")
-        return Fate("Crashed", f"the server was killed by signal {-status} ({signal.strsignal(-status)})")
+            return ExitCause("Crashed", f"the server exited with status {status}")
+        return ExitCause("Crashed", f"the server was killed by signal {-status} ({signal.strsignal(-status)})")
 
     def log(self) -> str:
         with self._log_lock:

@@ -13,28 +13,32 @@ from parity_runner.base.errors import BadInput
 from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.reader import read_attempts
-from parity_runner.bundle.store import PATIENT, Store
-from parity_runner.formats.records import FINISHED, End
+from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
+from parity_runner.formats.records import FINISHED, AttemptEnd
 from parity_runner.local.attached import AttachedServer, require_listener
 from parity_runner.local.environment import api_key, local_redactor
 from parity_runner.local.process import LocalServer
-from parity_runner.measure.block import Assignment, measure
+from parity_runner.measure.block import BlockTask, measure
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.fields import seconds
-from parity_runner.plan import Block, Plan, make_plan
+from parity_runner.plan import Block, ExperimentPlan, make_plan
 from parity_runner.sealing.seal import Sealed, seal
-from parity_runner.spec.experiment import Experiment
+from parity_runner.spec.experiment import ParityExperiment
 
 
-class Onlooker(Protocol):
+class ProgressListener(Protocol):
     def skipped(self, block: Block) -> None: ...
     def starting(self, block: Block, attempt: int) -> None: ...
     def progressed(self, block: Block, requests: int) -> None: ...
-    def ended(self, block: Block, end: End) -> None: ...
+    def ended(self, block: Block, end: AttemptEnd) -> None: ...
 
 
 async def run_locally(
-    experiment: Experiment, datasets: dict[str, Dataset], out: str, onlooker: Onlooker, sign: Sign | None = None
+    experiment: ParityExperiment,
+    datasets: dict[str, Dataset],
+    out: str,
+    listener: ProgressListener,
+    sign: Sign | None = None,
 ) -> Sealed:
     """If it is cancelled, the bundle stays open and the same call resumes it."""
     # What is refused here leaves no sealed bundle in the way of the next try.
@@ -45,17 +49,17 @@ async def run_locally(
     first_contact = Store(out, create=True)
     with _sole_writer(first_contact):
         open_bundle(first_contact, experiment, datasets)
-        store = Store(out, patience=PATIENT)
+        store = Store(out, retry_timeout=EVIDENCE_TIMEOUT)
         total = experiment.spec.timeouts.total
         try:
             async with asyncio.timeout(seconds(total)):
-                error = await _run_blocks(make_plan(experiment.spec, datasets), store, onlooker)
+                error = await _run_blocks(make_plan(experiment.spec, datasets), store, listener)
         except TimeoutError:
             error = f"the experiment took longer than {total}; raise timeouts.total"
         return seal(store, error, sign=sign)
 
 
-async def _run_blocks(plan: Plan, store: Store, onlooker: Onlooker) -> str | None:
+async def _run_blocks(plan: ExperimentPlan, store: Store, listener: ProgressListener) -> str | None:
     """Gives the reason for an early end."""
     earlier = read_attempts(store)
     redact = local_redactor(plan.spec, os.environ)
@@ -67,19 +71,19 @@ async def _run_blocks(plan: Plan, store: Store, onlooker: Onlooker) -> str | Non
                 break
         own = [attempt for attempt in earlier if attempt.claim.index == block.index]
         if any(attempt.end and attempt.end.outcome in FINISHED for attempt in own):
-            onlooker.skipped(block)
+            listener.skipped(block)
             continue
         number = max((attempt.claim.attempt + 1 for attempt in own), default=0)
-        onlooker.starting(block, number)
+        listener.starting(block, number)
         settings = plan.spec.server_for(block.arm)
-        progressed = partial(onlooker.progressed, block)
-        assignment = Assignment(plan, block, number, store, redact, progressed, api_key=api_key(settings, os.environ))
+        progressed = partial(listener.progressed, block)
+        assignment = BlockTask(plan, block, number, store, redact, progressed, api_key=api_key(settings, os.environ))
         if settings.url:
             end = await measure(assignment, AttachedServer(settings.url))
         else:
             with LocalServer(settings, plan.spec.accelerator) as server:
                 end = await measure(assignment, server)
-        onlooker.ended(block, end)
+        listener.ended(block, end)
         if end.outcome not in FINISHED:
             return f"block {block.index} ({block.arm}): {end.message}"
     return None

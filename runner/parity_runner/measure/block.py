@@ -19,23 +19,23 @@ from parity_runner.client.sockets import allow_many_sockets
 from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
-from parity_runner.formats.records import End, Launch, Provenance, WaveRecord
+from parity_runner.formats.records import AttemptEnd, Launch, Provenance, WaveRecord
 from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
 from parity_runner.measure.reruns import Suspects, changed_references, fingerprints_of, rerun
-from parity_runner.measure.server import Fate, RunningServer, Stopped, await_ready, examine, last_words
+from parity_runner.measure.server import ExitCause, RunningServer, Stopped, await_ready, check_health, log_tail
 from parity_runner.measure.shrink.reduce import shrink_if_due
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.fields import seconds
 from parity_runner.model.waves import Prompt, Wave
-from parity_runner.plan import Block, Plan, WorkloadPlan
+from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan
 
 _QUICK_LOOK_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Assignment:
-    plan: Plan
+class BlockTask:
+    plan: ExperimentPlan
     block: Block
     attempt: int
     store: Store
@@ -48,7 +48,7 @@ class Assignment:
     """If the server has other devices than these, the attempt ends before it measures anything."""
 
 
-async def measure(assignment: Assignment, server: RunningServer) -> End:
+async def measure(assignment: BlockTask, server: RunningServer) -> AttemptEnd:
     """Every way out but SIGKILL and a failing store leaves an end record."""
     journal = Journal(
         assignment.store, assignment.block, assignment.attempt, assignment.series, server, assignment.redact
@@ -60,27 +60,27 @@ async def measure(assignment: Assignment, server: RunningServer) -> End:
             engine = ENGINES[assignment.plan.spec.server_for(assignment.block.arm).engine]
             attempt = _Attempt(assignment, server, Endpoint(client, engine), journal)
             driver = await attempt.run(launch)
-            end = journal.close(Fate("Complete", ""))
+            end = journal.close(ExitCause("Complete", ""))
             await attempt.follow_up(driver)
     except Stopped as stopped:
-        return journal.close(stopped.fate)
+        return journal.close(stopped.exit_cause)
     except StoreUnavailable:
         raise
     except CouldNotRun as error:
-        return journal.close(Fate("CouldNotRun", str(error)))
+        return journal.close(ExitCause("CouldNotRun", str(error)))
     except asyncio.CancelledError:
         with suppress(CouldNotRun):
-            journal.close(Fate("Interrupted", "the runner was stopped"))
+            journal.close(ExitCause("Interrupted", "the runner was stopped"))
         raise
     return end
 
 
-def _explained(record: WaveRecord, fate: Fate | None) -> WaveRecord:
-    return record.model_copy(update={"errors_explained_by": fate.outcome}) if fate else record
+def _explained(record: WaveRecord, exit_cause: ExitCause | None) -> WaveRecord:
+    return record.model_copy(update={"errors_explained_by": exit_cause.outcome}) if exit_cause else record
 
 
 class _Attempt:
-    def __init__(self, assignment: Assignment, server: RunningServer, endpoint: Endpoint, journal: Journal) -> None:
+    def __init__(self, assignment: BlockTask, server: RunningServer, endpoint: Endpoint, journal: Journal) -> None:
         self._assignment = assignment
         self._plan = assignment.plan
         self._settings = assignment.plan.spec.server_for(assignment.block.arm)
@@ -102,7 +102,7 @@ class _Attempt:
         expected, found = self._assignment.expected_devices, {device.id for device in launch.devices}
         if expected and found and found != expected:
             was, now = listed(sorted(expected)), listed(sorted(found))
-            raise Stopped(Fate("DeviceChanged", f"the server got {now}, and the earlier blocks had {was}"))
+            raise Stopped(ExitCause("DeviceChanged", f"the server got {now}, and the earlier blocks had {was}"))
         await await_ready(self._server, self._endpoint, self._plan.spec.timeouts.startup, self._assignment.redact)
         ready_at = timestamp()
         self._assignment.on_progress(0)
@@ -126,8 +126,10 @@ class _Attempt:
                 done += len(wave.requests)
                 self._assignment.on_progress(done)
             # After the last one every record is in, so only the server's own death can still change the attempt.
-            if (fate := await self._examine()) and (fate.outcome == "Crashed" or workload is not self._workloads[-1]):
-                raise Stopped(fate)
+            if (exit_cause := await self._examine()) and (
+                exit_cause.outcome == "Crashed" or workload is not self._workloads[-1]
+            ):
+                raise Stopped(exit_cause)
         return driver
 
     async def follow_up(self, driver: Driver) -> None:
@@ -143,26 +145,26 @@ class _Attempt:
         ):
             self._journal.put(layout.SHRINK, shrunk.encoded())
 
-    async def _examine(self) -> Fate | None:
-        fate = await examine(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)
-        if fate and fate.outcome == "Crashed":
-            return replace(fate, message=fate.message + last_words(self._server, self._assignment.redact))
-        return fate
+    async def _examine(self) -> ExitCause | None:
+        exit_cause = await check_health(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)
+        if exit_cause and exit_cause.outcome == "Crashed":
+            return replace(exit_cause, message=exit_cause.message + log_tail(self._server, self._assignment.redact))
+        return exit_cause
 
-    async def _eviction(self) -> Fate | None:
+    async def _eviction(self) -> ExitCause | None:
         """A quick look at whether something outside is ending the server. Only that voids its errors."""
         with suppress(TimeoutError):
-            fate = await asyncio.wait_for(self._server.fate(), _QUICK_LOOK_SECONDS)
-            return fate if fate and fate.outcome == "Interrupted" else None
-        return Fate("Interrupted", "nothing is known of the server")
+            exit_cause = await asyncio.wait_for(self._server.exit_cause(), _QUICK_LOOK_SECONDS)
+            return exit_cause if exit_cause and exit_cause.outcome == "Interrupted" else None
+        return ExitCause("Interrupted", "nothing is known of the server")
 
     async def _driver(self, model: str | None) -> Driver:
         task = self._assignment
         try:
             inputs = await inputs_for(self._plan, task.block.arm, task.store, self._endpoint, model)
         except CouldNotRun:
-            if fate := await self._examine():
-                raise Stopped(fate) from None
+            if exit_cause := await self._examine():
+                raise Stopped(exit_cause) from None
             raise
         return Driver(self._endpoint, inputs, model, self._plan.spec.seed, self._plan.spec.exact, task.redact)
 
@@ -196,7 +198,7 @@ class _Attempt:
         driver.cache_mode = fallback
 
     async def _send(self, driver: Driver, workload: WorkloadPlan, wave: Wave, number: int | None = None) -> WaveRecord:
-        record = fate = None
+        record = exit_cause = None
         if wave.cell:
             # The load may hang until the runner is killed, and another start may contradict the references.
             self._journal.flush()
@@ -205,22 +207,22 @@ class _Attempt:
             if any(output.error for output in record.outputs):
                 # A sick server is given time to recover, and the runner may be killed meanwhile.
                 self._journal.draft(_explained(record, await self._eviction()))
-                fate = await self._examine() or self._refusal(record)
+                exit_cause = await self._examine() or self._refusal(record)
         except asyncio.CancelledError:
             if record := record or driver.unfinished:
                 with suppress(CouldNotRun):
                     self._journal.add(_explained(record, await self._eviction()))
             raise
-        if fate:
-            self._journal.add(_explained(record, fate))
-            raise Stopped(fate)
+        if exit_cause:
+            self._journal.add(_explained(record, exit_cause))
+            raise Stopped(exit_cause)
         self._accepted.update(output.request for output in record.outputs if not output.error)
         self._journal.add(record)
         return record
 
-    def _refusal(self, record: WaveRecord) -> Fate | None:
+    def _refusal(self, record: WaveRecord) -> ExitCause | None:
         """A lone request that the server has never accepted and calls invalid is a fault of the spec."""
         output = record.outputs[0]
         if len(record.outputs) == 1 and output.status in REFUSALS and output.request not in self._accepted:
-            return Fate("CouldNotRun", f"the server refused the lone request {output.request}: {output.error}")
+            return ExitCause("CouldNotRun", f"the server refused the lone request {output.request}: {output.error}")
         return None

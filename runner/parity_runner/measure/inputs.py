@@ -7,24 +7,24 @@ from parity_runner.formats import layout
 from parity_runner.formats.records import Inputs
 from parity_runner.model.prose import prose
 from parity_runner.model.waves import Prompt
-from parity_runner.plan import Plan
+from parity_runner.plan import ExperimentPlan
 
 _NO_TOKENS = "the server's /tokenize gave too few token IDs; check that server.engine names this server"
 _WORDS_PER_TOKEN = 0.85
-_MOST_DRAWS = 200
+_MAX_DRAWS = 200
 _CHOOSY_DRAWS = 20
 _OPENING = 12
 """Prompts differ within this many tokens, less than one block of a prefix cache, if a few draws get there."""
 
 
-async def inputs_for(plan: Plan, arm: str, store: Store, endpoint: Endpoint, model: str | None) -> Inputs:
+async def inputs_for(plan: ExperimentPlan, arm: str, store: Store, endpoint: Endpoint, model: str | None) -> Inputs:
     path = layout.inputs(plan.input_owner(arm))
     if store.get(path) is None:
         store.create(path, (await _make(plan, endpoint, model)).model_dump_json().encode())
     return Inputs.model_validate_json(store.get(path) or b"")
 
 
-async def _make(plan: Plan, endpoint: Endpoint, model: str | None) -> Inputs:
+async def _make(plan: ExperimentPlan, endpoint: Endpoint, model: str | None) -> Inputs:
     maker = _Maker(plan, endpoint, model)
     # Warm-ups come last, so that they take no opening from a prompt that counts.
     ordered = sorted(plan.prompts, key=lambda prompt: prompt.key.endswith("warmup"))
@@ -32,7 +32,7 @@ async def _make(plan: Plan, endpoint: Endpoint, model: str | None) -> Inputs:
 
 
 class _Maker:
-    def __init__(self, plan: Plan, endpoint: Endpoint, model: str | None) -> None:
+    def __init__(self, plan: ExperimentPlan, endpoint: Endpoint, model: str | None) -> None:
         self._seed = plan.spec.seed
         self._exact = plan.spec.exact
         self._endpoint = endpoint
@@ -45,7 +45,7 @@ class _Maker:
         length = prompt.tokens or 1
         if prompt.stem:
             return await self._synthetic(f"{self._seed}/{prompt.stem}", length)
-        for draw in range(_MOST_DRAWS):
+        for draw in range(_MAX_DRAWS):
             made = await self._synthetic(f"{self._seed}/{prompt.key}/{draw}", length)
             pieces: tuple[int | str, ...] = tuple(made.split() if isinstance(made, str) else made)
             if (pieces[:_OPENING] if draw < _CHOOSY_DRAWS else pieces) not in self._taken:

@@ -7,8 +7,8 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
-from parity_runner.formats.records import Claim, End, Provenance, WaveRecord
-from parity_runner.measure.server import Fate, RunningServer
+from parity_runner.formats.records import AttemptClaim, AttemptEnd, Provenance, WaveRecord
+from parity_runner.measure.server import ExitCause, RunningServer
 from parity_runner.plan import Block
 
 _FLUSH_SECONDS = 5.0
@@ -31,8 +31,8 @@ class Journal:
         self._waves = self._files = 0
         self._flushed = time.monotonic()
         self._log = ("", 0.0)
-        self._end: End | None = None
-        self.claim = Claim(
+        self._end: AttemptEnd | None = None
+        self.claim = AttemptClaim(
             index=block.index, round=block.round, arm=block.arm, attempt=attempt, series=series, started_at=timestamp()
         )
         self._require_open()
@@ -62,12 +62,17 @@ class Journal:
             self._files += 1
         self._flushed = time.monotonic()
 
-    def close(self, fate: Fate) -> End:
+    def close(self, exit_cause: ExitCause) -> AttemptEnd:
         """An attempt ends once: whatever befalls the server afterwards changes nothing."""
         if self._end is None:
             self.flush()
             self._save_log()
-            end = End(outcome=fate.outcome, message=self._redact(fate.message), waves=self._waves, ended_at=timestamp())
+            end = AttemptEnd(
+                outcome=exit_cause.outcome,
+                message=self._redact(exit_cause.message),
+                waves=self._waves,
+                ended_at=timestamp(),
+            )
             self.put(layout.END, end.encoded())
             self._end = end
         return self._end

@@ -2,13 +2,13 @@
 
 import re
 
-MOST_LOG_BYTES = 16 << 20
+MAX_LOG_BYTES = 16 << 20
 
 
 class BoundedLog:
     """Keeps the first and the last lines: start-up settings are in the one, and a crash in the other."""
 
-    def __init__(self, most: int = MOST_LOG_BYTES) -> None:
+    def __init__(self, most: int = MAX_LOG_BYTES) -> None:
         self._half = most // 2
         self._head = bytearray()
         self._tail = bytearray()

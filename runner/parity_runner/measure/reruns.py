@@ -15,7 +15,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.client.driver import Driver
 from parity_runner.formats import layout
 from parity_runner.formats.records import Fingerprints, WaveRecord
-from parity_runner.model.output import Check, Output
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.plan import WorkloadPlan
 
 
@@ -24,7 +24,7 @@ class Failing:
     workload: WorkloadPlan
     number: int
     """The wave's place in `workload.waves`."""
-    differing: list[tuple[str, Check]]
+    differing: list[tuple[str, CheckResult]]
     """Each request that differed, and how."""
 
 

@@ -9,13 +9,13 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.wording import shortened
 from parity_runner.client.endpoint import Endpoint
-from parity_runner.formats.records import Launch, Outcome
+from parity_runner.formats.records import AttemptOutcome, Launch
 from parity_runner.model.fields import seconds
 
 
 @dataclass(frozen=True)
-class Fate:
-    outcome: Outcome
+class ExitCause:
+    outcome: AttemptOutcome
     """Crashed if the server ended by itself, Interrupted if something else ended it."""
     message: str
 
@@ -23,16 +23,16 @@ class Fate:
 class Stopped(Exception):
     """The attempt cannot go on."""
 
-    def __init__(self, fate: Fate) -> None:
-        super().__init__(fate.message)
-        self.fate = fate
+    def __init__(self, exit_cause: ExitCause) -> None:
+        super().__init__(exit_cause.message)
+        self.exit_cause = exit_cause
 
 
 class RunningServer(Protocol):
     async def launch(self) -> tuple[str, Launch]:
         """Wait until the server's process exists. Gives its URL and what it runs on."""
 
-    async def fate(self) -> Fate | None:
+    async def exit_cause(self) -> ExitCause | None:
         """None while the server runs and nothing is ending it."""
 
     def log(self) -> str: ...
@@ -41,36 +41,36 @@ class RunningServer(Protocol):
 async def await_ready(server: RunningServer, endpoint: Endpoint, startup: str, redact: Redactor) -> None:
     deadline = time.monotonic() + seconds(startup)
     pause = 0.02
-    while sickness := await endpoint.sickness():
-        if fate := await server.fate():
-            if fate.outcome != "Crashed":
-                raise Stopped(fate)
-            raise CouldNotRun(f"{fate.message} before it was ready{last_words(server, redact)}")
+    while health_error := await endpoint.health_error():
+        if exit_cause := await server.exit_cause():
+            if exit_cause.outcome != "Crashed":
+                raise Stopped(exit_cause)
+            raise CouldNotRun(f"{exit_cause.message} before it was ready{log_tail(server, redact)}")
         if endpoint.locked_out:
-            raise CouldNotRun(f"{sickness}; check that server.apiKeyEnv names a variable with the server's API key")
+            raise CouldNotRun(f"{health_error}; check that server.apiKeyEnv names a variable with the server's API key")
         if time.monotonic() > deadline:
             raise CouldNotRun(
-                f"the server was not ready after {startup} ({sickness}); check that it listens on "
-                f"$(HOST) and $(PORT), or raise timeouts.startup{last_words(server, redact)}"
+                f"the server was not ready after {startup} ({health_error}); check that it listens on "
+                f"$(HOST) and $(PORT), or raise timeouts.startup{log_tail(server, redact)}"
             )
         await asyncio.sleep(pause)
         pause = min(pause * 1.2, 0.5)
 
 
-async def examine(server: RunningServer, endpoint: Endpoint, patience: str) -> Fate | None:
+async def check_health(server: RunningServer, endpoint: Endpoint, timeout: str) -> ExitCause | None:
     """None if the server is well, or gets well in time."""
-    deadline = time.monotonic() + seconds(patience)
+    deadline = time.monotonic() + seconds(timeout)
     while True:
-        sickness = await endpoint.sickness()
-        if fate := await server.fate():
-            return fate
-        if not sickness:
+        health_error = await endpoint.health_error()
+        if exit_cause := await server.exit_cause():
+            return exit_cause
+        if not health_error:
             return None
         if time.monotonic() > deadline:
-            return Fate("Crashed", f"the server stayed unhealthy for {patience} ({sickness})")
+            return ExitCause("Crashed", f"the server stayed unhealthy for {timeout} ({health_error})")
         await asyncio.sleep(0.1)
 
 
-def last_words(server: RunningServer, redact: Redactor) -> str:
+def log_tail(server: RunningServer, redact: Redactor) -> str:
     lines = [line for line in server.log().splitlines()[-50:] if line.strip()][-8:]
     return "".join([". Its log ends:", *(f"\n  {shortened(redact(line), 300)}" for line in lines)]) if lines else ""

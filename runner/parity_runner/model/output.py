@@ -55,7 +55,7 @@ class Output(Document):
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class CheckResult:
     compared: tuple[str, ...]
     differing: tuple[str, ...]
     token: int | None = None

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 
-from parity_runner.model.output import Check, Output
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.verdict import Reason
 
@@ -50,7 +50,7 @@ class Post:
 Payload = list[int] | str | Chat | Scored | Post
 
 
-class Sequel(ABC):
+class FollowUp(ABC):
     """Builds a request from the block's latest output of another one."""
 
     source: str
@@ -64,7 +64,7 @@ class Validator(ABC):
     reason: ClassVar[Reason]
 
     @abstractmethod
-    def check(self, output: Output, reference: Output | None) -> Check:
+    def check(self, output: Output, reference: Output | None) -> CheckResult:
         """`reference` is that of the request's sequel's source. An empty Check means missing evidence."""
 
 
@@ -88,7 +88,7 @@ class Request:
     output_tokens: int
     sampling: Sampling
     check: Literal["reference"] | Validator | Grader | None = "reference"
-    sequel: Sequel | None = None
+    follow_up: FollowUp | None = None
     release_at: int | None = None
     """Held back until the wave's first request has this many tokens."""
     streamed: bool = False

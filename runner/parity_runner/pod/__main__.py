@@ -6,28 +6,28 @@ import sys
 from parity_runner.base.errors import ParityError
 from parity_runner.base.eventloop import run_until_signalled
 from parity_runner.base.wording import printable
-from parity_runner.formats.jobs import ORDER_VARIABLE, Order, Report
+from parity_runner.formats.jobs import ORDER_VARIABLE, JobOrder, JobResult
 from parity_runner.model.verdict import Exit
-from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.api import ApiUnavailable, JobApi
 from parity_runner.pod.tasks import carry_out, pod_redactor
 
 
-async def _work(order: Order) -> None:
-    api = Api(order)
+async def _work(order: JobOrder) -> None:
+    api = JobApi(order)
     async with api.client:
         try:
             report = await carry_out(order, api)
         except ApiUnavailable:
             raise
         except ParityError as error:
-            report = Report(job=order.job, outcome="CouldNotRun", message=pod_redactor()(str(error)))
+            report = JobResult(job=order.job, outcome="CouldNotRun", message=pod_redactor()(str(error)))
         print(printable(f"{order.task}: {report.outcome} {report.message}"))
         await api.report(report)
 
 
 def main() -> int:
     try:
-        run_until_signalled(_work(Order.model_validate_json(os.environ[ORDER_VARIABLE])))
+        run_until_signalled(_work(JobOrder.model_validate_json(os.environ[ORDER_VARIABLE])))
     except (ApiUnavailable, KeyboardInterrupt) as error:
         print(str(error) or "the runner was stopped", file=sys.stderr)
         return Exit.COULD_NOT_RUN

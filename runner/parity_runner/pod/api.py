@@ -11,19 +11,19 @@ from typing import Any
 import httpx
 
 from parity_runner.base.errors import CouldNotRun, ParityError
-from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, Order, Report, Setting, Turn
+from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, BlockPlacement, JobOrder, JobResult, Turn
 from parity_runner.spec.experiment import GROUP, VERSION
 
 _ACCOUNT = Path("/var/run/secrets/kubernetes.io/serviceaccount")
-PATIENCE_SECONDS = 300.0
+RETRY_TIMEOUT_SECONDS = 300.0
 
 
 class ApiUnavailable(ParityError):
     """The API server gave no usable answer for too long."""
 
 
-class Api:
-    def __init__(self, order: Order) -> None:
+class JobApi:
+    def __init__(self, order: JobOrder) -> None:
         self._order = order
         self._core = f"/api/v1/namespaces/{order.namespace}"
         address = httpx.URL(
@@ -38,22 +38,22 @@ class Api:
             raise CouldNotRun(f"{self._order.owner} was deleted")
         return resource
 
-    async def cue(self, turn: Turn) -> Setting:
+    async def start_signal(self, turn: Turn) -> BlockPlacement:
         """Waits until the operator lets this turn begin, which may be as long as an image takes to pull."""
         began = time.monotonic()
         while True:
             config_map = await self._call("GET", f"{self._core}/configmaps/{self._order.config_map}")
             notes = config_map["metadata"].get("annotations", {}) if config_map else {}
             if notes.get(TURN_ANNOTATION) == turn.id:
-                return Setting.model_validate_json(notes[SETTING_ANNOTATION])
+                return BlockPlacement.model_validate_json(notes[SETTING_ANNOTATION])
             await asyncio.sleep(min(0.05 + (time.monotonic() - began) / 100, 1.0))
 
-    async def pod(self, name: str, patience: float) -> dict[str, Any] | None:
-        return await self._call("GET", f"{self._core}/pods/{name}", patience=patience)
+    async def pod(self, name: str, retry_timeout: float) -> dict[str, Any] | None:
+        return await self._call("GET", f"{self._core}/pods/{name}", retry_timeout=retry_timeout)
 
-    async def report(self, report: Report, patience: float = PATIENCE_SECONDS) -> None:
+    async def report(self, report: JobResult, retry_timeout: float = RETRY_TIMEOUT_SECONDS) -> None:
         patch = {"data": {self._order.task: report.model_dump_json()}}
-        await self._call("PATCH", f"{self._core}/configmaps/{self._order.config_map}", patch, patience)
+        await self._call("PATCH", f"{self._core}/configmaps/{self._order.config_map}", patch, retry_timeout)
 
     async def log(self, pod: str, container: str, since: str | None) -> AsyncIterator[bytes]:
         """Follow a log until its container ends or the connection breaks. Each line begins with its time."""
@@ -67,10 +67,10 @@ class Api:
                 yield data
 
     async def _call(
-        self, method: str, path: str, patch: object = None, patience: float = PATIENCE_SECONDS
+        self, method: str, path: str, patch: object = None, retry_timeout: float = RETRY_TIMEOUT_SECONDS
     ) -> dict[str, Any] | None:
         """None for an object that does not exist. A 403 is retried too: a new Role takes a moment to apply."""
-        deadline = time.monotonic() + patience
+        deadline = time.monotonic() + retry_timeout
         headers = {"Content-Type": "application/merge-patch+json"} if patch else None
         while True:
             try:

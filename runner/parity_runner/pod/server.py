@@ -10,11 +10,11 @@ import httpx
 from parity_runner import devices
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.variables import expand
-from parity_runner.formats.jobs import WRAPPER, Setting, Turn
+from parity_runner.formats.jobs import WRAPPER, BlockPlacement, Turn
 from parity_runner.formats.records import Launch
-from parity_runner.measure.server import Fate, Stopped
+from parity_runner.measure.server import ExitCause, Stopped
 from parity_runner.model.fields import seconds
-from parity_runner.pod.api import PATIENCE_SECONDS, Api, ApiUnavailable
+from parity_runner.pod.api import RETRY_TIMEOUT_SECONDS, ApiUnavailable, JobApi
 from parity_runner.pod.facts import Pod, container_status, disruption
 from parity_runner.pod.transcript import Transcript
 from parity_runner.spec.experiment import Accelerator, Spec
@@ -25,7 +25,7 @@ _LOG_DELAY_SECONDS = 5.0
 
 
 class PodServer:
-    def __init__(self, api: Api, spec: Spec, arm: str, turn: Turn, setting: Setting) -> None:
+    def __init__(self, api: JobApi, spec: Spec, arm: str, turn: Turn, setting: BlockPlacement) -> None:
         self.devices: list[str] = []
         self._api = api
         self._spec = spec
@@ -49,15 +49,15 @@ class PodServer:
         deadline = time.monotonic() + seconds(startup)
         pause = 0.01
         while True:
-            fate = await self.fate()
+            exit_cause = await self.exit_cause()
             if problem := self._transcript.problem:
                 raise CouldNotRun(problem)
-            if self._transcript.started and (fate or self._pod["status"].get("podIP")):
+            if self._transcript.started and (exit_cause or self._pod["status"].get("podIP")):
                 return self._launched()
-            if fate and fate.outcome == "Crashed":
-                raise CouldNotRun(f"{fate.message} before it started")
-            if fate:
-                raise Stopped(fate)
+            if exit_cause and exit_cause.outcome == "Crashed":
+                raise CouldNotRun(f"{exit_cause.message} before it started")
+            if exit_cause:
+                raise Stopped(exit_cause)
             if time.monotonic() > deadline:
                 raise CouldNotRun(f"the server had not started after {startup}; hash less, or raise timeouts.startup")
             # The first look always comes before the log's first lines, and hashing can take minutes.
@@ -65,7 +65,7 @@ class PodServer:
 
     def _launched(self) -> tuple[str, Launch]:
         if not self._pod:
-            raise Stopped(Fate("Interrupted", "the server's pod was deleted"))
+            raise Stopped(ExitCause("Interrupted", "the server's pod was deleted"))
         spec, name = self._pod["spec"], self._turn.container
         container = next(
             each for each in (*spec.get("initContainers", ()), *spec["containers"]) if each["name"] == name
@@ -99,37 +99,37 @@ class PodServer:
             and not devices.identify(*probed, count=accelerator.count).devices,
         )
 
-    async def fate(self) -> Fate | None:
+    async def exit_cause(self) -> ExitCause | None:
         said = self._transcript
         try:
             pod = await self._api.pod(
-                self._turn.pod, _BRIEF_SECONDS if said.exit_status is not None else PATIENCE_SECONDS
+                self._turn.pod, _BRIEF_SECONDS if said.exit_status is not None else RETRY_TIMEOUT_SECONDS
             )
         except ApiUnavailable as error:
             if said.exit_status is not None:
-                return Fate("Crashed", _exit_words(said.exit_status))
+                return ExitCause("Crashed", _exit_words(said.exit_status))
             # Nothing shows a disruption, so repeating the attempt could wash a fault away.
-            return Fate("CouldNotRun", str(error))
+            return ExitCause("CouldNotRun", str(error))
         self._pod = pod or self._pod
         outside = disruption(pod) if pod else "was deleted"
         # An eviction can SIGKILL the server an instant before its wrapper; any other exit is the server's own.
         if said.exit_status is not None and not (outside and said.exit_status == _KILLED):
-            return Fate("Crashed", _exit_words(said.exit_status))
+            return ExitCause("Crashed", _exit_words(said.exit_status))
         if outside or said.signalled:
-            return Fate("Interrupted", f"the server's pod {outside or 'was told to stop'}")
+            return ExitCause("Interrupted", f"the server's pod {outside or 'was told to stop'}")
         if ended := container_status(self._pod, self._turn.container).get("state", {}).get("terminated"):
             return self._ended_silently(ended)
         return None
 
-    def _ended_silently(self, ended: dict[str, Any]) -> Fate | None:
+    def _ended_silently(self, ended: dict[str, Any]) -> ExitCause | None:
         if ended.get("reason") == "OOMKilled":
-            return Fate("Crashed", "the server ran out of memory and was killed (OOMKilled)")
+            return ExitCause("Crashed", "the server ran out of memory and was killed (OOMKilled)")
         self._terminated_at = self._terminated_at or time.monotonic()
         if time.monotonic() - self._terminated_at < _LOG_DELAY_SECONDS:
             return None
         # With no sign of a disruption, the death is the server's: retrying it away could give a false Pass.
         outside = ended.get("reason") in ("Unknown", "ContainerStatusUnknown")
-        return Fate("Interrupted" if outside else "Crashed", _exit_words(ended.get("exitCode", 0)))
+        return ExitCause("Interrupted" if outside else "Crashed", _exit_words(ended.get("exitCode", 0)))
 
     def log(self) -> str:
         return self._transcript.log.text()

@@ -14,38 +14,38 @@ from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.reader import Attempt, read_attempts, read_header
 from parity_runner.bundle.signing import Signer
-from parity_runner.bundle.store import PATIENT, Store
+from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
 from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.keeping import Night, accept, keep_rollup
-from parity_runner.formats.fleet import Outcome, Target
+from parity_runner.fleet.keeping import RunInputs, accept, store_rollup
+from parity_runner.formats.fleet import FleetResult, Target
 from parity_runner.formats.jobs import (
     API_KEY_VARIABLE,
     CONFIG_MAPS,
     REDACT_PREFIX,
     SIGNING_KEY,
-    Order,
-    Report,
+    JobOrder,
+    JobResult,
     RollupDigest,
-    Standing,
+    TargetResult,
     Turn,
     digest_of,
 )
 from parity_runner.loader.gather import gather
-from parity_runner.measure.block import Assignment, measure
+from parity_runner.measure.block import BlockTask, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan
-from parity_runner.pod.api import Api, ApiUnavailable
+from parity_runner.pod.api import ApiUnavailable, JobApi
 from parity_runner.pod.server import PodServer
 from parity_runner.sealing.seal import seal
-from parity_runner.spec.experiment import PLURAL, Experiment
+from parity_runner.spec.experiment import PLURAL, ParityExperiment
 from parity_runner.spec.schedule import RUN_PLURAL, FleetSettings
 
 _PROGRESS_SECONDS = 5.0
-_OPENING_PATIENCE = 45.0
-_SEALING_PATIENCE = 1200.0
+_OPENING_TIMEOUT = 45.0
+_SEALING_TIMEOUT = 1200.0
 
 
-async def carry_out(order: Order, api: Api) -> Report:
+async def carry_out(order: JobOrder, api: JobApi) -> JobResult:
     if order.turn:
         return await _measure(order, order.turn, api)
     # The opening Job loads the key too, so that a wrong password shows before a device is taken.
@@ -53,21 +53,21 @@ async def carry_out(order: Order, api: Api) -> Report:
     if order.task == "open":
         resource = await api.owner(PLURAL)
         resource.pop("status", None)
-        experiment = Experiment.model_validate(resource)
+        experiment = ParityExperiment.model_validate(resource)
         datasets = gather(
             experiment.spec, Path(CONFIG_MAPS), lambda at: Path(CONFIG_MAPS, at.name, at.key).read_bytes()
         )
         # This finds too few prompts before a device is taken.
         make_plan(experiment.spec, datasets)
-        open_bundle(Store(order.bundle, patience=_OPENING_PATIENCE), experiment, datasets)
-        return Report(job=order.job, outcome="Complete")
+        open_bundle(Store(order.bundle, retry_timeout=_OPENING_TIMEOUT), experiment, datasets)
+        return JobResult(job=order.job, outcome="Complete")
     try:
         if order.task != "seal":
             return await work_on_archive(order, api, sign)
-        sealed = seal(Store(order.bundle, patience=_SEALING_PATIENCE), order.error, order.series, sign)
+        sealed = seal(Store(order.bundle, retry_timeout=_SEALING_TIMEOUT), order.error, order.series, sign)
     except StoreUnavailable as error:
-        return Report(job=order.job, outcome="Interrupted", message=pod_redactor()(str(error)))
-    return Report(job=order.job, outcome="Complete", digest=digest_of(sealed.summary, sealed.manifest_sha256))
+        return JobResult(job=order.job, outcome="Interrupted", message=pod_redactor()(str(error)))
+    return JobResult(job=order.job, outcome="Complete", digest=digest_of(sealed.summary, sealed.manifest_sha256))
 
 
 def pod_redactor(spec: object = None) -> Redactor:
@@ -75,9 +75,9 @@ def pod_redactor(spec: object = None) -> Redactor:
     return Redactor([*given, *secrets_by_name(os.environ), *secrets_in_spec(spec)])
 
 
-async def _measure(order: Order, turn: Turn, api: Api) -> Report:
+async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
     # Giving up would lose the wave in hand, which may hold a finding. The operator's deadline ends the wait.
-    store = Store(order.bundle, patience=math.inf)
+    store = Store(order.bundle, retry_timeout=math.inf)
     # The stored spec has its defaults filled in, so an upgrade in mid-experiment cannot change the plan.
     header = read_header(store)
     plan = make_plan(header.experiment.spec, header.datasets)
@@ -86,7 +86,7 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
         plan = plan_that_is_due(plan, _attempts(store, series))
     requests_planned = plan.requests_per_block(block.stage)
     redact = pod_redactor((await api.owner(PLURAL))["spec"])
-    setting = await api.cue(turn)
+    setting = await api.start_signal(turn)
     server = PodServer(api, plan.spec, block.arm, turn, setting)
     progress: list[str] = []
 
@@ -98,27 +98,27 @@ async def _measure(order: Order, turn: Turn, api: Api) -> Report:
             await asyncio.sleep(_PROGRESS_SECONDS)
             if progress:
                 with suppress(ApiUnavailable):
-                    await api.report(Report(job=order.job, message=progress.pop()), patience=0)
+                    await api.report(JobResult(job=order.job, message=progress.pop()), retry_timeout=0)
 
     expected = _devices_so_far(store, series) if setting.may_have_moved else frozenset()
     background = [asyncio.create_task(work) for work in (server.follow_log(), publish_progress())]
     try:
         end = await measure(
-            Assignment(
+            BlockTask(
                 plan, block, turn.attempt, store, redact, progressed, series, os.environ.get(API_KEY_VARIABLE), expected
             ),
             server,
         )
     except AttemptTaken as error:
         # A Job that was deleted from outside is made again, and meets its own attempt.
-        return Report(job=order.job, outcome="Interrupted", message=str(error))
+        return JobResult(job=order.job, outcome="Interrupted", message=str(error))
     finally:
         for task in background:
             task.cancel()
         await asyncio.wait(background)
     ends_the_stage = any(later.stage > block.stage for later in plan.blocks[turn.index + 1 : turn.index + 2])
     is_last = ends_the_stage and not plan_that_is_due(plan, _attempts(store, series)).workloads_of(1)
-    return Report(job=order.job, outcome=end.outcome, message=end.message, devices=server.devices, is_last=is_last)
+    return JobResult(job=order.job, outcome=end.outcome, message=end.message, devices=server.devices, is_last=is_last)
 
 
 def _attempts(store: Store, series: int) -> list[Attempt]:
@@ -132,13 +132,13 @@ def _devices_so_far(store: Store, series: int) -> frozenset[str]:
     )
 
 
-async def work_on_archive(order: Order, api: Api, sign: Sign | None) -> Report:
-    archive = Archive(order.bundle, PATIENT, sign)
+async def work_on_archive(order: JobOrder, api: JobApi, sign: Sign | None) -> JobResult:
+    archive = Archive(order.bundle, EVIDENCE_TIMEOUT, sign)
     if order.task == "accept":
-        return Report(job=order.job, outcome="Complete", message=accept(archive, order.baseline or ""))
+        return JobResult(job=order.job, outcome="Complete", message=accept(archive, order.baseline or ""))
     # The targets of a large fleet would not fit into an order.
     run = await api.owner(RUN_PLURAL)
-    night = Night(
+    night = RunInputs(
         schedule=run["spec"]["schedule"],
         run=order.owner,
         uid=run["metadata"]["uid"],
@@ -146,14 +146,14 @@ async def work_on_archive(order: Order, api: Api, sign: Sign | None) -> Report:
         targets=[Target.model_validate(each) for each in run["status"].get("targets", ())],
         known_baseline=order.baseline,
     )
-    kept = keep_rollup(archive, night, partial(Store, patience=PATIENT))
+    kept = store_rollup(archive, night, partial(Store, retry_timeout=EVIDENCE_TIMEOUT))
     rollup = kept.rollup
     digest = RollupDigest(
-        result=Outcome.model_validate(dict(rollup) | {"findings": []}),
-        standings=[Standing.model_validate(dict(target)) for target in rollup.targets],
+        result=FleetResult.model_validate(dict(rollup) | {"findings": []}),
+        standings=[TargetResult.model_validate(dict(target)) for target in rollup.targets],
         baseline=rollup.baseline,
         baseline_latency_ratio=rollup.baseline_latency_ratio,
         manifest_sha256=kept.manifest_sha256,
         became_baseline=kept.became_baseline,
     )
-    return Report(job=order.job, outcome="Complete", rollup=digest)
+    return JobResult(job=order.job, outcome="Complete", rollup=digest)

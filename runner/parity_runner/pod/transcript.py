@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from parity_runner.measure.log import BoundedLog
 
 _REMARK = re.compile(rb"parity\[([\d.]+)\] (\w+) ?(.*)")
-_LONGEST_LINE = 1 << 20
+_MAX_LINE_LENGTH = 1 << 20
 
 
 @dataclass
@@ -33,7 +33,7 @@ class Transcript:
 
     def feed(self, data: bytes) -> None:
         *lines, partial = (self._partial + data).split(b"\n")
-        self._partial = partial[:_LONGEST_LINE]
+        self._partial = partial[:_MAX_LINE_LENGTH]
         for line in lines:
             stamp, _, text = line.partition(b" ")
             time = stamp.decode(errors="replace")

@@ -11,7 +11,7 @@ Get = Callable[[str], Awaitable[dict[str, Any]]]
 
 
 @dataclass(frozen=True)
-class Traits:
+class ServerTraits:
     recognized: bool
     model: str | None = None
     context: int | None = None
@@ -36,9 +36,9 @@ async def _listed(get: Get, model: str | None) -> tuple[str | None, int | None]:
     return model, None
 
 
-async def _llama_cpp(get: Get, model: str | None) -> Traits:
+async def _llama_cpp(get: Get, model: str | None) -> ServerTraits:
     props = await get("/props")
-    return Traits(
+    return ServerTraits(
         "total_slots" in props,
         model or text_at(props, "model_path"),
         _count(props.get("default_generation_settings"), "n_ctx"),
@@ -48,29 +48,29 @@ async def _llama_cpp(get: Get, model: str | None) -> Traits:
     )
 
 
-async def _furiosa_llm(get: Get, model: str | None) -> Traits:
-    return Traits("furiosa-llm" in await get("/version"), *await _listed(get, model))
+async def _furiosa_llm(get: Get, model: str | None) -> ServerTraits:
+    return ServerTraits("furiosa-llm" in await get("/version"), *await _listed(get, model))
 
 
-async def _sglang(get: Get, model: str | None) -> Traits:
+async def _sglang(get: Get, model: str | None) -> ServerTraits:
     # vLLM's development mode has a /server_info too, without a version.
     info = await get("/server_info") or await get("/get_server_info")
     name, context = await _listed(get, model)
     context = context or _count(info, "context_length")
-    return Traits("version" in info, name, context, _count(info, "max_running_requests"))
+    return ServerTraits("version" in info, name, context, _count(info, "max_running_requests"))
 
 
-async def _vllm(get: Get, model: str | None) -> Traits:
+async def _vllm(get: Get, model: str | None) -> ServerTraits:
     # Other servers have a /version as well, and list no context.
     _, context = await _listed(get, None)
-    return Traits("version" in await get("/version") and context is not None, *await _listed(get, model))
+    return ServerTraits("version" in await get("/version") and context is not None, *await _listed(get, model))
 
 
-async def _openai(get: Get, model: str | None) -> Traits:
-    return Traits("data" in await get("/v1/models"), *await _listed(get, model))
+async def _openai(get: Get, model: str | None) -> ServerTraits:
+    return ServerTraits("data" in await get("/v1/models"), *await _listed(get, model))
 
 
-DETECTORS: dict[str, Callable[[Get, str | None], Awaitable[Traits]]] = {
+DETECTORS: dict[str, Callable[[Get, str | None], Awaitable[ServerTraits]]] = {
     "llama.cpp": _llama_cpp,
     "furiosa-llm": _furiosa_llm,
     "sglang": _sglang,

@@ -12,8 +12,8 @@ from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES
 from parity_runner.engines.engine import NoJson
 from parity_runner.local.attached import require_listener
-from parity_runner.quickcheck.battery import Battery, choose, smallest
-from parity_runner.quickcheck.detectors import DETECTORS, Traits
+from parity_runner.quickcheck.detectors import DETECTORS, ServerTraits
+from parity_runner.quickcheck.load import CheckLoad, choose, smallest
 from parity_runner.quickcheck.trial import Trial
 from parity_runner.spec.experiment import GROUP, KIND, VERSION
 
@@ -22,7 +22,7 @@ _REQUEST_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Target:
+class CheckTarget:
     """What the user said of the server."""
 
     url: str
@@ -33,11 +33,11 @@ class Target:
 
 @dataclass(frozen=True)
 class Survey:
-    target: Target
+    target: CheckTarget
     engine: str
     model: str | None
     compare: tuple[str, ...]
-    battery: Battery
+    load: CheckLoad
 
     def document(self) -> dict[str, Any]:
         target = self.target
@@ -50,13 +50,13 @@ class Survey:
                 "server": {key: value for key, value in server.items() if value},
                 "arms": [{"name": "server"}],
                 "compare": list(self.compare),
-                "workloads": [{"name": "batch", "matrix": self.battery.matrix()}],
+                "workloads": [{"name": "batch", "matrix": self.load.matrix()}],
                 "timeouts": {"startup": "15s", "request": f"{_REQUEST_SECONDS}s", "total": "30m"},
             },
         }
 
 
-async def survey(target: Target, key: str | None) -> Survey:
+async def survey(target: CheckTarget, key: str | None) -> Survey:
     await require_listener(target.url)
     redact = Redactor([key or ""])
     async with TimingClient(target.url, _REQUEST_SECONDS, key) as client:
@@ -68,21 +68,21 @@ async def survey(target: Target, key: str | None) -> Survey:
             raise CouldNotRun(f"{target.url}: {_key_trouble(target, status) or redact(str(error))}") from None
 
 
-async def _survey(target: Target, routes: "_Routes", redact: Redactor) -> Survey:
+async def _survey(target: CheckTarget, routes: "_Routes", redact: Redactor) -> Survey:
     engine, traits = await _detect(target, routes)
     trial = Trial(Endpoint(routes.client, ENGINES[engine]), traits.model, redact)
     compare = ("tokens", "text") if trial.exact else ("text",)
     scored = ("logprobs",) if await trial.has_logprobs(smallest(traits)) else ()
-    battery = choose(traits, await trial.tokens_per_second(smallest(traits)))
+    load = choose(traits, await trial.tokens_per_second(smallest(traits)))
     # The context may be unpublished, and a text prompt's length in tokens is only a guess.
-    if not (traits.context and trial.exact) and not await trial.fits(battery):
-        battery = smallest(traits)
+    if not (traits.context and trial.exact) and not await trial.fits(load):
+        load = smallest(traits)
     if traits.slots is None:
-        battery = battery.within(await trial.slots(battery))
-    return Survey(target, engine, traits.model, compare + scored, battery)
+        load = load.within(await trial.slots(load))
+    return Survey(target, engine, traits.model, compare + scored, load)
 
 
-async def _detect(target: Target, routes: "_Routes") -> tuple[str, Traits]:
+async def _detect(target: CheckTarget, routes: "_Routes") -> tuple[str, ServerTraits]:
     for engine in [target.engine] if target.engine else DETECTORS:
         traits = await DETECTORS[engine](routes.get, target.model)
         if traits.recognized or target.engine:
@@ -90,7 +90,7 @@ async def _detect(target: Target, routes: "_Routes") -> tuple[str, Traits]:
     raise CouldNotRun("it has the routes of no known engine; check the address, or give --engine and --model")
 
 
-def _key_trouble(target: Target, status: int | None) -> str | None:
+def _key_trouble(target: CheckTarget, status: int | None) -> str | None:
     if status in (401, 403) and target.api_key_env:
         return f"the server refused the key in {target.api_key_env} (HTTP {status}); check its value"
     if status in (401, 403):

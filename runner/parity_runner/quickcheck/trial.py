@@ -15,7 +15,7 @@ from parity_runner.model.prose import prose
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.waves import Prompt, Request, Wave
 from parity_runner.plan import WorkloadPlan
-from parity_runner.quickcheck.battery import Battery
+from parity_runner.quickcheck.load import CheckLoad
 
 _INVALID = (400, 422, 501)
 
@@ -30,27 +30,27 @@ class Trial:
     def exact(self) -> bool:
         return "token IDs" in self.endpoint.engine.capabilities
 
-    async def has_logprobs(self, battery: Battery) -> bool:
+    async def has_logprobs(self, load: CheckLoad) -> bool:
         """A server may refuse them, ignore them, or give only nulls. This also warms it up."""
-        (output,) = await self._send(battery.inputs[0], 4, logprobs=True)
+        (output,) = await self._send(load.inputs[0], 4, logprobs=True)
         if output.status in _INVALID:
             return False
         return any(score is not None for score in output.logprobs or ()) or bool(output.error)
 
-    async def tokens_per_second(self, battery: Battery) -> float:
-        (output,) = await self._send(battery.inputs[0], battery.output)
+    async def tokens_per_second(self, load: CheckLoad) -> float:
+        (output,) = await self._send(load.inputs[0], load.output)
         if output.error and output.status is not None and 400 <= output.status < 500:
             message = f"the server refused a lone request ({output.error}); check --model and --engine"
             raise NoJson(message, output.status)
         # Any other failure is for the experiment to find and record.
         return 0 if output.error else (output.token_count or 0) / max(output.ended - output.sent, 1e-6)
 
-    async def fits(self, battery: Battery) -> bool:
-        (output,) = await self._send(max(battery.inputs), battery.output)
+    async def fits(self, load: CheckLoad) -> bool:
+        (output,) = await self._send(max(load.inputs), load.output)
         return not output.error
 
-    async def slots(self, battery: Battery) -> int | None:
-        outputs = await self._send(battery.inputs[0], battery.output, width=battery.width)
+    async def slots(self, load: CheckLoad) -> int | None:
+        outputs = await self._send(load.inputs[0], load.output, width=load.width)
         return None if any(output.error for output in outputs) else peak_overlap(outputs)
 
     async def _send(self, length: int, output: int, *, width: int = 1, logprobs: bool = False) -> list[Output]:

@@ -10,14 +10,14 @@ from parity_runner.bundle.store import Store
 from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import Claim, Inputs
+from parity_runner.formats.records import AttemptClaim, Inputs
 from parity_runner.formats.summary import Finding, Summary
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.model.waves import Wave
-from parity_runner.plan import Plan, WorkloadPlan, make_plan
-from parity_runner.sealing.verify import examined
+from parity_runner.plan import ExperimentPlan, WorkloadPlan, make_plan
+from parity_runner.sealing.verify import verify_and_analyse
 
 
 @dataclass
@@ -50,13 +50,13 @@ class FailingWave:
 
 class Recorded:
     def __init__(self, store: Store, only: str | None) -> None:
-        checked, analysis = examined(store)
+        checked, analysis = verify_and_analyse(store)
         if not checked.intact:
             raise BadInput(f"{store.url}: is not intact ({listed(checked.problems, most=3)}); get an unchanged copy")
         if analysis is None:
             raise BadInput(f"{store.url}: holds no waves; give the bundle of one experiment")
         header = read_header(store)
-        self.plan: Plan = make_plan(header.experiment.spec, header.datasets)
+        self.plan: ExperimentPlan = make_plan(header.experiment.spec, header.datasets)
         self.spec = self.plan.spec
         if only not in (None, *self.spec.arm_names):
             raise BadInput(f'--arm: the bundle has no arm "{only}"; use {listed(self.spec.arm_names, last="or")}')
@@ -94,7 +94,7 @@ class Recorded:
         used = (each.provenance.prefix_cache for each in self._of(arm) if each.provenance)
         return next((mode for name in used for mode in modes if mode == name), modes[0])
 
-    def claim(self, arm: str) -> Claim:
+    def claim(self, arm: str) -> AttemptClaim:
         return self._of(arm)[0].claim
 
     def other_sides(self, failing: list[FailingWave]) -> dict[tuple[str, str], Output]:

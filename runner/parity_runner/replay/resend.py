@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
-from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.replies import REFUSALS
@@ -15,8 +15,8 @@ from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Grader
 from parity_runner.replay.recorded import FailingWave, Recorded
-from parity_runner.replay.score import Score
-from parity_runner.replay.start import Address, Died, Start, started
+from parity_runner.replay.score import WaveTries
+from parity_runner.replay.start import Address, ReplayServer, ServerDied, started
 
 
 @dataclass
@@ -26,12 +26,12 @@ class Resender:
     times: int
     say: Callable[[str], None]
 
-    async def run(self) -> tuple[list[Score], str | None]:
+    async def run(self) -> tuple[list[WaveTries], str | None]:
         """Gives every wave's score, and the reason for an early end."""
         recorded = self.recorded
         unproven = {each.arm for each in recorded.summary.findings if each.reason is Reason.CACHE_NOT_ISOLATED}
         by_arm = [
-            [Score(each, arm not in unproven) for each in recorded.failing if each.arm == arm]
+            [WaveTries(each, arm not in unproven) for each in recorded.failing if each.arm == arm]
             for arm in recorded.spec.arm_names
         ]
         scores = [score for own in by_arm for score in own]
@@ -44,7 +44,7 @@ class Resender:
             return scores, str(error)
         return scores, None
 
-    def _start(self, arm: str) -> AbstractAsyncContextManager[Start]:
+    def _start(self, arm: str) -> AbstractAsyncContextManager[ReplayServer]:
         spec, address = self.recorded.spec, self.address
         url = address.url if address else spec.server_for(arm).url
         self.say(f"{arm}: connecting to {url}" if url else f"{arm}: starting the server")
@@ -52,7 +52,7 @@ class Resender:
             return started(self.recorded, arm, address, Redactor([address.key or ""]))
         return started(self.recorded, arm, None, local_redactor(spec, os.environ, [arm]))
 
-    async def _other_sides(self, scores: list[Score]) -> dict[tuple[str, str], Output]:
+    async def _other_sides(self, scores: list[WaveTries]) -> dict[tuple[str, str], Output]:
         """For differences between blocks, by the earlier side's arm and the request."""
         between = [score for score in scores if score.failing.against]
         for score in between:
@@ -65,11 +65,11 @@ class Resender:
             if wanted := [score.failing for score in between if score.failing.against == arm]:
                 async with self._start(arm) as start:
                     for own in _by_workload(wanted):
-                        seen = await self._prepare(start, arm, own, {each.number for each in own})
-                        found.update(((arm, request), output) for request, output in seen.references.items())
+                        evidence = await self._prepare(start, arm, own, {each.number for each in own})
+                        found.update(((arm, request), output) for request, output in evidence.references.items())
         return found
 
-    async def _replay_arm(self, scores: list[Score], other_sides: dict[tuple[str, str], Output]) -> None:
+    async def _replay_arm(self, scores: list[WaveTries], other_sides: dict[tuple[str, str], Output]) -> None:
         arm = scores[0].failing.arm
         # A server that dies is started again, and needs new references.
         while pending := [score for score in scores if score.tries < self.times]:
@@ -79,7 +79,7 @@ class Resender:
                 raise CouldNotRun("the server died, and one at a URL cannot be started again from here")
 
     async def _replay_in(
-        self, start: Start, arm: str, scores: list[Score], other_sides: dict[tuple[str, str], Output]
+        self, start: ReplayServer, arm: str, scores: list[WaveTries], other_sides: dict[tuple[str, str], Output]
     ) -> bool:
         for own in _by_workload([score.failing for score in scores]):
             lone = await self._prepare(start, arm, own, {at for each in own for at in _references_of(each)})
@@ -90,54 +90,56 @@ class Resender:
                     references = {key: output for (side, key), output in other_sides.items() if side == failing.against}
                 try:
                     await self._replay_wave(start, score, lone, references)
-                except Died as death:
+                except ServerDied as death:
                     score.add_death(death)
                     return False
         return True
 
-    async def _prepare(self, start: Start, arm: str, own: list[FailingWave], lone: set[int]) -> Seen:
+    async def _prepare(self, start: ReplayServer, arm: str, own: list[FailingWave], lone: set[int]) -> WorkloadEvidence:
         """Warm-ups and references come before any load, as they do in a block."""
         workload = own[0].workload
         broken = {each.number for each in own if each.errors or Reason.SERVER_CRASHED in each.reasons}
         warm_ups = {number for number, wave in enumerate(workload.waves) if wave.role == "warmup"}
-        seen = Seen(workload, self.recorded.claim(arm))
+        evidence = WorkloadEvidence(workload, self.recorded.claim(arm))
         # What the block never got to may fail for the same cause as the wave that is to be replayed.
         last = max(each.number for each in own)
         for number in sorted(at for at in (warm_ups | lone) - broken if at <= last):
             try:
                 record = await start.send(workload, number)
-            except Died as death:
+            except ServerDied as death:
                 raise CouldNotRun(f"{arm}: {death} while references were taken; run the experiment again") from None
             if (output := record.outputs[0]).status in REFUSALS:
                 raise CouldNotRun(
                     f"{arm}: the server refused the lone request {output.request}: {output.error}; "
                     "check that it has the bundle's engine and model"
                 )
-            seen.add(record, start.cache_is_off)
-        return seen
+            evidence.add(record, start.cache_is_off)
+        return evidence
 
-    async def _replay_wave(self, start: Start, score: Score, lone: Seen, references: dict[str, Output]) -> None:
+    async def _replay_wave(
+        self, start: ReplayServer, score: WaveTries, lone: WorkloadEvidence, references: dict[str, Output]
+    ) -> None:
         failing, workload = score.failing, lone.plan
         # A sequel must be held against the very output that it was built from.
-        sources = {each.sequel.source for each in failing.wave.requests if each.sequel}
-        seen = None
+        sources = {each.follow_up.source for each in failing.wave.requests if each.follow_up}
+        evidence = None
         while score.tries < self.times:
             kept = {key: output for key, output in references.items() if key not in sources}
-            seen = Seen(workload, lone.claim, references=kept, marks_alone=dict(lone.marks_alone))
-            seen.missing.update(lone.missing)
+            evidence = WorkloadEvidence(workload, lone.claim, references=kept, marks_alone=dict(lone.marks_alone))
+            evidence.missing.update(lone.missing)
             for number in _provocation(failing):
                 await start.send(workload, number)
             for number in (*workload.lead_up(failing.number), failing.number):
                 record = await start.send(workload, number)
-                known = dict(seen.references)
-                seen.add(record, start.cache_is_off)
+                known = dict(evidence.references)
+                evidence.add(record, start.cache_is_off)
             # A wave without a reference must not become its own.
-            seen.references = known
-            score.add(seen, record)
-        if seen and score.fell_short and (twin := _timed_twin(failing)) is not None:
+            evidence.references = known
+            score.add(evidence, record)
+        if evidence and score.fell_short and (twin := _timed_twin(failing)) is not None:
             # A gauge can be absent or too slow, and then only streams show the overlap.
-            seen.add(await start.driver.send(workload, workload.waves[twin], twin), start.cache_is_off)
-            score.note_concurrency(seen)
+            evidence.add(await start.driver.send(workload, workload.waves[twin], twin), start.cache_is_off)
+            score.note_concurrency(evidence)
 
 
 def _by_workload(failing: list[FailingWave]) -> list[list[FailingWave]]:

@@ -3,19 +3,19 @@
 import re
 from dataclasses import dataclass, field
 
-from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import WaveRecord
-from parity_runner.formats.replay import Outcome, Replay, WaveResult
+from parity_runner.formats.replay import Replay, ReplayOutcome, WaveResult
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.replay.recorded import FailingWave, Recorded
-from parity_runner.replay.start import Died
+from parity_runner.replay.start import ServerDied
 
 
 @dataclass
-class Score:
+class WaveTries:
     failing: FailingWave
     isolation_was_proven: bool
     against: str | None = None
@@ -30,20 +30,20 @@ class Score:
     def fell_short(self) -> bool:
         return not self.reproduced and self.failing.concurrency > max(1, self.concurrency)
 
-    def add(self, seen: Seen, record: WaveRecord) -> None:
+    def add(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
         """`seen` has taken the references, the lead-up and the wave's `record`."""
         self.tries += 1
-        self.note_concurrency(seen)
+        self.note_concurrency(evidence)
         failing = self.failing
-        differing = [each for each in seen.mismatches if each.account.wave == failing.number]
+        differing = [each for each in evidence.mismatches if each.mismatch.wave == failing.number]
         kinds = set(map(_kind, failing.errors))
         errors = [each for each in record.failures() if _kind(each) in kinds]
-        tally = seen.cells.get(failing.wave.cell or "")
+        tally = evidence.cells.get(failing.wave.cell or "")
         if differing and failing.mismatches:
             first = differing[0]
-            example = f"{first.account.request}: {first.check.problem or f'differs from {first.check.place} on'}"
+            example = f"{first.mismatch.request}: {first.check.problem or f'differs from {first.check.place} on'}"
             recorded = set(map(_divergence, failing.mismatches))
-            self._hit(example, any(_divergence(each.account) in recorded for each in differing))
+            self._hit(example, any(_divergence(each.mismatch) in recorded for each in differing))
         elif errors:
             was = {(each.request, each.error) for each in failing.errors}
             self._hit(f"{errors[0].request}: {errors[0].error}", any((e.request, e.error) in was for e in errors))
@@ -51,19 +51,19 @@ class Score:
             flips = {(each.request, each.mark) for each in tally.marks.flips if each.alone}
             self._hit(listed(f"{mark} fell by {loss}" for mark, loss in drops.items()), bool(flips & failing.lost))
         else:
-            self._weigh_evidence(seen, record)
+            self._weigh_evidence(evidence, record)
             if differing:
                 self.doubts["its outputs differed, which is not the recorded failure"] = None
 
-    def add_death(self, death: Died) -> None:
+    def add_death(self, death: ServerDied) -> None:
         self.tries += 1
         if Reason.SERVER_CRASHED in self.failing.reasons:
             self._hit(str(death), death.number == self.failing.number)
         else:
             self.doubts[f"{death}, which is not the recorded failure"] = None
 
-    def note_concurrency(self, seen: Seen) -> None:
-        if tally := seen.cells.get(self.failing.wave.cell or ""):
+    def note_concurrency(self, evidence: WorkloadEvidence) -> None:
+        if tally := evidence.cells.get(self.failing.wave.cell or ""):
             self.concurrency = max(self.concurrency, tally.concurrency or 0)
 
     def result(self) -> WaveResult:
@@ -90,21 +90,21 @@ class Score:
         self.same += same
         self.example = self.example or shortened(example, 300)
 
-    def _weigh_evidence(self, seen: Seen, record: WaveRecord) -> None:
+    def _weigh_evidence(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
         failing, doubts = self.failing, []
-        if seen.failures:
-            doubts.append(f"a request failed in another way: {shortened(seen.failures[0].error, 200)}")
+        if evidence.failures:
+            doubts.append(f"a request failed in another way: {shortened(evidence.failures[0].error, 200)}")
         if len(record.outputs) < len(failing.wave.requests):
             doubts.append("a request could not be built from the output before it")
         # A wave that only failed to be answered needs no more evidence than its answers.
         if failing.mismatches or failing.lost:
-            if missing := +seen.missing:
+            if missing := +evidence.missing:
                 doubts.append(f"the server gave no {listed(missing, last='or')}")
-            if any(each.check == "reference" and each.key not in seen.references for each in failing.wave.requests):
+            if any(each.check == "reference" and each.key not in evidence.references for each in failing.wave.requests):
                 doubts.append("a reference could not be taken")
-            if seen.cache_hits:
+            if evidence.cache_hits:
                 doubts.append("the prefix cache was hit, which can hide a mismatch")
-            elif seen.cache_unknown and self.isolation_was_proven:
+            elif evidence.cache_unknown and self.isolation_was_proven:
                 doubts.append("nothing shows that the prefix cache was not hit")
         self.doubts.update(dict.fromkeys(doubts))
 
@@ -125,7 +125,7 @@ def _kind(failed: Output) -> tuple[int | None, str]:
 def conclude(recorded: Recorded, waves: list[WaveResult], error: str | None, notes: list[str]) -> Replay:
     tries, reproduced = sum(each.tries for each in waves), sum(each.reproduced for each in waves)
     total, doubtful = counted(len(waves), "failing wave"), sum(bool(each.doubts) for each in waves)
-    outcome: Outcome
+    outcome: ReplayOutcome
     if reproduced:
         again, same = sum(bool(each.reproduced) for each in waves), sum(each.same_as_recorded for each in waves)
         outcome = "Reproduced"

@@ -15,7 +15,7 @@ from parity_runner.formats.records import WaveRecord
 from parity_runner.local.attached import AttachedServer
 from parity_runner.local.environment import api_key
 from parity_runner.local.process import LocalServer
-from parity_runner.measure.server import RunningServer, await_ready, examine
+from parity_runner.measure.server import RunningServer, await_ready, check_health
 from parity_runner.model.fields import seconds
 from parity_runner.plan import WorkloadPlan
 from parity_runner.replay.recorded import Recorded
@@ -29,7 +29,7 @@ class Address:
     key: str | None
 
 
-class Died(Exception):
+class ServerDied(Exception):
     """The server ended, or stayed unhealthy, in a wave."""
 
     def __init__(self, message: str, number: int) -> None:
@@ -38,23 +38,25 @@ class Died(Exception):
 
 
 @dataclass(frozen=True)
-class Start:
+class ReplayServer:
     server: RunningServer
     endpoint: Endpoint
     driver: Driver
     cache_is_off: bool
-    patience: str
+    timeout: str
 
     async def send(self, workload: WorkloadPlan, number: int) -> WaveRecord:
         record = await self.driver.send(workload, workload.waves[number], number)
         failed = any(output.error for output in record.outputs)
-        if failed and (fate := await examine(self.server, self.endpoint, self.patience)):
-            raise Died(fate.message, number)
+        if failed and (exit_cause := await check_health(self.server, self.endpoint, self.timeout)):
+            raise ServerDied(exit_cause.message, number)
         return record
 
 
 @asynccontextmanager
-async def started(recorded: Recorded, arm: str, address: Address | None, redact: Redactor) -> AsyncIterator[Start]:
+async def started(
+    recorded: Recorded, arm: str, address: Address | None, redact: Redactor
+) -> AsyncIterator[ReplayServer]:
     spec, settings = recorded.spec, recorded.spec.server_for(arm)
     inputs, engine = recorded.inputs(arm), ENGINES[settings.engine]
     url, key = (address.url, address.key) if address else (settings.url, api_key(settings, os.environ))
@@ -74,4 +76,4 @@ async def started(recorded: Recorded, arm: str, address: Address | None, redact:
             model = settings.model or (await engine.identify(endpoint.ask)).model
             driver = Driver(endpoint, inputs, model, spec.seed, spec.exact, redact)
             driver.cache_mode = recorded.cache_mode(arm)
-            yield Start(server, endpoint, driver, engine.cache_is_off(launch.command), spec.timeouts.unhealthy)
+            yield ReplayServer(server, endpoint, driver, engine.cache_is_off(launch.command), spec.timeouts.unhealthy)

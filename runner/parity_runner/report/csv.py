@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 
 from parity_runner.analysis.compare import check
-from parity_runner.analysis.evidence.attempt import study
+from parity_runner.analysis.evidence.attempt import attempt_evidence
 from parity_runner.analysis.evidence.streams import stream_timing
-from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.wording import literal
 from parity_runner.bundle.reader import Attempt, read_attempts, read_header, read_mismatches
 from parity_runner.bundle.store import Store
@@ -16,7 +16,7 @@ from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import WaveRecord
 from parity_runner.model.output import Output
 from parity_runner.model.waves import Grader, Validator
-from parity_runner.plan import Plan, make_plan
+from parity_runner.plan import ExperimentPlan, make_plan
 
 COLUMNS = (
     *("block", "attempt", "round", "series", "arm", "outcome"),
@@ -48,8 +48,8 @@ def csv_lines(store: Store) -> Iterator[str]:
             yield _line(map(row.get, COLUMNS))
 
 
-def _rows(plan: Plan, attempt: Attempt, between: _BetweenBlocks) -> Iterator[_Row]:
-    claim, studied = attempt.claim, study(plan, attempt, owed=(), known={})
+def _rows(plan: ExperimentPlan, attempt: Attempt, between: _BetweenBlocks) -> Iterator[_Row]:
+    claim, studied = attempt.claim, attempt_evidence(plan, attempt, owed=(), known={})
     within = {(m.workload, m.wave, m.slot): m for seen in studied.workloads.values() for m in seen.accounts()}
     block = {"block": claim.index, "attempt": claim.attempt, "round": claim.round, "series": claim.series}
     for wave in attempt.waves():
@@ -108,7 +108,7 @@ def _of_mismatch(found: Mismatch) -> _Row:
     }
 
 
-def _differed(seen: Seen, record: WaveRecord, output: Output) -> bool | None:
+def _differed(seen: WorkloadEvidence, record: WaveRecord, output: Output) -> bool | None:
     """For an output that has no account of a mismatch. None if it was held against nothing, which is not a match."""
     if output.error or record.number is None or not 0 <= record.number < len(seen.plan.waves):
         return None
@@ -120,7 +120,9 @@ def _differed(seen: Seen, record: WaveRecord, output: Output) -> bool | None:
         alone = seen.marks_alone.get(output.request)
         return request.check.marks(output) != alone if alone and wave.width > 1 else None
     if isinstance(request.check, Validator):
-        result = request.check.check(output, seen.references.get(request.sequel.source) if request.sequel else None)
+        result = request.check.check(
+            output, seen.references.get(request.follow_up.source) if request.follow_up else None
+        )
     elif request.check == "reference" and (reference := seen.references.get(output.request, output)) != output:
         result = check(reference, output, seen.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
     else:

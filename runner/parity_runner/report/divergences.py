@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from parity_runner.analysis.compare import first_difference
 from parity_runner.base.wording import counted, listed, literal, printable, shortened
-from parity_runner.formats.mismatch import Kind, Mismatch, Side
+from parity_runner.formats.mismatch import Mismatch, MismatchKind, Side
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason
 
 FEW = 3
-KINDS: dict[Kind, str] = {
+KINDS: dict[MismatchKind, str] = {
     "ConfidentFlip": "confident flip",
     "NearTie": "near-tie",
     "LogprobsOnly": "log-probs only",
@@ -18,7 +18,7 @@ KINDS: dict[Kind, str] = {
 
 _LINE_CONTEXT = 20
 _LINE_CONTINUATION = 36
-_LONGEST_PROBLEM = 300
+_MAX_PROBLEM_LENGTH = 300
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Branch:
 
 
 @dataclass(frozen=True)
-class Parting:
+class Divergence:
     mismatch: Mismatch
     shared: str
     branches: list[Branch]
@@ -66,7 +66,7 @@ class Parting:
         return listed([*names, *([f"{unnamed:,} more"] if unnamed > 0 else [])], most=9)
 
 
-def parting(found: Mismatch) -> Parting:
+def divergence_of(found: Mismatch) -> Divergence:
     sides = [(_label(found, found.output, _setting(found)), found.output)]
     if found.reference:
         sides.insert(0, (_label(found, found.reference, "alone"), found.reference))
@@ -79,7 +79,7 @@ def parting(found: Mismatch) -> Parting:
         Branch(label, side, None if side.continuation is None else side.continuation[len(alike) :])
         for label, side in sides
     ]
-    return Parting(found, "…" * (differ and (found.character or 0) > len(shared)) + shared, branches, differ)
+    return Divergence(found, "…" * (differ and (found.character or 0) > len(shared)) + shared, branches, differ)
 
 
 def gating_faults(summary: Summary) -> set[tuple[str | None, Reason]]:
@@ -95,9 +95,9 @@ def few(summary: Summary) -> list[Mismatch]:
 
 def as_lines(found: Mismatch) -> list[str]:
     """A heading, and the outputs in columns that line up where they part."""
-    parted = parting(found)
+    parted = divergence_of(found)
     margin = None if found.margin is None else f"margin {found.margin:.3g}"
-    problem = found.problem and literal(shortened(found.problem, _LONGEST_PROBLEM))
+    problem = found.problem and literal(shortened(found.problem, _MAX_PROBLEM_LENGTH))
     facts = [parted.place, parted.kind, margin, problem]
     if parted.place is None and parted.first_logprob:
         facts.append(parted.first_logprob)

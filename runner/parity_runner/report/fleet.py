@@ -5,7 +5,7 @@ from functools import partial
 from rich.console import Console
 
 from parity_runner.base.wording import printable
-from parity_runner.formats.fleet import Compared, Outcome, Rollup
+from parity_runner.formats.fleet import Compared, FleetResult, Rollup
 from parity_runner.report.tables import NOT_MEASURED, Table, Value
 from parity_runner.report.terminal import print_line, print_table
 
@@ -46,7 +46,7 @@ def _ratio(ratio: float | None) -> Value:
     return Value(NOT_MEASURED if ratio is None else f"{ratio:.2f}")
 
 
-def _print_outcome(name: str, outcome: Outcome, console: Console) -> None:
+def _print_outcome(name: str, outcome: FleetResult, console: Console) -> None:
     say = partial(print_line, console)
     for finding in outcome.findings:
         say(f"{finding.reason}{'' if finding.gating else ', not gating'}: {finding.message}")

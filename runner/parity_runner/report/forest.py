@@ -11,10 +11,10 @@ from parity_runner.formats.summary import Comparison, Ratio, Summary
 from parity_runner.report.ratios import telling_rows
 from parity_runner.report.strips import Axis, Shape, rule
 
-_MOST_CELLS = 24
+_MAX_CELLS = 24
 _REACHES = {1.02: 1.01, 1.1: 1.05, 1.25: 1.1, 1.5: 1.25, 2: 1.5, 4: 2, 10: 3, 100: 10}
 """The ends that the axis can have, each with the tick before it."""
-_WIDEST_FOLLOWED = 2
+_MAX_DRAWN_RATIO = 2
 """An interval that reaches further is cut off, or one noisy cell would flatten all the others."""
 
 
@@ -26,7 +26,7 @@ class Forest:
 
 
 def forest(summary: Summary) -> Forest | None:
-    rows, left = telling_rows(summary, _MOST_CELLS)
+    rows, left = telling_rows(summary, _MAX_CELLS)
     if not rows:
         return None
     axis = _axis([ratio for _, ratios in rows for ratio in ratios])
@@ -45,7 +45,7 @@ def _position(value: float) -> float:
 def _axis(ratios: Sequence[Ratio]) -> Axis:
     points = [abs(_position(value)) for each in ratios for value in (each.estimate, 1 + (each.limit or 0))]
     ends = [abs(_position(end)) for each in ratios for end in (each.low, each.high) if end is not None]
-    needed = max(max(points) * 1.05, min(max(ends, default=0), math.log(_WIDEST_FOLLOWED)))
+    needed = max(max(points) * 1.05, min(max(ends, default=0), math.log(_MAX_DRAWN_RATIO)))
     reach = next((each for each in _REACHES if math.log(each) >= needed), max(_REACHES))
     ticks = (1 / reach, 1 / _REACHES[reach], 1, _REACHES[reach], reach)
     return Axis(-math.log(reach), math.log(reach), {math.log(at): f"{round(at, 2):g}" for at in ticks}, 260)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from parity_runner.formats.summary import CellResult, Summary
 
-_MOST_COLUMNS = 10
+_MAX_COLUMNS = 10
 _SHARES = (0, 0.05, 0.25, 0.5)
 """The highest share of each colour but the last. One mismatch in a million is never coloured as none."""
 
@@ -46,7 +46,7 @@ def _heat_map(arm: str, cells: Sequence[CellResult]) -> HeatMap:
     for cell in sorted(cells, key=lambda cell: cell.params["concurrency"]):
         rows[_lengths(cell)].append(Tile(f"c{cell.params['concurrency']}", cell))
     columns = sorted({cell.params["concurrency"] for cell in cells})
-    is_grid = len(columns) <= _MOST_COLUMNS and all(len(tiles) == len(columns) for tiles in rows.values())
+    is_grid = len(columns) <= _MAX_COLUMNS and all(len(tiles) == len(columns) for tiles in rows.values())
     return HeatMap(arm, columns if is_grid else [], dict(rows))
 
 

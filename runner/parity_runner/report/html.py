@@ -6,13 +6,13 @@ from collections.abc import Collection, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from parity_runner.analysis.forensics import most_telling
+from parity_runner.analysis.forensics import best_examples
 from parity_runner.base.wording import counted, literal, printable, shortened
 from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
 from parity_runner.formats.records import Header
 from parity_runner.formats.summary import BlockResult, Summary
 from parity_runner.model.verdict import Reason
-from parity_runner.report.divergences import gating_faults, parting
+from parity_runner.report.divergences import divergence_of, gating_faults
 from parity_runner.report.forest import forest
 from parity_runner.report.heatmap import heat_maps
 from parity_runner.report.lead import lead
@@ -22,7 +22,7 @@ from parity_runner.report.ratios import METRICS, figure, interval
 from parity_runner.report.tables import NOT_MEASURED, blocks_table, headline, shown_findings, tables
 from parity_runner.report.timeline import timeline
 
-_MOST_EXAMPLES = 6
+_MAX_EXAMPLES = 6
 
 
 def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch], paths: Collection[str]) -> str:
@@ -60,7 +60,7 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
         timeline=timeline(summary),
         margins=margins(summary, mismatches),
         near_tie=NEAR_TIE,
-        partings=[parting(each) for each in _examples(summary, mismatches)],
+        partings=[divergence_of(each) for each in _examples(summary, mismatches)],
         listed_mismatches=len(mismatches),
         limitations=limitations(spec, summary),
         starts=_distinct_starts(summary),
@@ -80,11 +80,11 @@ def _percent(share: float | None, sign: str = "") -> str:
 def _examples(summary: Summary, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
     """A fault that an arm expects must not crowd out the one that failed the experiment."""
     gating = gating_faults(summary)
-    behind = most_telling([each for each in mismatches if (each.output.arm, each.reason) in gating], _MOST_EXAMPLES)
-    others = most_telling([each for each in mismatches if (each.output.arm, each.reason) not in gating], _MOST_EXAMPLES)
+    behind = best_examples([each for each in mismatches if (each.output.arm, each.reason) in gating], _MAX_EXAMPLES)
+    others = best_examples([each for each in mismatches if (each.output.arm, each.reason) not in gating], _MAX_EXAMPLES)
     others.sort(key=lambda each: each.reason is Reason.ARMS_DIFFER)
-    behind = behind[: _MOST_EXAMPLES - min(len(others), _MOST_EXAMPLES // 3)]
-    return [*behind, *others][:_MOST_EXAMPLES]
+    behind = behind[: _MAX_EXAMPLES - min(len(others), _MAX_EXAMPLES // 3)]
+    return [*behind, *others][:_MAX_EXAMPLES]
 
 
 def _distinct_starts(summary: Summary) -> list[BlockResult]:

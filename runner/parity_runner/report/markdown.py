@@ -8,7 +8,7 @@ from parity_runner.report.divergences import as_lines, few
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, blocks_table, headline, sections, tables
 
-_MOST_RATIO_ROWS = 50
+_MAX_RATIO_ROWS = 50
 _WORD = re.compile(r"([^\s|`]+)")
 _LINKABLE = re.compile(r"://|www\.|@|#\d|:\w+:|\.[a-z]{2,}/", re.IGNORECASE)
 
@@ -21,7 +21,7 @@ def render_markdown(summary: Summary) -> str:
         # Each line begins with words of ours, so none can close the fence.
         examples = "\n\n".join("\n".join(as_lines(each)) for each in shown)
         parts += ["## Divergences", "Examples; `mismatches.jsonl` has them all.", f"```text\n{examples}\n```"]
-    for table in [*tables(summary), *ratio_tables(summary, _MOST_RATIO_ROWS), blocks_table(summary)]:
+    for table in [*tables(summary), *ratio_tables(summary, _MAX_RATIO_ROWS), blocks_table(summary)]:
         parts += [f"## {table.title}", table.note, _table(table)]
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -11,13 +11,13 @@ from rich.console import Console
 from parity_runner.base.redaction import Redactor, secrets_in_spec
 from parity_runner.base.wording import counted, listed
 from parity_runner.model.verdict import Reason
-from parity_runner.plan import Plan, WorkloadPlan
+from parity_runner.plan import ExperimentPlan, WorkloadPlan
 from parity_runner.report.tables import Table, Value
 from parity_runner.report.terminal import print_line, print_table
 from parity_runner.spec.server import Server
 
 
-def plan_document(name: str, plan: Plan) -> dict[str, Any]:
+def plan_document(name: str, plan: ExperimentPlan) -> dict[str, Any]:
     spec = plan.spec
     redact = Redactor(secrets_in_spec(spec.plain()))
     baseline = spec.server_for(spec.arms[0].name)
@@ -78,7 +78,7 @@ def print_plan(document: dict[str, Any], console: Console) -> None:
     print_table(Table("Requests per block", "", ["workload", "compare", *counts], rows, 2), console)
 
 
-def plan_warnings(plan: Plan) -> Iterator[str]:
+def plan_warnings(plan: ExperimentPlan) -> Iterator[str]:
     """Specs that are valid, and probably not what was meant."""
     spec = plan.spec
     for index, arm in enumerate(spec.arms):

@@ -10,7 +10,7 @@ from parity_runner.spec.gates import Metric
 
 METRICS: dict[Metric, str] = {"latency": "latency", "ttft": "TTFT", "tpot": "TPOT"}
 
-Row = tuple[Comparison, list[Ratio]]
+CellRatios = tuple[Comparison, list[Ratio]]
 """One cell's ratios."""
 
 
@@ -33,9 +33,9 @@ def ratio_line(ratio: Ratio, against: str) -> str:
     return f"{METRICS[ratio.metric]}: {figure(ratio.estimate)} times that of {against} ({bounds}){gate}"
 
 
-def telling_rows(summary: Summary, most: int) -> tuple[list[Row], int]:
+def telling_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
     """The cells that are beyond or near a limit, or else furthest from 1, in the plan's order; and how many are not."""
-    rows: list[Row] = []
+    rows: list[CellRatios] = []
     for comparison in summary.comparisons:
         by_cell = defaultdict(list)
         for ratio in comparison.timing:

@@ -16,11 +16,11 @@ from parity_runner.report.tables import Table, Value, headline, sections, tables
 
 _COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "yellow"}
 _WIDE_ENOUGH = 400
-_MOST_RATIO_ROWS = 6
+_MAX_RATIO_ROWS = 6
 
 
 def print_summary(summary: Summary, console: Console) -> None:
-    for table in [*tables(summary), *ratio_tables(summary, _MOST_RATIO_ROWS)]:
+    for table in [*tables(summary), *ratio_tables(summary, _MAX_RATIO_ROWS)]:
         print_table(table, console)
     if shown := few(summary):
         console.print(Text.assemble(("Divergences", "bold"), ("  Examples; mismatches.jsonl has them all.", "dim")))

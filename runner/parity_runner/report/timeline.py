@@ -11,7 +11,7 @@ from parity_runner.report.strips import Axis, Shape
 
 _UNITS = ((2 * 86400, 86400, "d"), (4 * 3600, 3600, "h"), (300, 60, "min"), (0, 1, "s"))
 _STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)
-_MOST_TICKS = 7
+_MAX_TICKS = 7
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ def _seconds(moment: str) -> float:
 
 def _axis(length: float) -> Axis:
     size, unit = next((size, unit) for least, size, unit in _UNITS if length >= least)
-    step = next((each for each in _STEPS if length / size / each < _MOST_TICKS), length // size)
+    step = next((each for each in _STEPS if length / size / each < _MAX_TICKS), length // size)
     ticks = {index * step * size: f"{index * step:g} {unit}" for index in range(int(length / size / step) + 1)}
     return Axis(0, length, ticks, 560)
 

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from parity_runner.analysis import analyse
 from parity_runner.base.clock import timestamp
-from parity_runner.bundle.manifest import Sign, close
+from parity_runner.bundle.manifest import Sign, write_manifest
 from parity_runner.bundle.reader import read_attempts, read_header, require
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
-from parity_runner.formats.records import Ending
+from parity_runner.formats.records import ExperimentEnd
 from parity_runner.formats.summary import Summary
 from parity_runner.report.html import render_html
 from parity_runner.report.repro.files import repro_files
@@ -24,11 +24,11 @@ class Sealed:
 def seal(store: Store, error: str | None, series: int = 0, sign: Sign | None = None) -> Sealed:
     """`error` says why the experiment ended early. Sealing a sealed bundle changes nothing."""
     if (manifest := store.get(layout.MANIFEST)) is None:
-        manifest = _write(store, Ending(error=error, series=series, sealed_at=timestamp()), sign)
+        manifest = _write(store, ExperimentEnd(error=error, series=series, sealed_at=timestamp()), sign)
     return Sealed(require(store, layout.SUMMARY, Summary), hashlib.sha256(manifest).hexdigest())
 
 
-def _write(store: Store, ending: Ending, sign: Sign | None) -> bytes:
+def _write(store: Store, ending: ExperimentEnd, sign: Sign | None) -> bytes:
     header, attempts = read_header(store), read_attempts(store)
     analysis = analyse(header, attempts, ending)
     store.put(layout.ENDING, ending.encoded())
@@ -37,4 +37,4 @@ def _write(store: Store, ending: Ending, sign: Sign | None) -> bytes:
     for path, text in repro_files(store, header.experiment.spec, attempts, analysis.summary.findings).items():
         store.put(path, text.encode())
     store.put(layout.REPORT, render_html(header, analysis.summary, analysis.mismatches, store.paths()).encode())
-    return close(store, sign)
+    return write_manifest(store, sign)

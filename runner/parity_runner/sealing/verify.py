@@ -16,7 +16,7 @@ from parity_runner.bundle.reader import Unreadable, read_attempts, read_header, 
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import Ending
+from parity_runner.formats.records import ExperimentEnd
 from parity_runner.formats.summary import ANALYSIS_VERSION
 from parity_runner.model.verdict import Verdict
 
@@ -43,7 +43,7 @@ class _Stated(Document):
 
 def verify(store: Store, is_signed: Callable[[bytes, bytes], bool] | None = None) -> Verification:
     """`is_signed` checks a manifest against its signature. With it, a bundle that is not signed is not intact."""
-    result, _ = examined(store)
+    result, _ = verify_and_analyse(store)
     manifest, signature = (store.get(p) if store.is_plain(p) else None for p in (layout.MANIFEST, layout.SIGNATURE))
     if is_signed is None:
         return result.model_copy(update={"signature": "Absent" if signature is None else "Unchecked"})
@@ -58,7 +58,7 @@ def verify(store: Store, is_signed: Callable[[bytes, bytes], bool] | None = None
     return result.model_copy(update={"signature": state, "intact": False, "confirmed": False, "problems": problems})
 
 
-def examined(store: Store) -> tuple[Verification, Analysis | None]:
+def verify_and_analyse(store: Store) -> tuple[Verification, Analysis | None]:
     """With today's analysis of an intact bundle. A roll-up or a baseline has none: only its hashes are checked."""
     paths = store.paths()
     if not {layout.MANIFEST, layout.HEADER, layout.SUMS} & set(paths):
@@ -78,7 +78,7 @@ def examined(store: Store) -> tuple[Verification, Analysis | None]:
         )
         if _is_of_a_fleet(manifest):
             return hashed, None
-        analysis = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, Ending))
+        analysis = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, ExperimentEnd))
         return _recomputed(store, hashed, analysis), analysis
     except Unreadable as error:
         return Verification(intact=False, problems=[str(error)]), None

@@ -22,15 +22,15 @@ from parity_runner.model.fields import (
 )
 from parity_runner.model.verdict import BETWEEN_ARMS, Reason
 from parity_runner.spec.gates import Gates
-from parity_runner.spec.server import MOST_ARMS, Arm, Server, ServerSettings, server_of
+from parity_runner.spec.server import MAX_ARMS, Arm, Server, ServerSettings, server_of
 from parity_runner.spec.workload import Workload
 
 GROUP = "fleetparity.dev"
 VERSION = "v1alpha1"
 KIND = "ParityExperiment"
 PLURAL = "parityexperiments"
-MOST_ROUNDS = 16
-MOST_REQUESTS_PER_BLOCK = 1_000_000
+MAX_ROUNDS = 16
+MAX_REQUESTS_PER_BLOCK = 1_000_000
 
 AcceleratorType = Literal["rngd", "nvidia", "amd", "cpu"]
 
@@ -109,12 +109,12 @@ class Artifacts(Section):
 class Spec(Section):
     server: ServerSettings = ServerSettings()
     """What all arms share."""
-    arms: Annotated[tuple[Arm, ...], Field(min_length=1, max_length=MOST_ARMS)]
+    arms: Annotated[tuple[Arm, ...], Field(min_length=1, max_length=MAX_ARMS)]
     """The server configurations to compare. The first is the baseline. Each may set any field of server."""
     accelerator: Accelerator | None = None
     """The device that every block runs on. Required in a cluster; a local run takes the cards that it sees,
     or else the CPU."""
-    rounds: Annotated[Whole, Field(ge=1, le=MOST_ROUNDS)] = 1
+    rounds: Annotated[Whole, Field(ge=1, le=MAX_ROUNDS)] = 1
     """How often the arms run forward and then backward. Even rounds swap the order: ABBA, BAAB."""
     seed: Annotated[Whole, Field(ge=0, le=2**31 - 1)] = 0
     """Chooses the synthetic prompts."""
@@ -177,10 +177,10 @@ class Spec(Section):
         self._check_gates()
         for index, workload in enumerate(self.workloads):
             self._check_workload(index, workload)
-        if sum(each.recipe.size(len(each.inline_rows or ())) for each in self.workloads) > MOST_REQUESTS_PER_BLOCK:
+        if sum(each.kind.size(len(each.inline_rows or ())) for each in self.workloads) > MAX_REQUESTS_PER_BLOCK:
             raise Problem(
                 ("workloads",),
-                f"plan more than {MOST_REQUESTS_PER_BLOCK:,} requests per block; use fewer cells or repeats",
+                f"plan more than {MAX_REQUESTS_PER_BLOCK:,} requests per block; use fewer cells or repeats",
             )
         return self
 
@@ -201,7 +201,7 @@ class Spec(Section):
 
     def _check_workload(self, index: int, workload: Workload) -> None:
         needs = workload.needs
-        if "tokens" in (self.compare or ()) and not workload.compare and workload.recipe.evidence is None:
+        if "tokens" in (self.compare or ()) and not workload.compare and workload.kind.evidence is None:
             needs.append("token IDs")
         for engine, need in product({self.server_for(arm).engine: 0 for arm in self.arm_names}, needs):
             if need not in ENGINES[engine].capabilities:
@@ -232,7 +232,7 @@ class Spec(Section):
             raise Problem(("arms", 0, "expect"), f"{first} belongs to the later arm of a pair; expect it there")
         self._check_gate_on_later_arms("maxSlowdown", self.gates.max_slowdown is not None, Reason.SLOWER)
         self._check_gate_on_later_arms("noWorse", self.gates.no_worse, Reason.MORE_MISMATCHES)
-        compares_arms = self.agreeing_pairs and any(each.recipe.evidence != () for each in self.workloads)
+        compares_arms = self.agreeing_pairs and any(each.kind.evidence != () for each in self.workloads)
         if not compares_arms and all(arm.expect == "Observe" for arm in self.arms):
             raise Problem(
                 ("arms",),
@@ -258,7 +258,7 @@ class Metadata(Section):
     uid: str | None = None
 
 
-class Experiment(Section):
+class ParityExperiment(Section):
     api_version: Literal["fleetparity.dev/v1alpha1"]
     kind: Literal["ParityExperiment"]
     metadata: Metadata

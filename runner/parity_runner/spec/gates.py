@@ -6,14 +6,14 @@ from pydantic import Field, WithJsonSchema, model_serializer, model_validator
 
 from parity_runner.base.wording import listed
 from parity_runner.model.fields import Flag, Name, Problem, Section
-from parity_runner.spec.server import MOST_ARMS
+from parity_runner.spec.server import MAX_ARMS
 
 Metric = Literal["latency", "ttft", "tpot"]
 Tolerable = Literal["ConcurrencyNotReached", "DeviceUnproven", "CacheNotIsolated"]
-Group = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MOST_ARMS)]
+Group = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_ARMS)]
 _Limit = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
-_LOOSEST = 4.0
+_MAX_SLOWDOWN = 4.0
 """So that a 5 which means 5% is refused, and does not let an arm be six times as slow."""
 
 
@@ -45,8 +45,8 @@ class Slowdown(Section):
         if not self.limits:
             raise Problem((), "names no metric; give latency, ttft or tpot a limit, or leave it out")
         for limit in self.limits.values():
-            if not 0 <= limit <= _LOOSEST:
-                raise Problem((), f"{limit:g} is not a share from 0 to {_LOOSEST:g}; write 0.05 for 5%")
+            if not 0 <= limit <= _MAX_SLOWDOWN:
+                raise Problem((), f"{limit:g} is not a share from 0 to {_MAX_SLOWDOWN:g}; write 0.05 for 5%")
         return self
 
     @model_serializer

@@ -12,13 +12,13 @@ SCHEDULE_KIND = "ParitySchedule"
 SCHEDULE_PLURAL = "parityschedules"
 RUN_KIND = "ParityRun"
 RUN_PLURAL = "parityruns"
-LONGEST_SCHEDULE_NAME = 40
-LONGEST_RUN_NAME = 58
+MAX_SCHEDULE_NAME_LENGTH = 40
+MAX_RUN_NAME_LENGTH = 58
 """An experiment's name adds up to 5 characters to its run's, and must fit into a label."""
-MOST_TARGETS = 2000
+MAX_TARGETS = 2000
 """A run's status lists them all, and must fit into one object."""
 
-ScheduleName = Annotated[ResourceName, Field(max_length=LONGEST_SCHEDULE_NAME)]
+ScheduleName = Annotated[ResourceName, Field(max_length=MAX_SCHEDULE_NAME_LENGTH)]
 _Share = Annotated[float, Field(strict=True, ge=0, le=1)]
 
 
@@ -52,9 +52,9 @@ class FleetSettings(Section):
     whose driver is down goes unreported."""
     per: Literal["Auto", "Node", "Device"] = "Auto"
     """One experiment for each node, or for each device, which needs DRA. Auto is Device under DRA."""
-    max_parallel: Annotated[Whole, Field(ge=1, le=MOST_TARGETS)] = 4
+    max_parallel: Annotated[Whole, Field(ge=1, le=MAX_TARGETS)] = 4
     """How many experiments run at once."""
-    sample: Annotated[Whole, Field(ge=1, le=MOST_TARGETS)] | None = None
+    sample: Annotated[Whole, Field(ge=1, le=MAX_TARGETS)] | None = None
     """How many nodes or devices each run takes, in rotation. By default all."""
     min_coverage: _Share = 1
     """The share of them that must be covered for a Pass. The others are always listed as not covered."""
@@ -113,7 +113,7 @@ class ScheduleMetadata(Metadata):
     name: ScheduleName
 
 
-class Schedule(Section):
+class ParitySchedule(Section):
     api_version: Literal["fleetparity.dev/v1alpha1"]
     kind: Literal["ParitySchedule"]
     metadata: ScheduleMetadata

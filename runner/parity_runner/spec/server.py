@@ -9,7 +9,7 @@ from parity_runner.model.fields import URL_PATTERN, FreeForm, Line, Name, Proble
 from parity_runner.model.verdict import FAIL_REASONS
 from parity_runner.spec.merge import strategic_merge
 
-MOST_ARMS = 6
+MAX_ARMS = 6
 
 EngineName = Literal["llama.cpp", "vllm", "sglang", "furiosa-llm", "openai"]
 Words = Annotated[tuple[Word, ...], Field(max_length=256)]

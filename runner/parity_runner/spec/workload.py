@@ -13,10 +13,10 @@ from parity_runner.model.sources import Prompts
 from parity_runner.workloads.binary import Binary
 from parity_runner.workloads.cache_hit import CacheHit
 from parity_runner.workloads.intruder import Intruder
+from parity_runner.workloads.kind import DatasetSource, WorkloadKind
 from parity_runner.workloads.matrix import Matrix
 from parity_runner.workloads.prefill_vs_decode import PrefillVsDecode
 from parity_runner.workloads.quality import Quality
-from parity_runner.workloads.recipe import Recipe, Source
 from parity_runner.workloads.shared_prefix import SharedPrefix
 from parity_runner.workloads.split_point import SplitPoint
 from parity_runner.workloads.structured import Structured
@@ -65,12 +65,14 @@ class Workload(Section):
     """Any POST, compared byte for byte."""
 
     @property
-    def recipe(self) -> Recipe:
-        return self._recipes()[0]
+    def kind(self) -> WorkloadKind:
+        return self._kinds()[0]
 
     @property
-    def source(self) -> Source | None:
-        return Source(self.prompts, {"prompt": ["prompt", TOKEN_IDS, "text"]}) if self.prompts else self.recipe.source
+    def source(self) -> DatasetSource | None:
+        return (
+            DatasetSource(self.prompts, {"prompt": ["prompt", TOKEN_IDS, "text"]}) if self.prompts else self.kind.source
+        )
 
     @property
     def inline_rows(self) -> list[Row] | None:
@@ -79,24 +81,24 @@ class Workload(Section):
 
     @property
     def needs(self) -> list[Capability]:
-        needs = list(self.recipe.needs)
+        needs = list(self.kind.needs)
         if (self.prompts and self.prompts.token_ids) or "tokens" in (self.compare or ()):
             needs.append("token IDs")
-        if self.sampling.temperature and (self.recipe.evidence != () or self.recipe.source):
+        if self.sampling.temperature and (self.kind.evidence != () or self.kind.source):
             needs.append("a seed")
         return needs
 
-    def _recipes(self) -> list[Recipe]:
-        return [value for _, value in self if isinstance(value, Recipe)]
+    def _kinds(self) -> list[WorkloadKind]:
+        return [value for _, value in self if isinstance(value, WorkloadKind)]
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if len(self._recipes()) != 1:
+        if len(self._kinds()) != 1:
             raise Problem(
                 (), f"needs exactly one kind, such as `matrix: {{}}`; use {listed(KINDS, most=20, last='or')}"
             )
-        if self.prompts and not self.recipe.takes_prompts:
+        if self.prompts and not self.kind.takes_prompts:
             raise Problem(("prompts",), "this kind brings its own inputs; leave it out")
-        if self.compare and self.recipe.evidence is not None:
+        if self.compare and self.kind.evidence is not None:
             raise Problem(("compare",), "this kind decides itself what it compares; leave it out")
         return self

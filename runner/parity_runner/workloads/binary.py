@@ -7,10 +7,10 @@ from pydantic import Field
 from parity_runner.model.fields import Line
 from parity_runner.model.sources import Text
 from parity_runner.model.waves import Cell, Post, Wave
-from parity_runner.workloads.recipe import Context, Recipe, Repeats, Widths
+from parity_runner.workloads.kind import Repeats, Widths, WorkloadContext, WorkloadKind
 
 
-class Binary(Recipe):
+class Binary(WorkloadKind):
     evidence = ("bytes",)
     takes_prompts = False
 
@@ -30,7 +30,7 @@ class Binary(Recipe):
     def size(self, rows: int | None) -> int:
         return 2 * sum(max(width, len(self.bodies)) for width in self.concurrency) * self.repeats
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         posts = [
             context.request(f"body{number}", Post(self.path, body, self.content_type), 0)
             for number, body in enumerate(self.bodies)

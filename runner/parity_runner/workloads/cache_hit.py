@@ -6,10 +6,10 @@ from pydantic import Field
 
 from parity_runner.model.fields import Whole
 from parity_runner.model.waves import Cell, Wave
-from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
+from parity_runner.workloads.kind import Length, Lengths, Repeats, WorkloadContext, WorkloadKind
 
 
-class CacheHit(Recipe):
+class CacheHit(WorkloadKind):
     needs = ("token IDs",)
 
     prefix_tokens: Lengths = (64, 100, 257)
@@ -24,7 +24,7 @@ class CacheHit(Recipe):
     def size(self, rows: int | None) -> int:
         return 2 * len(self.prefix_tokens) * self.repeats
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         cells = []
         for length in self.prefix_tokens:
             prefix = context.request(f"fill{length}", context.prompt(0, length, stem=True), 1, check=None)

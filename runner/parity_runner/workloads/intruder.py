@@ -7,12 +7,12 @@ from pydantic import model_validator
 
 from parity_runner.model.fields import Problem
 from parity_runner.model.waves import Cell, Wave
-from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
+from parity_runner.workloads.kind import Length, Lengths, Repeats, WorkloadContext, WorkloadKind
 
 _INTRUDER_TOKENS = (15, 255)
 
 
-class Intruder(Recipe):
+class Intruder(WorkloadKind):
     needs = ("token IDs",)
 
     input_tokens: Length | None = None
@@ -35,7 +35,7 @@ class Intruder(Recipe):
     def size(self, rows: int | None) -> int:
         return 2 * len(self.intruder_tokens or _INTRUDER_TOKENS) * len(self.at_token) * self.repeats
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         target = context.request("target", context.prompt(0, self.input_tokens), self.output_tokens)
         cells = []
         for length, at in product(context.lengths(self.intruder_tokens, _INTRUDER_TOKENS), self.at_token):

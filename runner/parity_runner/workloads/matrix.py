@@ -7,7 +7,7 @@ from pydantic import Field, model_validator
 
 from parity_runner.model.fields import Flag, Problem, Section, Whole
 from parity_runner.model.waves import Cell, Request, Wave, twins
-from parity_runner.workloads.recipe import Context, Lengths, Recipe, Repeats, Width, Widths
+from parity_runner.workloads.kind import Lengths, Repeats, Width, Widths, WorkloadContext, WorkloadKind
 
 
 class Range(Section):
@@ -25,7 +25,7 @@ class Range(Section):
         return self
 
 
-class Matrix(Recipe):
+class Matrix(WorkloadKind):
     input_tokens: Lengths | None = None
     """Prompt lengths, in tokens. By default 128, or each of the workload's own prompts whole."""
     output_tokens: Lengths = (64,)
@@ -61,12 +61,12 @@ class Matrix(Recipe):
         shapes = (len(self.input_tokens) if self.input_tokens and not self.mix_lengths else 1) * len(self.output_tokens)
         return shapes * sum(self._count(width, rows) for width in self._widths) * 2 * self.repeats
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         lengths = context.lengths(self.input_tokens)
         groups = [lengths] if self.mix_lengths else [[length] for length in lengths]
         return [self._cell(context, *setting) for setting in product(groups, self.output_tokens, self._widths)]
 
-    def _cell(self, context: Context, lengths: list[int | None], output: int, width: int) -> Cell:
+    def _cell(self, context: WorkloadContext, lengths: list[int | None], output: int, width: int) -> Cell:
         def request(position: int) -> Request:
             # Slot n has one prompt at every concurrency, so cells share their references.
             slot = 0 if self.identical_prompts else position

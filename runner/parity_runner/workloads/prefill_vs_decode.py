@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 
-from parity_runner.model.output import Check, Output
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import Cell, Payload, Scored, Sequel, Validator, Wave
-from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Width
+from parity_runner.model.waves import Cell, FollowUp, Payload, Scored, Validator, Wave
+from parity_runner.workloads.kind import Length, Lengths, Width, WorkloadContext, WorkloadKind
 
 
 @dataclass(frozen=True)
-class _FedBack(Sequel):
+class _FedBack(FollowUp):
     source: str
 
     def build(self, payload: Payload, earlier: Output) -> Payload | None:
@@ -19,19 +19,19 @@ class _FedBack(Sequel):
 class _SameScores(Validator):
     reason = Reason.PREFILL_DECODE_DIFFER
 
-    def check(self, output: Output, reference: Output | None) -> Check:
+    def check(self, output: Output, reference: Output | None) -> CheckResult:
         decoded = (reference.logprobs if reference else None) or []
         prefilled = (output.prompt_logprobs or [])[-len(decoded) :]
         if not decoded or len(prefilled) != len(decoded) or None in decoded or None in prefilled:
-            return Check((), ())
+            return CheckResult((), ())
         for index, (then, now) in enumerate(zip(decoded, prefilled, strict=True)):
             if then != now:
                 problem = f"token {index} scored {then!r} when it was decoded and {now!r} in a prompt"
-                return Check(("logprobs",), ("logprobs",), token=index, problem=problem)
-        return Check(("logprobs",), ())
+                return CheckResult(("logprobs",), ("logprobs",), token=index, problem=problem)
+        return CheckResult(("logprobs",), ())
 
 
-class PrefillVsDecode(Recipe):
+class PrefillVsDecode(WorkloadKind):
     needs = ("token IDs", "prompt log-probs")
     evidence = ("tokens", "text", "logprobs")
 
@@ -48,10 +48,10 @@ class PrefillVsDecode(Recipe):
     def size(self, rows: int | None) -> int:
         return (len(self.input_tokens) if self.input_tokens else 1) * self._count(rows)
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         return [self._cell(context, length) for length in context.lengths(self.input_tokens)]
 
-    def _cell(self, context: Context, length: int | None) -> Cell:
+    def _cell(self, context: WorkloadContext, length: int | None) -> Cell:
         shape = f"in{length}" if length else "given"
         cell = f"{context.name}/{shape}"
         references, waves = [], []
@@ -59,7 +59,7 @@ class PrefillVsDecode(Recipe):
             prompt = context.prompt(slot, length)
             references.append(decoded := context.request(f"{shape}/{slot}", prompt, self.output_tokens))
             scored = context.request(
-                f"{shape}/{slot}/scored", prompt, 1, check=_SameScores(), sequel=_FedBack(decoded.key)
+                f"{shape}/{slot}/scored", prompt, 1, check=_SameScores(), follow_up=_FedBack(decoded.key)
             )
             waves.append(Wave("checked", (scored,), cell=cell, repeat=slot))
         return Cell(cell, {"inputTokens": length, "outputTokens": self.output_tokens}, tuple(waves), tuple(references))

@@ -11,7 +11,7 @@ from parity_runner.model.fields import Line, Whole
 from parity_runner.model.output import Output
 from parity_runner.model.sources import Location, Text
 from parity_runner.model.waves import Cell, Chat, Grader, Wave, twins
-from parity_runner.workloads.recipe import Context, Length, Recipe, Source, Widths
+from parity_runner.workloads.kind import DatasetSource, Length, Widths, WorkloadContext, WorkloadKind
 
 
 def _compiles(pattern: str) -> str:
@@ -38,7 +38,7 @@ class _Answer(Grader):
         }
 
 
-class Quality(Recipe):
+class Quality(WorkloadKind):
     evidence = ()
     takes_prompts = False
 
@@ -61,10 +61,10 @@ class Quality(Recipe):
     """How many items a score may fall by, under load or against the baseline arm."""
 
     @property
-    def source(self) -> Source:
+    def source(self) -> DatasetSource:
         prompt = [self.prompt_column] if self.prompt_column else ["prompt", "question", "input"]
         answer = [self.answer_column] if self.answer_column else ["answer", "expected", "target"]
-        return Source(self.dataset, {"prompt": prompt, "answer": answer})
+        return DatasetSource(self.dataset, {"prompt": prompt, "answer": answer})
 
     @property
     def _loads(self) -> list[int]:
@@ -73,7 +73,7 @@ class Quality(Recipe):
     def size(self, rows: int | None) -> int:
         return rows * (1 + 2 * len(self._loads)) if rows else sum(self.concurrency)
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         system = ({"role": "system", "content": self.system},) if self.system else ()
         items = tuple(
             context.request(

@@ -8,10 +8,10 @@ from pydantic import Field, model_validator
 
 from parity_runner.model.fields import Problem
 from parity_runner.model.waves import Cell, Wave, twins
-from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats, Width
+from parity_runner.workloads.kind import Length, Lengths, Repeats, Width, WorkloadContext, WorkloadKind
 
 
-class SharedPrefix(Recipe):
+class SharedPrefix(WorkloadKind):
     needs = ("token IDs",)
 
     prefix_tokens: Lengths = (16, 64, 255, 513)
@@ -32,7 +32,7 @@ class SharedPrefix(Recipe):
     def size(self, rows: int | None) -> int:
         return 2 * self.batches * self.max_batch_size
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         groups = [
             context.request(f"prefix{length}", context.prompt(0, length, stem=True), self.output_tokens)
             for length in self.prefix_tokens

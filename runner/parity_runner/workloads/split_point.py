@@ -1,10 +1,10 @@
 """A long prompt behind one neighbour, whose length moves the points at which the prompt's prefill is split."""
 
 from parity_runner.model.waves import Cell, twins
-from parity_runner.workloads.recipe import Context, Length, Lengths, Recipe, Repeats
+from parity_runner.workloads.kind import Length, Lengths, Repeats, WorkloadContext, WorkloadKind
 
 
-class SplitPoint(Recipe):
+class SplitPoint(WorkloadKind):
     needs = ("token IDs",)
 
     input_tokens: Length | None = None
@@ -29,7 +29,7 @@ class SplitPoint(Recipe):
     def size(self, rows: int | None) -> int:
         return 4 * len(self._neighbours) * self.repeats
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         target = context.request("long", context.prompt(0, self.input_tokens, 3000), self.output_tokens)
         cells = []
         for length in self._neighbours:

@@ -11,7 +11,7 @@ from parity_runner.base.errors import BadInput
 from parity_runner.model.prose import prose
 from parity_runner.model.sources import Text
 from parity_runner.model.waves import Cell, Chat, Request, Wave, twins
-from parity_runner.workloads.recipe import Context, Length, Recipe, Repeats, Widths
+from parity_runner.workloads.kind import Length, Repeats, Widths, WorkloadContext, WorkloadKind
 from parity_runner.workloads.validity import CallsTheTool, Finishes, MatchesSchema, ToolResult, usable_schema
 
 Variety = Literal["json", "streamedJson", "plain", "streamedPlain", "reasoning", "toolCall"]
@@ -34,12 +34,12 @@ _TOOL = "record"
 
 @dataclass(frozen=True)
 class _Asker:
-    recipe: "Structured"
-    context: Context
+    kind: "Structured"
+    context: WorkloadContext
 
     def request(self, variety: Variety, number: int) -> Request:
-        recipe, context = self.recipe, self.context
-        schema = json.loads(recipe.json_schema)
+        kind, context = self.kind, self.context
+        schema = json.loads(kind.json_schema)
         strict = {
             "response_format": {
                 "type": "json_schema",
@@ -56,12 +56,12 @@ class _Asker:
             "reasoning": strict | {"chat_template_kwargs": {"enable_thinking": True}},
             "toolCall": {"tools": [tool], "tool_choice": "required"},
         }
-        check = {"plain": Finishes(), "streamedPlain": Finishes(), "toolCall": CallsTheTool(_TOOL, recipe.json_schema)}
+        check = {"plain": Finishes(), "streamedPlain": Finishes(), "toolCall": CallsTheTool(_TOOL, kind.json_schema)}
         request = context.request(
             f"{variety}/{number}",
             Chat(({"role": "user", "content": self._question(number)},), options.get(variety, {})),
-            recipe.max_tokens,
-            check=check.get(variety, MatchesSchema(recipe.json_schema)),
+            kind.max_tokens,
+            check=check.get(variety, MatchesSchema(kind.json_schema)),
             streamed=variety in ("streamedJson", "streamedPlain", "reasoning"),
         )
         # One seed for all would make every sampled reply the same.
@@ -70,17 +70,17 @@ class _Asker:
 
     def follow_up(self, call: Request) -> Request:
         """The second half of a tool-call round trip."""
-        return replace(call, key=f"{call.key}/result", check=Finishes(), sequel=ToolResult(call.key))
+        return replace(call, key=f"{call.key}/result", check=Finishes(), follow_up=ToolResult(call.key))
 
     def _question(self, number: int) -> str:
-        rows, words = self.context.rows, self.recipe.padding_words
+        rows, words = self.context.rows, self.kind.padding_words
         question = rows[number % len(rows)]["prompt"] if rows else _QUESTION
         if not isinstance(question, str):
             raise BadInput(f'workload "{self.context.name}" sends chat messages; give its prompts as text')
         return f"{prose(f'{self.context.seed}/{number}', words)}\n\n{question}" if words else question
 
 
-class Structured(Recipe):
+class Structured(WorkloadKind):
     evidence = ()
 
     json_schema: Annotated[Text, AfterValidator(usable_schema)] = Field(_SCHEMA, alias="schema")
@@ -104,7 +104,7 @@ class Structured(Recipe):
     def filler_words(self) -> int:
         return (self.padding_words or 0) * sum(max(width * self.repeats, len(self.mix)) for width in self.concurrency)
 
-    def cells(self, context: Context) -> list[Cell]:
+    def cells(self, context: WorkloadContext) -> list[Cell]:
         asker, cells = _Asker(self, context), []
         for width in self.concurrency:
             cell = f"{context.name}/c{width}"

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
 from parity_runner.base.wording import shortened
-from parity_runner.model.output import Check, Output
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import Chat, Payload, Sequel, Validator
+from parity_runner.model.waves import Chat, FollowUp, Payload, Validator
 
 
 @functools.lru_cache(maxsize=32)
@@ -60,13 +60,13 @@ class _Validity(Validator):
     reason = Reason.INVALID_OUTPUT
     finishes: tuple[str, ...] = ("stop",)
 
-    def check(self, output: Output, reference: Output | None) -> Check:
+    def check(self, output: Output, reference: Output | None) -> CheckResult:
         problem = (
             self._problem(output)
             if output.finish_reason in self.finishes
             else f"it finished with {output.finish_reason!r}"
         )
-        return Check(("validity",), ("validity",) if problem else (), problem=problem)
+        return CheckResult(("validity",), ("validity",) if problem else (), problem=problem)
 
     def _problem(self, output: Output) -> str | None:
         return None if output.text or output.reasoning or output.tool_calls else "it is empty"
@@ -106,7 +106,7 @@ class CallsTheTool(_Validity):
 
 
 @dataclass(frozen=True)
-class ToolResult(Sequel):
+class ToolResult(FollowUp):
     source: str
 
     def build(self, payload: Payload, earlier: Output) -> Payload | None:

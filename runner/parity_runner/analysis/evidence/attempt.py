@@ -3,21 +3,21 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
-from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.bundle.reader import Attempt
-from parity_runner.formats.records import FINISHED, Claim, Outcome, Provenance
+from parity_runner.formats.records import FINISHED, AttemptClaim, AttemptOutcome, Provenance
 from parity_runner.model.output import Output
-from parity_runner.plan import Plan
+from parity_runner.plan import ExperimentPlan
 
 
 @dataclass(frozen=True)
-class Studied:
-    claim: Claim
+class AttemptEvidence:
+    claim: AttemptClaim
     provenance: Provenance | None
-    outcome: Outcome
+    outcome: AttemptOutcome
     message: str
     ended_at: str | None
-    workloads: dict[str, Seen]
+    workloads: dict[str, WorkloadEvidence]
     voided_errors: int
 
     @property
@@ -38,12 +38,14 @@ class Studied:
 
     @property
     def measured(self) -> bool:
-        return self.finished or any(seen.references or seen.cells for seen in self.workloads.values())
+        return self.finished or any(evidence.references or evidence.cells for evidence in self.workloads.values())
 
 
-def study(plan: Plan, attempt: Attempt, owed: Collection[str], known: dict[str, Output]) -> Studied:
+def attempt_evidence(
+    plan: ExperimentPlan, attempt: Attempt, owed: Collection[str], known: dict[str, Output]
+) -> AttemptEvidence:
     """`owed` names the workloads that a complete attempt has run. Attempts share `known`, to save memory."""
-    workloads = {workload.name: Seen(workload, attempt.claim, known) for workload in plan.workloads}
+    workloads = {workload.name: WorkloadEvidence(workload, attempt.claim, known) for workload in plan.workloads}
     for wave in attempt.reruns():
         if wave.workload in workloads:
             workloads[wave.workload].add_rerun(wave)
@@ -56,14 +58,14 @@ def study(plan: Plan, attempt: Attempt, owed: Collection[str], known: dict[str, 
         voided += sum(
             o.cancelled or (wave.errors_explained_by == "Interrupted" and bool(o.error)) for o in wave.outputs
         )
-    for seen in workloads.values():
-        seen.finish()
+    for evidence in workloads.values():
+        evidence.finish()
 
     end = attempt.end
-    outcome: Outcome = end.outcome if end else "Interrupted"
+    outcome: AttemptOutcome = end.outcome if end else "Interrupted"
     message = end.message if end else "the runner left no end record"
     if end and end.outcome == "Complete" and (waves != end.waves or not all(workloads[name].whole for name in owed)):
         outcome, message = "Interrupted", "some of its records are missing from the store"
-    return Studied(
+    return AttemptEvidence(
         attempt.claim, attempt.provenance, outcome, message, end.ended_at if end else None, workloads, voided
     )

@@ -10,10 +10,10 @@ from statistics import median, median_low
 
 from parity_runner.analysis.compare import fingerprint
 from parity_runner.analysis.evidence.concurrency import landing, of_checked_wave, peak_overlap
-from parity_runner.analysis.evidence.streams import Timing
+from parity_runner.analysis.evidence.streams import CellTiming
 from parity_runner.formats.records import WaveRecord
-from parity_runner.formats.summary import Count, Divergence, Flip, Measures, Quantiles, Score, Stretch
-from parity_runner.model.output import Check, Output
+from parity_runner.formats.summary import Count, FirstDivergence, Flip, Measures, Quantiles, Score, Stretch
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.waves import Wave
 
 
@@ -48,16 +48,16 @@ _SAMPLES_FOR_P99 = 100
 
 
 @dataclass
-class Tally:
+class CellEvidence:
     errors: int = 0
     outputs: int = 0
-    mismatches: list[Check] = field(default_factory=list)
+    mismatches: list[CheckResult] = field(default_factory=list)
     checks: Counter[str] = field(default_factory=Counter)
     loaded: dict[tuple[bool, int], list[bool]] = field(default_factory=dict)
     """Per wave under load, by whether it was timed and its repeat: whether each output differed."""
     provoked: list[bool] = field(default_factory=list)
     """Per lone request that is a trial of its own, as a cache hit or a sequel is: whether it differed."""
-    timing: Timing = field(default_factory=Timing)
+    timing: CellTiming = field(default_factory=CellTiming)
     marks: Marks = field(default_factory=Marks)
     variants: dict[str, set[str]] = field(default_factory=dict)
     landings: dict[int, int | None] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class Tally:
         elif answered := sum(output.error is None for output in record.outputs):
             self._gauges[wave.repeat] = (min(answered, wave.width), record.running)
 
-    def add_check(self, result: Check, wave: Wave) -> None:
+    def add_check(self, result: CheckResult, wave: Wave) -> None:
         missed = wave.repeat in self.landings and self.landings[wave.repeat] is None
         if result.differing or (result.compared and not missed):
             self.outputs += 1
@@ -83,7 +83,7 @@ class Tally:
                 self.mismatches.append(result)
             if wave.width > 1:
                 self.loaded.setdefault((wave.role == "timed", wave.repeat), []).append(bool(result.differing))
-            elif wave.cache == "Hit" or wave.requests[0].sequel:
+            elif wave.cache == "Hit" or wave.requests[0].follow_up:
                 self.provoked.append(bool(result.differing))
 
     def add_variant(self, output: Output, reference: Output, compare: Sequence[str]) -> None:
@@ -114,7 +114,7 @@ class Tally:
         return overlap if timed else of_checked_wave(*self._gauges[repeat], overlap)
 
 
-def measures(counted: Sequence[Tally], timed: Sequence[Tally]) -> Measures:
+def measures(counted: Sequence[CellEvidence], timed: Sequence[CellEvidence]) -> Measures:
     """Checks come from `counted`, and timing from `timed`: the tallies of complete attempts."""
     mismatches = [result for tally in counted for result in tally.mismatches]
     timings = [tally.timing for tally in timed]
@@ -162,7 +162,7 @@ def _scores(marks: Sequence[Marks]) -> dict[str, Score] | None:
     } or None
 
 
-def _distinct(tallies: Sequence[Tally]) -> dict[str, int] | None:
+def _distinct(tallies: Sequence[CellEvidence]) -> dict[str, int] | None:
     """The most within one attempt. Of many requests, only those with several outputs are listed."""
     most: dict[str, int] = {}
     for tally in tallies:
@@ -171,7 +171,7 @@ def _distinct(tallies: Sequence[Tally]) -> dict[str, int] | None:
     return {request: n for request, n in most.items() if n > 1 or len(most) <= _FEW_REQUESTS} if most else None
 
 
-def _stretches(timings: Sequence[Timing]) -> list[Stretch] | None:
+def _stretches(timings: Sequence[CellTiming]) -> list[Stretch] | None:
     spans = sorted({span for timing in timings for span in timing.stretches})
     paces = {span: [pace for timing in timings for pace in timing.stretches.get(span, ())] for span in spans}
     return [Stretch(first=low, last=high, p50=round(median(paces[low, high]), 7)) for low, high in spans] or None
@@ -181,14 +181,14 @@ def _highest(values: Iterable[int | None]) -> int | None:
     return max(filter(None, values), default=None)
 
 
-def _divergence(mismatches: Sequence[Check]) -> Divergence | None:
+def _divergence(mismatches: Sequence[CheckResult]) -> FirstDivergence | None:
     by_output = [m for m in mismatches if m.differing != ("logprobs",)] or mismatches
     if places := [m.token for m in by_output if m.token is not None]:
-        return Divergence(min=min(places), p50=median_low(places), unit="token")
+        return FirstDivergence(min=min(places), p50=median_low(places), unit="token")
     if places := [m.character for m in by_output if m.character is not None]:
-        return Divergence(min=min(places), p50=median_low(places), unit="character")
+        return FirstDivergence(min=min(places), p50=median_low(places), unit="character")
     if places := [m.byte for m in by_output if m.byte is not None]:
-        return Divergence(min=min(places), p50=median_low(places), unit="byte")
+        return FirstDivergence(min=min(places), p50=median_low(places), unit="byte")
     return None
 
 

@@ -4,17 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from parity_runner.analysis.compare import check
-from parity_runner.analysis.evidence.attempt import Studied
-from parity_runner.model.output import Check, Output
+from parity_runner.analysis.evidence.attempt import AttemptEvidence
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.plan import WorkloadPlan
 
 
 @dataclass(frozen=True)
 class Difference:
     request: str
-    earlier: Studied
-    later: Studied
-    check: Check
+    earlier: AttemptEvidence
+    later: AttemptEvidence
+    check: CheckResult
 
     @property
     def between(self) -> str:
@@ -25,7 +25,7 @@ class Difference:
 class References:
     """One arm's references for one workload."""
 
-    first: dict[str, tuple[Studied, Output]]
+    first: dict[str, tuple[AttemptEvidence, Output]]
     between_starts: list[Difference]
     stable_within_blocks: bool
     inputs_changed: bool
@@ -51,15 +51,15 @@ class Agreement:
         return True if self.compared == self.planned > 0 else None
 
 
-def references_of(workload: WorkloadPlan, attempts: Sequence[Studied]) -> References:
-    first: dict[str, tuple[Studied, Output]] = {}
+def references_of(workload: WorkloadPlan, attempts: Sequence[AttemptEvidence]) -> References:
+    first: dict[str, tuple[AttemptEvidence, Output]] = {}
     differences: dict[str, Difference] = {}
     stable, inputs_changed = True, False
     for attempt in attempts:
-        seen = attempt.workloads[workload.name]
-        unstable = seen.unstable
+        evidence = attempt.workloads[workload.name]
+        unstable = evidence.unstable
         stable = stable and not unstable
-        for request, output in seen.references.items():
+        for request, output in evidence.references.items():
             if request in unstable:
                 continue
             earlier, reference = first.setdefault(request, (attempt, output))

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from parity_runner.analysis.evidence.attempt import Studied
-from parity_runner.analysis.evidence.cell import Tally
+from parity_runner.analysis.evidence.attempt import AttemptEvidence
+from parity_runner.analysis.evidence.cell import CellEvidence
 from parity_runner.analysis.evidence.references import Agreement, References, agreement, references_of
 from parity_runner.analysis.stats import Waves, rate_change
 from parity_runner.formats.summary import Interval
-from parity_runner.plan import Plan, WorkloadPlan
+from parity_runner.plan import ExperimentPlan, WorkloadPlan
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,12 @@ class Pair:
     agreement: Agreement
 
 
-class Case:
+class Series:
     """One series: the attempts between two starts of the whole experiment. Two series are never compared."""
 
-    def __init__(self, plan: Plan, attempts: Sequence[Studied], earlier: Sequence["Case"] = ()) -> None:
+    def __init__(
+        self, plan: ExperimentPlan, attempts: Sequence[AttemptEvidence], earlier: Sequence["Series"] = ()
+    ) -> None:
         self.earlier = earlier
         self.plan = plan
         self.spec = plan.spec
@@ -49,17 +51,17 @@ class Case:
         done = {(attempt.claim.index, attempt.arm) for attempt in attempts if attempt.finished}
         self.unfinished = [block for block in plan.blocks if (block.index, block.arm) not in done]
 
-    def of(self, arm: str) -> list[Studied]:
+    def of(self, arm: str) -> list[AttemptEvidence]:
         return [attempt for attempt in self.attempts if attempt.arm == arm]
 
-    def ever(self, arm: str | None = None) -> list[Studied]:
+    def ever(self, arm: str | None = None) -> list[AttemptEvidence]:
         """The attempts of this series and all earlier ones."""
-        return [each for case in (*self.earlier, self) for each in case.attempts if arm in (None, each.arm)]
+        return [each for series in (*self.earlier, self) for each in series.attempts if arm in (None, each.arm)]
 
     def ran_fully(self, *arms: str) -> bool:
         return not any(block.arm in arms for block in self.unfinished)
 
-    def tallies(self, arm: str, workload: str) -> list[Tally]:
+    def tallies(self, arm: str, workload: str) -> list[CellEvidence]:
         return [tally for attempt in self.of(arm) for tally in attempt.workloads[workload].cells.values()]
 
     def loaded_waves(self, arm: str, workload: str) -> Waves:
@@ -72,10 +74,10 @@ class Case:
         return waves
 
 
-def mismatch_rate_change(case: Case, pair: Pair) -> Interval | None:
-    return rate_change(*(_trials(case, arm, pair.workload.name) for arm in (pair.earlier, pair.later)))
+def mismatch_rate_change(series: Series, pair: Pair) -> Interval | None:
+    return rate_change(*(_trials(series, arm, pair.workload.name) for arm in (pair.earlier, pair.later)))
 
 
-def _trials(case: Case, arm: str, workload: str) -> Waves:
-    provoked = [[differed] for tally in case.tallies(arm, workload) for differed in tally.provoked]
-    return case.loaded_waves(arm, workload) or ({workload: provoked} if provoked else {})
+def _trials(series: Series, arm: str, workload: str) -> Waves:
+    provoked = [[differed] for tally in series.tallies(arm, workload) for differed in tally.provoked]
+    return series.loaded_waves(arm, workload) or ({workload: provoked} if provoked else {})

@@ -2,43 +2,47 @@
 
 from collections.abc import Sequence
 
-from parity_runner.analysis.evidence.attempt import Studied, study
-from parity_runner.analysis.evidence.series import Case, mismatch_rate_change
+from parity_runner.analysis.evidence.attempt import AttemptEvidence, attempt_evidence
+from parity_runner.analysis.evidence.series import Series, mismatch_rate_change
 from parity_runner.bundle.reader import Attempt
 from parity_runner.model.output import Output
-from parity_runner.plan import Plan
+from parity_runner.plan import ExperimentPlan
 
 
-def plan_that_is_due(plan: Plan, attempts: Sequence[Attempt]) -> Plan:
+def plan_that_is_due(plan: ExperimentPlan, attempts: Sequence[Attempt]) -> ExperimentPlan:
     """`attempts` are those of one series."""
-    return _narrowed(plan, _studied(plan, attempts, 0)) if plan.workloads_of(1) else plan
+    return _narrowed(plan, _evidence_of(plan, attempts, 0)) if plan.workloads_of(1) else plan
 
 
-def series_case(plan: Plan, attempts: Sequence[Attempt], earlier: Sequence[Case] = ()) -> Case:
-    first = _studied(plan, attempts, 0)
+def series_of(plan: ExperimentPlan, attempts: Sequence[Attempt], earlier: Sequence[Series] = ()) -> Series:
+    first = _evidence_of(plan, attempts, 0)
     due = _narrowed(plan, first) if plan.workloads_of(1) else plan
-    return Case(due, first + _studied(plan, attempts, 1, due), earlier)
+    return Series(due, first + _evidence_of(plan, attempts, 1, due), earlier)
 
 
-def _studied(plan: Plan, attempts: Sequence[Attempt], stage: int, due: Plan | None = None) -> list[Studied]:
+def _evidence_of(
+    plan: ExperimentPlan, attempts: Sequence[Attempt], stage: int, due: ExperimentPlan | None = None
+) -> list[AttemptEvidence]:
     blocks = {(block.index, block.arm) for block in plan.blocks if block.stage == stage}
     owed = [workload.name for workload in (due or plan).workloads_of(stage)]
     known: dict[str, Output] = {}
-    return [study(plan, each, owed, known) for each in attempts if (each.claim.index, each.claim.arm) in blocks]
+    return [
+        attempt_evidence(plan, each, owed, known) for each in attempts if (each.claim.index, each.claim.arm) in blocks
+    ]
 
 
-def _narrowed(plan: Plan, first_stage: Sequence[Studied]) -> Plan:
-    case = Case(plan.given_effects_in(()), first_stage)
-    if case.unfinished:
+def _narrowed(plan: ExperimentPlan, first_stage: Sequence[AttemptEvidence]) -> ExperimentPlan:
+    series = Series(plan.given_effects_in(()), first_stage)
+    if series.unfinished:
         return plan
     effects = set()
-    for pair in case.pairs:
-        change = mismatch_rate_change(case, pair)
+    for pair in series.pairs:
+        change = mismatch_rate_change(series, pair)
         # Arms that could not be compared in full have not been shown to be alike.
         broke = any(
             attempt.outcome == "Crashed" or attempt.workloads[pair.workload.name].failures
             for arm in (pair.earlier, pair.later)
-            for attempt in case.of(arm)
+            for attempt in series.of(arm)
         )
         if broke or pair.agreement.compared < pair.agreement.planned:
             effects.add(pair.workload.name)

@@ -42,7 +42,7 @@ def _lateness(stalls: Sequence[tuple[float, float]], stamp: float) -> float:
 
 
 @dataclass
-class Timing:
+class CellTiming:
     seen: dict[Metric, list[float]] = field(default_factory=lambda: defaultdict(list))
     least: dict[Metric, list[float]] = field(default_factory=lambda: defaultdict(list))
     """The same, less all that the client's stalls could have added."""

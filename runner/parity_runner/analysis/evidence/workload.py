@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from parity_runner.analysis.compare import check, lacking
-from parity_runner.analysis.evidence.cell import Tally
-from parity_runner.analysis.forensics import Witness, account
+from parity_runner.analysis.evidence.cell import CellEvidence
+from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import Claim, WaveRecord
-from parity_runner.model.output import Check, Output
+from parity_runner.formats.records import AttemptClaim, WaveRecord
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Grader, Request, Validator, Wave
 from parity_runner.plan import WorkloadPlan
@@ -19,8 +19,8 @@ _UNTIMED = [name for name in Output.model_fields if name not in ("sent", "ended"
 
 @dataclass(frozen=True)
 class Differing:
-    account: Mismatch
-    check: Check
+    mismatch: Mismatch
+    check: CheckResult
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,9 @@ class Failure:
 
 
 @dataclass
-class Seen:
+class WorkloadEvidence:
     plan: WorkloadPlan
-    claim: Claim
+    claim: AttemptClaim
     known: dict[str, Output] = field(default_factory=dict)
     """References of other attempts."""
     numbers: set[int] = field(default_factory=set)
@@ -63,7 +63,7 @@ class Seen:
     """Waves with a hit that was not wanted."""
     cache_unknown: int = 0
     """Waves for which nothing shows that there was no hit."""
-    cells: dict[str, Tally] = field(default_factory=lambda: defaultdict(Tally))
+    cells: dict[str, CellEvidence] = field(default_factory=lambda: defaultdict(CellEvidence))
     marks_alone: dict[str, dict[str, bool]] = field(default_factory=dict)
     _waiting: list[_Answer] = field(default_factory=list)
 
@@ -77,7 +77,7 @@ class Seen:
             return
         wave = self.plan.waves[record.number]
         # Only a sequel is ever left unsent. A record that lacks any other output leaves its attempt incomplete.
-        if len(record.outputs) >= sum(not request.sequel for request in wave.requests):
+        if len(record.outputs) >= sum(not request.follow_up for request in wave.requests):
             self.numbers.add(record.number)
         if wave.role in ("warmup", "setup"):
             return
@@ -102,13 +102,13 @@ class Seen:
         """Each mismatch, and whether it also differs alone: the batch or the cache cannot be blamed for that."""
         unstable, streams_differ = self.unstable, any(each.streamed for each in self._differing_alone())
         for each in self.mismatches:
-            found = each.account
+            found = each.mismatch
             also_alone = found.request in unstable or (found.streamed and streams_differ)
             yield each, also_alone and found.reason in (Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
 
     def accounts(self) -> Iterator[Mismatch]:
         for each, also_alone in self.blamed():
-            yield each.account.model_copy(update={"reason": Reason.NOT_REPEATABLE}) if also_alone else each.account
+            yield each.mismatch.model_copy(update={"reason": Reason.NOT_REPEATABLE}) if also_alone else each.mismatch
 
     @property
     def whole(self) -> bool:
@@ -120,7 +120,7 @@ class Seen:
         return {each.request for each in self._differing_alone()}
 
     def _differing_alone(self) -> Iterator[Mismatch]:
-        return (each.account for each in self.mismatches if each.account.reason is Reason.NOT_REPEATABLE)
+        return (each.mismatch for each in self.mismatches if each.mismatch.reason is Reason.NOT_REPEATABLE)
 
     def _weigh_cache(self, wave: Wave, record: WaveRecord, answered: list[Output], cache_is_off: bool) -> Reason:
         """Notes what the cache did, and gives the reason that a mismatch in this wave would have."""
@@ -140,7 +140,9 @@ class Seen:
     def _take(self, answer: _Answer) -> None:
         wave, request, output = answer.wave, answer.request, answer.output
         if isinstance(request.check, Validator):
-            result = request.check.check(output, self.references.get(request.sequel.source) if request.sequel else None)
+            result = request.check.check(
+                output, self.references.get(request.follow_up.source) if request.follow_up else None
+            )
             self.missing.update(() if result.compared else ["scores to compare"])
             self._count(replace(answer, blame=request.check.reason), None, result)
         elif isinstance(request.check, Grader):
@@ -167,14 +169,14 @@ class Seen:
             self.cells[wave.cell].add_variant(output, reference, self.plan.compare)
         self._count(answer, reference, result)
 
-    def _count(self, answer: _Answer, reference: Output | None, result: Check) -> None:
+    def _count(self, answer: _Answer, reference: Output | None, result: CheckResult) -> None:
         wave, key = answer.wave, answer.request.key
         if wave.cell:
             self.cells[wave.cell].add_check(result, wave)
         if result.differing:
-            found = account(
-                Witness(self.claim, reference, self.reruns.get((None, key), ())) if reference else None,
-                Witness(self.claim, answer.output, self.reruns.get((wave.cell, key), ())),
+            found = describe_mismatch(
+                ObservedOutput(self.claim, reference, self.reruns.get((None, key), ())) if reference else None,
+                ObservedOutput(self.claim, answer.output, self.reruns.get((wave.cell, key), ())),
                 result,
                 greedy=not answer.request.sampling.temperature,
                 company=answer.record.outputs,
@@ -195,4 +197,4 @@ class Seen:
         alone = self.marks_alone.get(output.request)
         tally.marks.add(wave, output.request, marks, alone or marks, grader.tolerance)
         if alone and wave.width > 1:
-            tally.add_check(Check(("marks",), ("marks",) if marks != alone else ()), wave)
+            tally.add_check(CheckResult(("marks",), ("marks",) if marks != alone else ()), wave)

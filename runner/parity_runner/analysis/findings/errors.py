@@ -3,19 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.workload import Failure
-from parity_runner.analysis.findings.mismatches import _Where
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
 
 
-def _request_errors(attempts: Sequence[Studied]) -> Iterator[Finding]:
-    groups: dict[_Where, list[tuple[Studied, Failure]]] = defaultdict(list)
+def findings_of_errors(attempts: Sequence[AttemptEvidence]) -> Iterator[Finding]:
+    groups: dict[tuple[str, str, str | None], list[tuple[AttemptEvidence, Failure]]] = defaultdict(list)
     for attempt in attempts:
-        for workload, seen in attempt.workloads.items():
-            for failure in seen.failures:
+        for workload, evidence in attempt.workloads.items():
+            for failure in evidence.failures:
                 groups[attempt.arm, workload, failure.cell].append((attempt, failure))
     for (arm, workload, cell), found in groups.items():
         attempt, first = found[0]
@@ -27,3 +26,6 @@ def _request_errors(attempts: Sequence[Studied]) -> Iterator[Finding]:
             message=f"{counted(len(found), 'request')} failed; the first was {first.request} in "
             f"{attempt.label}: {first.error}",
         )
+    for attempt in attempts:
+        if attempt.outcome == "Crashed":
+            yield Finding(reason=Reason.SERVER_CRASHED, arm=attempt.arm, message=f"{attempt.label}: {attempt.message}")

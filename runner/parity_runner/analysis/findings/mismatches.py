@@ -3,11 +3,10 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from parity_runner.analysis.evidence.attempt import Studied
+from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.references import Difference
-from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.evidence.workload import Differing
-from parity_runner.analysis.findings.errors import _request_errors
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
@@ -20,24 +19,17 @@ _SETTINGS = {
 _Where = tuple[str, str, str | None]
 
 
-def findings_within_blocks(attempts: Sequence[Studied]) -> Iterator[Finding]:
-    yield from _mismatches(attempts)
-    yield from _request_errors(attempts)
+def findings_within_blocks(attempts: Sequence[AttemptEvidence]) -> Iterator[Finding]:
+    """They stand whatever device the other blocks ran on."""
+    groups: dict[tuple[Reason, _Where], list[tuple[AttemptEvidence, Differing]]] = defaultdict(list)
     for attempt in attempts:
-        if attempt.outcome == "Crashed":
-            yield Finding(reason=Reason.SERVER_CRASHED, arm=attempt.arm, message=f"{attempt.label}: {attempt.message}")
-
-
-def _mismatches(attempts: Sequence[Studied]) -> Iterator[Finding]:
-    groups: dict[tuple[Reason, _Where], list[tuple[Studied, Differing]]] = defaultdict(list)
-    for attempt in attempts:
-        for workload, seen in attempt.workloads.items():
-            for each, also_alone in seen.blamed():
+        for workload, evidence in attempt.workloads.items():
+            for each, also_alone in evidence.blamed():
                 if not also_alone:
-                    groups[each.account.reason, (attempt.arm, workload, each.account.cell)].append((attempt, each))
+                    groups[each.mismatch.reason, (attempt.arm, workload, each.mismatch.cell)].append((attempt, each))
     for (reason, (arm, workload, cell)), found in groups.items():
         attempt, first = min(found, key=lambda pair: (pair[1].check.token is None, pair[1].check.token))
-        outputs, where = counted(len(found), "output"), f"{first.account.request}, {attempt.label}"
+        outputs, where = counted(len(found), "output"), f"{first.mismatch.request}, {attempt.label}"
         if first.check.problem:
             message = f"{outputs} failed the check; for one ({where}), {first.check.problem}"
         else:
@@ -48,8 +40,9 @@ def _mismatches(attempts: Sequence[Studied]) -> Iterator[Finding]:
         yield Finding(reason=reason, arm=arm, workload=workload, cell=cell, message=message)
 
 
-def findings_across_blocks(case: Case) -> Iterator[Finding]:
-    for (arm, workload), references in case.references.items():
+def findings_across_blocks(series: Series) -> Iterator[Finding]:
+    """They mean something only if both blocks ran on one device."""
+    for (arm, workload), references in series.references.items():
         if differences := references.between_starts:
             yield Finding(
                 reason=Reason.NOT_REPEATABLE,
@@ -58,7 +51,7 @@ def findings_across_blocks(case: Case) -> Iterator[Finding]:
                 message=f"{counted(len(differences), 'reference')} differed between two starts of this arm, "
                 + _earliest(differences),
             )
-    for pair in case.pairs:
+    for pair in series.pairs:
         if differences := pair.agreement.differences:
             yield Finding(
                 reason=Reason.ARMS_DIFFER,
@@ -75,14 +68,14 @@ def _earliest(differences: list[Difference]) -> str:
     return f"as early as {first.check.place} ({first.request}, {first.between})"
 
 
-def findings_of_ignored_seeds(case: Case) -> Iterator[Finding]:
+def findings_of_ignored_seeds(series: Series) -> Iterator[Finding]:
     """Most sampled requests differ from one lone run to the next, while greedy ones never do."""
-    for workload in case.plan.workloads:
+    for workload in series.plan.workloads:
         sampled = {request.key for request in workload.requests if request.sampling.temperature}
         greedy = {request.key for request in workload.requests} - sampled
-        for arm in case.spec.arm_names if sampled and greedy else ():
-            references = case.references[arm, workload.name]
-            unstable = {request for attempt in case.of(arm) for request in attempt.workloads[workload.name].unstable}
+        for arm in series.spec.arm_names if sampled and greedy else ():
+            references = series.references[arm, workload.name]
+            unstable = {request for attempt in series.of(arm) for request in attempt.workloads[workload.name].unstable}
             wandering = unstable | {difference.request for difference in references.between_starts}
             if 2 * len(unstable & sampled) >= len(sampled) and greedy <= references.first.keys() - wandering:
                 yield Finding(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from parity_runner.analysis.evidence.series import Case, Pair
+from parity_runner.analysis.evidence.series import Pair, Series
 from parity_runner.analysis.stats import Waves, mean_share, missed_rise, rate_change
 from parity_runner.base.wording import percent_bound
 from parity_runner.formats.summary import Finding
@@ -11,16 +11,16 @@ from parity_runner.model.verdict import Reason
 _TOO_LARGE_TO_PASS = 0.25
 
 
-def _gated(case: Case) -> Iterator[tuple[Pair, Waves, Waves]]:
+def _gated(series: Series) -> Iterator[tuple[Pair, Waves, Waves]]:
     """Only a workload with references can be batch-dependent."""
-    for pair in case.pairs if case.spec.gates.no_worse else ():
+    for pair in series.pairs if series.spec.gates.no_worse else ():
         workload = pair.workload
-        if pair.earlier == case.spec.arm_names[0] and workload.requests:
-            yield pair, case.loaded_waves(pair.earlier, workload.name), case.loaded_waves(pair.later, workload.name)
+        if pair.earlier == series.spec.arm_names[0] and workload.requests:
+            yield pair, series.loaded_waves(pair.earlier, workload.name), series.loaded_waves(pair.later, workload.name)
 
 
-def findings_of_more_mismatches(case: Case) -> Iterator[Finding]:
-    for pair, old, new in _gated(case):
+def findings_of_more_mismatches(series: Series) -> Iterator[Finding]:
+    for pair, old, new in _gated(series):
         if (change := rate_change(old, new)) and change.low > 0:
             yield Finding(
                 reason=Reason.MORE_MISMATCHES,
@@ -31,10 +31,10 @@ def findings_of_more_mismatches(case: Case) -> Iterator[Finding]:
             )
 
 
-def findings_of_open_rates(case: Case) -> Iterator[Finding]:
+def findings_of_open_rates(series: Series) -> Iterator[Finding]:
     """BatchDependent does not gate here, so mismatches that too little was held against must not pass."""
-    for pair, old, new in _gated(case):
-        if not case.ran_fully(pair.earlier, pair.later) or case.spec.arm(pair.later).expect != "Exact":
+    for pair, old, new in _gated(series):
+        if not series.ran_fully(pair.earlier, pair.later) or series.spec.arm(pair.later).expect != "Exact":
             continue
         if cells := new.keys() - old.keys():
             message = f"its mismatch rate in {min(cells)} was compared with nothing, since {pair.earlier} has none"
@@ -45,10 +45,10 @@ def findings_of_open_rates(case: Case) -> Iterator[Finding]:
         yield Finding(reason=Reason.MISSING_EVIDENCE, arm=pair.later, workload=pair.workload.name, message=message)
 
 
-def no_worse_statements(case: Case) -> Iterator[str]:
+def no_worse_statements(series: Series) -> Iterator[str]:
     """What a Pass has shown."""
-    for pair, old, new in _gated(case):
-        if case.spec.arm(pair.later).expect == "Exact" and (missed := missed_rise(old, new)) is not None:
+    for pair, old, new in _gated(series):
+        if series.spec.arm(pair.later).expect == "Exact" and (missed := missed_rise(old, new)) is not None:
             bound = f"a rise of up to {percent_bound(missed)} points could have been missed (95% confidence)"
             if mean_share(old) == 1:
                 bound = f"every output of {pair.earlier} differed, so no rise could have shown"

@@ -3,18 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.series import Series
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.records import Provenance
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
 
 
-def device_doubt(case: Case) -> str | None:
+def device_doubt(series: Series) -> str | None:
     """Why the blocks cannot be shown to have used one device."""
     blocks_by_devices: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     serials: dict[str, str] = {}
-    for attempt in case.attempts:
+    for attempt in series.attempts:
         if not attempt.measured:
             continue
         if (found := attempt.provenance) is None:
@@ -35,9 +35,9 @@ def device_doubt(case: Case) -> str | None:
     return None
 
 
-def findings_of_changed_provenance(case: Case) -> Iterator[Finding]:
+def findings_of_changed_provenance(series: Series) -> Iterator[Finding]:
     contents: dict[str, dict[str, str]] = defaultdict(dict)
-    for attempt in case.attempts:
+    for attempt in series.attempts:
         if attempt.measured and (found := attempt.provenance):
             if found.image and found.image_digest:
                 contents[f"the image {found.image}"].setdefault(found.image_digest, attempt.label)
@@ -51,17 +51,17 @@ def findings_of_changed_provenance(case: Case) -> Iterator[Finding]:
                 message=f"{thing} had {counted(len(versions), 'different content')}: {seen}; "
                 "keep it fixed while the experiment runs",
             )
-    yield from _changed_servers(case)
-    changed = {arm for (arm, _), references in case.references.items() if references.inputs_changed}
-    changed |= {pair.later for pair in case.pairs if pair.must_agree and pair.agreement.inputs_differ}
+    yield from _changed_servers(series)
+    changed = {arm for (arm, _), references in series.references.items() if references.inputs_changed}
+    changed |= {pair.later for pair in series.pairs if pair.must_agree and pair.agreement.inputs_differ}
     for arm in sorted(changed):
         yield Finding(reason=Reason.PROVENANCE_CHANGED, arm=arm, message="the blocks did not get identical inputs")
 
 
-def _changed_servers(case: Case) -> Iterator[Finding]:
+def _changed_servers(series: Series) -> Iterator[Finding]:
     """A resumed run may fill in other variables, or find another build on its PATH."""
-    for arm in case.spec.arm_names:
-        starts = [(each.label, each.provenance) for each in case.of(arm) if each.measured and each.provenance]
+    for arm in series.spec.arm_names:
+        starts = [(each.label, each.provenance) for each in series.of(arm) if each.measured and each.provenance]
         for label, later in starts[1:]:
             if change := _change(starts[0][1], later):
                 message = f"its {change} differed between {starts[0][0]} and {label}; start a new bundle"

@@ -4,17 +4,17 @@ from collections.abc import Iterator
 from itertools import product
 
 from parity_runner.analysis.evidence.cell import Marks
-from parity_runner.analysis.evidence.series import Case
+from parity_runner.analysis.evidence.series import Series
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Cell
 
 
-def drops_under_load(case: Case) -> Iterator[Finding]:
-    for attempt in case.attempts:
-        for workload, seen in attempt.workloads.items():
-            for cell, tally in seen.cells.items():
+def drops_under_load(series: Series) -> Iterator[Finding]:
+    for attempt in series.attempts:
+        for workload, evidence in attempt.workloads.items():
+            for cell, tally in evidence.cells.items():
                 if drops := tally.marks.drops():
                     lost = dict.fromkeys(
                         flip.request for flip in tally.marks.flips if flip.alone and flip.mark in drops
@@ -26,14 +26,14 @@ def drops_under_load(case: Case) -> Iterator[Finding]:
                     )
 
 
-def drops_from_the_baseline(case: Case) -> Iterator[Finding]:
-    baseline, *others = case.spec.arm_names
-    for workload in case.plan.workloads:
+def drops_from_the_baseline(series: Series) -> Iterator[Finding]:
+    baseline, *others = series.spec.arm_names
+    for workload in series.plan.workloads:
         for cell in workload.cells:
             items = len({request.key for wave in cell.waves for request in wave.requests})
-            old = _marks(case, baseline, workload.name, cell)
+            old = _marks(series, baseline, workload.name, cell)
             for arm in others if old else ():
-                new = _marks(case, arm, workload.name, cell)
+                new = _marks(series, arm, workload.name, cell)
                 for mark in old[0].total if new else ():
                     before, after = _score(old, mark) * items, _score(new, mark) * items
                     if round(before - after, 6) > old[0].tolerance:
@@ -47,19 +47,23 @@ def drops_from_the_baseline(case: Case) -> Iterator[Finding]:
                         )
 
 
-def findings_of_uncompared_scores(case: Case) -> Iterator[Finding]:
-    baseline, *others = case.spec.arm_names
-    for workload, arm in product(case.plan.workloads, others):
-        scored = [cell for cell in workload.cells if _marks(case, arm, workload.name, cell)]
-        if scored and case.ran_fully(baseline) and not any(_marks(case, baseline, workload.name, c) for c in scored):
+def findings_of_uncompared_scores(series: Series) -> Iterator[Finding]:
+    baseline, *others = series.spec.arm_names
+    for workload, arm in product(series.plan.workloads, others):
+        scored = [cell for cell in workload.cells if _marks(series, arm, workload.name, cell)]
+        if (
+            scored
+            and series.ran_fully(baseline)
+            and not any(_marks(series, baseline, workload.name, c) for c in scored)
+        ):
             message = f"its scores were compared with nothing, since {baseline} never got through the dataset"
             yield Finding(reason=Reason.MISSING_EVIDENCE, arm=arm, workload=workload.name, message=message)
 
 
-def _marks(case: Case, arm: str, workload: str, cell: Cell) -> list[Marks]:
+def _marks(series: Series, arm: str, workload: str, cell: Cell) -> list[Marks]:
     """Only whole passes over the dataset are comparable. An attempt may have made them before it crashed."""
     planned = sum(len(wave.requests) for wave in cell.waves)
-    tallies = (attempt.workloads[workload].cells.get(cell.id) for attempt in case.of(arm))
+    tallies = (attempt.workloads[workload].cells.get(cell.id) for attempt in series.of(arm))
     return [tally.marks for tally in tallies if tally and set(tally.marks.total.values()) == {planned}]
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from parity_runner.analysis.evidence.series import Case, Pair
-from parity_runner.analysis.timing import Timed, limits_of
+from parity_runner.analysis.evidence.series import Pair, Series
+from parity_runner.analysis.timing import PairTiming, limits_of
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.summary import Finding, Ratio
 from parity_runner.model.verdict import Reason
-from parity_runner.spec.experiment import MOST_ROUNDS
+from parity_runner.spec.experiment import MAX_ROUNDS
 
-Timings = Sequence[tuple[Pair, Timed]]
+Timings = Sequence[tuple[Pair, PairTiming]]
 
 
 def findings_of_slowdown(timings: Timings) -> Iterator[Finding]:
@@ -22,25 +22,25 @@ def findings_of_slowdown(timings: Timings) -> Iterator[Finding]:
                 )
 
 
-def findings_of_unresolved_timing(case: Case, timings: Timings) -> Iterator[Finding]:
-    baseline, *others = case.spec.arm_names
+def findings_of_unresolved_timing(series: Series, timings: Timings) -> Iterator[Finding]:
+    baseline, *others = series.spec.arm_names
     for arm in others:
-        own = [(pair, found) for pair, found in timings if pair.later == arm and limits_of(case, pair)]
-        if not (own and case.ran_fully(baseline, arm)):
+        own = [(pair, found) for pair, found in timings if pair.later == arm and limits_of(series, pair)]
+        if not (own and series.ran_fully(baseline, arm)):
             continue
         messages: list[tuple[str | None, str]] = [
             (pair.workload.name, message) for pair, found in own for message in _doubts(pair, found)
         ]
         held = {each.metric for _, found in own for each in found.ratios if each.outcome}
-        if not messages and (idle := [metric for metric in limits_of(case, own[0][0]) if metric not in held]):
+        if not messages and (idle := [metric for metric in limits_of(series, own[0][0]) if metric not in held]):
             messages.append((None, f"no cell has a {listed(idle, last='or')} to hold against the limit; add a matrix"))
         for workload, message in messages:
             # Where Slower would not gate, its absence cannot either.
-            gating = case.spec.arm(arm).expect == "Exact"
+            gating = series.spec.arm(arm).expect == "Exact"
             yield Finding(reason=Reason.TIMING_UNRESOLVED, arm=arm, workload=workload, gating=gating, message=message)
 
 
-def _doubts(pair: Pair, found: Timed) -> Iterator[str]:
+def _doubts(pair: Pair, found: PairTiming) -> Iterator[str]:
     if found.gaps:
         cells = list(dict.fromkeys(cell for cell, _ in found.gaps))
         yield f"{listed(cells, most=3)} cannot be held against the limit: {found.gaps[0][1]}"
@@ -61,8 +61,8 @@ def _doubts(pair: Pair, found: Timed) -> Iterator[str]:
 def more_rounds(needed: int | None) -> str:
     if needed is None:
         return "each arm needs two blocks without errors"
-    if needed > MOST_ROUNDS:
-        return f"even {MOST_ROUNDS} rounds would not do at this noise, so raise repeats or quieten the node"
+    if needed > MAX_ROUNDS:
+        return f"even {MAX_ROUNDS} rounds would not do at this noise, so raise repeats or quieten the node"
     return f"about {needed} rounds would do"
 
 

@@ -5,21 +5,21 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from parity_runner.analysis.evidence.series import Case
-from parity_runner.analysis.evidence.workload import Seen
+from parity_runner.analysis.evidence.series import Series
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.summary import CellResult, Finding
 from parity_runner.model.verdict import Reason
 from parity_runner.plan import WorkloadPlan
 
-_FEWEST_DISTINCT_TOKENS = 8
+_MIN_DISTINCT_TOKENS = 8
 _TOKEN_LIKE = re.compile(r"\w{1,4}|\S")
 
 
-def findings_of_weak_evidence(case: Case, cells: Sequence[CellResult]) -> Iterator[Finding]:
-    for arm in case.spec.arm_names:
-        attempts = case.of(arm)
-        for workload in case.plan.workloads:
+def findings_of_weak_evidence(series: Series, cells: Sequence[CellResult]) -> Iterator[Finding]:
+    for arm in series.spec.arm_names:
+        attempts = series.of(arm)
+        for workload in series.plan.workloads:
             every = [attempt.workloads[workload.name] for attempt in attempts]
             own_cells = [cell for cell in cells if (cell.arm, cell.workload) == (arm, workload.name)]
             doubts = {
@@ -35,15 +35,15 @@ def findings_of_weak_evidence(case: Case, cells: Sequence[CellResult]) -> Iterat
                     or _never_sampled(workload, every)
                     or _cannot_fall(every)
                 )
-                if not (doubts[Reason.MISSING_EVIDENCE] or any(seen.failures for seen in every)):
-                    doubts[Reason.MISSING_EVIDENCE] = _unchecked(own_cells, several_arms=len(case.spec.arms) > 1)
+                if not (doubts[Reason.MISSING_EVIDENCE] or any(evidence.failures for evidence in every)):
+                    doubts[Reason.MISSING_EVIDENCE] = _unchecked(own_cells, several_arms=len(series.spec.arms) > 1)
             for reason, message in doubts.items():
                 if message:
                     yield Finding(reason=reason, arm=arm, workload=workload.name, message=message)
 
 
-def _missing(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
-    missing: Counter[str] = sum((seen.missing for seen in every), Counter())
+def _missing(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str | None:
+    missing: Counter[str] = sum((evidence.missing for evidence in every), Counter())
     if misses := missing.pop("cache hit", 0):
         return (
             f"nothing shows a cache hit for {counted(misses, 'request')}; switch the server's prefix cache on, "
@@ -52,7 +52,7 @@ def _missing(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
     if missing:
         gaps = "; ".join(f"no {kind} in {counted(count, 'output')}" for kind, count in missing.items())
         return f"the server returned {gaps}; make it return them, or take them out of compare"
-    references = [output for seen in every for output in seen.references.values()]
+    references = [output for evidence in every for output in evidence.references.values()]
     if "text" in workload.compare and references and not any(output.text for output in references):
         return "the text of every reference is empty; make the server return it, or take it out of compare"
     return None
@@ -73,11 +73,11 @@ def _never_landed(cell: CellResult) -> bool:
     return set(cell.landed_at or ()) == {None}
 
 
-def _cache(every: Sequence[Seen]) -> str | None:
+def _cache(every: Sequence[WorkloadEvidence]) -> str | None:
     fix = "switch the server's prefix cache off, or choose another server.prefixCache"
-    if hits := sum(seen.cache_hits for seen in every):
+    if hits := sum(evidence.cache_hits for evidence in every):
         return f"the engine reported a prefix cache hit in {counted(hits, 'wave')}; {fix}"
-    if unknown := sum(seen.cache_unknown for seen in every):
+    if unknown := sum(evidence.cache_unknown for evidence in every):
         return (
             f"nothing shows that {counted(unknown, 'wave')} missed the prefix cache; {fix}, "
             "or, if the server has no cache, tolerate CacheNotIsolated"
@@ -98,12 +98,12 @@ def _concurrency(cells: Sequence[CellResult]) -> str | None:
     )
 
 
-def _cannot_fall(every: Sequence[Seen]) -> str | None:
-    graded = [seen for seen in every if seen.marks_alone]
+def _cannot_fall(every: Sequence[WorkloadEvidence]) -> str | None:
+    graded = [evidence for evidence in every if evidence.marks_alone]
     if not graded:
         return None
     mark = next(name for marks in graded[0].marks_alone.values() for name in marks)
-    best = max(sum(marks[mark] for marks in seen.marks_alone.values()) for seen in graded)
+    best = max(sum(marks[mark] for marks in evidence.marks_alone.values()) for evidence in graded)
     tolerance = max(tally.marks.tolerance for tally in graded[0].cells.values())
     if not best:
         return f"no item got the mark {mark!r} alone, so that score could not fall; check the pattern and the answers"
@@ -112,15 +112,15 @@ def _cannot_fall(every: Sequence[Seen]) -> str | None:
     return None
 
 
-def _never_sampled(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+def _never_sampled(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str | None:
     greedy = [each for each in workload.requests if not each.sampling.temperature]
     pairs = [
-        (seen.references[one.key], seen.references[control.key])
+        (evidence.references[one.key], evidence.references[control.key])
         for one in workload.requests
         for control in (greedy if one.sampling.temperature else ())
         if (one.input, one.output_tokens) == (control.input, control.output_tokens)
-        for seen in every
-        if one.key in seen.references and control.key in seen.references
+        for evidence in every
+        if one.key in evidence.references and control.key in evidence.references
     ]
     if pairs and all((one.tokens, one.text) == (other.tokens, other.text) for one, other in pairs):
         return (
@@ -130,27 +130,27 @@ def _never_sampled(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
     return None
 
 
-def _constant_bytes(every: Sequence[Seen]) -> str | None:
-    replies = {each.input_sha256: each.data for seen in every for each in seen.references.values() if each.data}
+def _constant_bytes(every: Sequence[WorkloadEvidence]) -> str | None:
+    replies = {each.input_sha256: each.data for evidence in every for each in evidence.references.values() if each.data}
     distinct = set(replies.values())
     if len(replies) > 1 and len(distinct) == 1:
         return f"all {len(replies)} requests got one and the same reply, so a fault could hide; check the route"
     data = b"".join(map(base64.b64decode, distinct))
-    if len(set(data)) < _FEWEST_DISTINCT_TOKENS <= len(data):
+    if len(set(data)) < _MIN_DISTINCT_TOKENS <= len(data):
         values = counted(len(set(data)), "distinct byte")
         return f"the references hold only {values} in {len(data):,}, as silence does; check the requests"
     return None
 
 
-def _degenerate(workload: WorkloadPlan, every: Sequence[Seen]) -> str | None:
+def _degenerate(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str | None:
     if not workload.compare or {"logprobs", "bytes"} & set(workload.compare):
         return None
-    references = {request: output for seen in every for request, output in seen.references.items()}.values()
-    if any(seen.missing for seen in every) or not any(output.tokens or output.text for output in references):
+    references = {request: output for evidence in every for request, output in evidence.references.items()}.values()
+    if any(evidence.missing for evidence in every) or not any(output.tokens or output.text for output in references):
         return None
     distinct = {token for output in references for token in output.tokens or _TOKEN_LIKE.findall(output.text or "")}
     length = sum(output.token_count or len(_TOKEN_LIKE.findall(output.text or "")) for output in references)
-    if len(distinct) < _FEWEST_DISTINCT_TOKENS <= length:
+    if len(distinct) < _MIN_DISTINCT_TOKENS <= length:
         return (
             f"the references hold only {counted(len(distinct), 'distinct token')} in {length:,}, so a fault could "
             "hide; use a real model and longer outputs, or add logprobs to compare"

@@ -2,28 +2,33 @@
 
 import secrets
 
-from parity_runner.analysis.forensics import Witness, account
+from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.driver import Driver
 from parity_runner.client.release import encoded
-from parity_runner.formats.records import Claim
-from parity_runner.formats.shrink import Member, Parting, Posting, Reduction
-from parity_runner.measure.shrink.bench import ALONE, FILL
+from parity_runner.formats.records import AttemptClaim
+from parity_runner.formats.shrink import Reduction, ShrunkDivergence, ShrunkRequest, WireRequest
 from parity_runner.measure.shrink.candidate import Candidate, Slot
 from parity_runner.measure.shrink.search import Confirmed
+from parity_runner.measure.shrink.tester import ALONE, FILL
 from parity_runner.model.waves import Wave
 from parity_runner.plan import WorkloadPlan
 
 
 def reduction_of(
-    driver: Driver, workload: WorkloadPlan, claim: Claim, original: Candidate, chosen: Confirmed, redact: Redactor
+    driver: Driver,
+    workload: WorkloadPlan,
+    claim: AttemptClaim,
+    original: Candidate,
+    chosen: Confirmed,
+    redact: Redactor,
 ) -> Reduction:
     best, salt = chosen.candidate, secrets.token_hex(16)
 
-    def posting(manner: Wave, slot: Slot) -> Posting:
+    def posting(manner: Wave, slot: Slot) -> WireRequest:
         call = driver.call_of(workload, manner, slot.request, slot.payload or driver.payload_of(slot.request), salt)
         path, body, content_type = encoded(driver.engine, call)
-        return Posting(
+        return WireRequest(
             path=redact(path),
             body=redact(body.decode()),
             content_type=content_type,
@@ -39,7 +44,7 @@ def reduction_of(
         prompt_unit="word" if isinstance(best.slots[0].prompt, str) else "token",
         fills=[posting(FILL, slot) for slot in best.fills],
         members=[
-            Member(
+            ShrunkRequest(
                 request=slot.request.key,
                 together=posting(best.manner, slot),
                 alone=posting(ALONE, slot) if slot.held else None,
@@ -52,17 +57,17 @@ def reduction_of(
         salt=salt if driver.cache_mode == "Salt" else None,
         shares_salt=best.manner.cache != "Isolated",
         resets_cache=driver.cache_mode == "Reset",
-        parting=_parting(claim, chosen, redact),
+        divergence=_divergence(claim, chosen, redact),
         reproduced=sum(chosen.results),
         tries=len(chosen.results),
     )
 
 
-def _parting(claim: Claim, chosen: Confirmed, redact: Redactor) -> Parting:
+def _divergence(claim: AttemptClaim, chosen: Confirmed, redact: Redactor) -> ShrunkDivergence:
     best, hit = chosen.candidate, chosen.hit
-    found = account(
-        Witness(claim, hit.reference, chosen.scored),
-        Witness(claim, hit.output),
+    found = describe_mismatch(
+        ObservedOutput(claim, hit.reference, chosen.scored),
+        ObservedOutput(claim, hit.output),
         hit.check,
         greedy=not best.slots[hit.slot].request.sampling.temperature,
         company=(),
@@ -74,7 +79,7 @@ def _parting(claim: Claim, chosen: Confirmed, redact: Redactor) -> Parting:
         streamed=best.manner.streamed,
     )
     logprob = found.first_logprob
-    return Parting(
+    return ShrunkDivergence(
         member=hit.slot,
         differing=hit.check.differing,
         place=hit.check.place if found.token is None else f"token {found.token}",

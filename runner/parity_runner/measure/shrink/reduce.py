@@ -9,39 +9,39 @@ from parity_runner.bundle.reader import read, read_attempts
 from parity_runner.bundle.store import Store
 from parity_runner.client.driver import Driver
 from parity_runner.formats import layout
-from parity_runner.formats.records import Claim
-from parity_runner.formats.shrink import Shrinking
+from parity_runner.formats.records import AttemptClaim
+from parity_runner.formats.shrink import ShrinkResult
 from parity_runner.measure.reruns import Failing, Suspects
-from parity_runner.measure.shrink.bench import Bench, ServerLost
 from parity_runner.measure.shrink.candidate import Candidate
 from parity_runner.measure.shrink.description import reduction_of
 from parity_runner.measure.shrink.search import Confirmation, Search
+from parity_runner.measure.shrink.tester import CandidateTester, ServerLost
 from parity_runner.model.fields import seconds
 from parity_runner.model.output import Output
-from parity_runner.plan import Plan, WorkloadPlan
+from parity_runner.plan import ExperimentPlan, WorkloadPlan
 
-_MOST_WAVES = 3
+_MAX_WAVES = 3
 
 
 async def shrink_if_due(
-    plan: Plan, claim: Claim, store: Store, driver: Driver, suspects: Suspects, redact: Redactor
-) -> Shrinking | None:
+    plan: ExperimentPlan, claim: AttemptClaim, store: Store, driver: Driver, suspects: Suspects, redact: Redactor
+) -> ShrinkResult | None:
     if not (plan.spec.shrink and suspects.failing) or _had_its_turn(store, claim):
         return None
     url = plan.spec.server_for(claim.arm).url
     if url and any(plan.spec.server_for(later.arm).url == url for later in plan.blocks[claim.index + 1 :]):
         # Nobody would start it again if shrinking killed it, and that would change the verdict.
-        return Shrinking(shortfall="a server at a url is shrunk only in the last block that uses it")
+        return ShrinkResult(shortfall="a server at a url is shrunk only in the last block that uses it")
     distinct = {
         Candidate.of(each.workload, each.number, driver.payload_of): each.workload for each in _by_promise(suspects)
     }
-    chosen = [(workload, candidate) for candidate, workload in distinct.items()][:_MOST_WAVES]
+    chosen = [(workload, candidate) for candidate, workload in distinct.items()][:_MAX_WAVES]
     return await shrink(driver, chosen, suspects.references, claim, plan.spec.timeouts.shrink, redact)
 
 
-def _had_its_turn(store: Store, claim: Claim) -> bool:
+def _had_its_turn(store: Store, claim: AttemptClaim) -> bool:
     own = (each for each in read_attempts(store) if (each.claim.arm, each.claim.series) == (claim.arm, claim.series))
-    results = (read(store, f"{each.directory}/{layout.SHRINK}", Shrinking) for each in own)
+    results = (read(store, f"{each.directory}/{layout.SHRINK}", ShrinkResult) for each in own)
     return any(result and result.waves for result in results)
 
 
@@ -67,10 +67,10 @@ async def shrink(
     driver: Driver,
     failing: Sequence[tuple[WorkloadPlan, Candidate]],
     references: dict[str, Output],
-    claim: Claim,
+    claim: AttemptClaim,
     budget: str,
     redact: Redactor,
-) -> Shrinking:
+) -> ShrinkResult:
     now = asyncio.get_running_loop().time
     began, waves = now(), 0
     reduction = shortfall = None
@@ -87,12 +87,12 @@ async def shrink(
         return None
 
     for workload, original in failing:
-        bench = Bench(driver, workload, original, references)
-        search = Search(bench.attempt)
-        confirmation = Confirmation(bench, search)
+        tester = CandidateTester(driver, workload, original, references)
+        search = Search(tester.attempt)
+        confirmation = Confirmation(tester, search)
         early = await within(_SEARCH_SHARE, search.run(original))
         late = await within(1, confirmation.run())
-        shortfall, waves = early or late, waves + bench.waves
+        shortfall, waves = early or late, waves + tester.waves
         if chosen := confirmation.choice(cut_short=shortfall is not None):
             reduction = reduction_of(driver, workload, claim, original, chosen, redact)
         if shortfall or reduction:
@@ -102,4 +102,4 @@ async def shrink(
             f"{counted(len(failing), 'failing wave')} did not differ again from fresh references; the fault is "
             "rare, or needs what was sent before"
         )
-    return Shrinking(reduction=reduction, shortfall=shortfall, waves=waves, seconds=round(now() - began, 1))
+    return ShrinkResult(reduction=reduction, shortfall=shortfall, waves=waves, seconds=round(now() - began, 1))

@@ -5,15 +5,15 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from parity_runner.measure.shrink.bench import Bench, Hit
 from parity_runner.measure.shrink.candidate import Candidate, Slot
+from parity_runner.measure.shrink.tester import CandidateTester, Reproduction
 from parity_runner.model.output import Output
 
 _FIRST_TRIES = 10
 _FIRST_HITS = 3
 _MISSED = 0.05
 """The share of candidates that may be given up though they fail as often as the whole wave."""
-_MOST_PATIENCE = 12
+_MAX_CLEAN_TRIES = 12
 
 _Cut = Callable[[Slot, int], Slot]
 
@@ -21,11 +21,11 @@ _Cut = Callable[[Slot, int], Slot]
 class Search:
     """It may be cancelled at any point; `kept` then ends with the best so far."""
 
-    def __init__(self, attempt: Callable[[Candidate], Awaitable[Hit | None]]) -> None:
-        self.kept: list[tuple[Candidate, Hit]] = []
+    def __init__(self, attempt: Callable[[Candidate], Awaitable[Reproduction | None]]) -> None:
+        self.kept: list[tuple[Candidate, Reproduction]] = []
         self.rate = 1.0
         """How often the whole wave failed."""
-        self.patience = 1
+        self.max_clean_tries = 1
         """After this many clean tries in a row, a candidate is given up."""
         self._attempt = attempt
         self._rejected: set[Candidate] = set()
@@ -57,7 +57,7 @@ class Search:
                 self.kept[:] = [(original, hit)]
         if 0 < hits < tries:
             self.rate = hits / tries
-            self.patience = min(_MOST_PATIENCE, math.ceil(math.log(_MISSED) / math.log(1 - self.rate)))
+            self.max_clean_tries = min(_MAX_CLEAN_TRIES, math.ceil(math.log(_MISSED) / math.log(1 - self.rate)))
 
     async def _keeps(self, candidate: Candidate | None) -> bool:
         """It takes three hits, since one may be luck that the reader of a bug report would not have."""
@@ -69,8 +69,8 @@ class Search:
         self._rejected.add(candidate)
         return False
 
-    async def _hit(self, candidate: Candidate) -> Hit | None:
-        for _ in range(self.patience):
+    async def _hit(self, candidate: Candidate) -> Reproduction | None:
+        for _ in range(self.max_clean_tries):
             if hit := await self._attempt(candidate):
                 return hit
         return None
@@ -116,7 +116,7 @@ _TRIES = 5
 @dataclass
 class Confirmed:
     candidate: Candidate
-    hit: Hit
+    hit: Reproduction
     results: list[bool] = field(default_factory=list)
     scored: list[Output] = field(default_factory=list)
     """The differing request alone, with log-probs."""
@@ -129,8 +129,8 @@ class Confirmed:
 class Confirmation:
     """It may be cancelled at any point."""
 
-    def __init__(self, bench: Bench, search: Search) -> None:
-        self._bench = bench
+    def __init__(self, tester: CandidateTester, search: Search) -> None:
+        self._tester = tester
         self._search = search
         self._tried: list[Confirmed] = []
 
@@ -138,15 +138,15 @@ class Confirmation:
         """A candidate may have failed by luck, or for what was sent before it. Then a larger one serves better."""
         for candidate, hit in reversed(self._search.kept):
             self._tried.append(current := Confirmed(candidate, hit))
-            for _ in range(max(_TRIES, 2 * self._search.patience)):
-                self._bench.forget_references()
-                again = await self._bench.attempt(candidate)
+            for _ in range(max(_TRIES, 2 * self._search.max_clean_tries)):
+                self._tester.forget_references()
+                again = await self._tester.attempt(candidate)
                 current.results.append(again is not None)
                 current.hit = again or current.hit
             if current.rate >= self._search.rate / 2:
                 break
         if chosen := self.choice(cut_short=False):
-            chosen.scored = await self._bench.scored(chosen.candidate.slots[chosen.hit.slot])
+            chosen.scored = await self._tester.scored(chosen.candidate.slots[chosen.hit.slot])
 
     def choice(self, *, cut_short: bool) -> Confirmed | None:
         """When the work was cut short the server may have been stuck, so its clean tries refute nothing."""

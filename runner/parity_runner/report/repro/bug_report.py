@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from parity_runner.base.wording import counted, listed, printable, shortened
 from parity_runner.formats.records import Provenance
-from parity_runner.formats.shrink import Posting, Reduction, Size
+from parity_runner.formats.shrink import Reduction, Size, WireRequest
 from parity_runner.model.verdict import Reason
 from parity_runner.report.repro.program import SETTINGS
 
@@ -15,8 +15,8 @@ _TITLES = {
     Reason.CACHE_DEPENDENT: "a prefix cache hit changes a request's output",
     Reason.NOT_REPEATABLE: "a lone request's output differs from itself",
 }
-_MOST_REQUESTS = 8
-_MOST_CHARACTERS = 1500
+_MAX_REQUESTS = 8
+_MAX_CHARACTERS = 1500
 
 
 def render_bug_report(reduction: Reduction, shortfall: str | None, provenance: Provenance, script: str) -> str:
@@ -27,7 +27,7 @@ def render_bug_report(reduction: Reduction, shortfall: str | None, provenance: P
         *_server(provenance),
         "## Requests",
         *_requests(reduction, script),
-        f"## Output of request {reduction.parting.member + 1}",
+        f"## Output of request {reduction.divergence.member + 1}",
         *_outputs(reduction),
         "## To reproduce",
         f"Start the server, and run the attached `{script}`. It needs only Python 3.9 or later, and exits 1 if the "
@@ -53,7 +53,7 @@ def _longer_than_any_in(text: str, least: int) -> str:
 
 
 def _summary(reduction: Reduction) -> str:
-    parting = reduction.parting
+    divergence = reduction.divergence
     setting = {
         Reason.BATCH_DEPENDENT: f"beside {counted(len(reduction.members) - 1, 'other request')}",
         Reason.CACHE_DEPENDENT: "once its prefix is cached",
@@ -65,8 +65,8 @@ def _summary(reduction: Reduction) -> str:
         else "It differed while it was being shrunk, and could not be confirmed afterwards."
     )
     return (
-        f"Request {parting.member + 1} below gives one output alone and another {setting}. "
-        f"They part at {parting.place}, counted from 0. {often}"
+        f"Request {divergence.member + 1} below gives one output alone and another {setting}. "
+        f"They part at {divergence.place}, counted from 0. {often}"
     )
 
 
@@ -89,17 +89,17 @@ def _server(provenance: Provenance) -> Iterator[str]:
 
 
 def _requests(reduction: Reduction, script: str) -> Iterator[str]:
-    def shown(label: str, posting: Posting) -> str:
-        return f"# {label}\nPOST {posting.path}\n{shortened(posting.body, _MOST_CHARACTERS)}"
+    def shown(label: str, posting: WireRequest) -> str:
+        return f"# {label}\nPOST {posting.path}\n{shortened(posting.body, _MAX_CHARACTERS)}"
 
     blocks = [shown("First, to fill the cache", each) for each in reduction.fills]
-    for number, member in enumerate(reduction.members[:_MOST_REQUESTS], 1):
+    for number, member in enumerate(reduction.members[:_MAX_REQUESTS], 1):
         release = f", sent when request 1 has {counted(member.release_at, 'token')}" if member.release_at else ""
         blocks.append(shown(f"Request {number}{release}", member.together))
     yield fenced("\n\n".join(blocks))
     notes = {
         f"{reduction.width} are in flight at a time.": reduction.width < len(reduction.members),
-        f"`{script}` holds all {len(reduction.members)}.": len(reduction.members) > _MOST_REQUESTS,
+        f"`{script}` holds all {len(reduction.members)}.": len(reduction.members) > _MAX_REQUESTS,
         "Alone, a request is not streamed.": any(member.together.streamed for member in reduction.members),
         "Every try has fresh cache salts.": reduction.salt is not None,
         "The prefix cache is emptied before the lone requests and before the others.": reduction.resets_cache,
@@ -109,21 +109,21 @@ def _requests(reduction: Reduction, script: str) -> Iterator[str]:
 
 
 def _outputs(reduction: Reduction) -> Iterator[str]:
-    parting = reduction.parting
+    divergence = reduction.divergence
     sides = (
-        ("Expected (alone):", parting.expected, parting.expected_tokens),
-        (f"Actual ({SETTINGS[reduction.reason]}):", parting.actual, parting.actual_tokens),
+        ("Expected (alone):", divergence.expected, divergence.expected_tokens),
+        (f"Actual ({SETTINGS[reduction.reason]}):", divergence.actual, divergence.actual_tokens),
     )
     for label, text, tokens in sides:
         if text is not None or tokens:
-            yield f"{label} tokens {spanned(shortened(str(tokens), _MOST_CHARACTERS))}" if tokens else label
+            yield f"{label} tokens {spanned(shortened(str(tokens), _MAX_CHARACTERS))}" if tokens else label
         if text is not None:
-            yield fenced(shortened(text, _MOST_CHARACTERS))
-    said = [f"What differs: {listed(parting.differing)}."]
-    if parting.logprobs:
-        said.append("The first log-prob that differs is {!r} alone and {!r} here.".format(*parting.logprobs))
-    if parting.margin is not None:
-        said.append(f"Alone, {parting.place} led the runner-up by a margin of {parting.margin:.3g} nats.")
+            yield fenced(shortened(text, _MAX_CHARACTERS))
+    said = [f"What differs: {listed(divergence.differing)}."]
+    if divergence.logprobs:
+        said.append("The first log-prob that differs is {!r} alone and {!r} here.".format(*divergence.logprobs))
+    if divergence.margin is not None:
+        said.append(f"Alone, {divergence.place} led the runner-up by a margin of {divergence.margin:.3g} nats.")
     yield " ".join(said)
 
 

@@ -7,7 +7,7 @@ from parity_runner.base.wording import listed
 from parity_runner.bundle.reader import Attempt, read
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
-from parity_runner.formats.shrink import Shrinking
+from parity_runner.formats.shrink import ShrinkResult
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.report.repro.bug_report import render_bug_report, spanned
@@ -31,7 +31,7 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
             continue
         why = "only an output that differs from its reference, in a block that runs to its end, can be shrunk"
         for attempt in (each for each in attempts if each.claim.arm == arm):
-            result = read(store, f"{attempt.directory}/{layout.SHRINK}", Shrinking)
+            result = read(store, f"{attempt.directory}/{layout.SHRINK}", ShrinkResult)
             if result and result.reduction and attempt.provenance:
                 script, report = layout.repro(arm if files else None)
                 name = PurePosixPath(script).name

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from parity_runner.analysis.compare import check
 from parity_runner.client.driver import Driver
 from parity_runner.measure.shrink.candidate import Candidate, Slot
-from parity_runner.model.output import Check, Output
+from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Wave
 from parity_runner.plan import WorkloadPlan
@@ -20,14 +20,14 @@ class ServerLost(Exception):
 
 
 @dataclass(frozen=True)
-class Hit:
+class Reproduction:
     slot: int
     reference: Output
     output: Output
-    check: Check
+    check: CheckResult
 
 
-class Bench:
+class CandidateTester:
     def __init__(self, driver: Driver, workload: WorkloadPlan, original: Candidate, known: dict[str, Output]) -> None:
         """`known` holds the block's references, which spare a wide wave as many lone requests."""
         self.waves = 0
@@ -41,7 +41,7 @@ class Bench:
         self._references.clear()
         self._steady.clear()
 
-    async def attempt(self, candidate: Candidate) -> Hit | None:
+    async def attempt(self, candidate: Candidate) -> Reproduction | None:
         """A candidate with a failed request has not shown the fault that is being shrunk."""
         held = {at: slot for at, slot in enumerate(candidate.slots) if slot.held}
         for slot in held.values():
@@ -58,7 +58,7 @@ class Bench:
         for at, slot in held.items():
             result = self._check(slot, outputs[at], wave)
             if result.differing and (candidate.reason is Reason.NOT_REPEATABLE or await self._is_steady(slot, wave)):
-                return Hit(at, self._references[slot], outputs[at], result)
+                return Reproduction(at, self._references[slot], outputs[at], result)
         return None
 
     async def scored(self, slot: Slot) -> list[Output]:
@@ -72,7 +72,7 @@ class Bench:
             self._steady[slot] = bool(again) and not self._check(slot, again[0], wave).differing
         return self._steady[slot]
 
-    def _check(self, slot: Slot, output: Output, wave: Wave) -> Check:
+    def _check(self, slot: Slot, output: Output, wave: Wave) -> CheckResult:
         reference, compare = self._references[slot], self._workload.compare
         return check(reference, output, compare, streamed=wave.streamed, timed=wave.as_timed)
 

@@ -34,13 +34,13 @@ Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=64), AfterV
 
 
 @dataclass(frozen=True)
-class Source:
+class DatasetSource:
     location: Location
     columns: dict[str, Sequence[str]]
 
 
 @dataclass(frozen=True)
-class Context:
+class WorkloadContext:
     name: str
     seed: int
     sampling: Sampling
@@ -70,14 +70,14 @@ class Context:
         return Request(f"{self.name}/{label}", content, output_tokens, self.sampling, **how)
 
 
-class Recipe(Section):
+class WorkloadKind(Section):
     needs: ClassVar[tuple[Capability, ...]] = ()
     evidence: ClassVar[tuple[str, ...] | None] = None
     """What its references are compared by, where the spec has no say."""
     takes_prompts: ClassVar[bool] = True
 
     @abstractmethod
-    def cells(self, context: Context) -> list[Cell]: ...
+    def cells(self, context: WorkloadContext) -> list[Cell]: ...
 
     @abstractmethod
     def size(self, rows: int | None) -> int:
@@ -89,5 +89,5 @@ class Recipe(Section):
         return 0
 
     @property
-    def source(self) -> Source | None:
+    def source(self) -> DatasetSource | None:
         return None

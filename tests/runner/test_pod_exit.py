@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from parity_runner.formats.jobs import Setting, Turn
+from parity_runner.formats.jobs import BlockPlacement, Turn
 from parity_runner.pod.api import ApiUnavailable
 from parity_runner.pod.server import PodServer
 from parity_runner.spec.experiment import Spec
@@ -24,7 +24,7 @@ class Api:
     def __init__(self, pod, remarks):
         self._pod, self._remarks = pod, remarks
 
-    async def pod(self, name, patience):
+    async def pod(self, name, retry_timeout):
         if self._pod is NO_ANSWER:
             raise ApiUnavailable("no answer")
         return self._pod
@@ -50,14 +50,14 @@ class Api:
     ],
 )
 def test_only_a_proven_disruption_earns_a_retry(pod, remarks, outcome):
-    async def fate():
+    async def exit_cause():
         turn = Turn(index=0, attempt=0, pod="p", container="c")
-        server = PodServer(Api(pod, remarks), Spec.model_validate(experiment()["spec"]), "a", turn, Setting())
+        server = PodServer(Api(pod, remarks), Spec.model_validate(experiment()["spec"]), "a", turn, BlockPlacement())
         following = asyncio.create_task(server.follow_log())
         await asyncio.sleep(0)
         following.cancel()
-        return await server.fate()
+        return await server.exit_cause()
 
-    found = asyncio.run(fate())
+    found = asyncio.run(exit_cause())
 
     assert (found and found.outcome) == outcome

@@ -5,18 +5,18 @@ from statistics import fmean
 from typing import Any
 
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.quickcheck.detectors import Traits
+from parity_runner.quickcheck.detectors import ServerTraits
 
 _BUDGET_SECONDS = 40
 _BLOCKS = 2
 _REPEATS = 2
 """A batch-dependent server can match in one wave by luck."""
 _PREFILL_SPEEDUP = 8
-_LEAST_CONTEXT = 16
+_MIN_CONTEXT = 16
 
 
 @dataclass(frozen=True)
-class Battery:
+class CheckLoad:
     inputs: tuple[int, ...]
     output: int
     width: int
@@ -31,7 +31,7 @@ class Battery:
         requests = _BLOCKS * (len(self.inputs) + 2 + self.width * (2 + 2 * _REPEATS))
         return requests * (self.output + fmean(self.inputs) / _PREFILL_SPEEDUP)
 
-    def within(self, slots: int | None) -> "Battery":
+    def within(self, slots: int | None) -> "CheckLoad":
         """Never narrower than two: a server that serializes must be seen to, since alone it would pass."""
         return replace(self, width=max(2, min(self.width, slots or self.width)))
 
@@ -45,22 +45,22 @@ class Battery:
         }
 
 
-_LARGER = (Battery((24, 100, 300), 32, 32), Battery((24, 100), 16, 16), Battery((24, 100), 16, 8))
+_LARGER = (CheckLoad((24, 100, 300), 32, 32), CheckLoad((24, 100), 16, 16), CheckLoad((24, 100), 16, 8))
 
 
-def smallest(traits: Traits) -> Battery:
-    battery = Battery((24,), 12, 4).within(traits.slots)
-    if traits.context is None or traits.context > battery.length:
-        return battery
-    if traits.context < _LEAST_CONTEXT:
-        raise CouldNotRun(f"a context of {traits.context} tokens is too short; give it at least {_LEAST_CONTEXT}")
-    return replace(battery, inputs=(traits.context // 3,), output=traits.context // 2)
+def smallest(traits: ServerTraits) -> CheckLoad:
+    load = CheckLoad((24,), 12, 4).within(traits.slots)
+    if traits.context is None or traits.context > load.length:
+        return load
+    if traits.context < _MIN_CONTEXT:
+        raise CouldNotRun(f"a context of {traits.context} tokens is too short; give it at least {_MIN_CONTEXT}")
+    return replace(load, inputs=(traits.context // 3,), output=traits.context // 2)
 
 
-def choose(traits: Traits, tokens_per_second: float) -> Battery:
-    for battery in (each.within(traits.slots) for each in _LARGER):
-        room = battery.length * (battery.width if traits.shares_context else 1)
+def choose(traits: ServerTraits, tokens_per_second: float) -> CheckLoad:
+    for load in (each.within(traits.slots) for each in _LARGER):
+        room = load.length * (load.width if traits.shares_context else 1)
         fits = traits.context is None or room < traits.context
-        if fits and battery.cost <= tokens_per_second * _BUDGET_SECONDS:
-            return battery
+        if fits and load.cost <= tokens_per_second * _BUDGET_SECONDS:
+            return load
     return smallest(traits)
