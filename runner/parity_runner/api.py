@@ -15,14 +15,14 @@ from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
 from parity_runner.bundle import reader
 from parity_runner.bundle.signing import SignatureVerifier, Signer
 from parity_runner.bundle.store import Store
-from parity_runner.fleet import offline
+from parity_runner.fleet.compare import compare_profiles
 from parity_runner.fleet.profile import Profiler
 from parity_runner.formats import layout
 from parity_runner.formats.fleet import Compared
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import AttemptEnd, ExperimentEnd
 from parity_runner.formats.summary import Summary
-from parity_runner.loader.gather import gather
+from parity_runner.loader.datasets import gather
 from parity_runner.loader.load import load as load_file
 from parity_runner.local.run import run_locally
 from parity_runner.model.verdict import Reason, Verdict
@@ -136,7 +136,7 @@ def compare(bundles: Sequence[str | PathLike[str]], *, max_slowdown: float | Non
     if max_slowdown is not None and not 0 <= max_slowdown <= 1:
         raise BadInput("the limit on slowdown is not a share from 0 to 1; write 0.1 for 10%")
     profiler = Profiler()
-    return offline.compare([profiler.read(store, store.url) for store in _distinct(bundles)], max_slowdown)
+    return compare_profiles([profiler.read(store, store.url) for store in _distinct(bundles)], max_slowdown)
 
 
 def _distinct(bundles: Sequence[str | PathLike[str]]) -> list[Store]:

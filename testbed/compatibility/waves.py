@@ -4,7 +4,7 @@ bundle's spec, so a spec must go on planning the very same waves."""
 import hashlib
 import json
 
-from parity_runner.loader.gather import gather
+from parity_runner.loader.datasets import gather
 from parity_runner.loader.load import load
 from parity_runner.model.prose import prose
 from parity_runner.model.waves import Chat, Grader, Prompt, Request, Validator, Wave

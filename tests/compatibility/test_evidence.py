@@ -12,8 +12,7 @@ import pytest
 from parity_runner import api
 from parity_runner.bundle.store import FIRST_CONTACT_TIMEOUT, Store
 from parity_runner.cli import main
-from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.keeping import accept, store_rollup
+from parity_runner.fleet.archive import Archive, accept, store_rollup
 from testbed.compatibility import STORED
 from testbed.compatibility.evidence import COMMAND, CURRENT, FIRST_RUN, night_of, require_neutral
 from testbed.errors import TestbedError

@@ -8,8 +8,7 @@ import pytest
 
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.bundle.store import Store
-from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.keeping import RunInputs, accept, store_rollup
+from parity_runner.fleet.archive import Archive, RunInputs, accept, store_rollup
 from parity_runner.formats.fleet import Target
 from parity_runner.spec.schedule import FleetSettings
 from tests.support.cli import parity

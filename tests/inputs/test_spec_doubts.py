@@ -8,7 +8,7 @@ import pytest
 
 from parity_runner.base.errors import BadInput
 from parity_runner.loader.load import parse
-from parity_runner.loader.scalars import as_key, meaning
+from parity_runner.loader.yaml import as_key, meaning
 from testbed import cluster
 from testbed.tools import bin_dir
 from tests.support.cli import parity

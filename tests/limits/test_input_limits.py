@@ -8,7 +8,7 @@ import pytest
 from parity_runner import plan
 from parity_runner.bundle import store
 from parity_runner.client import sse, transport
-from parity_runner.loader import datasets, nodes
+from parity_runner.loader import datasets, yaml
 from parity_runner.measure.log import MAX_LOG_BYTES
 from parity_runner.spec.experiment import MAX_REQUESTS_PER_BLOCK
 from testbed.images import CHECKOUT
@@ -19,10 +19,10 @@ from tests.support.cli import BAD_INPUT, parity
 from tests.support.specs import arm, experiment, matrix
 
 STATED = {
-    "A spec's file": nodes.MAX_BYTES,
-    "Its nesting": nodes.MAX_DEPTH,
-    "Its keys and values": nodes.MAX_VALUES,
-    "Its text": nodes.MAX_CHARACTERS,
+    "A spec's file": yaml.MAX_BYTES,
+    "Its nesting": yaml.MAX_DEPTH,
+    "Its keys and values": yaml.MAX_VALUES,
+    "Its text": yaml.MAX_CHARACTERS,
     "Requests per block": MAX_REQUESTS_PER_BLOCK,
     "Waves over all blocks": plan.MAX_WAVES,
     "Prompt tokens": plan.MAX_PROMPT_TOKENS,
@@ -62,7 +62,7 @@ def of_rows(file, **settings):
 
 
 TOO_MUCH = {
-    "size": ("#" * nodes.MAX_BYTES + "\n", "larger than 1 MiB"),
+    "size": ("#" * yaml.MAX_BYTES + "\n", "larger than 1 MiB"),
     "brackets": ("[" * 500_000, "nested more than 64"),
     "nested aliases": (laughs("x", "[*]", 70), "nested more than 64"),
     "aliases": (laughs("x", "[*, *, *, *, *, *, *, *, *]", 20), "more than 200,000 values"),

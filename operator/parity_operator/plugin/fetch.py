@@ -32,8 +32,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.fleet import Rollup
 from parity_runner.model.verdict import Exit
-from parity_runner.report.fleet import print_rollup
-from parity_runner.report.terminal import standard_output
+from parity_runner.report.terminal import print_rollup, standard_output
 from parity_runner.sealing.verify import Verification
 
 _SIGNATURES = {"Valid": ", signed with this key", "Unchecked": ", signature not checked (give --key)"}

@@ -13,11 +13,10 @@ from parity_operator.plugin.images import with_images
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import listed
 from parity_runner.loader.cluster import unfit_for_a_cluster
+from parity_runner.loader.datasets import Unavailable, gather
 from parity_runner.loader.explain import dotted
-from parity_runner.loader.gather import Unavailable, gather
 from parity_runner.loader.load import Loaded, parse
-from parity_runner.loader.nodes import MAX_BYTES
-from parity_runner.loader.source import read_documents
+from parity_runner.loader.yaml import MAX_BYTES, read_documents
 from parity_runner.plan import make_plan
 from parity_runner.spec.experiment import ParityExperiment, Spec
 

@@ -5,8 +5,7 @@ from argparse import Namespace
 
 from parity_runner.api import compare
 from parity_runner.model.verdict import exit_status
-from parity_runner.report.fleet import print_comparison
-from parity_runner.report.terminal import standard_output
+from parity_runner.report.terminal import print_comparison, standard_output
 
 
 def command(arguments: Namespace) -> int:

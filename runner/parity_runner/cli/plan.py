@@ -8,12 +8,11 @@ from pathlib import Path
 
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.wording import printable
-from parity_runner.loader.gather import Unavailable, gather
+from parity_runner.loader.datasets import Unavailable, gather
 from parity_runner.loader.load import Loaded, load
 from parity_runner.model.datasets import Dataset
 from parity_runner.plan import ExperimentPlan, make_plan
-from parity_runner.report.calendar import schedule_document, schedule_lines
-from parity_runner.report.plan import plan_document, plan_warnings, print_plan
+from parity_runner.report.plan import plan_document, plan_warnings, print_plan, schedule_document, schedule_lines
 from parity_runner.report.terminal import standard_output
 from parity_runner.spec.schedule import ParitySchedule
 

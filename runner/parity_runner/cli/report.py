@@ -10,11 +10,10 @@ from parity_runner.formats import layout
 from parity_runner.formats.fleet import Rollup
 from parity_runner.formats.summary import Summary
 from parity_runner.report.csv import csv_lines
-from parity_runner.report.fleet import print_rollup
 from parity_runner.report.html import render_html
 from parity_runner.report.junit import render_junit
 from parity_runner.report.markdown import render_markdown
-from parity_runner.report.terminal import print_summary, standard_output
+from parity_runner.report.terminal import print_rollup, print_summary, standard_output
 
 
 def command(arguments: Namespace) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from parity_runner.devices import slices, visibility
+from parity_runner.devices import dra, visibility
 from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe
@@ -56,7 +56,7 @@ class Amd(Preset):
         return device.completed(driver=labels.get(_DRIVER_LABEL), model=labels.get(_PRODUCT_LABEL))
 
     def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
-        found = slices.attributes(_DRIVER, device)
+        found = dra.attributes(_DRIVER, device)
         names = (f"{domain}/{name}".removeprefix(f"{_DRIVER}/") for domain, name in _ADDRESS_ATTRIBUTES)
         address = next(filter(None, map(found.get, names)), "")
         if not _ADDRESS.fullmatch(address):
@@ -73,8 +73,8 @@ class Amd(Preset):
     def selector(self, ids: Sequence[str]) -> str:
         """CEL sees neither a device's node nor its name, so this may match more than the ids: check the allocation."""
         found = list(filter(None, map(_ID.fullmatch, ids)))
-        partition = slices.one_of(_DRIVER, "type", ["amdgpu-partition"])
-        render = slices.attribute(_DRIVER, "renderIndex")
+        partition = dra.one_of(_DRIVER, "type", ["amdgpu-partition"])
+        render = dra.attribute(_DRIVER, "renderIndex")
         terms = []
         if cards := [each[1] for each in found if not each[2]]:
             terms.append(f"(!{partition} && {_at(cards)})")
@@ -86,7 +86,7 @@ class Amd(Preset):
 
 
 def _at(addresses: Sequence[str]) -> str:
-    return f"({' || '.join(slices.one_of(domain, name, addresses) for domain, name in _ADDRESS_ATTRIBUTES)})"
+    return f"({' || '.join(dra.one_of(domain, name, addresses) for domain, name in _ADDRESS_ATTRIBUTES)})"
 
 
 def _partition(card: Device, render: str) -> Device:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from parity_runner.devices import slices, visibility
+from parity_runner.devices import dra, visibility
 from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe, as_uuid, quoted
@@ -52,7 +52,7 @@ class Nvidia(Preset):
         return device
 
     def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
-        found = slices.attributes(_DRIVER, device)
+        found = dra.attributes(_DRIVER, device)
         if not _is_id(uuid := found.get("uuid", "")):
             return None
         return Device(
@@ -64,7 +64,7 @@ class Nvidia(Preset):
         )
 
     def selector(self, ids: Sequence[str]) -> str:
-        return slices.one_of(_DRIVER, "uuid", ids)
+        return dra.one_of(_DRIVER, "uuid", ids)
 
 
 def _is_id(text: str) -> bool:

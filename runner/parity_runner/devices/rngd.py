@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from parity_runner.devices import slices
+from parity_runner.devices import dra
 from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe, as_uuid, quoted
@@ -40,13 +40,13 @@ class Rngd(Preset):
         return device.completed(driver=labels.get(_DRIVER_LABEL), firmware=labels.get(_FIRMWARE_LABEL))
 
     def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
-        found = slices.attributes(_DRIVER, device)
+        found = dra.attributes(_DRIVER, device)
         if not (uuid := as_uuid(found.get("uuid", ""))):
             return None
         return Device(id=uuid.upper(), model=found.get("arch"), driver=found.get("driverVersion"))
 
     def selector(self, ids: Sequence[str]) -> str:
-        return slices.one_of(_DRIVER, "uuid", (form for each in ids for form in (each.upper(), each.lower())))
+        return dra.one_of(_DRIVER, "uuid", (form for each in ids for form in (each.upper(), each.lower())))
 
 
 def _cores(found: re.Match[str]) -> set[int]:

@@ -7,8 +7,16 @@ from statistics import geometric_mean
 
 from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.fleet.changes import changes, describe_changes
-from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, matches
-from parity_runner.fleet.peers import Peers, baseline_of, differing, findings_among, peer_groups
+from parity_runner.fleet.peers import (
+    Peers,
+    baseline_of,
+    differing,
+    findings_among,
+    findings_of_drift,
+    findings_of_gaps,
+    matches,
+    peer_groups,
+)
 from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, findings_of_slow_devices, latency_ratio, peer_ratios
 from parity_runner.formats.baseline import Baseline, Profile
 from parity_runner.formats.fleet import FleetFinding, FleetReason, FleetResult, Target, fleet_result

@@ -13,12 +13,10 @@ from pydantic import ValidationError
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.redaction import Redactor, secrets_in_spec
-from parity_runner.loader.cluster import unfit_for_a_cluster
+from parity_runner.loader.cluster import refused_values, unfit_for_a_cluster, unknown_fields
 from parity_runner.loader.explain import dotted, problems
-from parity_runner.loader.metadata import refused_values, unknown_fields
-from parity_runner.loader.nodes import MAX_BYTES, parse_nodes
-from parity_runner.loader.source import ParsedResource, sources_in
 from parity_runner.loader.spelling import settle
+from parity_runner.loader.yaml import MAX_BYTES, ParsedResource, parse_nodes, sources_in
 from parity_runner.model.fields import Path, Problem
 from parity_runner.model.sources import ConfigMapKey
 from parity_runner.spec.experiment import GROUP, KIND, VERSION, ParityExperiment, Spec

@@ -8,8 +8,7 @@ from typing import Annotated, Any, Union, get_args, get_origin
 
 from pydantic import BaseModel
 
-from parity_runner.loader.scalars import is_disputed
-from parity_runner.loader.source import ParsedResource
+from parity_runner.loader.yaml import ParsedResource, is_disputed
 from parity_runner.model.fields import Path, Problem
 
 Remarks = list[tuple[Path, str]]

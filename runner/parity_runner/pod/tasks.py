@@ -15,8 +15,7 @@ from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.reader import Attempt, read_attempts, read_header
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
-from parity_runner.fleet.archive import Archive
-from parity_runner.fleet.keeping import RunInputs, accept, store_rollup
+from parity_runner.fleet.archive import Archive, RunInputs, accept, store_rollup
 from parity_runner.formats.fleet import FleetResult, Target
 from parity_runner.formats.jobs import (
     API_KEY_VARIABLE,
@@ -30,7 +29,7 @@ from parity_runner.formats.jobs import (
     Turn,
     digest_of,
 )
-from parity_runner.loader.gather import gather
+from parity_runner.loader.datasets import gather
 from parity_runner.measure.block import BlockTask, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan

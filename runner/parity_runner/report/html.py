@@ -13,14 +13,12 @@ from parity_runner.formats.records import Header
 from parity_runner.formats.summary import BlockResult, Summary
 from parity_runner.model.verdict import Reason
 from parity_runner.report.divergences import divergence_of, gating_faults
-from parity_runner.report.forest import forest
 from parity_runner.report.heatmap import heat_maps
 from parity_runner.report.lead import lead
 from parity_runner.report.limitations import limitations
-from parity_runner.report.margins import margins
+from parity_runner.report.plots import forest, margins, timeline
 from parity_runner.report.ratios import METRICS, figure, interval
 from parity_runner.report.tables import NOT_MEASURED, blocks_table, headline, shown_findings, tables
-from parity_runner.report.timeline import timeline
 
 _MAX_EXAMPLES = 6
 

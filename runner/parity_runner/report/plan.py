@@ -1,10 +1,13 @@
-"""Describes a plan: its blocks, how the arms differ, and how many requests they get."""
+"""What `parity plan` shows: the blocks, how the arms differ, the number of requests, and when a schedule fires."""
 
 import shlex
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 from functools import partial
+from itertools import islice
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from rich.console import Console
 
@@ -14,6 +17,8 @@ from parity_runner.model.verdict import Reason
 from parity_runner.plan import ExperimentPlan, WorkloadPlan
 from parity_runner.report.tables import Table, Value
 from parity_runner.report.terminal import print_line, print_table
+from parity_runner.spec.cron import times_after
+from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import Server
 
 
@@ -127,3 +132,30 @@ def _differences(baseline: Server, server: Server) -> Iterator[str]:
             yield "env: " + " ".join([*changed, *(f"no {name}" for name in sorted(unset))])
         else:
             yield f"{field}: {new[field]} instead of {old[field]}"
+
+
+_TIMES_SHOWN = 3
+
+
+def schedule_document(spec: ScheduleSpec, now: datetime) -> dict[str, Any]:
+    times = islice(times_after(spec.schedule, spec.time_zone, now), _TIMES_SHOWN)
+    return {
+        "schedule": spec.schedule,
+        "timeZone": spec.time_zone,
+        "suspend": spec.suspend,
+        "nextTimes": [each.astimezone(ZoneInfo(spec.time_zone)).isoformat() for each in times],
+        "fleet": spec.fleet.plain() if spec.fleet else None,
+    }
+
+
+def schedule_lines(document: dict[str, Any]) -> list[str]:
+    held = " (suspended)" if document["suspend"] else ""
+    lines = [f"Fires at {document['schedule']} in {document['timeZone']}{held}; next:"]
+    lines += (f"  {each}" for each in document["nextTimes"])
+    if not (fleet := document["fleet"]):
+        return [*lines, "Each run is one such experiment, wherever there is room:"]
+    unit = {"Auto": "node, or under DRA device,", "Node": "node", "Device": "device"}[fleet["per"]]
+    labels = listed(f"{key}={value}" for key, value in fleet["nodeSelector"].items())
+    sample = f", {fleet['sample']} a run in rotation" if fleet["sample"] else ""
+    where = f"with {labels}" if labels else "that has the accelerator"
+    return [*lines, f"Each {unit} {where} gets this experiment, {fleet['maxParallel']} at a time{sample}:"]

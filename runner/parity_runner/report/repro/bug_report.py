@@ -8,7 +8,8 @@ from parity_runner.base.wording import counted, listed, printable, shortened
 from parity_runner.formats.records import Provenance
 from parity_runner.formats.shrink import Reduction, Size, WireRequest
 from parity_runner.model.verdict import Reason
-from parity_runner.report.repro.program import SETTINGS
+
+SETTINGS = {Reason.BATCH_DEPENDENT: "together", Reason.CACHE_DEPENDENT: "cached", Reason.NOT_REPEATABLE: "again"}
 
 _TITLES = {
     Reason.BATCH_DEPENDENT: "a request's output depends on what else is in the batch",

@@ -1,17 +1,19 @@
-"""The files under a bundle's repro/."""
+"""The files under a bundle's repro/. Its repro.py is script.py, with one reduction's data filled into CASE."""
 
 from collections.abc import Sequence
+from importlib.resources import files
 from pathlib import PurePosixPath
+from pprint import pformat
 
 from parity_runner.base.wording import listed
 from parity_runner.bundle.reader import Attempt, read
 from parity_runner.bundle.store import Store
+from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
-from parity_runner.formats.shrink import ShrinkResult
+from parity_runner.formats.shrink import Reduction, ShrinkResult
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason, Verdict
-from parity_runner.report.repro.bug_report import render_bug_report, spanned
-from parity_runner.report.repro.program import render_program
+from parity_runner.report.repro.bug_report import SETTINGS, render_bug_report, spanned
 from parity_runner.spec.experiment import Spec
 
 
@@ -50,3 +52,27 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
         )
         files[layout.NOT_SHRUNK] = "\n".join(["# Not shrunk", "", *lines, ""])
     return files
+
+
+_EMPTY = "CASE: dict[str, Any] = {}"
+_TRIES = 5
+"""For a wave that differed every time. A rarer fault gets more, in proportion."""
+
+
+def render_program(reduction: Reduction, engine_name: str) -> str:
+    engine = ENGINES[engine_name]
+    stored = reduction.plain()
+    may_end_early = reduction.members[0].together.output_tokens is None
+    case = {
+        "engine": engine_name,
+        "setting": SETTINGS[reduction.reason],
+        **{key: stored[key] for key in ("members", "fills", "width", "compare", "salt", "sharesSalt")},
+        "reset": engine.reset_path if reduction.resets_cache else None,
+        "reply": engine.reply_map._asdict(),
+        "finishes": [engine.full_length, *(("stop", "eos", "word") if may_end_early else ())],
+        "tries": _TRIES * (reduction.tries or _TRIES) // (reduction.reproduced or 1),
+    }
+    # The repr of JSON values is a literal, whatever their strings hold.
+    literal = pformat(case, width=116, sort_dicts=False).replace("\n", "\n    ")
+    before, after = files(__package__).joinpath("script.py").read_text(encoding="utf-8").split(_EMPTY)
+    return f"{before}CASE: dict[str, Any] = (\n    {literal}\n){after}"

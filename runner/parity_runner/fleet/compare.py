@@ -4,15 +4,14 @@ from collections.abc import Sequence
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import counted, listed
-from parity_runner.fleet.drift import findings_of_drift, findings_of_gaps, incomparable
-from parity_runner.fleet.peers import findings_among, peer_groups
+from parity_runner.fleet.peers import findings_among, findings_of_drift, findings_of_gaps, incomparable, peer_groups
 from parity_runner.fleet.speed import findings_of_slow_devices, peer_ratios
 from parity_runner.formats.baseline import Profile
 from parity_runner.formats.fleet import Compared, ComparedBundle, FleetFinding, FleetReason, fleet_result
 from parity_runner.model.verdict import Reason, Verdict
 
 
-def compare(profiles: Sequence[Profile], max_slowdown: float | None = None) -> Compared:
+def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = None) -> Compared:
     for index, each in enumerate(profiles):
         for earlier in dict.fromkeys([0, max(0, index - 1)]):
             if cause := incomparable(profiles[earlier], each):

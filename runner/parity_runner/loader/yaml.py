@@ -1,13 +1,18 @@
-"""Parses YAML or JSON into nodes, and stops as soon as a file is past a limit.
+"""Reads YAML or JSON into the values that kubectl would read, so that a file means the same here and in a cluster.
 
-The nodes are made from the parser's events. A library's composer would first read all of a huge or deep file, and
-does not know what its aliases expand to.
+Nodes are built from the parser's events, and parsing stops as soon as a file exceeds a limit. A library's composer
+would first read all of a huge or deep file, and does not know what its aliases expand to.
+
+kubectl's parser is neither YAML 1.1 nor 1.2. It has 1.1's booleans, octals and underscores. Like 1.2, it reads 1e3 as
+a number, and 12:30 and dates as text.
 """
 
 import json
+import math
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
@@ -21,7 +26,8 @@ from ruamel.yaml.events import (
 )
 
 from parity_runner.base.errors import BadInput
-from parity_runner.base.text import decoded
+from parity_runner.loader.encoding import decoded
+from parity_runner.model.fields import Path
 
 MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
@@ -164,3 +170,129 @@ class _Composer:
         if joined != text and not self._is_json:
             self.warn(line, "write a character itself in place of a pair of \\u escapes")
         return joined
+
+
+Scalar = str | int | float | bool | None
+
+
+def _spellings(*words: str) -> set[str]:
+    return {spelling for word in words for spelling in (word, word.title(), word.upper())}
+
+
+_WORDS: dict[str, Scalar] = {
+    **dict.fromkeys(_spellings("true", "y", "yes", "on"), True),
+    **dict.fromkeys(_spellings("false", "n", "no", "off"), False),
+    **dict.fromkeys(_spellings("null", "~", "")),
+    **dict.fromkeys((".nan", ".NaN", ".NAN"), math.nan),
+    **{f"{sign}.{word}": float(f"{sign}inf") for sign in ("", "+", "-") for word in _spellings("inf")},
+}
+_INTEGERS = {16: "0[xX][0-9a-fA-F]+", 8: "0[oO]?[0-7]+", 2: "0[bB][01]+", 10: "0|[1-9][0-9]{0,19}"}
+_DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
+_DISPUTED = re.compile(r"y|n|yes|no|on|off|[-+]?0[0-9_]+", re.IGNORECASE)
+
+
+def meaning(word: str) -> Scalar:
+    if word in _WORDS:
+        return _WORDS[word]
+    if word[0] not in "+-.0123456789":
+        return word
+    digits = word.replace("_", "")
+    for base, pattern in _INTEGERS.items():
+        if re.fullmatch(f"[-+]?({pattern})", digits) and -(2**63) <= (whole := int(digits, base)) < 2**64:
+            return whole
+    if not (_DECIMAL.fullmatch(digits) and math.isfinite(number := float(digits))):
+        return word
+    # On its way to the API server a number is JSON, in which 2.0 becomes 2.
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number
+
+
+def is_disputed(word: str) -> bool:
+    """Whether YAML 1.2, and so most editors, would give a boolean or a number another value."""
+    return _DISPUTED.fullmatch(word) is not None
+
+
+def as_key(word: str) -> str:
+    """JSON's keys are text, so kubectl spells a key's meaning out again."""
+    value = meaning(word)
+    return value if isinstance(value, str) else json.dumps(value)
+
+
+_Pairs = dict[str, tuple[Node, Node]]
+
+
+@dataclass
+class ParsedResource:
+    """One resource of a file."""
+
+    value: Any = None
+    lines: dict[Path, int] = field(default_factory=dict)
+    unquoted: dict[Path, str] = field(default_factory=dict)
+    """The spelling of each value that is not text to kubectl."""
+    odd_keys: dict[Path, str] = field(default_factory=dict)
+    """What kubectl makes of each key that it does not keep as it is spelt."""
+
+    def line(self, path: Path) -> int:
+        """The line of `path`, or of the nearest thing around it that the file has."""
+        return next(self.lines[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self.lines)
+
+
+def read_documents(data: bytes, name: str) -> list[ParsedResource]:
+    """Every resource of a file, as kubectl would read it."""
+    return [source for document in parse_nodes(data, name).documents for source in sources_in(document, name)]
+
+
+def sources_in(document: Node, name: str) -> Iterator[ParsedResource]:
+    """The document, or the items of a List, as `kubectl get` prints one."""
+    pairs = _pairs(document, name) if document.is_map else {}
+    is_list = "items" in pairs and "kind" in pairs and (pairs["kind"][1].text or "").endswith("List")
+    for node in pairs["items"][1].children if is_list else [document]:
+        source = ParsedResource()
+        source.value = _build(source, node, (), node, name)
+        if source.value is not None:
+            yield source
+
+
+def _build(source: ParsedResource, node: Node, path: Path, place: Node, name: str) -> Any:
+    source.lines[path] = place.line
+    if node.is_map:
+        pairs = _pairs(node, name)
+        for word, (key, _) in pairs.items():
+            if key.unquoted and (as_key(word) != word or meaning(word) is None):
+                source.odd_keys[(*path, word)] = as_key(word)
+        return {word: _build(source, item, (*path, word), key, name) for word, (key, item) in pairs.items()}
+    if node.text is None:
+        return [_build(source, item, (*path, index), item, name) for index, item in enumerate(node.children)]
+    value = meaning(node.text) if node.unquoted else node.text
+    if not isinstance(value, str):
+        source.unquoted[path] = node.text
+    return value
+
+
+def _pairs(node: Node, name: str) -> _Pairs:
+    inherited: _Pairs = {}
+    own: _Pairs = {}
+    for key, item in zip(node.children[::2], node.children[1::2], strict=True):
+        where = f"{name}:{key.line}"
+        if key.text is None:
+            raise BadInput(f"{where}: a key must be a plain word; fill in or quote any {{{{ template }}}}")
+        if key.text == "<<" and key.unquoted:
+            merged = _merged(item, name)
+            # YAML lets the map's own key win, and kubectl whichever comes last.
+            if twice := next((word for word in merged if word in own or word in inherited), None):
+                raise BadInput(f'{where}: << brings in "{twice}", which is set above it; begin the map with one <<')
+            inherited |= merged
+        elif key.text in own:
+            raise BadInput(f'{where}: "{key.text}" is also set on line {own[key.text][0].line}; keep one of the two')
+        else:
+            own[key.text] = (key, item)
+    return inherited | own
+
+
+def _merged(item: Node, name: str) -> _Pairs:
+    merged: _Pairs = {}
+    for parent in [item] if item.is_map or item.text is not None else item.children:
+        if not parent.is_map:
+            raise BadInput(f"{name}:{parent.line}: << takes maps only; point it at an anchored map")
+        for word, pair in _pairs(parent, name).items():
+            merged.setdefault(word, pair)
+    return merged
