@@ -11,15 +11,15 @@ from parity_operator.run import Run
 from parity_operator.settings import Settings
 from parity_operator.status import Bundle, Status
 from parity_runner.base.errors import BadInput
-from parity_runner.loader.cluster import unfit_for_a_cluster
+from parity_runner.loader.cluster import cluster_problems
 from parity_runner.spec.experiment import Artifacts, Spec
 
 
 def admit(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Run:
     spec = spec_of(resource, Spec)
     is_new = status.step_since is None
-    if spec.accelerator is None or (is_new and any(unfit_for_a_cluster(spec))):
-        raise bad_spec(unfit_for_a_cluster(spec))
+    if spec.accelerator is None or (is_new and any(cluster_problems(spec))):
+        raise bad_spec(cluster_problems(spec))
     run = Run(
         metadata=resource["metadata"],
         spec=spec,

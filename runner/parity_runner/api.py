@@ -22,7 +22,7 @@ from parity_runner.formats.fleet import Compared
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import AttemptEnd, ExperimentEnd
 from parity_runner.formats.summary import Summary
-from parity_runner.loader.datasets import gather
+from parity_runner.loader.datasets import fetch_datasets
 from parity_runner.loader.load import load as load_file
 from parity_runner.local.run import run_locally
 from parity_runner.model.verdict import Reason, Verdict
@@ -58,7 +58,7 @@ class Experiment:
 
     def __init__(self, file: str) -> None:
         self._loaded = load_file(file)
-        self._datasets = gather(self._loaded.spec, Path(file).parent, self._loaded.config_map)
+        self._datasets = fetch_datasets(self._loaded.spec, Path(file).parent, self._loaded.config_map)
         self._plan = make_plan(self._loaded.spec, self._datasets)
 
     @property

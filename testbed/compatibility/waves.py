@@ -4,7 +4,7 @@ bundle's spec, so a spec must go on planning the very same waves."""
 import hashlib
 import json
 
-from parity_runner.loader.datasets import gather
+from parity_runner.loader.datasets import fetch_datasets
 from parity_runner.loader.load import load
 from parity_runner.model.prose import prose
 from parity_runner.model.waves import Chat, Grader, Prompt, Request, Validator, Wave
@@ -18,7 +18,7 @@ def waves() -> Surface:
     surface: Surface = {"synthetic prose": {"sha256": _digest(prose("seed", 2000))}}
     for file in (STORED / "specs").glob("*.yaml"):
         loaded = load(str(file))
-        plan = make_plan(loaded.spec, gather(loaded.spec, file.parent, loaded.config_map))
+        plan = make_plan(loaded.spec, fetch_datasets(loaded.spec, file.parent, loaded.config_map))
         blocks = [(block.index, block.round, block.arm, block.stage) for block in plan.blocks]
         surface[file.stem] = {"blocks": len(blocks), "sha256": _digest(blocks)}
         surface |= {f"{file.stem} {workload.name}": _workload(workload) for workload in plan.workloads}

@@ -8,7 +8,7 @@ import pytest
 
 from parity_runner.base.errors import BadInput
 from parity_runner.loader.load import parse
-from parity_runner.loader.yaml import as_key, meaning
+from parity_runner.loader.yaml import as_key, scalar_value
 from testbed import cluster
 from testbed.tools import bin_dir
 from tests.support.cli import parity
@@ -67,7 +67,9 @@ def test_unquoted_words_and_keys_are_read_as_the_real_kubectl_reads_them(kubectl
     keys = "".join(f"    - {word}: 1\n" for word in WORDS)
     read = kubectl(f"{CLEAN}  values:\n{values}  keys:\n{keys}")["spec"]
 
-    assert json.dumps(read["values"]) == json.dumps([meaning(word) for word in [*WORDS, "null", "Null", "nULL", "~"]])
+    assert json.dumps(read["values"]) == json.dumps(
+        [scalar_value(word) for word in [*WORDS, "null", "Null", "nULL", "~"]]
+    )
     assert [key for entry in read["keys"] for key in entry] == [as_key(word) for word in WORDS]
 
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from parity_runner.report.repro.bug_report import fenced, spanned
+from parity_runner.report.repro.bug_report import code_block, code_span
 from tests.repro.artifacts import repro, shrinkings
 from tests.support.cli import parity
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment, fault, matrix, server
@@ -158,5 +158,5 @@ def test_prompts_stay_data_secrets_stay_out_and_errors_never_read_as_reproduced(
 
 
 def test_no_text_can_close_its_fence():
-    assert fenced("a\n`````\n# b\x1b") == "``````text\na\n`````\n# b\\x1b\n``````"
-    assert spanned("`a``\n# b") == "``` `a`` # b ```"
+    assert code_block("a\n`````\n# b\x1b") == "``````text\na\n`````\n# b\\x1b\n``````"
+    assert code_span("`a``\n# b") == "``` `a`` # b ```"

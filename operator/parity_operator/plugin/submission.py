@@ -12,10 +12,10 @@ from parity_operator.plugin.cluster import checked_name
 from parity_operator.plugin.images import with_images
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import listed
-from parity_runner.loader.cluster import unfit_for_a_cluster
-from parity_runner.loader.datasets import Unavailable, gather
+from parity_runner.loader.cluster import cluster_problems
+from parity_runner.loader.datasets import DatasetUnavailable, fetch_datasets
 from parity_runner.loader.explain import dotted
-from parity_runner.loader.load import Loaded, parse
+from parity_runner.loader.load import LoadedSpec, parse
 from parity_runner.loader.yaml import MAX_BYTES, read_documents
 from parity_runner.plan import make_plan
 from parity_runner.spec.experiment import ParityExperiment, Spec
@@ -87,14 +87,14 @@ def _metadata(document: Object, file: str) -> Object:
     return metadata
 
 
-def _check_for_a_cluster(spec: Spec, loaded: Loaded, file: str) -> None:
+def _check_for_a_cluster(spec: Spec, loaded: LoadedSpec, file: str) -> None:
     """`spec` has the images of --image, so the file's own warnings do not serve."""
     root = ("spec",) if isinstance(loaded.resource, ParityExperiment) else ("spec", "template", "spec")
-    for path, text in unfit_for_a_cluster(spec):
+    for path, text in cluster_problems(spec):
         hint = ", so set it or give --image" if path == ("server", "image") else ""
         raise BadInput(f"{file}: {dotted((*root, *path))}: {text}{hint}")
     locations = [workload.source.location for workload in spec.workloads if workload.source]
     # A source that is not in the file is left to the Job that opens the bundle.
     if not any(each.url for each in locations):
-        with suppress(Unavailable):
-            make_plan(spec, gather(spec, Path(), loaded.config_map))
+        with suppress(DatasetUnavailable):
+            make_plan(spec, fetch_datasets(spec, Path(), loaded.config_map))

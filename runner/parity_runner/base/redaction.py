@@ -18,8 +18,8 @@ _URL_PASSWORD = re.compile(r"://[^/:@\s]*:([^/@\s]+)@")
 # Masking "1" or "true" everywhere would ruin a log and protect nothing.
 _MIN_GUESS_LENGTH = 8
 _MIN_DECLARED_LENGTH = 4
-_MIN_RANDOM = 12
-_MIN_DISTINCT = 8
+_MIN_RANDOM_LENGTH = 12
+_MIN_DISTINCT_CHARACTERS = 8
 _MAX_WORD_LENGTH = 19
 _WORD = re.compile(r"([A-Z]?[a-z]++|[A-Z]++|[0-9]++){0,3}")
 """Such as admin, Password123, 8B or HuggingFaceTB."""
@@ -28,8 +28,8 @@ _WORD = re.compile(r"([A-Z]?[a-z]++|[A-Z]++|[0-9]++){0,3}")
 class Redactor:
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         lines = {line.strip() for secret in secrets for line in secret.splitlines()}
-        self._secrets = _every_spelling(line for line in lines if len(line) >= _MIN_DECLARED_LENGTH)
-        self._unguessable = _every_spelling(filter(_is_unguessable, lines))
+        self._secrets = _all_encodings(line for line in lines if len(line) >= _MIN_DECLARED_LENGTH)
+        self._unguessable = _all_encodings(filter(_is_unguessable, lines))
 
     def __call__(self, text: str) -> str:
         for secret in self._secrets:
@@ -59,16 +59,18 @@ def _is_unguessable(value: str) -> bool:
     """Secrets also hold words, phrases, addresses, names and placeholders, which an honest reply may have too."""
     parts = re.split("[./:@_-]", value)
     random = "".join(part for part in parts if len(part) > _MAX_WORD_LENGTH or not _WORD.fullmatch(part))
-    return len(value.split()) == 1 and len(random) >= _MIN_RANDOM and len(set(random)) >= _MIN_DISTINCT
+    return (
+        len(value.split()) == 1 and len(random) >= _MIN_RANDOM_LENGTH and len(set(random)) >= _MIN_DISTINCT_CHARACTERS
+    )
 
 
-def _every_spelling(secrets: Iterable[str]) -> list[str]:
+def _all_encodings(secrets: Iterable[str]) -> list[str]:
     """The longest first. A message that quotes a secret is itself quoted in a reply's JSON."""
-    once = {each for secret in secrets for each in _spellings(secret)}
-    return sorted({each for spelling in once for each in _spellings(spelling)}, key=lambda each: (-len(each), each))
+    once = {each for secret in secrets for each in _encodings(secret)}
+    return sorted({each for spelling in once for each in _encodings(spelling)}, key=lambda each: (-len(each), each))
 
 
-def _spellings(secret: str) -> Iterator[str]:
+def _encodings(secret: str) -> Iterator[str]:
     """As it is, and as a server may quote it: in JSON, in Python's repr, and in a URL."""
     for in_json in (json.dumps(secret)[1:-1], json.dumps(secret, ensure_ascii=False)[1:-1]):
         yield from (in_json, in_json.replace("/", "\\/"))

@@ -8,8 +8,8 @@ from pathlib import Path
 
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.wording import printable
-from parity_runner.loader.datasets import Unavailable, gather
-from parity_runner.loader.load import Loaded, load
+from parity_runner.loader.datasets import DatasetUnavailable, fetch_datasets
+from parity_runner.loader.load import LoadedSpec, load
 from parity_runner.model.datasets import Dataset
 from parity_runner.plan import ExperimentPlan, make_plan
 from parity_runner.report.plan import plan_document, plan_warnings, print_plan, schedule_document, schedule_lines
@@ -32,13 +32,13 @@ def command(arguments: Namespace) -> int:
     return 0
 
 
-def plan_and_warn(loaded: Loaded, file: str, *, for_a_run: bool) -> tuple[dict[str, Dataset], ExperimentPlan]:
+def plan_and_warn(loaded: LoadedSpec, file: str, *, for_a_run: bool) -> tuple[dict[str, Dataset], ExperimentPlan]:
     # A spec whose servers are all running already, as `parity check` prints one, is not meant for a cluster.
     local = for_a_run or all(loaded.spec.server_for(arm).url for arm in loaded.spec.arm_names)
     warnings, datasets = [*loaded.warnings, *(() if local else loaded.cluster_warnings)], {}
     try:
-        datasets = gather(loaded.spec, Path(file).parent, loaded.config_map)
-    except (Unavailable, CouldNotRun) as error:
+        datasets = fetch_datasets(loaded.spec, Path(file).parent, loaded.config_map)
+    except (DatasetUnavailable, CouldNotRun) as error:
         if for_a_run:
             raise
         warnings.append(f"{error}; until then its requests cannot be counted")

@@ -32,8 +32,8 @@ def identify(
     try:
         found = parse(probe)
         seen = preset.visible(node, found)
-    except UnknownDevice as doubt:
-        return DeviceReading(problem=str(doubt))
+    except UnknownDevice as error:
+        return DeviceReading(problem=str(error))
     if kind == "cpu":
         return DeviceReading(seen)
     settings = [f"{name}={quoted(value)}" for name in preset.variables for value in found.all(name)]
@@ -42,9 +42,11 @@ def identify(
             problem=f"no {kind} device was found under {listed(settings)}; unset that, or name a device that it has"
         )
     claims = {device.id: device.model_dump() for device in claimed}
-    devices = [preset.labelled(device.completed(**claims.get(device.id, {})), labels) for device in seen or claimed]
+    devices = [
+        preset.with_labels(device.with_defaults(**claims.get(device.id, {})), labels) for device in seen or claimed
+    ]
     return DeviceReading(
-        devices, _repeated(devices) or _unclaimed(devices, claimed) or _miscounted(kind, devices, count)
+        devices, _duplicate_problem(devices) or _claim_problem(devices, claimed) or _count_problem(kind, devices, count)
     )
 
 
@@ -52,19 +54,19 @@ def identify_any(node: str, probes: Mapping[str, str]) -> DeviceReading:
     """For a spec that names no accelerator: every card in the probes of all kinds, or else the CPU."""
     try:
         cards = [card for kind in PRESETS if kind != "cpu" for card in PRESETS[kind].visible(node, parse(probes[kind]))]
-    except UnknownDevice as doubt:
-        return DeviceReading(problem=str(doubt))
-    return DeviceReading(cards, _repeated(cards)) if cards else identify("cpu", node, probes["cpu"])
+    except UnknownDevice as error:
+        return DeviceReading(problem=str(error))
+    return DeviceReading(cards, _duplicate_problem(cards)) if cards else identify("cpu", node, probes["cpu"])
 
 
-def _repeated(devices: Sequence[Device]) -> str | None:
+def _duplicate_problem(devices: Sequence[Device]) -> str | None:
     ids = [device.id for device in devices]
     if twice := next((each for each in ids if ids.count(each) > 1), None):
         return f"{counted(ids.count(twice), 'device')} have the identity {twice}; give the server distinct devices"
     return None
 
 
-def _unclaimed(devices: Sequence[Device], claimed: Sequence[Device]) -> str | None:
+def _claim_problem(devices: Sequence[Device], claimed: Sequence[Device]) -> str | None:
     seen, given = sorted(device.id for device in devices), sorted(device.id for device in claimed)
     if not given or seen == given:
         return None
@@ -74,7 +76,7 @@ def _unclaimed(devices: Sequence[Device], claimed: Sequence[Device]) -> str | No
     )
 
 
-def _miscounted(kind: str, devices: Sequence[Device], count: int) -> str | None:
+def _count_problem(kind: str, devices: Sequence[Device], count: int) -> str | None:
     if len(devices) == count:
         return None
     if not devices:

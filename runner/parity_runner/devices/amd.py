@@ -52,8 +52,8 @@ class Amd(Preset):
             agents = _chosen(agents, name, value)
         return [agent.device for agent in agents]
 
-    def labelled(self, device: Device, labels: Mapping[str, str]) -> Device:
-        return device.completed(driver=labels.get(_DRIVER_LABEL), model=labels.get(_PRODUCT_LABEL))
+    def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
+        return device.with_defaults(driver=labels.get(_DRIVER_LABEL), model=labels.get(_PRODUCT_LABEL))
 
     def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
         found = dra.attributes(_DRIVER, device)
@@ -61,7 +61,7 @@ class Amd(Preset):
         address = next(filter(None, map(found.get, names)), "")
         if not _ADDRESS.fullmatch(address):
             return None
-        card = Device(id=f"{node}/{address}").completed(
+        card = Device(id=f"{node}/{address}").with_defaults(
             model=found.get("productName"), driver=found.get("driverVersionFull") or found.get("driverVersion")
         )
         if found.get("type") != "amdgpu-partition":
@@ -77,15 +77,15 @@ class Amd(Preset):
         render = dra.attribute(_DRIVER, "renderIndex")
         terms = []
         if cards := [each[1] for each in found if not each[2]]:
-            terms.append(f"(!{partition} && {_at(cards)})")
+            terms.append(f"(!{partition} && {_address_in(cards)})")
         if parts := [each for each in found if each[2]]:
             minors = ", ".join(each[2] for each in parts)
-            at = _at([each[1] for each in parts])
+            at = _address_in([each[1] for each in parts])
             terms.append(f"({partition} && {at} && (!has({render}) || {render} in [{minors}]))")
         return " || ".join(terms) or "false"
 
 
-def _at(addresses: Sequence[str]) -> str:
+def _address_in(addresses: Sequence[str]) -> str:
     return f"({' || '.join(dra.one_of(domain, name, addresses) for domain, name in _ADDRESS_ATTRIBUTES)})"
 
 
@@ -109,7 +109,7 @@ def _agents(node: str, probe: Probe) -> list[_Agent]:
             split = files.get("current_compute_partition", "SPX") in ("DPX", "TPX", "QPX", "CPX")
         elif located := _location(properties):
             address, split = located, address.startswith("amdgpu_xcp")
-        elif _unaccounted(files, order, probe, has_topology=bool(topology)):
+        elif _may_be_amd(files, order, probe, has_topology=bool(topology)):
             raise UnknownDevice(
                 f"sysfs does not say which card /dev/dri/{render} is; "
                 "let the server read /sys/class/drm and /sys/class/kfd"
@@ -127,7 +127,7 @@ def _agents(node: str, probe: Probe) -> list[_Agent]:
     return agents
 
 
-def _unaccounted(files: Mapping[str, str], order: int | None, probe: Probe, *, has_topology: bool) -> bool:
+def _may_be_amd(files: Mapping[str, str], order: int | None, probe: Probe, *, has_topology: bool) -> bool:
     """Whether a render node without an address may be an AMD device, not another vendor's or a spare."""
     if order is not None or files.get("vendor") == _VENDOR:
         return True

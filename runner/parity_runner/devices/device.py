@@ -20,7 +20,7 @@ class Device(Document):
     sharing: Sharing | None = None
     """How other tenants may be using the same card."""
 
-    def completed(self, **details: str | None) -> Self:
+    def with_defaults(self, **details: str | None) -> Self:
         """With those of the details that it lacks."""
         lacking = {name: value for name, value in details.items() if value and not getattr(self, name)}
         return self.model_copy(update=lacking)

@@ -42,8 +42,8 @@ class Nvidia(Preset):
             _check_order(devices, probe, any_chosen=bool(chosen))
         return chosen
 
-    def labelled(self, device: Device, labels: Mapping[str, str]) -> Device:
-        device = device.completed(driver=labels.get(_DRIVER_LABEL))
+    def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
+        device = device.with_defaults(driver=labels.get(_DRIVER_LABEL))
         # These outrank "mig", which the parent still shows: they put other tenants on the slice itself.
         if (strategy := labels.get(_STRATEGY_LABEL)) in ("time-slicing", "mps"):
             return device.model_copy(update={"sharing": strategy})
@@ -73,13 +73,13 @@ def _is_id(text: str) -> bool:
 
 def _listed(probe: Probe) -> list[Device]:
     """In nvidia-smi's order, with a card in MIG mode replaced by its slices."""
-    lines = _answer(probe, "list")
+    lines = _smi_lines(probe, "list")
     if not lines or lines[0] in _NONE_FOUND:
         if file := probe.one("file"):
             fault = "lists no card" if probe.one("list_status") else "is not on PATH"
             raise UnknownDevice(f"{file} exists, but nvidia-smi {fault}; {_ADVICE}")
         return []
-    rows = ([cell.strip() for cell in line.split(",")] for line in _answer(probe, "query"))
+    rows = ([cell.strip() for cell in line.split(",")] for line in _smi_lines(probe, "query"))
     details = {row[0]: [None if cell.startswith(("[", "N/A")) else cell for cell in row[1:]] for row in rows}
     cards: list[Device] = []
     devices: list[Device] = []
@@ -105,7 +105,7 @@ def _listed(probe: Probe) -> list[Device]:
     return usable
 
 
-def _answer(probe: Probe, key: str) -> list[str]:
+def _smi_lines(probe: Probe, key: str) -> list[str]:
     lines = [line.strip() for line in probe.all(key) if line.strip()]
     status = probe.one(f"{key}_status")
     if status not in (None, "0") and not (key == "list" and len(lines) == 1 and lines[0] in _NONE_FOUND):
@@ -116,7 +116,7 @@ def _answer(probe: Probe, key: str) -> list[str]:
 
 def _check_order(devices: Sequence[Device], probe: Probe, *, any_chosen: bool) -> None:
     """nvidia-smi counts in PCI order. CUDA counts fastest first, which is the same only among equal cards."""
-    has_mig = len(_answer(probe, "list")) > len(devices)
+    has_mig = len(_smi_lines(probe, "list")) > len(devices)
     if has_mig or any(device.sharing for device in devices):
         raise UnknownDevice(f"{_VARIABLE}: an index is ambiguous under MIG or MPS; give the UUID from nvidia-smi -L")
     if any_chosen and len({device.model for device in devices}) > 1 and probe.one("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":

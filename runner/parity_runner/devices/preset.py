@@ -16,7 +16,7 @@ class Preset(ABC):
     """Its DRA driver."""
     seccomp_profile: ClassVar[dict[str, str]] = {"type": "RuntimeDefault"}
     node_labels: tuple[str, ...] = ()
-    """The keys that `labelled` reads."""
+    """The keys that `with_labels` reads."""
     variables: tuple[str, ...] = ()
     """The variables that hide devices from a server, first the one to advise."""
 
@@ -29,7 +29,7 @@ class Preset(ABC):
     def visible(self, node: str, probe: Probe) -> list[Device]:
         """The devices that the server can use. Raises UnknownDevice, rather than leave out one that cannot be told."""
 
-    def labelled(self, device: Device, labels: Mapping[str, str]) -> Device:
+    def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
         """With what its node's labels add."""
         return device
 

@@ -12,7 +12,7 @@ from parity_runner.base.wording import printable, shortened
 from parity_runner.devices.device import UnknownDevice
 
 SCRIPTS = Path(__file__).parents[1] / "shell"
-_LIMIT_SECONDS = 150
+_TIMEOUT_SECONDS = 150
 _FACT = re.compile(r"(\w+)=(.*)")
 
 
@@ -60,10 +60,10 @@ def run_probe(kind: str, env: Mapping[str, str], root: str = "") -> str:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            timeout=_LIMIT_SECONDS,
+            timeout=_TIMEOUT_SECONDS,
         ).stdout.decode(errors="replace")
     except subprocess.TimeoutExpired:
-        return f"no answer in {_LIMIT_SECONDS}s"
+        return f"no answer in {_TIMEOUT_SECONDS}s"
     except (OSError, ValueError) as error:
         return str(error)
 

@@ -36,8 +36,8 @@ class Rngd(Preset):
             cards = _chosen(cards, value)
         return [_card(number, cores, probe) for number, cores in cards.items()]
 
-    def labelled(self, device: Device, labels: Mapping[str, str]) -> Device:
-        return device.completed(driver=labels.get(_DRIVER_LABEL), firmware=labels.get(_FIRMWARE_LABEL))
+    def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
+        return device.with_defaults(driver=labels.get(_DRIVER_LABEL), firmware=labels.get(_FIRMWARE_LABEL))
 
     def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
         found = dra.attributes(_DRIVER, device)

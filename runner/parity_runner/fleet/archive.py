@@ -40,7 +40,7 @@ class Archive:
         if not sealed:
             return None
         store = self._store(_baseline_path(max(sealed)))
-        _intact(store)
+        _verified_digest(store)
         return require(store, layout.REFERENCES, Baseline)
 
     def set_baseline(self, baseline: Baseline) -> None:
@@ -55,10 +55,10 @@ class Archive:
         store = self._store(rollup_path(run))
         if store.get(layout.MANIFEST) is None:
             return None
-        digest = _intact(store)
+        digest = _verified_digest(store)
         return require(store, layout.ROLLUP, Rollup), require(store, layout.REFERENCES, Baseline), digest
 
-    def keep(self, rollup: Rollup, references: Baseline) -> None:
+    def put_rollup(self, rollup: Rollup, references: Baseline) -> None:
         store = self._store(rollup_path(rollup.run))
         store.put(layout.ROLLUP, rollup.encoded())
         store.put(layout.REFERENCES, references.encoded())
@@ -76,7 +76,7 @@ def _baseline_path(number: int) -> str:
     return f"baselines/{number:06}"
 
 
-def _intact(store: Store) -> str:
+def _verified_digest(store: Store) -> str:
     checked, _ = verify_and_analyse(store)
     if not (checked.intact and checked.manifest_sha256):
         raise CouldNotRun(f"{store.url}: is not intact ({checked.problems[0]}); restore it, or remove it")
@@ -101,12 +101,12 @@ class StoredRollup:
     became_baseline: bool
 
 
-def store_rollup(archive: Archive, night: RunInputs, opened: Callable[[str], Store]) -> StoredRollup:
-    if (stored := archive.rollup(night.run)) is None:
-        archive.keep(*_rolled_up(night, archive.baseline(), opened))
-        stored = archive.rollup(night.run)
-    if stored is None or stored[0].run_uid != night.uid:
-        raise CouldNotRun(f"the store has a roll-up of another run named {night.run}; give this one a new name")
+def store_rollup(archive: Archive, inputs: RunInputs, open_store: Callable[[str], Store]) -> StoredRollup:
+    if (stored := archive.rollup(inputs.run)) is None:
+        archive.put_rollup(*_rolled_up(inputs, archive.baseline(), open_store))
+        stored = archive.rollup(inputs.run)
+    if stored is None or stored[0].run_uid != inputs.uid:
+        raise CouldNotRun(f"the store has a roll-up of another run named {inputs.run}; give this one a new name")
     rollup, references, digest = stored
     baseline = archive.baseline()
     if baseline is None and rollup.baseline is None and rollup.verdict is Verdict.PASS:
@@ -114,27 +114,29 @@ def store_rollup(archive: Archive, night: RunInputs, opened: Callable[[str], Sto
     return StoredRollup(rollup, digest, baseline == references and rollup.baseline is None)
 
 
-def _rolled_up(night: RunInputs, baseline: Baseline | None, opened: Callable[[str], Store]) -> tuple[Rollup, Baseline]:
-    profiler, doubts = Profiler(), []
+def _rolled_up(
+    inputs: RunInputs, baseline: Baseline | None, open_store: Callable[[str], Store]
+) -> tuple[Rollup, Baseline]:
+    profiler, read_errors = Profiler(), []
     profiles: list[Profile] = []
-    for target in night.targets:
+    for target in inputs.targets:
         try:
             if target.bundle:
-                profiles.append(profiler.read(opened(target.bundle), target.place, target.manifest_sha256))
+                profiles.append(profiler.read(open_store(target.bundle), target.place, target.manifest_sha256))
             elif target.state == "Pass":
                 raise BadInput(f"{target.place} has no bundle")
         except BadInput as error:
-            doubts.append(FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[target.place], message=str(error)))
-    if night.known_baseline not in (None, baseline and baseline.run):
-        message = f"the baseline {night.known_baseline} is not the store's; restore it there, or accept a run"
+            read_errors.append(FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[target.place], message=str(error)))
+    if inputs.known_baseline not in (None, baseline and baseline.run):
+        message = f"the baseline {inputs.known_baseline} is not the store's; restore it there, or accept a run"
         names = [each.name for each in profiles]
-        doubts.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
-    rolled = roll_up(night.run, night.targets, profiles, baseline, night.settings, doubts)
+        read_errors.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
+    rolled = roll_up(inputs.run, inputs.targets, profiles, baseline, inputs.settings, read_errors)
     rollup = Rollup(
         **dict(rolled.outcome),
-        schedule=night.schedule,
-        run=night.run,
-        run_uid=night.uid,
+        schedule=inputs.schedule,
+        run=inputs.run,
+        run_uid=inputs.uid,
         created_at=timestamp(),
         baseline=baseline.run if baseline else None,
         baseline_latency_ratio=rolled.latency_ratio,

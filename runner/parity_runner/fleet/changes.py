@@ -22,7 +22,7 @@ def changes(old: Profile, new: Profile) -> list[Change]:
     ]
     by_arm: dict[tuple[str, str, str], list[str]] = {}
     for arm in filter(new.setups.__contains__, old.setups):
-        for what, before, after in _of_a_server(old.setups[arm], new.setups[arm]):
+        for what, before, after in _setup_pairs(old.setups[arm], new.setups[arm]):
             if before != after:
                 by_arm.setdefault((what, before or _NOTHING, after or _NOTHING), []).append(arm)
     return found + [
@@ -31,7 +31,7 @@ def changes(old: Profile, new: Profile) -> list[Change]:
     ]
 
 
-def _of_a_server(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str | None]]:
+def _setup_pairs(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str | None]]:
     yield "image digest", old.image_digest, new.image_digest
     yield "engine version", old.engine_version, new.engine_version
     yield "model", old.model, new.model

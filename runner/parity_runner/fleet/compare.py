@@ -4,8 +4,14 @@ from collections.abc import Sequence
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import counted, listed
-from parity_runner.fleet.peers import findings_among, findings_of_drift, findings_of_gaps, incomparable, peer_groups
-from parity_runner.fleet.speed import findings_of_slow_devices, peer_ratios
+from parity_runner.fleet.peers import (
+    drift_findings,
+    missing_reference_findings,
+    peer_findings,
+    peer_groups,
+    why_incomparable,
+)
+from parity_runner.fleet.speed import peer_ratios, slow_device_findings
 from parity_runner.formats.baseline import Profile
 from parity_runner.formats.fleet import Compared, ComparedBundle, FleetFinding, FleetReason, fleet_result
 from parity_runner.model.verdict import Reason, Verdict
@@ -14,15 +20,19 @@ from parity_runner.model.verdict import Reason, Verdict
 def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = None) -> Compared:
     for index, each in enumerate(profiles):
         for earlier in dict.fromkeys([0, max(0, index - 1)]):
-            if cause := incomparable(profiles[earlier], each):
+            if cause := why_incomparable(profiles[earlier], each):
                 raise BadInput(f"{each.name}: is not comparable with {profiles[earlier].name}, since {cause}")
     groups = peer_groups(profiles)
     findings: list[FleetFinding] = []
     baselines: dict[str, Profile] = {}
     for peers in sorted(groups, key=lambda peers: min(map(profiles.index, peers.members))):
-        findings += [*findings_among(peers), *findings_of_slow_devices(peers, max_slowdown), *findings_of_gaps(peers)]
+        findings += [
+            *peer_findings(peers),
+            *slow_device_findings(peers, max_slowdown),
+            *missing_reference_findings(peers),
+        ]
         if (baseline := baselines.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
-            findings += findings_of_drift(baseline, peers)
+            findings += drift_findings(baseline, peers)
     for each in profiles:
         if not each.references:
             message = f"{each.name} has no references to compare"

@@ -32,7 +32,7 @@ def peer_groups(profiles: Sequence[Profile]) -> list[Peers]:
             group.append(each)
         elif each.setups:
             groups.append([each])
-    return sorted(map(_voted, groups), key=lambda peers: -len(peers.members))
+    return sorted(map(_majority, groups), key=lambda peers: -len(peers.members))
 
 
 def _is_peer(first: Profile, other: Profile) -> bool:
@@ -44,7 +44,7 @@ def _is_peer(first: Profile, other: Profile) -> bool:
     )
 
 
-def _voted(members: list[Profile]) -> Peers:
+def _majority(members: list[Profile]) -> Peers:
     ballots: dict[str, dict[tuple[str, str], list[Reference]]] = defaultdict(lambda: defaultdict(list))
     for member in members:
         for key, reference in member.references.items():
@@ -64,43 +64,43 @@ def _voted(members: list[Profile]) -> Peers:
     return Peers(members, typical.model_copy(update={"references": agreed, "latencies": latencies}), tied)
 
 
-def differing(old: Profile, new: Profile) -> list[str]:
+def differing_keys(old: Profile, new: Profile) -> list[str]:
     shared = ((key, old.references[key], each) for key, each in new.references.items() if key in old.references)
     return [key for key, a, b in shared if (a.input_sha256, a.fingerprint) != (b.input_sha256, b.fingerprint)]
 
 
-def findings_among(peers: Peers) -> Iterator[FleetFinding]:
-    odd = {member.name: keys for member in peers.members if (keys := differing(peers.agreed, member))}
+def peer_findings(peers: Peers) -> Iterator[FleetFinding]:
+    odd = {member.name: keys for member in peers.members if (keys := differing_keys(peers.agreed, member))}
     others = [member for member in peers.members if member.name not in odd]
     for member in peers.members:
         if keys := odd.get(member.name, []):
             found = changes(peers.agreed, member)
             yield FleetFinding(
-                reason=FleetReason.ODD_DEVICE if _only_the_device(member, others) else FleetReason.OUTPUT_DRIFTED,
+                reason=FleetReason.ODD_DEVICE if _only_device_differs(member, others) else FleetReason.OUTPUT_DRIFTED,
                 members=[member.name],
                 message=f"{member.name} differs from most of its {counted(len(peers.members) - 1, 'peer')} in "
                 f"{describe_divergence(peers.agreed, member, keys)}; {describe_changes(found)}",
                 changes=found,
             )
     if peers.tied:
-        yield from _of_a_tie(peers)
+        yield from _tie_findings(peers)
 
 
-def _only_the_device(member: Profile, others: Sequence[Profile]) -> bool:
+def _only_device_differs(member: Profile, others: Sequence[Profile]) -> bool:
     """A card cannot be blamed for what it also did not do, nor where the flags differ."""
     same_settings = not others or not any(each.what in SETTINGS for each in changes(others[0], member))
     return same_settings and all(member.place != other.place for other in others)
 
 
-def _of_a_tie(peers: Peers) -> Iterator[FleetFinding]:
+def _tie_findings(peers: Peers) -> Iterator[FleetFinding]:
     sides: dict[tuple[str, str], list[Profile]] = defaultdict(list)
     for member in peers.members:
         if reference := member.references.get(peers.tied[0]):
             sides[reference.input_sha256, reference.fingerprint].append(member)
     first, *others = sides.values()
-    found, keys = changes(first[0], others[0][0]), differing(first[0], others[0][0])
+    found, keys = changes(first[0], others[0][0]), differing_keys(first[0], others[0][0])
     how = f"{describe_divergence(first[0], others[0][0], keys)}; {describe_changes(found)}"
-    if all(_only_the_device(member, first) for side in others for member in side):
+    if all(_only_device_differs(member, first) for side in others for member in side):
         names = " against ".join(listed((each.name for each in side), most=3) for side in [first, *others][:4])
         message = f"no side has a majority, so none is blamed: {names}. They differ in {how}"
         yield FleetFinding(
@@ -120,7 +120,7 @@ def baseline_of(run: str, groups: Sequence[Peers]) -> Baseline:
     return Baseline(run=run, standards=standards, disputed=len(standards) < len(groups) or any(p.tied for p in groups))
 
 
-def incomparable(old: Profile, new: Profile) -> str | None:
+def why_incomparable(old: Profile, new: Profile) -> str | None:
     if old.inputs != new.inputs:
         return "the arms' names, the requests, the seed or what is compared are not the same"
     shared = (key for key in new.references if key in old.references)
@@ -131,18 +131,18 @@ def incomparable(old: Profile, new: Profile) -> str | None:
 
 def matches(baseline: Profile, member: Profile) -> bool:
     comparable = baseline.inputs == member.inputs and member.references.keys() <= baseline.references.keys()
-    return comparable and bool(member.references) and not differing(baseline, member)
+    return comparable and bool(member.references) and not differing_keys(baseline, member)
 
 
-def findings_of_drift(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]:
+def drift_findings(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]:
     agreed, names = peers.agreed, [member.name for member in peers.members]
-    if peers.tied and all(differing(baseline, member) for member in peers.members):
+    if peers.tied and all(differing_keys(baseline, member) for member in peers.members):
         agreed = peers.members[0]
-    if cause := incomparable(baseline, agreed):
+    if cause := why_incomparable(baseline, agreed):
         message = f"nothing could be held against {baseline.name}, since {cause}; if that was meant, accept this run"
         yield FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message)
-    elif keys := differing(baseline, agreed):
-        moved = [member.name for member in peers.members if differing(baseline, member)]
+    elif keys := differing_keys(baseline, agreed):
+        moved = [member.name for member in peers.members if differing_keys(baseline, member)]
         found = changes(baseline, agreed)
         where = describe_divergence(baseline, agreed, keys)
         message = f"{listed(moved, most=3)} drifted from {baseline.name} in {where}; {describe_changes(found)}"
@@ -152,7 +152,7 @@ def findings_of_drift(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]
         yield FleetFinding(reason=Reason.MISSING_EVIDENCE, members=names, message=message)
 
 
-def findings_of_gaps(peers: Peers) -> Iterator[FleetFinding]:
+def missing_reference_findings(peers: Peers) -> Iterator[FleetFinding]:
     """What a bundle did not give was compared with nothing, even where its own verdict let that pass."""
     for member in peers.members:
         if gap := member.owed - len(member.references):

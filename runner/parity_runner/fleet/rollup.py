@@ -10,14 +10,14 @@ from parity_runner.fleet.changes import changes, describe_changes
 from parity_runner.fleet.peers import (
     Peers,
     baseline_of,
-    differing,
-    findings_among,
-    findings_of_drift,
-    findings_of_gaps,
+    differing_keys,
+    drift_findings,
     matches,
+    missing_reference_findings,
+    peer_findings,
     peer_groups,
 )
-from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, findings_of_slow_devices, latency_ratio, peer_ratios
+from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, latency_ratio, peer_ratios, slow_device_findings
 from parity_runner.formats.baseline import Baseline, Profile
 from parity_runner.formats.fleet import FleetFinding, FleetReason, FleetResult, Target, fleet_result
 from parity_runner.model.verdict import Reason, Verdict
@@ -27,7 +27,7 @@ _MAX_MESSAGE_LENGTH = 240
 
 
 @dataclass(frozen=True)
-class Rolled:
+class RollupResult:
     outcome: FleetResult
     targets: list[Target]
     references: Baseline
@@ -40,26 +40,26 @@ def roll_up(
     profiles: Sequence[Profile],
     baseline: Baseline | None,
     settings: FleetSettings,
-    doubts: Sequence[FleetFinding] = (),
-) -> Rolled:
+    read_errors: Sequence[FleetFinding] = (),
+) -> RollupResult:
     """Each profile bears its target's `place` as its name. `doubts` are about what could not be read."""
     groups = peer_groups(profiles)
     agreed = baseline_of(run, groups)
     uncovered = {target.place for target in targets if target.state == "NotCovered"}
-    found = list(_of_other_builds(groups))
+    found = list(_build_findings(groups))
     caveats = [] if baseline else ["there is no baseline yet; the first passing run becomes it"]
     ratios: list[float] = []
     for peers in groups:
         standard = baseline.standards.get(kind := peers.agreed.device_type) if baseline else None
         steady = [each.name for each in peers.members if standard and matches(standard, each)]
         # A card that still gives what it always gave is not the odd one, however many others have changed.
-        found += (each for each in findings_among(peers) if not set(each.members) <= set(steady))
-        found += findings_of_slow_devices(peers, settings.max_slowdown)
-        found += (each for each in findings_of_gaps(peers) if each.members[0] not in uncovered)
+        found += (each for each in peer_findings(peers) if not set(each.members) <= set(steady))
+        found += slow_device_findings(peers, settings.max_slowdown)
+        found += (each for each in missing_reference_findings(peers) if each.members[0] not in uncovered)
         if standard:
-            found += findings_of_drift(standard, peers)
+            found += drift_findings(standard, peers)
             ratios += filter(None, [latency_ratio(standard, peers.agreed)])
-            if steady and (peers.tied or differing(standard, peers.agreed)):
+            if steady and (peers.tied or differing_keys(standard, peers.agreed)):
                 caveats.append(f"still equal to the baseline: {listed(steady)}")
         elif baseline:
             # A new driver may call an old card something else, so a new type is never taken on trust.
@@ -75,14 +75,19 @@ def roll_up(
     if profiles and not any(each.owed for each in profiles):
         caveats.append("no workload has references, so nothing was compared between devices or nights")
 
-    passed = _if_passed(targets, groups, baseline)
-    findings = [*found, *_of_experiments(targets), *doubts, *_of_coverage(targets, settings.min_coverage)]
+    passed = _pass_statement(targets, groups, baseline)
+    findings = [
+        *found,
+        *_experiment_findings(targets),
+        *read_errors,
+        *_coverage_findings(targets, settings.min_coverage),
+    ]
     speeds = {name: each for peers in groups for name, each in peer_ratios(peers).items()}
-    standings = [_standing(target, [*found, *doubts], speeds.get(target.place)) for target in targets]
-    return Rolled(fleet_result(findings, caveats, passed), standings, agreed, ratio)
+    standings = [_with_findings(target, [*found, *read_errors], speeds.get(target.place)) for target in targets]
+    return RollupResult(fleet_result(findings, caveats, passed), standings, agreed, ratio)
 
 
-def _of_other_builds(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
+def _build_findings(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
     """One run has one image and one model. Where it had not, some peers were not held against the others."""
     usual: dict[str, Profile] = {}
     for peers in groups:
@@ -95,7 +100,7 @@ def _of_other_builds(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
             yield FleetFinding(reason=Reason.PROVENANCE_CHANGED, members=names, message=message, changes=found)
 
 
-def _of_experiments(targets: Sequence[Target]) -> Iterator[FleetFinding]:
+def _experiment_findings(targets: Sequence[Target]) -> Iterator[FleetFinding]:
     by_reason: dict[str, list[Target]] = defaultdict(list)
     for target in targets:
         if target.state not in ("Pass", "NotCovered"):
@@ -108,7 +113,7 @@ def _of_experiments(targets: Sequence[Target]) -> Iterator[FleetFinding]:
         )
 
 
-def _of_coverage(targets: Sequence[Target], least: float) -> Iterator[FleetFinding]:
+def _coverage_findings(targets: Sequence[Target], least: float) -> Iterator[FleetFinding]:
     left = [target for target in targets if target.state == "NotCovered"]
     if not targets:
         message = "no node was picked; check fleet.nodeSelector, and that the nodes offer the accelerator"
@@ -124,7 +129,7 @@ def _of_coverage(targets: Sequence[Target], least: float) -> Iterator[FleetFindi
         )
 
 
-def _if_passed(targets: Sequence[Target], groups: Sequence[Peers], baseline: Baseline | None) -> str:
+def _pass_statement(targets: Sequence[Target], groups: Sequence[Peers], baseline: Baseline | None) -> str:
     passed = sum(target.state == "Pass" for target in targets)
     statement = f"{passed} of {counted(len(targets), 'target')} passed"
     if references := max((len(peers.agreed.references) for peers in groups), default=0):
@@ -136,7 +141,7 @@ def _if_passed(targets: Sequence[Target], groups: Sequence[Peers], baseline: Bas
     return statement + (f"; {len(targets) - passed} not covered." if passed < len(targets) else ".")
 
 
-def _standing(target: Target, findings: Sequence[FleetFinding], speed: float | None) -> Target:
+def _with_findings(target: Target, findings: Sequence[FleetFinding], speed: float | None) -> Target:
     own = sorted((each for each in findings if target.place in each.members), key=lambda each: not _blames(each))
     state, gating = target.state, [each for each in own if each.gating]
     if any(map(_blames, own)):

@@ -29,7 +29,7 @@ def peer_ratios(peers: Peers) -> dict[str, float]:
     return {name: ratio for name, ratio in ratios.items() if ratio}
 
 
-def findings_of_slow_devices(peers: Peers, limit: float | None) -> Iterator[FleetFinding]:
+def slow_device_findings(peers: Peers, limit: float | None) -> Iterator[FleetFinding]:
     """Clearly slower: in its fastest blocks too, and by more than the peers differ among themselves."""
     ratios = peer_ratios(peers)
     if len(ratios) < _MIN_PEERS:

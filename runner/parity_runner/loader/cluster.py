@@ -10,10 +10,10 @@ from parity_runner.spec.experiment import Spec
 from parity_runner.spec.server import ServerSettings
 
 _TEMPLATE_FIELDS = ("metadata", "spec")
-_HOLD_TEXT = ("args", "command", "labels", "annotations", "nodeSelector")
+_TEXT_FIELDS = ("args", "command", "labels", "annotations", "nodeSelector")
 
 
-def unfit_for_a_cluster(spec: Spec) -> Iterator[tuple[Path, str]]:
+def cluster_problems(spec: Spec) -> Iterator[tuple[Path, str]]:
     """The paths are relative to the spec."""
     if spec.accelerator is None:
         yield ("accelerator",), "is missing; a cluster needs it, for example {type: cpu}"
@@ -26,31 +26,31 @@ def unfit_for_a_cluster(spec: Spec) -> Iterator[tuple[Path, str]]:
                 ("server", "apiKeyEnv"),
                 f"{server.api_key_env} is not in env; a cluster needs it there, from a Secret",
             )
-    yield from _of_settings(spec.server, ("server",))
+    yield from _server_problems(spec.server, ("server",))
     for index, arm in enumerate(spec.arms):
-        yield from _of_settings(arm, ("arms", index))
+        yield from _server_problems(arm, ("arms", index))
     for index, workload in enumerate(spec.workloads):
         if workload.source and workload.source.location.file:
             yield ("workloads", index), "a cluster cannot read a file of yours; there, use configMap or url"
 
 
-def _of_settings(settings: ServerSettings, path: Path) -> Iterator[tuple[Path, str]]:
+def _server_problems(settings: ServerSettings, path: Path) -> Iterator[tuple[Path, str]]:
     if settings.url:
         yield (*path, "url"), "only a local run takes it; a cluster needs an image and a command"
     template = settings.pod_template or {}
     for key in template:
         if key not in _TEMPLATE_FIELDS:
             yield (*path, "podTemplate", key), f"a cluster takes no such field; {suggestion(key, _TEMPLATE_FIELDS)}"
-    for place in _wanting_text(template, (*path, "podTemplate")):
+    for place in _unquoted_numbers(template, (*path, "podTemplate")):
         yield place, "a cluster needs text here; put it in quotes"
 
 
-def _wanting_text(value: Any, path: Path) -> Iterator[Path]:
+def _unquoted_numbers(value: Any, path: Path) -> Iterator[Path]:
     """The API server accepts anything in a template, and refuses the pod only later."""
     if isinstance(value, dict | list):
         for step, item in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from _wanting_text(item, (*path, step))
-    elif isinstance(value, int | float) and (path[-2] in _HOLD_TEXT or path[-1] in ("value", "name", "image")):
+            yield from _unquoted_numbers(item, (*path, step))
+    elif isinstance(value, int | float) and (path[-2] in _TEXT_FIELDS or path[-1] in ("value", "name", "image")):
         yield path
 
 
@@ -65,19 +65,19 @@ _WORD = r"[A-Za-z0-9]([A-Za-z0-9._-]{0,61}[A-Za-z0-9])?"
 _WORD_ADVICE = "use up to 63 letters, digits, '.', '_' and '-', with a letter or digit at each end"
 
 
-def unknown_fields(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
+def unknown_metadata_fields(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
     for key in metadata:
         if key not in _METADATA_FIELDS:
             yield ("metadata", key), f"is not a field here; {suggestion(key, _METADATA_FIELDS)}"
 
 
-def refused_values(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
+def metadata_problems(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
     """What changes nothing in a local run."""
-    for path, fix in _faults(metadata):
+    for path, fix in _metadata_fixes(metadata):
         yield ("metadata", *path), f"{fix}, or kubectl apply refuses it"
 
 
-def _faults(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
+def _metadata_fixes(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
     if not re.fullmatch(_DNS_NAME, metadata["name"]):
         yield ("name",), "put a letter or digit on both sides of each '.'"
     if (namespace := metadata.get("namespace")) and not (re.fullmatch(_DNS_LABEL, namespace) and len(namespace) < 64):

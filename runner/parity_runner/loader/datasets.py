@@ -22,7 +22,7 @@ from parity_runner.spec.experiment import Spec
 
 MAX_BYTES = 64 << 20
 MAX_ROWS = 100_000
-_HEADER_WITHIN = 20
+_MAX_HEADER_LINE = 20
 
 
 def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -> Dataset:
@@ -44,13 +44,13 @@ def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -
     return Dataset(source=source, sha256=hashlib.sha256(data).hexdigest(), rows=rows)
 
 
-def _plain(header: str) -> str:
+def _normalized(header: str) -> str:
     return "".join(character for character in header.lower() if character.isalnum())
 
 
 def _value(row: Sequence[tuple[str, Any]], names: Sequence[str], where: str) -> Any:
     for name in names:
-        values = [value for header, value in row if _plain(header) == _plain(name)]
+        values = [value for header, value in row if _normalized(header) == _normalized(name)]
         if len(values) > 1:
             raise BadInput(f'{where}: has "{name}" twice; keep one')
         # An empty cell ends the search: a column of a later name holds something else.
@@ -134,18 +134,20 @@ def _table(text: str, source: str, columns: dict[str, Sequence[str]]) -> _Rows:
 
 
 def _header(text: str, delimiter: str, columns: dict[str, Sequence[str]]) -> tuple[int, list[str]] | None:
-    for number, line in zip(range(1, _HEADER_WITHIN), _each_line(text), strict=False):
+    for number, line in zip(range(1, _MAX_HEADER_LINE), _each_line(text), strict=False):
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        if all(set(map(_plain, names)) & set(map(_plain, cells)) for names in columns.values()):
+        if all(set(map(_normalized, names)) & set(map(_normalized, cells)) for names in columns.values()):
             return number, cells
     return None
 
 
-class Unavailable(BadInput):
+class DatasetUnavailable(BadInput):
     """A source that only a cluster, or only a store's credentials, could provide."""
 
 
-def gather(spec: Spec, directory: Path, config_map: Callable[[ConfigMapKey], bytes | None]) -> dict[str, Dataset]:
+def fetch_datasets(
+    spec: Spec, directory: Path, config_map: Callable[[ConfigMapKey], bytes | None]
+) -> dict[str, Dataset]:
     datasets = {}
     for index, workload in enumerate(spec.workloads):
         if (source := workload.source) and source.location.is_external:
@@ -162,7 +164,7 @@ def _fetch(
 ) -> tuple[str, bytes]:
     if reference := location.config_map:
         if (data := config_map(reference)) is None:
-            raise Unavailable(
+            raise DatasetUnavailable(
                 f"the ConfigMap {reference.name} with the key {reference.key} is not in this file; add it"
             )
         return f"{reference.name}/{reference.key}", data

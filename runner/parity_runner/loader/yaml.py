@@ -43,13 +43,13 @@ _ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 @dataclass(slots=True)
-class Node:
+class YamlNode:
     line: int
     text: str | None = None
     """A scalar's."""
     unquoted: bool = False
     is_map: bool = False
-    children: list["Node"] = field(default_factory=list)
+    children: list["YamlNode"] = field(default_factory=list)
     """A list's items, or a map's keys and values in turn."""
     values: int = 1
     characters: int = 0
@@ -57,13 +57,13 @@ class Node:
 
 
 @dataclass(frozen=True)
-class Parsed:
-    documents: list[Node]
+class ParsedFile:
+    documents: list[YamlNode]
     warnings: list[str]
     """About syntax that is sound YAML, and that kubectl refuses."""
 
 
-def parse_nodes(data: bytes, name: str) -> Parsed:
+def parse_nodes(data: bytes, name: str) -> ParsedFile:
     if len(data) > MAX_BYTES:
         raise BadInput(f"{name}: larger than {MAX_BYTES >> 20} MiB; move prompts and datasets to a file of their own")
     text = decoded(data, name)
@@ -74,7 +74,7 @@ def parse_nodes(data: bytes, name: str) -> Parsed:
     for number, line in enumerate(text.split("\n"), 1):
         if re.match(r"---\s+[^\s#]", line):
             composer.warn(number, "begin the document on the line after ---")
-    return Parsed(documents, composer.warnings)
+    return ParsedFile(documents, composer.warnings)
 
 
 def _is_json(text: str) -> bool:
@@ -103,10 +103,10 @@ class _Composer:
         self._events = _events(text, name)
         self._name = name
         self._is_json = is_json
-        self._anchors: dict[str, Node] = {}
+        self._anchors: dict[str, YamlNode] = {}
         self._values = self._characters = 0
 
-    def documents(self) -> Iterator[Node]:
+    def documents(self) -> Iterator[YamlNode]:
         for event in self._events:
             if isinstance(event, DocumentStartEvent):
                 if event.version or event.tags:
@@ -120,7 +120,7 @@ class _Composer:
     def _refuse(self, line: int, message: str) -> BadInput:
         return BadInput(f"{self._name}:{line}: {message}")
 
-    def _node(self, event: Event, depth: int, in_brackets: bool) -> Node:
+    def _node(self, event: Event, depth: int, in_brackets: bool) -> YamlNode:
         line, anchor, tag = event.start_mark.line + 1, getattr(event, "anchor", None), getattr(event, "tag", None)
         if isinstance(event, AliasEvent):
             if event.anchor not in self._anchors:
@@ -136,9 +136,9 @@ class _Composer:
             spelling = self._text[event.start_mark.index : event.end_mark.index]
             if event.style == '"' and not self._is_json and "\\/" in spelling.replace("\\\\", ""):
                 self.warn(line, "write / in place of \\/")
-            node = self._counted(Node(line, text, unquoted, characters=len(text)), line, depth)
+            node = self._counted(YamlNode(line, text, unquoted, characters=len(text)), line, depth)
         else:
-            node = self._counted(Node(line, is_map=isinstance(event, MappingStartEvent)), line, depth)
+            node = self._counted(YamlNode(line, is_map=isinstance(event, MappingStartEvent)), line, depth)
             while not isinstance(inner := next(self._events), CollectionEndEvent):
                 node.children.append(child := self._node(inner, depth + 1, bool(getattr(event, "flow_style", False))))
                 node.values += child.values
@@ -150,7 +150,7 @@ class _Composer:
                 self.warn(line, f"name the anchor &{anchor} with letters, digits, '_' and '-' alone")
         return node
 
-    def _counted(self, node: Node, line: int, depth: int) -> Node:
+    def _counted(self, node: YamlNode, line: int, depth: int) -> YamlNode:
         self._values += node.values
         self._characters += node.characters
         if self._values > MAX_VALUES:
@@ -188,10 +188,10 @@ _WORDS: dict[str, Scalar] = {
 }
 _INTEGERS = {16: "0[xX][0-9a-fA-F]+", 8: "0[oO]?[0-7]+", 2: "0[bB][01]+", 10: "0|[1-9][0-9]{0,19}"}
 _DECIMAL = re.compile(r"[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?")
-_DISPUTED = re.compile(r"y|n|yes|no|on|off|[-+]?0[0-9_]+", re.IGNORECASE)
+_AMBIGUOUS = re.compile(r"y|n|yes|no|on|off|[-+]?0[0-9_]+", re.IGNORECASE)
 
 
-def meaning(word: str) -> Scalar:
+def scalar_value(word: str) -> Scalar:
     if word in _WORDS:
         return _WORDS[word]
     if word[0] not in "+-.0123456789":
@@ -206,18 +206,18 @@ def meaning(word: str) -> Scalar:
     return int(number) if number.is_integer() and abs(number) < 2**53 else number
 
 
-def is_disputed(word: str) -> bool:
+def is_ambiguous(word: str) -> bool:
     """Whether YAML 1.2, and so most editors, would give a boolean or a number another value."""
-    return _DISPUTED.fullmatch(word) is not None
+    return _AMBIGUOUS.fullmatch(word) is not None
 
 
 def as_key(word: str) -> str:
     """JSON's keys are text, so kubectl spells a key's meaning out again."""
-    value = meaning(word)
+    value = scalar_value(word)
     return value if isinstance(value, str) else json.dumps(value)
 
 
-_Pairs = dict[str, tuple[Node, Node]]
+_Pairs = dict[str, tuple[YamlNode, YamlNode]]
 
 
 @dataclass
@@ -228,7 +228,7 @@ class ParsedResource:
     lines: dict[Path, int] = field(default_factory=dict)
     unquoted: dict[Path, str] = field(default_factory=dict)
     """The spelling of each value that is not text to kubectl."""
-    odd_keys: dict[Path, str] = field(default_factory=dict)
+    converted_keys: dict[Path, str] = field(default_factory=dict)
     """What kubectl makes of each key that it does not keep as it is spelt."""
 
     def line(self, path: Path) -> int:
@@ -238,37 +238,37 @@ class ParsedResource:
 
 def read_documents(data: bytes, name: str) -> list[ParsedResource]:
     """Every resource of a file, as kubectl would read it."""
-    return [source for document in parse_nodes(data, name).documents for source in sources_in(document, name)]
+    return [resource for document in parse_nodes(data, name).documents for resource in resources_in(document, name)]
 
 
-def sources_in(document: Node, name: str) -> Iterator[ParsedResource]:
+def resources_in(document: YamlNode, name: str) -> Iterator[ParsedResource]:
     """The document, or the items of a List, as `kubectl get` prints one."""
     pairs = _pairs(document, name) if document.is_map else {}
     is_list = "items" in pairs and "kind" in pairs and (pairs["kind"][1].text or "").endswith("List")
     for node in pairs["items"][1].children if is_list else [document]:
-        source = ParsedResource()
-        source.value = _build(source, node, (), node, name)
-        if source.value is not None:
-            yield source
+        resource = ParsedResource()
+        resource.value = _build(resource, node, (), node, name)
+        if resource.value is not None:
+            yield resource
 
 
-def _build(source: ParsedResource, node: Node, path: Path, place: Node, name: str) -> Any:
-    source.lines[path] = place.line
+def _build(resource: ParsedResource, node: YamlNode, path: Path, place: YamlNode, name: str) -> Any:
+    resource.lines[path] = place.line
     if node.is_map:
         pairs = _pairs(node, name)
         for word, (key, _) in pairs.items():
-            if key.unquoted and (as_key(word) != word or meaning(word) is None):
-                source.odd_keys[(*path, word)] = as_key(word)
-        return {word: _build(source, item, (*path, word), key, name) for word, (key, item) in pairs.items()}
+            if key.unquoted and (as_key(word) != word or scalar_value(word) is None):
+                resource.converted_keys[(*path, word)] = as_key(word)
+        return {word: _build(resource, item, (*path, word), key, name) for word, (key, item) in pairs.items()}
     if node.text is None:
-        return [_build(source, item, (*path, index), item, name) for index, item in enumerate(node.children)]
-    value = meaning(node.text) if node.unquoted else node.text
+        return [_build(resource, item, (*path, index), item, name) for index, item in enumerate(node.children)]
+    value = scalar_value(node.text) if node.unquoted else node.text
     if not isinstance(value, str):
-        source.unquoted[path] = node.text
+        resource.unquoted[path] = node.text
     return value
 
 
-def _pairs(node: Node, name: str) -> _Pairs:
+def _pairs(node: YamlNode, name: str) -> _Pairs:
     inherited: _Pairs = {}
     own: _Pairs = {}
     for key, item in zip(node.children[::2], node.children[1::2], strict=True):
@@ -288,7 +288,7 @@ def _pairs(node: Node, name: str) -> _Pairs:
     return inherited | own
 
 
-def _merged(item: Node, name: str) -> _Pairs:
+def _merged(item: YamlNode, name: str) -> _Pairs:
     merged: _Pairs = {}
     for parent in [item] if item.is_map or item.text is not None else item.children:
         if not parent.is_map:

@@ -29,7 +29,7 @@ from parity_runner.formats.jobs import (
     Turn,
     digest_of,
 )
-from parity_runner.loader.datasets import gather
+from parity_runner.loader.datasets import fetch_datasets
 from parity_runner.measure.block import BlockTask, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.plan import make_plan
@@ -53,7 +53,7 @@ async def carry_out(order: JobOrder, api: JobApi) -> JobResult:
         resource = await api.owner(PLURAL)
         resource.pop("status", None)
         experiment = ParityExperiment.model_validate(resource)
-        datasets = gather(
+        datasets = fetch_datasets(
             experiment.spec, Path(CONFIG_MAPS), lambda at: Path(CONFIG_MAPS, at.name, at.key).read_bytes()
         )
         # This finds too few prompts before a device is taken.

@@ -8,7 +8,7 @@ from parity_runner.formats.mismatch import Mismatch, MismatchKind, Side
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason
 
-FEW = 3
+MAX_EXAMPLES = 3
 KINDS: dict[MismatchKind, str] = {
     "ConfidentFlip": "confident flip",
     "NearTie": "near-tie",
@@ -87,27 +87,27 @@ def gating_faults(summary: Summary) -> set[tuple[str | None, Reason]]:
     return {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
 
 
-def few(summary: Summary) -> list[Mismatch]:
+def top_mismatches(summary: Summary) -> list[Mismatch]:
     """Those behind the verdict come first."""
     gating = gating_faults(summary)
-    return sorted(summary.mismatches, key=lambda each: (each.output.arm, each.reason) not in gating)[:FEW]
+    return sorted(summary.mismatches, key=lambda each: (each.output.arm, each.reason) not in gating)[:MAX_EXAMPLES]
 
 
-def as_lines(found: Mismatch) -> list[str]:
+def mismatch_lines(found: Mismatch) -> list[str]:
     """A heading, and the outputs in columns that line up where they part."""
-    parted = divergence_of(found)
+    divergence = divergence_of(found)
     margin = None if found.margin is None else f"margin {found.margin:.3g}"
     problem = found.problem and literal(shortened(found.problem, _MAX_PROBLEM_LENGTH))
-    facts = [parted.place, parted.kind, margin, problem]
-    if parted.place is None and parted.first_logprob:
-        facts.append(parted.first_logprob)
+    facts = [divergence.place, divergence.kind, margin, problem]
+    if divergence.place is None and divergence.first_logprob:
+        facts.append(divergence.first_logprob)
     heading = f"{found.reason} [{found.output.arm}, {literal(found.request)}]: {', '.join(filter(None, facts))}"
-    shared = parted.shared if len(parted.shared) <= _LINE_CONTEXT else "…" + parted.shared[-_LINE_CONTEXT:]
-    labels = [b.label + ("" if b.side.token_id is None else f", ID {b.side.token_id}") for b in parted.branches]
-    width, mark = max(map(len, labels)), "▸" * parted.texts_differ
+    shared = divergence.shared if len(divergence.shared) <= _LINE_CONTEXT else "…" + divergence.shared[-_LINE_CONTEXT:]
+    labels = [b.label + ("" if b.side.token_id is None else f", ID {b.side.token_id}") for b in divergence.branches]
+    width, mark = max(map(len, labels)), "▸" * divergence.texts_differ
     lines = [
         f'  {label:<{width}}  "{literal(shared)}{mark}{literal(shortened(branch.own, _LINE_CONTINUATION))}"'
-        for label, branch in zip(labels, parted.branches, strict=True)
+        for label, branch in zip(labels, divergence.branches, strict=True)
         if branch.own is not None
     ]
     return [printable(line) for line in (heading, *lines)]

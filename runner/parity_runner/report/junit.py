@@ -9,7 +9,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from parity_runner.base.wording import printable
 from parity_runner.formats.summary import Finding, Summary
 from parity_runner.model.verdict import Verdict
-from parity_runner.report.divergences import FEW, as_lines
+from parity_runner.report.divergences import MAX_EXAMPLES, mismatch_lines
 from parity_runner.report.ratios import ratio_line
 from parity_runner.report.tables import finding_line, headline
 
@@ -47,7 +47,7 @@ def render_junit(summary: Summary) -> str:
 
 def _divergences(summary: Summary, arm: str | None, cell: str | None) -> list[str]:
     own = [each for each in summary.mismatches if each.cell == cell and arm in (None, each.output.arm)]
-    return [line for each in own[:FEW] for line in as_lines(each)]
+    return [line for each in own[:MAX_EXAMPLES] for line in mismatch_lines(each)]
 
 
 def _case(suite: Element, group: str, name: str, findings: list[Finding]) -> Element:

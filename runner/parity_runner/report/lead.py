@@ -5,7 +5,7 @@ from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.experiment import Spec
 
-_FAULTS = {
+_FAIL_PHRASES = {
     Reason.NOT_REPEATABLE: "gave different outputs for the same request, even when it ran alone",
     Reason.BATCH_DEPENDENT: "gave different output under load than for the same request alone",
     Reason.ARMS_DIFFER: "gave different output than an arm that it must agree with",
@@ -18,7 +18,7 @@ _FAULTS = {
     Reason.SLOWER: "ran slower than the baseline by more than the limit",
     Reason.MORE_MISMATCHES: "had more mismatches under load than the baseline",
 }
-_DOUBTS = {
+_INCONCLUSIVE_PHRASES = {
     Reason.CONCURRENCY_NOT_REACHED: "the server was not seen to reach the load that was asked for",
     Reason.MISSING_EVIDENCE: "some of the evidence that the comparison needs is missing",
     Reason.DEGENERATE_OUTPUT: "the outputs were such that a fault could not have shown",
@@ -34,17 +34,17 @@ _DOUBTS = {
 
 def lead(spec: Spec, summary: Summary) -> str:
     if summary.verdict is Verdict.PASS:
-        return _of_a_pass(spec, summary)
+        return _pass_sentence(spec, summary)
     reason = summary.reasons[0]
-    if reason in _DOUBTS:
-        return f"This is neither a pass nor a failure, because {_DOUBTS[reason]}."
+    if reason in _INCONCLUSIVE_PHRASES:
+        return f"This is neither a pass nor a failure, because {_INCONCLUSIVE_PHRASES[reason]}."
     arms = dict.fromkeys(each.arm for each in summary.findings if each.gating and each.reason is reason and each.arm)
-    if arms and reason in _FAULTS:
-        return f"{'Arm' if len(arms) == 1 else 'Arms'} {listed(arms)} {_FAULTS[reason]}."
+    if arms and reason in _FAIL_PHRASES:
+        return f"{'Arm' if len(arms) == 1 else 'Arms'} {listed(arms)} {_FAIL_PHRASES[reason]}."
     return summary.statement
 
 
-def _of_a_pass(spec: Spec, summary: Summary) -> str:
+def _pass_sentence(spec: Spec, summary: Summary) -> str:
     if spec.gates.no_worse:
         return (
             "This is not parity: mismatches under load were allowed, and no gated arm was shown to have more of "

@@ -4,7 +4,7 @@ import re
 
 from parity_runner.base.wording import printable
 from parity_runner.formats.summary import Summary
-from parity_runner.report.divergences import as_lines, few
+from parity_runner.report.divergences import mismatch_lines, top_mismatches
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, blocks_table, headline, sections, tables
 
@@ -17,9 +17,9 @@ def render_markdown(summary: Summary) -> str:
     parts = [f"# {_text(summary.name)}: {headline(summary)}", _text(summary.statement)]
     for heading, lines in sections(summary).items():
         parts += [f"## {heading}", "\n".join(f"- {_text(line)}" for line in lines)]
-    if shown := few(summary):
+    if shown := top_mismatches(summary):
         # Each line begins with words of ours, so none can close the fence.
-        examples = "\n\n".join("\n".join(as_lines(each)) for each in shown)
+        examples = "\n\n".join("\n".join(mismatch_lines(each)) for each in shown)
         parts += ["## Divergences", "Examples; `mismatches.jsonl` has them all.", f"```text\n{examples}\n```"]
     for table in [*tables(summary), *ratio_tables(summary, _MAX_RATIO_ROWS), blocks_table(summary)]:
         parts += [f"## {table.title}", table.note, _table(table)]

@@ -19,7 +19,7 @@ from markupsafe import Markup
 
 from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
 from parity_runner.formats.summary import BlockResult, Comparison, Forensics, Ratio, Summary
-from parity_runner.report.ratios import telling_rows
+from parity_runner.report.ratios import notable_rows
 
 Point = tuple[float, float]
 """The position on the axis, and a height from -1 to 1."""
@@ -37,7 +37,7 @@ class Shape:
     dots: bool = False
 
 
-def rule(style: str, at: float) -> Shape:
+def vertical_line(style: str, at: float) -> Shape:
     return Shape(style, [(at, -1), (at, 1)])
 
 
@@ -53,10 +53,10 @@ class Axis:
 
     def labels(self) -> Markup:
         labels = [{"value": at, "label": label} for at, label in self.ticks.items()]
-        return self._drawn([rule("blank", self.low)], x_labels=labels, truncate_label=-1)
+        return self._drawn([vertical_line("blank", self.low)], x_labels=labels, truncate_label=-1)
 
     def strip(self, shapes: Sequence[Shape]) -> Markup:
-        return self._drawn([*(rule("grid", at) for at in self.ticks), *shapes], show_x_labels=False)
+        return self._drawn([*(vertical_line("grid", at) for at in self.ticks), *shapes], show_x_labels=False)
 
     def _drawn(self, shapes: Sequence[Shape], **options: Any) -> Markup:
         chart = _chart_class()(
@@ -105,7 +105,7 @@ def _pare(parent: ElementTree.Element, shapes: Sequence[Shape]) -> None:
 
 
 _MAX_CELLS = 24
-_REACHES = {1.02: 1.01, 1.1: 1.05, 1.25: 1.1, 1.5: 1.25, 2: 1.5, 4: 2, 10: 3, 100: 10}
+_RATIO_AXIS_ENDS = {1.02: 1.01, 1.1: 1.05, 1.25: 1.1, 1.5: 1.25, 2: 1.5, 4: 2, 10: 3, 100: 10}
 """The ends that the axis can have, each with the tick before it."""
 _MAX_DRAWN_RATIO = 2
 """An interval that reaches further is cut off, or one noisy cell would flatten all the others."""
@@ -119,7 +119,7 @@ class Forest:
 
 
 def forest(summary: Summary) -> Forest | None:
-    rows, left = telling_rows(summary, _MAX_CELLS)
+    rows, left = notable_rows(summary, _MAX_CELLS)
     if not rows:
         return None
     axis = _ratio_axis([ratio for _, ratios in rows for ratio in ratios])
@@ -139,16 +139,16 @@ def _ratio_axis(ratios: Sequence[Ratio]) -> Axis:
     points = [abs(_position(value)) for each in ratios for value in (each.estimate, 1 + (each.limit or 0))]
     ends = [abs(_position(end)) for each in ratios for end in (each.low, each.high) if end is not None]
     needed = max(max(points) * 1.05, min(max(ends, default=0), math.log(_MAX_DRAWN_RATIO)))
-    reach = next((each for each in _REACHES if math.log(each) >= needed), max(_REACHES))
-    ticks = (1 / reach, 1 / _REACHES[reach], 1, _REACHES[reach], reach)
+    reach = next((each for each in _RATIO_AXIS_ENDS if math.log(each) >= needed), max(_RATIO_AXIS_ENDS))
+    ticks = (1 / reach, 1 / _RATIO_AXIS_ENDS[reach], 1, _RATIO_AXIS_ENDS[reach], reach)
     return Axis(-math.log(reach), math.log(reach), {math.log(at): f"{round(at, 2):g}" for at in ticks}, 260)
 
 
 def _ratio_shapes(ratio: Ratio, axis: Axis) -> Iterator[Shape]:
     style = ratio.outcome or "ungated"
-    yield rule("unity", 0)
+    yield vertical_line("unity", 0)
     if ratio.limit is not None:
-        yield rule("limit", _position(1 + ratio.limit))
+        yield vertical_line("limit", _position(1 + ratio.limit))
     if ratio.low is not None and ratio.high is not None:
         ends = _position(ratio.low), _position(ratio.high)
         yield Shape(f"whisker {style}", [(axis.clamped(end), 0) for end in ends])
@@ -186,7 +186,7 @@ def _margin_strip(places: set[tuple[str, float]]) -> Markup | None:
         Shape(f"margin {kind}", sorted((at, 0) for own, at in places if own == kind), dots=True)
         for kind in sorted({kind for kind, _ in places})
     ]
-    return _MARGIN_AXIS.strip([rule("limit", math.log10(NEAR_TIE)), *dots]) if dots else None
+    return _MARGIN_AXIS.strip([vertical_line("limit", math.log10(NEAR_TIE)), *dots]) if dots else None
 
 
 _UNITS = ((2 * 86400, 86400, "d"), (4 * 3600, 3600, "h"), (300, 60, "min"), (0, 1, "s"))

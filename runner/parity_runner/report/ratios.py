@@ -33,7 +33,7 @@ def ratio_line(ratio: Ratio, against: str) -> str:
     return f"{METRICS[ratio.metric]}: {figure(ratio.estimate)} times that of {against} ({bounds}){gate}"
 
 
-def telling_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
+def notable_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
     """The cells that are beyond or near a limit, or else furthest from 1, in the plan's order; and how many are not."""
     rows: list[CellRatios] = []
     for comparison in summary.comparisons:
@@ -41,14 +41,14 @@ def telling_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
         for ratio in comparison.timing:
             by_cell[ratio.cell].append(ratio)
         rows += ((comparison, ratios) for ratios in by_cell.values())
-    ranked = sorted(range(len(rows)), key=lambda index: max(map(_weight, rows[index][1])), reverse=True)
+    ranked = sorted(range(len(rows)), key=lambda index: max(map(_importance, rows[index][1])), reverse=True)
     kept = [rows[index] for index in sorted(ranked[:most])]
     return kept, len(rows) - len(kept)
 
 
 def ratio_tables(summary: Summary, most: int) -> list[Table]:
     """None for a lone arm."""
-    kept, left = telling_rows(summary, most)
+    kept, left = notable_rows(summary, most)
     rows = [
         [
             Value(f"{comparison.arm} / {comparison.against}"),
@@ -61,7 +61,7 @@ def ratio_tables(summary: Summary, most: int) -> list[Table]:
     return [Table("Timing ratios", note, ["arms", "cell", *METRICS.values()], rows, 2)] if rows else []
 
 
-def _weight(ratio: Ratio) -> tuple[bool, bool, bool, float]:
+def _importance(ratio: Ratio) -> tuple[bool, bool, bool, float]:
     shown = (ratio.low or 0) > 1 or (ratio.high is not None and ratio.high < 1)
     return (
         ratio.outcome == "Slower",

@@ -12,21 +12,21 @@ from parity_runner.base.wording import printable
 from parity_runner.formats.fleet import Compared, FleetResult, Rollup
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Verdict
-from parity_runner.report.divergences import as_lines, few
+from parity_runner.report.divergences import mismatch_lines, top_mismatches
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import NOT_MEASURED, Table, Value, headline, sections, tables
 
 _COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "yellow"}
-_WIDE_ENOUGH = 400
+_UNLIMITED_WIDTH = 400
 _MAX_RATIO_ROWS = 6
 
 
 def print_summary(summary: Summary, console: Console) -> None:
     for table in [*tables(summary), *ratio_tables(summary, _MAX_RATIO_ROWS)]:
         print_table(table, console)
-    if shown := few(summary):
+    if shown := top_mismatches(summary):
         console.print(Text.assemble(("Divergences", "bold"), ("  Examples; mismatches.jsonl has them all.", "dim")))
-        for heading, *sides in map(as_lines, shown):
+        for heading, *sides in map(mismatch_lines, shown):
             console.print(Text(f"  {heading}"), *(Text(f"  {side}") for side in sides), sep="\n", soft_wrap=True)
         console.print()
     for heading, lines in sections(summary).items():
@@ -44,18 +44,18 @@ def print_line(console: Console, text: str, style: str = "") -> None:
 
 def print_table(table: Table, console: Console) -> None:
     console.print(Text.assemble((table.title, "bold"), (f"  {table.note}".rstrip(), "dim")), soft_wrap=True)
-    whole = _drawn(table.columns, table.rows, table.text_columns)
-    if console.measure(whole, options=console.options.update_width(_WIDE_ENOUGH)).maximum <= console.width:
+    whole = _rich_table(table.columns, table.rows, table.text_columns)
+    if console.measure(whole, options=console.options.update_width(_UNLIMITED_WIDTH)).maximum <= console.width:
         console.print(whole)
     else:
         # Too wide: the first column's values become headings.
         for heading, rows in groupby(table.rows, key=lambda row: row[0].text):
             console.print(Text(heading, "underline"))
-            console.print(_drawn(table.columns[1:], [row[1:] for row in rows], table.text_columns - 1))
+            console.print(_rich_table(table.columns[1:], [row[1:] for row in rows], table.text_columns - 1))
     console.print()
 
 
-def _drawn(columns: list[str], rows: list[list[Value]], text_columns: int) -> RichTable:
+def _rich_table(columns: list[str], rows: list[list[Value]], text_columns: int) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
     for index, column in enumerate(columns):
         drawn.add_column(column, justify="left" if index < text_columns else "right", overflow="fold")
@@ -67,7 +67,7 @@ def _drawn(columns: list[str], rows: list[list[Value]], text_columns: int) -> Ri
 def standard_output() -> Console:
     """A file or a pipe has no width, so its rows are never folded."""
     console = Console(highlight=False)
-    return console if console.is_terminal else Console(highlight=False, width=_WIDE_ENOUGH)
+    return console if console.is_terminal else Console(highlight=False, width=_UNLIMITED_WIDTH)
 
 
 def print_comparison(result: Compared, console: Console) -> None:

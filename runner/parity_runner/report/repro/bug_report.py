@@ -33,23 +33,23 @@ def render_bug_report(reduction: Reduction, shortfall: str | None, provenance: P
         "## To reproduce",
         f"Start the server, and run the attached `{script}`. It needs only Python 3.9 or later, and exits 1 if the "
         "outputs differ, 0 if not, and 2 on an error. `--api-key-env NAME` gives it a key.",
-        fenced(f"python3 {script} http://localhost:8000", "sh"),
+        code_block(f"python3 {script} http://localhost:8000", "sh"),
         _origin(reduction, shortfall),
     ]
     return "\n\n".join(parts) + "\n"
 
 
-def fenced(text: str, language: str = "text") -> str:
-    fence = _longer_than_any_in(text, 3)
+def code_block(text: str, language: str = "text") -> str:
+    fence = _backticks(text, 3)
     return f"{fence}{language}\n{printable(text)}\n{fence}"
 
 
-def spanned(text: str) -> str:
-    line, ticks = " ".join(printable(text).split()), _longer_than_any_in(text, 1)
+def code_span(text: str) -> str:
+    line, ticks = " ".join(printable(text).split()), _backticks(text, 1)
     return f"{ticks} {line} {ticks}" if "`" in line else f"`{line}`"
 
 
-def _longer_than_any_in(text: str, least: int) -> str:
+def _backticks(text: str, least: int) -> str:
     return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
 
 
@@ -79,14 +79,14 @@ def _server(provenance: Provenance) -> Iterator[str]:
         "Model": provenance.model,
         "Device": "; ".join(map(", ".join, devices)) or "unknown",
     }
-    lines = [f"- {name}: {spanned(value)}" for name, value in facts.items() if value]
-    lines += (f"- SHA-256 of {spanned(path)}: {spanned(digest)}" for path, digest in provenance.file_hashes.items())
+    lines = [f"- {name}: {code_span(value)}" for name, value in facts.items() if value]
+    lines += (f"- SHA-256 of {code_span(path)}: {code_span(digest)}" for path, digest in provenance.file_hashes.items())
     yield "\n".join(lines)
     if provenance.attached:
         yield "The server was running already, so its command is not known."
     else:
         variables = (f"{name}={shlex.quote(v)}" for name, v in provenance.env.items() if name not in ("HOST", "PORT"))
-        yield fenced(" ".join([*variables, shlex.join(provenance.command)]), "sh")
+        yield code_block(" ".join([*variables, shlex.join(provenance.command)]), "sh")
 
 
 def _requests(reduction: Reduction, script: str) -> Iterator[str]:
@@ -97,7 +97,7 @@ def _requests(reduction: Reduction, script: str) -> Iterator[str]:
     for number, member in enumerate(reduction.members[:_MAX_REQUESTS], 1):
         release = f", sent when request 1 has {counted(member.release_at, 'token')}" if member.release_at else ""
         blocks.append(shown(f"Request {number}{release}", member.together))
-    yield fenced("\n\n".join(blocks))
+    yield code_block("\n\n".join(blocks))
     notes = {
         f"{reduction.width} are in flight at a time.": reduction.width < len(reduction.members),
         f"`{script}` holds all {len(reduction.members)}.": len(reduction.members) > _MAX_REQUESTS,
@@ -117,9 +117,9 @@ def _outputs(reduction: Reduction) -> Iterator[str]:
     )
     for label, text, tokens in sides:
         if text is not None or tokens:
-            yield f"{label} tokens {spanned(shortened(str(tokens), _MAX_CHARACTERS))}" if tokens else label
+            yield f"{label} tokens {code_span(shortened(str(tokens), _MAX_CHARACTERS))}" if tokens else label
         if text is not None:
-            yield fenced(shortened(text, _MAX_CHARACTERS))
+            yield code_block(shortened(text, _MAX_CHARACTERS))
     said = [f"What differs: {listed(divergence.differing)}."]
     if divergence.logprobs:
         said.append("The first log-prob that differs is {!r} alone and {!r} here.".format(*divergence.logprobs))
@@ -134,5 +134,5 @@ def _origin(reduction: Reduction, shortfall: str | None) -> str:
         lengths = f" ({prompts}, {counted(size.output_tokens, 'output token')})" if size.prompt_length else ""
         return counted(size.requests, "request") + lengths
 
-    caveat = f" It may not be the smallest case: {spanned(shortfall)}." if shortfall else ""
+    caveat = f" It may not be the smallest case: {code_span(shortfall)}." if shortfall else ""
     return f"Fleet Parity shrank this from {words(reduction.was)} to {words(reduction.now)}.{caveat}"

@@ -13,7 +13,7 @@ from parity_runner.formats import layout
 from parity_runner.formats.shrink import Reduction, ShrinkResult
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason, Verdict
-from parity_runner.report.repro.bug_report import SETTINGS, render_bug_report, spanned
+from parity_runner.report.repro.bug_report import SETTINGS, code_span, render_bug_report
 from parity_runner.spec.experiment import Spec
 
 
@@ -37,11 +37,11 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
             if result and result.reduction and attempt.provenance:
                 script, report = layout.repro(arm if files else None)
                 name = PurePosixPath(script).name
-                files[script] = render_program(result.reduction, spec.server_for(arm).engine)
+                files[script] = render_script(result.reduction, spec.server_for(arm).engine)
                 files[report] = render_bug_report(result.reduction, result.shortfall, attempt.provenance, name)
                 break
             if result and result.shortfall:
-                why = spanned(result.shortfall)
+                why = code_span(result.shortfall)
         else:
             unshrunk.append(f"- {arm} ({listed(reasons)}): {why}.")
     if unshrunk or not files:
@@ -59,7 +59,7 @@ _TRIES = 5
 """For a wave that differed every time. A rarer fault gets more, in proportion."""
 
 
-def render_program(reduction: Reduction, engine_name: str) -> str:
+def render_script(reduction: Reduction, engine_name: str) -> str:
     engine = ENGINES[engine_name]
     stored = reduction.plain()
     may_end_early = reduction.members[0].together.output_tokens is None
