@@ -6,13 +6,19 @@ from pathlib import Path
 
 import pytest
 
+from testbed import debian
+from testbed.errors import TestbedError
 from tests.devices.machine import Machine
 
 
 @pytest.fixture(scope="session")
 def busybox_tools(tmp_path_factory: pytest.TempPathFactory) -> Path:
-    if not (busybox := shutil.which("busybox")):
-        pytest.skip("needs busybox")
+    if not shutil.which("busybox"):
+        try:
+            debian.require(["busybox-static"])
+        except TestbedError as error:
+            pytest.skip(f"BusyBox is neither installed nor installable: {error}")
+    busybox = shutil.which("busybox")
     tools = tmp_path_factory.mktemp("tools")
     for applet in subprocess.check_output([busybox, "--list"], text=True).split():
         (tools / applet).symlink_to(busybox)
