@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.cli import Result
+from tests.support.cli import PARITY, Result
 from tests.support.lab import Lab
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment, matrix
 
@@ -16,7 +16,8 @@ def abba(tmp_path_factory: pytest.TempPathFactory) -> Iterator[tuple[Lab, Result
     """A sound baseline against an arm whose token 3 changes in a batch. Do not change its files."""
     with Lab(tmp_path_factory.mktemp("abba")) as lab:
         arms = arm("sound"), arm("broken", BATCH_DEPENDENT)
-        yield lab, lab.run(experiment(*arms, workloads=[matrix(concurrency=(1, 4))]))
+        # The real executable has a hash seed of its own, so verifying shows that no result depends on it.
+        yield lab, lab.run(experiment(*arms, workloads=[matrix(concurrency=(1, 4))]), program=PARITY)
 
 
 @pytest.fixture

@@ -8,6 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support import preloaded
 from tests.support.specs import Json
 
 PARITY = Path(sys.executable).with_name("parity")
@@ -68,15 +69,19 @@ def environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:
 
 
 def parity(
-    *args: str | Path, env: Mapping[str, str] | None = None, cwd: Path | None = None, program: Path = PARITY
+    *args: str | Path, env: Mapping[str, str] | None = None, cwd: Path | None = None, program: Path | None = None
 ) -> Result:
-    done = subprocess.run(
-        [program, *args],
-        env=environment(env),
-        cwd=cwd,
-        stdin=subprocess.DEVNULL,
-        capture_output=True,
-        encoding="utf-8",
-        timeout=_LIMIT_SECONDS,
-    )
+    """Name a `program`, such as PARITY, to test the executable itself: its start, its imports or its hash seed."""
+    if program is None and preloaded.can_apply(env or {}):
+        done = preloaded.run([PARITY, *args], environment(env), cwd, _LIMIT_SECONDS)
+    else:
+        done = subprocess.run(
+            [program or PARITY, *args],
+            env=environment(env),
+            cwd=cwd,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=_LIMIT_SECONDS,
+        )
     return Result(done.returncode, done.stdout, done.stderr)

@@ -55,7 +55,7 @@ class Lab:
         *,
         out: str | None = None,
         env: Mapping[str, str] | None = None,
-        program: Path = PARITY,
+        program: Path | None = None,
     ) -> Result:
         """`parity run --json`, which however it ends must leave none of its servers running."""
         earlier = self.survivors()
