@@ -11,7 +11,7 @@ from pathlib import Path
 
 import httpx
 
-from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, Object
+from parity_operator.resources.kinds import CONFIG_MAP, EXPERIMENT, Object
 from testbed.errors import TestbedError
 from testbed.installation import Installation
 from tests.support.pods import Submitted, in_pods, shared_directory

@@ -8,13 +8,13 @@ from prometheus_client import REGISTRY
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
-import parity_operator.health  # noqa: F401  (importing it registers its metrics)
-from parity_operator.crd import definitions, structural
-from parity_operator.fanout.status import RunStatus
-from parity_operator.kinds import Object
+import parity_operator.kube.health  # noqa: F401  (importing it registers its metrics)
 from parity_operator.metrics.families import FAMILIES
-from parity_operator.schedules.status import ScheduleStatus
-from parity_operator.status import Status
+from parity_operator.resources.crd import definitions, structural
+from parity_operator.resources.kinds import Object
+from parity_operator.resources.run_status import RunStatus
+from parity_operator.resources.schedule_status import ScheduleStatus
+from parity_operator.resources.status import Status
 from parity_runner.spec.experiment import GROUP, Spec
 from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import ServerSettings

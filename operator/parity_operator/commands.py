@@ -14,7 +14,7 @@ def register(commands: "_SubParsersAction[ArgumentParser]") -> None:
         cluster.add_argument("-n", "--namespace", help="default: the context's")
         cluster.add_argument("--context", help="default: the kubeconfig's current context")
         cluster.add_argument("--kubeconfig", metavar="FILE", help="default: KUBECONFIG, or ~/.kube/config")
-        command.set_defaults(module=f"parity_operator.plugin.{name}")
+        command.set_defaults(module=f"parity_operator.kubectl.{name}")
         return command
 
     submit = add("submit", "run an experiment on the cluster under a new name, or apply a schedule", _VERDICTS)

@@ -9,18 +9,18 @@ from datetime import UTC, datetime
 
 from pydantic import ValidationError
 
-from parity_operator.api import KubernetesApi, load_configuration
-from parity_operator.cache import Cache
-from parity_operator.health import LEADER, QUEUE_DEPTH
-from parity_operator.kinds import EVENT
-from parity_operator.leadership import Election
-from parity_operator.listing import keep_relisting, mirrored_kinds, relist_all
+from parity_operator.kube.api import KubernetesApi, load_configuration
+from parity_operator.kube.health import LEADER, QUEUE_DEPTH
+from parity_operator.kube.leadership import Election
+from parity_operator.kube.web import serving
+from parity_operator.kube.work_queue import WorkQueue
 from parity_operator.metrics import Results
-from parity_operator.reconcile import Reconciler
-from parity_operator.settings import VARIABLE, Settings
-from parity_operator.watching import watch
-from parity_operator.web import serving
-from parity_operator.work import WorkQueue
+from parity_operator.resources.kinds import EVENT
+from parity_operator.resources.settings import VARIABLE, Settings
+from parity_operator.runtime.cache import Cache
+from parity_operator.runtime.listing import keep_relisting, mirrored_kinds, relist_all
+from parity_operator.runtime.reconcile import Reconciler
+from parity_operator.runtime.watching import watch
 from parity_runner.base.errors import BadInput
 from parity_runner.loader.explain import dotted, problems
 

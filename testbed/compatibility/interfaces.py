@@ -8,7 +8,7 @@ from typing import Any
 
 from prometheus_client import REGISTRY
 
-import parity_operator.health  # noqa: F401  (importing it registers its metrics)
+import parity_operator.kube.health  # noqa: F401  (importing it registers its metrics)
 from parity_operator.metrics.families import FAMILIES
 from parity_runner import api
 from parity_runner.cli import _parser

@@ -6,8 +6,8 @@ from typing import Any, get_args, get_origin
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from parity_operator.crd import definitions
-from parity_operator.kinds import Object
+from parity_operator.resources.crd import definitions
+from parity_operator.resources.kinds import Object
 from parity_runner import api
 from parity_runner.formats.fleet import Rollup
 from parity_runner.spec.experiment import Spec

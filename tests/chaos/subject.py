@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from parity_operator.obstacles import is_over
+from parity_operator.decision.obstacles import is_over
 from testbed.accelerators.kinds import DRA, PLUGIN
 from testbed.images import PAUSE
 from tests.chaos.containers import python_in

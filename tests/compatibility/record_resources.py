@@ -5,7 +5,7 @@ import json
 import shutil
 import tempfile
 
-from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
+from parity_operator.resources.kinds import CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
 from parity_runner import __version__, api
 from parity_runner.formats.jobs import digest_of
 from testbed.compatibility import STORED

@@ -6,10 +6,10 @@ from urllib.parse import quote
 
 import pytest
 
-from parity_operator.admission import admit
-from parity_operator.manifests.jobs import runner_job
-from parity_operator.observed import Observed
-from parity_operator.status import BlockStatus, Status
+from parity_operator.decision.observed import Observed
+from parity_operator.experiments.admission import admit
+from parity_operator.experiments.manifests.jobs import runner_job
+from parity_operator.resources.status import BlockStatus, Status
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.variables import expand
 from parity_runner.client.replies import http_error_text

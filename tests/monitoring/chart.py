@@ -4,7 +4,7 @@ import json
 
 from ruamel.yaml import YAML
 
-from parity_operator.kinds import Object
+from parity_operator.resources.kinds import Object
 from testbed import tools
 from testbed.images import CHECKOUT
 from testbed.processes import call

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 from prometheus_client import REGISTRY, CollectorRegistry
 
-import parity_operator.health  # noqa: F401  (importing it registers its metrics)
+import parity_operator.kube.health  # noqa: F401  (importing it registers its metrics)
 import testbed.promtool
 from tests.monitoring.nights import after_a_night
 from tests.support.metrics import Scraper

@@ -2,8 +2,17 @@
 
 from itertools import count
 
-from parity_operator.cache import Cache
-from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, OWNER_LABEL, RUN, SCHEDULE, SCHEDULE_LABEL, Kind, Object
+from parity_operator.resources.kinds import (
+    CONFIG_MAP,
+    EXPERIMENT,
+    OWNER_LABEL,
+    RUN,
+    SCHEDULE,
+    SCHEDULE_LABEL,
+    Kind,
+    Object,
+)
+from parity_operator.runtime.cache import Cache
 from parity_runner.formats.jobs import CellDigest, Digest, JobResult, LatencyRatio
 from parity_runner.formats.summary import Count, Interval, Quantiles, Totals
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client import start_http_server
 
-from parity_operator import health
+from parity_operator.kube import health
 from testbed.dashboards.colors import RANKS
 from testbed.dashboards.page import EXPERIMENT, FLEET, TRENDS
 from testbed.processes import wait_until

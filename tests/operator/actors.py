@@ -3,18 +3,8 @@ next, and a test chooses their order."""
 
 from functools import partial
 
-from parity_operator.kinds import (
-    CLAIM,
-    CONFIG_MAP,
-    JOB,
-    NODE,
-    OWNER_LABEL,
-    POD,
-    ROLE_LABEL,
-    RUN,
-    is_leaving,
-)
-from parity_operator.obstacles import is_over
+from parity_operator.decision.obstacles import is_over
+from parity_operator.resources.kinds import CLAIM, CONFIG_MAP, JOB, NODE, OWNER_LABEL, POD, ROLE_LABEL, RUN, is_leaving
 from parity_runner.fleet.rollup import roll_up
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.jobs import (

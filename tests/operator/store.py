@@ -4,8 +4,8 @@ import json
 from collections import defaultdict, deque
 from datetime import UTC, datetime, timedelta
 
-from parity_operator import kinds
-from parity_operator.api import ApiError
+from parity_operator.kube.api import ApiError
+from parity_operator.resources import kinds
 
 WATCHED = (
     kinds.EXPERIMENT,

@@ -4,8 +4,8 @@ from collections import Counter
 
 import pytest
 
-from parity_operator.api import ApiError
-from parity_operator.kinds import EXPERIMENT, JOB, OWNER_LABEL, POD, SHARE_LABEL
+from parity_operator.kube.api import ApiError
+from parity_operator.resources.kinds import EXPERIMENT, JOB, OWNER_LABEL, POD, SHARE_LABEL
 from parity_runner.plan import blocks_of
 from parity_runner.spec.experiment import Spec
 from tests.operator.actors import label

@@ -2,9 +2,9 @@
 
 import pytest
 
-from parity_operator.api import ForeignReply
-from parity_operator.kinds import CLAIM, EXPERIMENT, RUN, SCHEDULE
-from parity_operator.listing import mirrored_kinds
+from parity_operator.kube.api import ForeignReply
+from parity_operator.resources.kinds import CLAIM, EXPERIMENT, RUN, SCHEDULE
+from parity_operator.runtime.listing import mirrored_kinds
 from tests.operator.world import SETTINGS, finish
 
 

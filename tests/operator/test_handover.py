@@ -2,7 +2,7 @@
 
 import pytest
 
-from parity_operator.kinds import JOB, is_leaving
+from parity_operator.resources.kinds import JOB, is_leaving
 from tests.operator.world import World
 
 ALLOCATIONS = ("PerPod", "Hold", "DRA")

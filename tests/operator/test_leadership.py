@@ -4,9 +4,9 @@ import asyncio
 
 import pytest
 
-from parity_operator import leadership
-from parity_operator.api import ApiError
-from parity_operator.leadership import Election
+from parity_operator.kube import leadership
+from parity_operator.kube.api import ApiError
+from parity_operator.kube.leadership import Election
 from tests.operator.store import clone
 
 

@@ -4,10 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from parity_operator.admission import admit
-from parity_operator.allocations import allocation_of
-from parity_operator.observed import Observed
-from parity_operator.status import Status
+from parity_operator.decision.observed import Observed
+from parity_operator.experiments.admission import admit
+from parity_operator.experiments.allocations import allocation_of
+from parity_operator.resources.status import Status
 from parity_runner.spec.merge import patched
 from tests.operator.world import SETTINGS
 from tests.support.specs import arm, experiment

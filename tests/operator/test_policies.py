@@ -2,8 +2,8 @@
 
 import pytest
 
-from parity_operator.api import ApiError
-from parity_operator.kinds import EXPERIMENT, POD
+from parity_operator.kube.api import ApiError
+from parity_operator.resources.kinds import EXPERIMENT, POD
 from tests.operator.actors import label
 from tests.operator.world import SETTINGS, World
 from tests.support.specs import arm

@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from parity_operator.cache import Cache
-from parity_operator.kinds import CONFIG_MAP, EXPERIMENT, NODE
 from parity_operator.metrics import Results
+from parity_operator.resources.kinds import CONFIG_MAP, EXPERIMENT, NODE
+from parity_operator.runtime.cache import Cache
 from tests.monitoring.nights import after_a_night
 from tests.operator.store import clone
 from tests.operator.world import World

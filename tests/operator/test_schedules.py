@@ -4,8 +4,8 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from parity_operator.api import ApiError
-from parity_operator.kinds import EXPERIMENT, NODE, POD, RUN, SCHEDULE, SLICE, name_of
+from parity_operator.kube.api import ApiError
+from parity_operator.resources.kinds import EXPERIMENT, NODE, POD, RUN, SCHEDULE, SLICE, name_of
 from parity_operator.schedules.runs import run_of
 from testbed.accelerators.kinds import DRA
 from tests.operator.actors import label

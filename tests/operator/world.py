@@ -4,12 +4,12 @@ import random
 from contextlib import suppress
 from functools import partial
 
-from parity_operator.api import ApiError
-from parity_operator.cache import Cache
-from parity_operator.kinds import CLAIM, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD, RECONCILED
-from parity_operator.listing import relist
-from parity_operator.reconcile import Reconciler
-from parity_operator.settings import Settings
+from parity_operator.kube.api import ApiError
+from parity_operator.resources.kinds import CLAIM, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD, RECONCILED
+from parity_operator.resources.settings import Settings
+from parity_operator.runtime.cache import Cache
+from parity_operator.runtime.listing import relist
+from parity_operator.runtime.reconcile import Reconciler
 from tests.operator.actors import Actors
 from tests.operator.store import WATCHED, Store
 from tests.support.specs import experiment

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from parity_operator.crd import definitions
-from parity_operator.plugin.doctor import installation
+from parity_operator.kubectl.doctor import installation
+from parity_operator.resources.crd import definitions
 from tests.plugin.api_server import NAMESPACE, refusal
 from tests.plugin.resources import EXPERIMENTS, RUNS, SCHEDULES, secret
 from tests.support.cli import FAIL, PASS

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from parity_operator.plugin.doctor.rights import check_operators_rights
+from parity_operator.kubectl.doctor.rights import check_operators_rights
 from tests.monitoring.chart import rendered
 
 

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from parity_operator.plugin import following
+from parity_operator.kubectl import following
 from tests.plugin.api_server import DROP, refusal
 from tests.plugin.resources import EXPERIMENTS, RUNNING, RUNS, SCHEDULES, ended, experiment, junit, schedule
 from tests.support.cli import COULD_NOT_RUN, FAIL, INCONCLUSIVE, PARITY, PASS, environment

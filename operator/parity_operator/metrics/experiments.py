@@ -4,11 +4,11 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import get_args
 
-from parity_operator.cache import Cache
-from parity_operator.kinds import EXPERIMENT, Object
 from parity_operator.metrics.families import Sample, epoch
 from parity_operator.metrics.selection import Place, Shown, shown_name
-from parity_operator.status import Phase
+from parity_operator.resources.kinds import EXPERIMENT, Object
+from parity_operator.resources.status import Phase
+from parity_operator.runtime.cache import Cache
 from parity_runner.formats.jobs import CellDigest, Digest
 from parity_runner.model.verdict import Verdict
 

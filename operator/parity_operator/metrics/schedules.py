@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from parity_operator.cache import Cache
-from parity_operator.kinds import RUN, SCHEDULE, Object
 from parity_operator.metrics.families import Sample, epoch
+from parity_operator.resources.kinds import RUN, SCHEDULE, Object
+from parity_operator.runtime.cache import Cache
 from parity_runner.model.verdict import Verdict
 from parity_runner.pod.facts import condition
 

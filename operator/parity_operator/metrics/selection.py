@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from parity_operator.cache import Cache
-from parity_operator.kinds import EXPERIMENT, Object
 from parity_operator.metrics.schedules import Runs
-from parity_operator.reports import PackedReport
+from parity_operator.resources.kinds import EXPERIMENT, Object
+from parity_operator.runtime.cache import Cache
+from parity_operator.runtime.reports import PackedReport
 
 MAX_CELLS = 5000
 """Over all experiments. A cell has up to 17 series."""

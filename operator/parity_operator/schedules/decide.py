@@ -2,18 +2,18 @@
 
 from datetime import datetime
 
-from parity_operator.actions import Action, Decision, job_actions, unwanted
-from parity_operator.admission import artifacts_of
-from parity_operator.conditions import MAX_MESSAGE_LENGTH, condition
-from parity_operator.kinds import Object
-from parity_operator.observed import Observed
-from parity_operator.owner import RECHECK_SECONDS, spec_of
-from parity_operator.schedules.accepting import acceptance_job, accepting
+from parity_operator.decision.actions import Action, Decision, job_actions, unwanted
+from parity_operator.decision.artifacts import artifacts_of
+from parity_operator.decision.observed import Observed
+from parity_operator.decision.owner import RECHECK_SECONDS, spec_of
+from parity_operator.resources.conditions import MAX_MESSAGE_LENGTH, condition
+from parity_operator.resources.kinds import Object
+from parity_operator.resources.schedule_status import ScheduleStatus
+from parity_operator.resources.settings import Settings
+from parity_operator.schedules.acceptance import acceptance_job, accepting
 from parity_operator.schedules.firing import fired
 from parity_operator.schedules.history import learned, prunings
-from parity_operator.schedules.status import ScheduleStatus
-from parity_operator.schedules.timetable import Timetable
-from parity_operator.settings import Settings
+from parity_operator.schedules.state import Timetable
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import shortened
 from parity_runner.spec.schedule import ScheduleSpec

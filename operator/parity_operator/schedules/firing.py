@@ -7,10 +7,10 @@ that dies in between neither doubles it nor drops it.
 from datetime import datetime
 from itertools import islice
 
-from parity_operator.actions import Action, Create, Delete
-from parity_operator.kinds import Object, name_of
+from parity_operator.decision.actions import Action, Create, Delete
+from parity_operator.resources.kinds import Object, name_of
 from parity_operator.schedules.runs import run_of
-from parity_operator.schedules.timetable import Timetable
+from parity_operator.schedules.state import Timetable
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import listed
 from parity_runner.spec.cron import latest_time, times_after

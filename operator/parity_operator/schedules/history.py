@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from parity_operator.actions import Action, Delete
-from parity_operator.kinds import RUN, is_leaving, name_of
-from parity_operator.schedules.timetable import Timetable
+from parity_operator.decision.actions import Action, Delete
+from parity_operator.resources.kinds import RUN, is_leaving, name_of
+from parity_operator.schedules.state import Timetable
 from parity_runner.spec.schedule import ScheduleSpec
 
 

@@ -3,7 +3,7 @@
 import secrets
 from datetime import datetime
 
-from parity_operator.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, owner_reference
+from parity_operator.resources.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, owner_reference
 from parity_runner.base.clock import timestamp
 
 

@@ -1,0 +1,1 @@
+"""What the pure decisions about experiments, runs and schedules share."""

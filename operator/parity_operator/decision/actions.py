@@ -1,0 +1,79 @@
+"""What a decision is made of, and the actions that bring an owner's pods and Jobs into line."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from parity_operator.decision.observed import Observed, job_of
+from parity_operator.decision.owner import Notice, Owner
+from parity_operator.decision.runner import mailbox, runner_rights
+from parity_operator.resources.kinds import CONFIG_MAP, JOB, POD, RECONCILED, Object, is_leaving, name_of
+from parity_runner.base.document import Document
+
+_LASTING = [kind.name for kind in (CONFIG_MAP, *RECONCILED)]
+
+
+@dataclass(frozen=True)
+class Create:
+    manifest: Object
+    apply_first: tuple[Object, ...] = ()
+    rehearse_first: tuple[Object, ...] = ()
+    """Created as a dry run, so that a bad podTemplate shows before a device is taken."""
+
+
+@dataclass(frozen=True)
+class Annotate:
+    child: Object
+    annotations: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Delete:
+    child: Object
+    force: bool = False
+    """For a pod on a lost node, whose kubelet will never confirm that it has stopped."""
+
+
+Action = Create | Annotate | Delete
+
+
+@dataclass(frozen=True)
+class Decision:
+    status: Document
+    actions: list[Action]
+    """To be taken only once `status` is stored."""
+    notices: tuple[Notice, ...] = ()
+    recheck_after: float | None = None
+    """Seconds until a deadline may have passed without any event."""
+
+
+def key_of(resource: Object) -> tuple[str, str]:
+    return resource["kind"], name_of(resource)
+
+
+def unwanted(observed: Observed, manifests: list[Object]) -> list[Object]:
+    """The ConfigMap stays as long as its owner, since metrics are rebuilt from it. So do runs and experiments."""
+    keys = set(map(key_of, manifests))
+    return [
+        each
+        for each in observed.children
+        if each["kind"] not in _LASTING and not keys & {key_of(each), (JOB.name, job_of(each))}
+    ]
+
+
+def deletions(children: list[Object], is_lost: Callable[[str | None], bool]) -> Iterator[Action]:
+    for each in children:
+        if each["kind"] == POD.name and is_lost(each["spec"].get("nodeName")):
+            yield Delete(each, force=True)
+        elif not is_leaving(each) and not job_of(each):
+            yield Delete(each)
+
+
+def job_actions(owner: Owner[Any], job: Object | None) -> Iterator[Action]:
+    """For an owner that has at most this one Job at a time."""
+    manifests = [mailbox(owner), job] if job else []
+    yield from deletions(unwanted(owner.observed, manifests), owner.is_lost)
+    present = set(map(key_of, owner.observed.children))
+    for manifest in manifests:
+        if key_of(manifest) not in present:
+            yield Create(manifest, tuple(runner_rights(owner)) if manifest is job else ())

@@ -1,0 +1,45 @@
+"""Says, in the user's words, why a pod or a Job is not getting on."""
+
+from parity_operator.decision.observed import Observed
+from parity_operator.resources.kinds import JOB, Object
+from parity_runner.pod.facts import condition, container_statuses, disruption
+
+_IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
+_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+
+
+def pod_obstacle(pod: Object | None, observed: Observed) -> str | None:
+    if pod is None:
+        return observed.refusal.message if observed.refusal else None
+    if (scheduled := condition(pod, "PodScheduled")).get("status") == "False":
+        return f"no node can take its pod: {scheduled.get('message', '').partition(' preemption:')[0]}"
+    for status in container_statuses(pod):
+        waiting = status.get("state", {}).get("waiting", {})
+        if waiting.get("reason") in _IMAGE_TROUBLE:
+            return f"the image {status['image']} cannot be pulled; check its name and the pull secrets"
+        if waiting.get("reason") not in (None, *_ORDINARY_WAITS):
+            return f"container {status['name']} cannot start: {waiting.get('message') or waiting['reason']}"
+    return observed.warnings.get(pod["metadata"]["uid"])
+
+
+def job_obstacle(name: str, observed: Observed) -> str | None:
+    pod, job = observed.pod_of(name), observed.child(JOB, name)
+    if job and not pod:
+        return observed.warnings.get(job["metadata"]["uid"])
+    return pod_obstacle(pod, observed)
+
+
+def is_over(pod: Object) -> bool:
+    return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
+
+
+def how_it_ended(pod: Object) -> str:
+    if outside := disruption(pod):
+        return outside
+    for status in container_statuses(pod):
+        ended = status.get("state", {}).get("terminated", {})
+        if ended.get("exitCode"):
+            last_line = ended.get("message", "").strip().rpartition("\n")[2]
+            cause = ": ".join(filter(None, [ended.get("reason"), last_line]))
+            return f"failed, as container {status['name']} exited with status {ended['exitCode']} ({cause})"
+    return "ended"

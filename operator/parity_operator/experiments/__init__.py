@@ -1,0 +1,1 @@
+"""The decision for a ParityExperiment: its steps, its pods and Jobs, and the queue for nodes."""

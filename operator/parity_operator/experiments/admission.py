@@ -1,0 +1,48 @@
+"""Checks what the CRD's schema cannot, before anything is created for an experiment."""
+
+from datetime import datetime
+
+from parity_operator.decision.artifacts import artifacts_of
+from parity_operator.decision.observed import Observed
+from parity_operator.decision.owner import bad_spec, spec_of
+from parity_operator.experiments.allocations import allocation_of
+from parity_operator.experiments.manifests.jobs import runner_job
+from parity_operator.experiments.state import Run
+from parity_operator.resources.kinds import Object
+from parity_operator.resources.settings import Settings
+from parity_operator.resources.status import Status
+from parity_runner.base.errors import BadInput
+from parity_runner.loader.cluster import cluster_problems
+from parity_runner.spec.experiment import Spec
+
+
+def admit(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Run:
+    spec = spec_of(resource, Spec)
+    is_new = status.step_since is None
+    if spec.accelerator is None or (is_new and any(cluster_problems(spec))):
+        raise bad_spec(cluster_problems(spec))
+    run = Run(
+        metadata=resource["metadata"],
+        spec=spec,
+        accelerator=spec.accelerator,
+        artifacts=artifacts_of(spec, settings, status.bundle),
+        settings=settings,
+        status=status,
+        observed=observed,
+        now=now,
+    )
+    if is_new:
+        _check_pods(run)
+    return run
+
+
+def _check_pods(run: Run) -> None:
+    try:
+        allocation_of(run).samples(run)
+        runner_job(run, "open")
+    except (AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
+        # The schema lets anything into a podTemplate.
+        raise BadInput(
+            f"spec.server.podTemplate: does not merge into a pod with a container named server ({error!r}); "
+            "write it as {metadata: ..., spec: {containers: [{name: server, ...}]}}"
+        ) from None

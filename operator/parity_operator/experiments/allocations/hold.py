@@ -1,0 +1,93 @@
+"""Hold: the servers take turns as the init containers of one pod.
+
+A device plugin gives a freed device to whoever waits, but a pod's init containers all get the same devices, as
+long as each asks for the same number. An annotation says whose turn it is. The kubelet projects it into a file
+that serve.sh reads, so stopping a server needs no exec, and an attempt can be repeated within its container.
+"""
+
+from collections.abc import Sequence
+
+from parity_operator.decision.manifests import TOOLS_IN_IMAGE, TOOLS_MOUNT, own_container
+from parity_operator.decision.obstacles import is_over
+from parity_operator.experiments.allocations.allocation import Allocation
+from parity_operator.experiments.manifests.server import (
+    request_devices,
+    server_container,
+    server_pod,
+    template_of,
+    wrap,
+)
+from parity_operator.experiments.manifests.union import united
+from parity_operator.experiments.state import Run
+from parity_operator.resources.kinds import POD, Object, is_leaving
+from parity_runner.formats.jobs import TOOLS, TURN_ANNOTATION, Turn
+from parity_runner.plan import Block
+
+_TURN_MOUNT = {"name": "parity-turn", "mountPath": "/parity-turn", "readOnly": True}
+_TURN_SOURCE = {"path": "turn", "fieldRef": {"fieldPath": f"metadata.annotations['{TURN_ANNOTATION}']"}}
+
+
+class Hold(Allocation):
+    def turn(self, run: Run) -> Turn:
+        block = run.block
+        return Turn(index=block.index, attempt=block.attempt, pod=_name(run), container=_container_name(block.index))
+
+    def serving(self, run: Run) -> list[Object]:
+        return [_pod(run, run.planned[run.block.index :], self.turn(run).id)]
+
+    def between_blocks(self, run: Run) -> list[Object]:
+        pod = self.holder(run)
+        return self.serving(run) if pod and run.status.blocks and not (is_leaving(pod) or is_over(pod)) else []
+
+    def samples(self, run: Run) -> list[Object]:
+        return [_pod(run, run.planned[: len(run.spec.arms)], "")]
+
+    def holder(self, run: Run) -> Object | None:
+        return run.observed.child(POD, _name(run))
+
+
+def _name(run: Run) -> str:
+    return run.name("servers", run.status.series)
+
+
+def _container_name(index: int) -> str:
+    return f"block-{index}"
+
+
+def _pod(run: Run, blocks: Sequence[Block], turn: str) -> Object:
+    templates = {arm: template_of(run, arm) for arm in run.spec.arm_names}
+    template, containers = united(templates)
+    turns = []
+    for block in blocks:
+        container: Object = containers(block.arm) | {
+            "name": _container_name(block.index),
+            "imagePullPolicy": "IfNotPresent",
+        }
+        wrap(run, block.arm, container, PARITY_BLOCK=str(block.index), PARITY_TURN_FILE="/parity-turn/turn")
+        request_devices(run, container)
+        container["volumeMounts"].append(_TURN_MOUNT)
+        # An init container may have no hooks.
+        container.pop("lifecycle", None)
+        turns.append(container)
+
+    # An image is pulled only at its container's turn, which may be hours away.
+    by_image = {(server := server_container(each))["image"]: server for each in templates.values()}
+    trials = [_trial(run, number, server) for number, server in enumerate(by_image.values())]
+    spec = template["spec"]
+    sidecars = [container | {"restartPolicy": "Always"} for container in spec["containers"]]
+    spec["initContainers"] = [*trials, *spec["initContainers"], *sidecars, *turns]
+    spec["containers"] = [own_container(run, "end", [f"{TOOLS_IN_IMAGE}/true"])]
+    spec["volumes"].append({"name": _TURN_MOUNT["name"], "downwardAPI": {"items": [_TURN_SOURCE]}})
+    pod = server_pod(run, template, _name(run))
+    pod["metadata"]["annotations"][TURN_ANNOTATION] = turn
+    return pod
+
+
+def _trial(run: Run, number: int, server: Object) -> Object:
+    trial = own_container(run, f"try-image-{number}", [f"{TOOLS}/true"], volumeMounts=[TOOLS_MOUNT])
+    del trial["imagePullPolicy"]
+    return (
+        trial
+        | {"image": run.pinned_image(server["image"])}
+        | {k: server[k] for k in server.keys() & {"imagePullPolicy"}}
+    )

@@ -1,0 +1,1 @@
+"""The manifests of an experiment's server pods and Jobs."""

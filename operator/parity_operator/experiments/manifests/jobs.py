@@ -1,0 +1,91 @@
+"""An experiment's Jobs: those that open and seal its bundle, and one for each attempt at a block."""
+
+from collections.abc import Iterator
+
+from parity_operator.decision.artifacts import Access, store_access
+from parity_operator.decision.runner import job_for, order_of
+from parity_operator.experiments.manifests.placement import pinned
+from parity_operator.experiments.manifests.server import server_container, template_of
+from parity_operator.experiments.state import Run
+from parity_operator.resources.kinds import Object
+from parity_runner.base.variables import references, with_prefix
+from parity_runner.formats.jobs import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Task, Turn
+
+_KEY_PART = "PARITY_KEY_PART_"
+"""Keeps the server's variables from meaning anything to the runner, as AWS_ENDPOINT_URL would."""
+
+
+def job_name(run: Run, task: Task) -> str:
+    if task == "measure":
+        return run.name(task, run.block.index, run.block.attempt)
+    return run.name(task, run.status.job_attempt)
+
+
+def runner_job(run: Run, task: Task, turn: Turn | None = None) -> Object:
+    order = order_of(
+        run,
+        task,
+        job_name(run, task),
+        bundle=run.status.bundle.url if run.status.bundle else "",
+        turn=turn,
+        series=run.status.series,
+        error=run.status.error,
+        signs=turn is None and run.artifacts.signing_secret_name is not None,
+    )
+    access = store_access(run.artifacts, signs=order.signs)
+    # A fleet may have no node but its tainted accelerator nodes, so every Job may go where the server goes.
+    server = template_of(run, run.block.arm if turn else run.spec.arms[0].name)["spec"]
+    placement = {"tolerations": server.get("tolerations", [])}
+    if turn:
+        placement["affinity"] = pinned({}, run.status.node)
+        placement |= {key: server[key] for key in ("priorityClassName",) if key in server}
+        access.env += _secret_keys(server)
+        access.env_from += _whole_secrets(server)
+        _give_api_key(run.spec.server_for(run.block.arm).api_key_env, server, access)
+    if task == "open":
+        _mount_config_maps(run, access)
+    return job_for(run, order, access, placement)
+
+
+def _give_api_key(name: str | None, server: Object, access: Access) -> None:
+    """With the variables that the key is made from, so that the kubelet expands it as it does for the server."""
+    if name is None:
+        return
+    container = server_container({"spec": server})
+    wanted, needed = {name}, list[Object]()
+    # A variable sees only those before it.
+    for variable in reversed(container["env"]):
+        if variable["name"] in wanted:
+            wanted = wanted - {variable["name"]} | set(references(variable.get("value", "")))
+            value = {"value": with_prefix(variable["value"], _KEY_PART)} if "value" in variable else {}
+            needed.append(variable | value | {"name": _KEY_PART + variable["name"] if needed else API_KEY_VARIABLE})
+    access.env += reversed(needed)
+    if wanted:
+        access.env_from += (
+            each | {"prefix": _KEY_PART + each.get("prefix", "")} for each in container.get("envFrom", ())
+        )
+
+
+def _mount_config_maps(run: Run, access: Access) -> None:
+    """The kubelet reads the workloads' data, so that the Job needs no right to."""
+    keys: dict[str, set[str]] = {}
+    for workload in run.spec.workloads:
+        if (source := workload.source) and (reference := source.location.config_map):
+            keys.setdefault(reference.name, set()).add(reference.key)
+    for number, name in enumerate(keys):
+        items = [{"key": key, "path": key} for key in sorted(keys[name])]
+        access.volumes.append({"name": f"input-{number}", "configMap": {"name": name, "items": items}})
+        access.mounts.append({"name": f"input-{number}", "mountPath": f"{CONFIG_MAPS}/{name}"})
+
+
+def _secret_keys(server: Object) -> Iterator[Object]:
+    variables = (variable for container in server["containers"] for variable in container.get("env", ()))
+    references = filter(None, (variable.get("valueFrom", {}).get("secretKeyRef") for variable in variables))
+    for number, reference in enumerate(references):
+        yield {"name": f"{REDACT_PREFIX}{number}", "valueFrom": {"secretKeyRef": reference | {"optional": True}}}
+
+
+def _whole_secrets(server: Object) -> Iterator[Object]:
+    sources = (source for container in server["containers"] for source in container.get("envFrom", ()))
+    for number, reference in enumerate(filter(None, (source.get("secretRef") for source in sources))):
+        yield {"prefix": f"{REDACT_PREFIX}{number}_", "secretRef": reference | {"optional": True}}

@@ -1,0 +1,82 @@
+"""A server's pod: the defaults, then the user's podTemplate, then what the method cannot do without."""
+
+from copy import deepcopy
+
+from parity_operator.decision.manifests import TOOLS_IN_IMAGE, TOOLS_MOUNT, child, own_container
+from parity_operator.experiments.manifests.placement import placed
+from parity_operator.experiments.state import Run
+from parity_operator.resources.kinds import POD, Object
+from parity_runner.formats.jobs import ANY_ADDRESS, TOOLS, WRAPPER
+from parity_runner.spec.merge import patched
+
+CONTAINER = "server"
+_DEFAULT_PORT = 8000
+
+
+def template_of(run: Run, arm: str) -> Object:
+    """The pod as the user asked for it."""
+    server = run.spec.server_for(arm)
+    address = [{"name": "HOST", "value": ANY_ADDRESS}, {"name": "PORT", "value": str(server.port or _DEFAULT_PORT)}]
+    container = {
+        "name": CONTAINER,
+        "image": server.image,
+        "command": list(server.command),
+        "args": list(server.args),
+        "env": address + [variable.plain(exclude_none=True) for variable in server.env],
+        "securityContext": {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}},
+    }
+    spec = {
+        "containers": [container],
+        "securityContext": {"seccompProfile": run.preset.seccomp_profile},
+        "imagePullSecrets": run.settings.runner.image_pull_secrets,
+        # A Service named vllm would otherwise set VLLM_PORT, which vLLM reads.
+        "enableServiceLinks": False,
+    }
+    pod = deepcopy(patched({"metadata": {}, "spec": spec}, server.pod_template))
+    pod["spec"]["tolerations"] = [*run.preset.tolerations, *pod["spec"].get("tolerations", ())]
+    return pod
+
+
+def server_container(pod: Object) -> Object:
+    containers: list[Object] = pod["spec"]["containers"]
+    return next(container for container in containers if container["name"] == CONTAINER)
+
+
+def server_pod(run: Run, template: Object, name: str) -> Object:
+    """Finish a template whose servers have been wrapped."""
+    spec, theirs = template["spec"], template.get("metadata", {})
+    install = own_container(
+        run, "parity-tools", ["cp", "-dR", f"{TOOLS_IN_IMAGE}/.", TOOLS], volumeMounts=[TOOLS_MOUNT]
+    )
+    spec["initContainers"] = [install, *spec.get("initContainers", ())]
+    spec["volumes"] = [*spec.get("volumes", ()), {"name": TOOLS_MOUNT["name"], "emptyDir": {}}]
+    pod = child(run, POD, name, "server", spec=spec)
+    pod["metadata"]["labels"] = theirs.get("labels", {}) | pod["metadata"]["labels"]
+    pod["metadata"]["annotations"] = theirs.get("annotations", {})
+    return placed(run, pod)
+
+
+def request_devices(run: Run, container: Object) -> None:
+    """Ask the device plugin, unless the podTemplate names one of the vendor's resources, such as a MIG slice."""
+    if resource := run.preset.resource:
+        limits = container.setdefault("resources", {}).setdefault("limits", {})
+        if not any(name.startswith(resource.partition("/")[0] + "/") for name in limits):
+            limits[resource] = str(run.accelerator.count)
+
+
+def wrap(run: Run, arm: str, container: Object, **settings: str) -> None:
+    """Put a server under serve.sh, which `settings` are for."""
+    container["image"] = run.pinned_image(container["image"])
+    container["command"] = [*WRAPPER, *container["command"]]
+    container["env"] += [
+        *({"name": name, "value": value} for name, value in settings.items()),
+        {"name": "PARITY_ACCELERATOR", "value": run.accelerator.type},
+        {"name": "PARITY_HASH_PATHS", "value": "\n".join(run.spec.server_for(arm).hash_paths)},
+    ]
+    container["volumeMounts"] = [*container.get("volumeMounts", ()), TOOLS_MOUNT | {"readOnly": True}]
+    container["terminationMessagePolicy"] = "File"
+    # The runner judges health. A kubelet that killed a hung server would make the hang look like an eviction.
+    for probe in ("livenessProbe", "readinessProbe", "startupProbe"):
+        container.pop(probe, None)
+    # A hook that stopped the server would make an eviction look like a crash.
+    container.get("lifecycle", {}).pop("preStop", None)

@@ -1,0 +1,76 @@
+"""One experiment as a decision sees it, with the ways in which its status can move on."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+from parity_operator.decision.owner import Owner
+from parity_operator.resources.kinds import EXPERIMENT, NAME_LABEL
+from parity_operator.resources.status import BlockStatus, Status, Step
+from parity_runner.base.clock import timestamp
+from parity_runner.devices import PRESETS
+from parity_runner.devices.preset import Preset
+from parity_runner.formats.records import FINISHED
+from parity_runner.plan import Block, blocks_of
+from parity_runner.spec.experiment import Accelerator, Artifacts, Spec
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run(Owner[Status]):
+    kind = EXPERIMENT
+    name_label = NAME_LABEL
+
+    spec: Spec
+    accelerator: Accelerator
+    artifacts: Artifacts
+
+    @property
+    def since(self) -> str | None:
+        return self.status.step_since
+
+    @property
+    def planned(self) -> tuple[Block, ...]:
+        return blocks_of(self.spec)[: self.status.planned_blocks]
+
+    @property
+    def block(self) -> BlockStatus:
+        """The latest attempt."""
+        return self.status.blocks[-1]
+
+    @property
+    def title(self) -> str:
+        return f"block {self.block.index} ({self.block.arm})"
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.accelerator.type]
+
+    @property
+    def series(self) -> list[BlockStatus]:
+        """The attempts since the experiment last started over."""
+        return [block for block in self.status.blocks if block.series == self.status.series]
+
+    @property
+    def finished_blocks(self) -> int:
+        return sum(block.outcome in FINISHED for block in self.series)
+
+    @property
+    def may_have_moved(self) -> bool:
+        """Whether the device was let go since the last finished block, so that another one is no anomaly."""
+        earlier = [block for block in self.series[:-1] if block.tenure]
+        finished = [block for block in earlier if block.outcome in FINISHED]
+        return finished[-1].tenure != self.block.tenure if finished else bool(earlier)
+
+    def pinned_image(self, image: str) -> str:
+        return next((pin.digest for pin in self.status.images if pin.image == image), image)
+
+    def update_block(self, **fields: Any) -> Self:
+        return self.update(blocks=(*self.status.blocks[:-1], self.block.model_copy(update=fields)))
+
+    def enter(self, step: Step, **fields: Any) -> Self:
+        return self.past_refusal().update(step=step, step_since=timestamp(self.now), obstacle=None, **fields)
+
+    def wait(self, message: str, obstacle: str | None = None) -> Self:
+        """Say what is awaited. An obstacle is announced once."""
+        if obstacle is None or obstacle == self.status.obstacle:
+            return self.update(message=": ".join(filter(None, [message, obstacle])), obstacle=obstacle)
+        return self.update(obstacle=obstacle).notice("Waiting", f"{message}: {obstacle}", warning=True)

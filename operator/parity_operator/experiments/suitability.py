@@ -1,0 +1,102 @@
+"""Which nodes an experiment could run on, as far as the operator can tell. The scheduler has the last word."""
+
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from parity_operator.decision.fleet import Fleet
+from parity_operator.resources.kinds import Object, name_of
+from parity_runner.base.wording import listed
+from parity_runner.devices import PRESETS
+from parity_runner.pod.facts import condition
+from parity_runner.spec.merge import patched
+
+_CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
+_MALFORMED = (AttributeError, LookupError, TypeError)
+
+
+def suitable_nodes(spec: Object, own_node: str | None, fleet: Fleet) -> set[str] | None:
+    """None if that cannot be told. `spec` is plain, and may be another user's, so it may be malformed."""
+    try:
+        pod, accelerator = _pod(spec), spec.get("accelerator", {})
+        if pin := own_node or accelerator.get("nodeName") or pod.get("nodeName"):
+            return {str(pin)}
+        if fleet.nodes is None:
+            return None
+        return {
+            name for name in with_devices(accelerator, fleet) if not _objection(pod, accelerator, fleet.nodes[name])
+        }
+    except _MALFORMED:
+        return set()
+
+
+def objection(spec: Object, name: str, fleet: Fleet) -> tuple[str, str] | None:
+    """Why an experiment could not run on this node now: a reason, and the same in words."""
+    if (node := (fleet.nodes or {}).get(name)) is None:
+        return "NodeLost", "the node is gone"
+    accelerator = spec["accelerator"]
+    # The experiment itself reports a malformed podTemplate better.
+    with suppress(*_MALFORMED):
+        if found := _objection(_pod(spec), accelerator, node):
+            return found
+    if name not in with_devices(accelerator, fleet):
+        return (
+            "NoDevice",
+            f"the node offers no {listed(accelerator.get('deviceIds', ())) or accelerator['type']} device",
+        )
+    return None
+
+
+def _pod(spec: Object) -> Object:
+    shared, own = (part.get("podTemplate", {}) for part in (spec.get("server", {}), spec["arms"][0]))
+    pod: Object = patched(shared, own).get("spec", {})
+    return pod
+
+
+def _objection(pod: Object, accelerator: Object, node: Object) -> tuple[str, str] | None:
+    if condition(node, "Ready").get("status") != "True":
+        return "NodeLost", "the node is not ready"
+    tolerations = [*PRESETS[accelerator["type"]].tolerations, *pod.get("tolerations", ())]
+    if node["cordoned"] and not _is_tolerated(_CORDON, tolerations):
+        return "Cordoned", "the node is cordoned"
+    if taints := [taint["key"] for taint in node["taints"] if not _is_tolerated(taint, tolerations)]:
+        return "Unsuitable", f"the node has the taint {listed(taints)}"
+    selector = pod.get("nodeSelector", {}) | accelerator.get("nodeSelector", {})
+    required = pod.get("affinity", {}).get("nodeAffinity", {}).get("requiredDuringSchedulingIgnoredDuringExecution", {})
+    if has_labels(node, selector) and any(_matches(node, term) for term in required.get("nodeSelectorTerms") or [{}]):
+        return None
+    return "Unsuitable", "the node does not match the experiment's node selector or affinity"
+
+
+def has_labels(node: Object, selector: Mapping[str, str]) -> bool:
+    return bool(selector.items() <= node["metadata"].get("labels", {}).items())
+
+
+def with_devices(accelerator: Object, fleet: Fleet) -> set[str]:
+    preset, ids = PRESETS[accelerator["type"]], {each.lower() for each in accelerator.get("deviceIds", ())}
+    nodes = fleet.nodes or {}
+    if preset.resource is None:
+        return set(nodes)
+    if ids:
+        return {node for node, device in fleet.devices(preset) if device.id.lower() in ids and node in nodes}
+    vendor = preset.resource.partition("/")[0] + "/"
+    by_plugin = {name for name, node in nodes.items() if any(key.startswith(vendor) for key in node["resources"])}
+    offers = (each["spec"] for each in fleet.slices if each["spec"]["driver"] == preset.driver)
+    return by_plugin | {offer["nodeName"] for offer in offers if offer.get("nodeName") in nodes}
+
+
+def _is_tolerated(taint: Mapping[str, str], tolerations: Iterable[Mapping[str, str]]) -> bool:
+    return taint["effect"] == "PreferNoSchedule" or any(
+        each.get("key", "") in ("", taint["key"])
+        and each.get("effect", "") in ("", taint["effect"])
+        and (each.get("operator") == "Exists" or each.get("value", "") == taint.get("value", ""))
+        for each in tolerations
+    )
+
+
+def _matches(node: Object, term: Object) -> bool:
+    facts = node["metadata"].get("labels", {}) | {"metadata.name": name_of(node)}
+    for rule in (*term.get("matchExpressions", ()), *term.get("matchFields", ())):
+        present, named = rule["key"] in facts, facts.get(rule["key"]) in rule.get("values", ())
+        if not {"In": named, "NotIn": not named, "DoesNotExist": not present}.get(rule["operator"], present):
+            return False
+    return True

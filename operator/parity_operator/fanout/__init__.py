@@ -1,1 +1,0 @@
-"""A ParityRun: one experiment on each node or device of a fleet, and then their roll-up."""

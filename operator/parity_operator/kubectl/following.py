@@ -1,0 +1,80 @@
+"""Follows one object by its uid. It polls, so a restart of the API server can lose nothing."""
+
+import math
+import re
+import time
+from argparse import Namespace
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from parity_operator.kubectl.cluster import Cluster, Unreachable
+from parity_operator.kubectl.subjects import Subject
+from parity_operator.resources.kinds import is_leaving
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.model.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
+
+_OUTAGE_SECONDS = 600.0
+_REFUSAL_SECONDS = 60.0
+"""An API server that is starting refuses rights and kinds that it has not loaded yet."""
+_MIN_PAUSE, _MAX_PAUSE = 0.2, 3.0
+
+
+class Abandoned(CouldNotRun):
+    """The command stopped waiting for something that is still there."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: str | None
+    pickup: str
+
+    @classmethod
+    def of(cls, arguments: Namespace) -> Self:
+        for flag, text in (("--timeout", arguments.timeout), ("--pickup-timeout", arguments.pickup_timeout)):
+            if text is not None and not (re.fullmatch(DURATION_PATTERN, text) and seconds(text)):
+                raise BadInput(f'{flag} "{text}": is no duration above zero; {PATTERN_ADVICE[DURATION_PATTERN]}')
+        return cls(arguments.timeout, arguments.pickup_timeout)
+
+
+def follow(
+    cluster: Cluster,
+    subject: Subject,
+    limits: Limits,
+    is_picked_up: Callable[[Subject], bool],
+    say: Callable[[str], None],
+) -> Iterator[Subject]:
+    """Yields it as it stands, again and again. It ends only by raising."""
+    began = time.monotonic()
+    deadline = began + (seconds(limits.timeout) if limits.timeout else math.inf)
+    trouble: CouldNotRun | None = None
+    troubled_since = seen_since = began
+    while True:
+        if trouble is None:
+            yield subject
+            if not is_picked_up(subject) and time.monotonic() - seen_since > seconds(limits.pickup):
+                raise Abandoned(
+                    f"{subject.title}: no operator took it up within {limits.pickup}; "
+                    f"find out why with `kubectl parity doctor {cluster.flags}`"
+                )
+        if (now := time.monotonic()) >= deadline:
+            raise Abandoned(f"{subject.title}: no result within {limits.timeout}; {trouble or 'raise --timeout'}")
+        time.sleep(min(_MIN_PAUSE + (now - began) / 50, _MAX_PAUSE, deadline - now))
+        try:
+            resource = cluster.get(subject.kind, subject.name, patient=False)
+        except CouldNotRun as error:
+            if type(error) is not type(trouble):
+                troubled_since = time.monotonic()
+                say(f"trying again: {error}")
+            trouble = error
+            patience = _OUTAGE_SECONDS if isinstance(error, Unreachable) else _REFUSAL_SECONDS
+            if time.monotonic() - troubled_since > patience:
+                raise Abandoned(f"{subject.title}: can no longer be followed: {error}") from None
+            continue
+        if trouble:
+            say("the cluster answers again")
+            # The operator could not work meanwhile either.
+            trouble, seen_since = None, time.monotonic()
+        if resource is None or resource["metadata"]["uid"] != subject.uid or is_leaving(resource):
+            raise CouldNotRun(f"{subject.title}: was deleted before it had a result; find out by whom, and try again")
+        subject = Subject(subject.kind, resource)

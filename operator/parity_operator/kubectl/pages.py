@@ -1,0 +1,202 @@
+"""What people see of schedules, runs and experiments. Whatever did not pass comes first."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from rich.text import Text
+
+from parity_operator.kubectl.progress import one_line
+from parity_operator.kubectl.subjects import Subject
+from parity_operator.resources.run_status import RunStatus
+from parity_operator.resources.status import Status
+from parity_runner.formats.fleet import Target
+from parity_runner.formats.jobs import Digest
+from parity_runner.report.terminal import standard_output
+
+_COLOURS = {"Pass": "green", "Fail": "red", "Errored": "red", "Inconclusive": "yellow", "NotCovered": "yellow"}
+_ORDER = ("Fail", "Inconclusive", "NotCovered", "Running", "Waiting", "Pass")
+_QUIET = ("Waiting", "Pass")
+_MAX_QUIET_ROWS = 12
+_UNITS = (("d", 86400), ("h", 3600), ("m", 60))
+
+
+class Page:
+    def __init__(self, flags: str) -> None:
+        self._console = standard_output()
+        self._flags = flags
+        self._now = datetime.now(UTC)
+        self._begun = False
+
+    def overview(self, schedules: Sequence[Subject], runs: Sequence[Subject], experiments: Sequence[Subject]) -> None:
+        rows = []
+        for each in schedules:
+            status = each.schedule_status
+            last = [status.last_run, status.last_verdict, status.baseline]
+            rows.append([each.name, _cron(each), self._next(each), *last, "; ".join(self._troubles(each))])
+        self._table(["SCHEDULE", "WHEN", "NEXT", "LAST RUN", "VERDICT", "BASELINE", "NOTE"], rows)
+        self._table(
+            ["RUN", "RESULT", "CREATED", "TARGETS"],
+            [[each.name, each.headline, self._when(each.created), _tally(each.status)] for each in runs],
+        )
+        self._table(
+            ["EXPERIMENT", "RESULT", "CREATED", "NODE", "NOTE"],
+            [
+                [each.name, each.headline, self._when(each.created), own.node, own.obstacle or own.error]
+                for each in experiments
+                if isinstance(own := each.status, Status)
+            ],
+        )
+
+    def schedule(self, schedule: Subject, active: Sequence[Subject], last: Subject | None) -> None:
+        status = schedule.schedule_status
+        self._heading(schedule.title, "")
+        answer = status.acceptance
+        self._facts(
+            {
+                "Attention": "; ".join(self._troubles(schedule)),
+                "When": _cron(schedule),
+                "Next run": self._next(schedule),
+                "Under way": ", ".join(f"{each.name} ({each.headline})" for each in active),
+                "Last run": None if last else status.last_run or "none has finished",
+                "Last Pass": self._when(status.last_successful_time),
+                "Baseline": status.baseline or "none yet",
+                "Acceptance": answer
+                and answer.state != "Accepted"
+                and f"{answer.run} ({answer.state}) {answer.message}",
+            }
+        )
+        if last:
+            self.result(last, None)
+
+    def result(self, subject: Subject, digest: Digest | None) -> None:
+        status = subject.status
+        self._heading(subject.title, subject.headline)
+        unclaimed = f"No operator has taken it up; see `kubectl parity doctor {self._flags}`"
+        self._line(Text("  " + one_line(status.message if subject.is_picked_up else unclaimed)))
+        times = {"Finished": self._when(status.finished_at)} if status.finished_at else {}
+        evidence = {
+            "Evidence": subject.evidence and subject.evidence.url,
+            "Fetch it": subject.evidence and f"kubectl parity fetch {subject.name} {self._flags}",
+        }
+        images = {"Images": ", ".join(each.digest for each in status.images)}
+        if isinstance(status, RunStatus):
+            self._facts({"Targets": _tally(status), "Baseline": _baseline(subject, status)} | images | times | evidence)
+            self._targets(status.targets)
+        else:
+            outputs = f"{status.mismatches} of {status.checks} differed, and {status.errors} requests failed"
+            place = {"Node": status.node, "Devices": ", ".join(status.devices), "Outputs": status.checks and outputs}
+            error = {"Error": status.error not in status.message and status.error} if status.error else {}
+            self._facts(error | place | images | times | evidence)
+            if digest:
+                self._cells(digest)
+
+    def _targets(self, targets: Sequence[Target]) -> None:
+        ranked = sorted(targets, key=lambda each: (_ORDER.index(each.state), not each.reasons, each.place))
+        notable = [each for each in ranked if each.state not in _QUIET or each.reasons]
+        quiet = [each for each in ranked if each.state in _QUIET and not each.reasons]
+        shown = notable + quiet[:_MAX_QUIET_ROWS]
+        rows = [
+            [
+                each.state,
+                each.node,
+                ", ".join(each.devices),
+                ", ".join(each.reasons),
+                each.latency_ratio and f"{each.latency_ratio:.2f}x",
+                each.experiment,
+            ]
+            for each in shown
+        ]
+        remarks = [each.message if each.state != "Pass" or each.reasons else None for each in shown]
+        self._table(["STATE", "NODE", "DEVICES", "REASONS", "LATENCY", "EXPERIMENT"], rows, remarks)
+        self._more(len(ranked) - len(shown), "that passed or wait")
+
+    def _cells(self, digest: Digest) -> None:
+        notable = sum(bool(cell.outputs.mismatches or cell.errors) for cell in digest.cells)
+        ranked = sorted(digest.cells, key=lambda cell: not (cell.outputs.mismatches or cell.errors))
+        shown = ranked[: notable + _MAX_QUIET_ROWS]
+        rows = [[c.arm, c.id, f"{c.outputs.mismatches}/{c.outputs.checks}", str(c.errors)] for c in shown]
+        self._table(["ARM", "CELL", "DIFFERED", "ERRORS"], rows)
+        self._more(len(ranked) - len(shown) + digest.omitted_cells, "cells")
+
+    def _troubles(self, schedule: Subject) -> list[str]:
+        if not schedule.is_picked_up:
+            return ["no operator has taken it up"]
+        status = schedule.schedule_status
+        found = [status.message] if status.message else []
+        if status.overdue_time and datetime.fromisoformat(status.overdue_time) < self._now:
+            found.append("overdue: a run should have completed by now, so its verdict is out of date")
+        if status.last_missed_time and status.last_missed_time > (status.last_schedule_time or ""):
+            found.append(f"it missed the run of {status.last_missed_time}")
+        return found
+
+    def _next(self, schedule: Subject) -> str | None:
+        suspended = schedule.resource["spec"].get("suspend")
+        return "suspended" if suspended else self._when(schedule.schedule_status.next_schedule_time)
+
+    def _when(self, moment: str | None) -> str | None:
+        if moment is None:
+            return None
+        ahead = (datetime.fromisoformat(moment) - self._now).total_seconds()
+        unit, size = next((each for each in _UNITS if abs(ahead) >= 2 * each[1]), ("s", 1))
+        span = f"{int(abs(ahead) // size)}{unit}"
+        return f"in {span}" if ahead > 0 else f"{span} ago"
+
+    def _heading(self, title: str, headline: str) -> None:
+        self._gap()
+        self._line(Text.assemble((one_line(title), "bold"), ": " if headline else "", _coloured(headline)))
+
+    def _facts(self, facts: Mapping[str, object]) -> None:
+        for label, value in facts.items():
+            if value:
+                self._line(Text.assemble((f"  {label + ':':<12}", "dim"), one_line(str(value))))
+
+    def _table(self, columns: list[str], rows: Sequence[Sequence[object]], remarks: Sequence[str | None] = ()) -> None:
+        """Rows are never folded, so that a name can be copied. A column that is empty is left out."""
+        if not rows:
+            return
+        self._gap()
+        kept = [index for index in range(len(columns)) if any(row[index] for row in rows)]
+        cells = [[Text(columns[index], "dim") for index in kept]]
+        cells += [[_coloured(str(row[index] or "-")) for index in kept] for row in rows]
+        widths = [max(cell.cell_len for cell in column) for column in zip(*cells, strict=True)]
+        for row, remark in zip(cells, [None, *(remarks or [None] * len(rows))], strict=True):
+            for cell, width in zip(row[:-1], widths, strict=False):
+                cell.pad_right(width - cell.cell_len)
+            self._line(Text("  ").join(row))
+            if remark:
+                self._line(Text(f"  {one_line(remark)}"))
+
+    def _more(self, count: int, what: str) -> None:
+        if count:
+            self._line(Text(f"and {count:,} more {what}", "dim"))
+
+    def _gap(self) -> None:
+        if self._begun:
+            self._console.print()
+        self._begun = True
+
+    def _line(self, text: Text) -> None:
+        self._console.print(text, soft_wrap=True)
+
+
+def _coloured(text: str) -> Text:
+    return Text(one_line(text), _COLOURS.get(text.partition(" ")[0].rstrip(","), ""))
+
+
+def _cron(schedule: Subject) -> str:
+    spec = schedule.resource["spec"]
+    return f"{spec['schedule']} {spec.get('timeZone', 'UTC')}"
+
+
+def _tally(status: Status | RunStatus) -> str:
+    counts = Counter[str](each.state for each in (status.targets if isinstance(status, RunStatus) else ()))
+    return ", ".join(f"{counts[state]} {state}" for state in _ORDER if counts[state])
+
+
+def _baseline(run: Subject, status: RunStatus) -> str | None:
+    if status.baseline is None and not run.evidence:
+        return None
+    ratio = status.baseline_latency_ratio
+    latency = f"; latency is {ratio:.2f}x the baseline's" if ratio else ""
+    return f"{status.baseline or 'none'}{latency}" + ("; this run became one" if status.became_baseline else "")

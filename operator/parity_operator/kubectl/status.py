@@ -1,0 +1,77 @@
+"""`kubectl parity status`."""
+
+import json
+from argparse import Namespace
+
+from parity_operator.kubectl.cluster import Cluster, Forbidden, NotServed
+from parity_operator.kubectl.digests import read_digest
+from parity_operator.kubectl.lookup import find
+from parity_operator.kubectl.pages import Page
+from parity_operator.kubectl.progress import note
+from parity_operator.kubectl.subjects import NOUNS, Subject
+from parity_operator.resources.kinds import EXPERIMENT, RUN, RUN_LABEL, SCHEDULE
+from parity_runner.base.errors import CouldNotRun
+
+_MAX_EXPERIMENTS = 20
+
+
+def command(arguments: Namespace) -> int:
+    with Cluster(arguments) as cluster:
+        if arguments.name is None:
+            _overview(cluster, as_json=arguments.json)
+        elif (subject := find(cluster, arguments.name)).kind is SCHEDULE:
+            _schedule(cluster, subject, as_json=arguments.json)
+        elif arguments.json:
+            print(json.dumps(subject.document(), indent=2))
+        else:
+            Page(cluster.flags).result(subject, read_digest(cluster, subject))
+    return 0
+
+
+def _overview(cluster: Cluster, *, as_json: bool) -> None:
+    found: dict[str, list[Subject] | None] = {}
+    hidden: list[CouldNotRun] = []
+    for kind, selector in ((SCHEDULE, ""), (RUN, ""), (EXPERIMENT, f"!{RUN_LABEL}")):
+        try:
+            subjects = (Subject(kind, each) for each in cluster.items(kind, selector))
+            found[f"{NOUNS[kind]}s"] = sorted(subjects, key=lambda each: each.created, reverse=True)
+        except (Forbidden, NotServed) as error:
+            found[f"{NOUNS[kind]}s"] = None
+            hidden.append(error)
+    if len(hidden) == len(found):
+        raise hidden[-1]
+    for each in hidden:
+        note(f"warning: {each}")
+    if as_json:
+        print(json.dumps({key: kept and [each.document() for each in kept] for key, kept in found.items()}, indent=2))
+        return
+    schedules, runs, experiments = (each or [] for each in found.values())
+    shown = [each for place, each in enumerate(experiments) if place < _MAX_EXPERIMENTS or not each.is_finished]
+    Page(cluster.flags).overview(sorted(schedules, key=lambda each: each.name), _latest(runs), shown)
+    if older := len(experiments) - len(shown):
+        note(f"Older experiments are left out ({older:,}); --json lists them all")
+    if not (schedules or runs or experiments):
+        note(f"Nothing in the namespace {cluster.namespace}; check -n, or begin with `kubectl parity submit FILE`")
+
+
+def _latest(newest_first: list[Subject]) -> list[Subject]:
+    """Each schedule's unfinished runs, and its latest finished one."""
+    finished = {each.resource["spec"]["schedule"]: each for each in reversed(newest_first) if each.is_finished}
+    return [each for each in newest_first if not each.is_finished or each in finished.values()]
+
+
+def _schedule(cluster: Cluster, schedule: Subject, *, as_json: bool) -> None:
+    status = schedule.schedule_status
+    runs: dict[str | None, Subject] = {}
+    try:
+        for name in filter(None, (*status.active, status.last_run)):
+            if resource := cluster.get(RUN, name):
+                runs[name] = Subject(RUN, resource)
+    except Forbidden as error:
+        note(f"warning: its runs are left out: {error}")
+    active, last = [runs[name] for name in status.active if name in runs], runs.get(status.last_run)
+    if as_json:
+        more = {"lastRun": last and last.document(), "activeRuns": [each.document() for each in active]}
+        print(json.dumps(schedule.document() | more, indent=2))
+    else:
+        Page(cluster.flags).schedule(schedule, active, last)

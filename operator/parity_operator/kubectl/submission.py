@@ -1,0 +1,100 @@
+"""Reads a file into the objects that `submit` sends, and checks all that can be checked without a cluster."""
+
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from parity_operator.kubectl.cluster import checked_name
+from parity_operator.kubectl.images import with_images
+from parity_operator.resources.kinds import BY_NAME, CONFIG_MAP, Kind, Object
+from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import listed
+from parity_runner.loader.cluster import cluster_problems
+from parity_runner.loader.datasets import DatasetUnavailable, fetch_datasets
+from parity_runner.loader.explain import dotted
+from parity_runner.loader.load import LoadedSpec, parse
+from parity_runner.loader.yaml import MAX_BYTES, read_documents
+from parity_runner.plan import make_plan
+from parity_runner.spec.experiment import ParityExperiment, Spec
+
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+
+
+@dataclass(frozen=True)
+class Submission:
+    kind: Kind
+    body: Object
+    config_maps: list[Object]
+    namespace: str | None
+    """The one that the file names."""
+    images: dict[str, str | None]
+    """By arm."""
+    warnings: list[str]
+
+
+def read_submission(file: str, images: Sequence[str]) -> Submission:
+    name, data = "<stdin>" if file == "-" else file, _read(file)
+    loaded = parse(data, name)
+    resource = loaded.resource
+    # Defaults stay unset, as after `kubectl apply`.
+    spec = resource.spec.model_dump(mode="json", exclude_unset=True)
+    if isinstance(resource, ParityExperiment):
+        spec = work = with_images(spec, images)
+    else:
+        spec["template"]["spec"] = work = with_images(spec["template"]["spec"], images)
+    checked = Spec.model_validate(work)
+    _check_for_a_cluster(checked, loaded, name)
+
+    documents = [each.value for each in read_documents(data, name) if isinstance(each.value, dict)]
+    own = next(each for each in documents if each.get("kind") == resource.kind)
+    maps = [each for each in documents if each.get("kind") == CONFIG_MAP.name]
+    body = {"apiVersion": resource.api_version, "kind": resource.kind, "metadata": _metadata(own, name), "spec": spec}
+    config_maps = [each | {"metadata": _metadata(each, name)} for each in maps]
+    namespaces = sorted({str(each["metadata"].get("namespace") or "") for each in (own, *maps)} - {""})
+    if len(namespaces) > 1:
+        raise BadInput(f"{name}: names the namespaces {listed(namespaces)}; keep one")
+    warnings = list(loaded.warnings)
+    if others := sorted({str(each.get("kind")) for each in documents} - {resource.kind, CONFIG_MAP.name}):
+        warnings.append(f"{name}: its {listed(others)} will not be created; use `kubectl apply` for that")
+    by_arm = {arm: checked.server_for(arm).image for arm in checked.arm_names}
+    return Submission(BY_NAME[resource.kind], body, config_maps, next(iter(namespaces), None), by_arm, warnings)
+
+
+def _read(file: str) -> bytes:
+    if file == "-":
+        return sys.stdin.buffer.read(MAX_BYTES + 1)
+    try:
+        with Path(file).open("rb") as stream:
+            return stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}; give the path of an experiment's or a schedule's YAML") from None
+
+
+def _metadata(document: Object, file: str) -> Object:
+    """Without what a file that was saved from a cluster holds of an earlier object."""
+    given: Any = document.get("metadata")
+    if not isinstance(given, dict) or not isinstance(given.get("name"), str):
+        raise BadInput(f"{file}: a {document['kind']} has no metadata.name; give it one")
+    metadata: Object = {"name": checked_name(given["name"])}
+    for key in ("labels", "annotations"):
+        values = given.get(key) or {}
+        if not isinstance(values, dict) or not all(isinstance(each, str) for each in values.values()):
+            raise BadInput(f"{file}: metadata.{key}: is not a map of texts; put each value in quotes")
+        metadata[key] = {name: value for name, value in values.items() if name != _LAST_APPLIED}
+    return metadata
+
+
+def _check_for_a_cluster(spec: Spec, loaded: LoadedSpec, file: str) -> None:
+    """`spec` has the images of --image, so the file's own warnings do not serve."""
+    root = ("spec",) if isinstance(loaded.resource, ParityExperiment) else ("spec", "template", "spec")
+    for path, text in cluster_problems(spec):
+        hint = ", so set it or give --image" if path == ("server", "image") else ""
+        raise BadInput(f"{file}: {dotted((*root, *path))}: {text}{hint}")
+    locations = [workload.source.location for workload in spec.workloads if workload.source]
+    # A source that is not in the file is left to the Job that opens the bundle.
+    if not any(each.url for each in locations):
+        with suppress(DatasetUnavailable):
+            make_plan(spec, fetch_datasets(spec, Path(), loaded.config_map))

@@ -1,1 +1,0 @@
-"""`kubectl parity`: the commands that a user runs against a cluster, with their own rights."""

@@ -1,0 +1,1 @@
+"""The Kubernetes kinds that the operator handles: their statuses, their CRDs, and the operator's settings."""

@@ -1,0 +1,127 @@
+"""An experiment's status. It is also the operator's only memory of where the experiment stands."""
+
+from typing import Literal
+
+from parity_operator.resources.kinds import Object
+from parity_runner.base.document import Described
+from parity_runner.formats.records import AttemptOutcome
+
+Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
+Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
+
+
+class Condition(Described):
+    type: str
+    """Finished is true at any end, and Passed for a Pass only. A schedule has Ready."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """The phase, or the verdict's first reason."""
+    message: str
+    """The same, for people."""
+    last_transition_time: str
+    """When status last changed."""
+    observed_generation: int
+    """The generation of the spec that it is about."""
+
+
+class BlockStatus(Described):
+    index: int
+    """The block's place in the plan, from 0."""
+    round: int
+    """Its round, from 0."""
+    arm: str
+    """Its arm."""
+    attempt: int
+    """The attempt's number, from 0."""
+    series: int = 0
+    """How often the experiment had started over before it."""
+    tenure: str | None = None
+    """Equal for attempts between which the device was never let go."""
+    outcome: AttemptOutcome | None = None
+    """How the attempt ended. Absent while it runs."""
+    message: str | None = None
+    """Why it did not complete."""
+
+
+class PinnedImage(Described):
+    image: str
+    """The image as the spec names it."""
+    digest: str
+    """What it first resolved to. Later blocks use this."""
+
+
+def merged_pins(own: tuple[PinnedImage, ...], other: Object | None) -> tuple[PinnedImage, ...]:
+    """With those of another resource's status that it lacks. So all experiments of a run share their digests."""
+    theirs = map(PinnedImage.model_validate, other["status"].get("images", ()) if other else ())
+    return own + tuple(pin for pin in theirs if all(pin.image != known.image for known in own))
+
+
+class Bundle(Described):
+    url: str
+    """The bundle's root."""
+    secret_name: str | None = None
+    """The Secret with the store's credentials."""
+    instance_credentials: bool | None = None
+    """Whether the cloud's instance credentials may be used."""
+    signing_secret_name: str | None = None
+    """The Secret with the key that signs the manifest."""
+    manifest_sha256: str | None = None
+    """The SHA-256 of manifest.json, once the bundle is sealed."""
+
+
+class Status(Described):
+    phase: Phase = "Pending"
+    """Whether the experiment ran. What it found is its verdict."""
+    verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
+    """What the experiment found."""
+    reasons: tuple[str, ...] = ()
+    """The reasons of the gating findings that have the verdict's rank."""
+    message: str = ""
+    """What is happening, what it waits for, or how it ended."""
+    obstacle: str | None = None
+    """What keeps a pod from starting, such as a missing Secret."""
+    progress: str | None = None
+    """Finished blocks, out of those planned."""
+    node: str | None = None
+    """The node that every block runs on."""
+    devices: tuple[str, ...] = ()
+    """The identities of the devices."""
+    allocation: str | None = None
+    """How blocks get their device."""
+    blocks: tuple[BlockStatus, ...] = ()
+    """Every attempt at a block so far, in order."""
+    images: tuple[PinnedImage, ...] = ()
+    """The servers' images."""
+    checks: int | None = None
+    """Outputs that were held against a reference, over all arms."""
+    mismatches: int | None = None
+    """Those that differed, on arms that do not gate as well."""
+    errors: int | None = None
+    """Requests that failed."""
+    bundle: Bundle | None = None
+    """Where the evidence is."""
+    error: str | None = None
+    """Why the experiment ended early."""
+    retries: int = 0
+    """How much of spec.retries is spent."""
+    series: int = 0
+    """How often the experiment has started over, because it got another device."""
+    planned_blocks: int | None = None
+    """Set once a second stage has turned out not to be due."""
+    node_taken_at: str | None = None
+    """Since when it has had its node. Absent while other experiments may use that."""
+    step: Step = "Opening"
+    """The operator's place within the phase. Its values may change between releases."""
+    step_since: str | None = None
+    """When that step began."""
+    job_attempt: int = 0
+    """The attempt of the Job that opens or seals the bundle."""
+    started_at: str | None = None
+    """When the experiment was accepted, or last resumed."""
+    finished_at: str | None = None
+    """When the experiment ended."""
+    observed_generation: int | None = None
+    """The generation of the spec that this status is about."""
+    conditions: tuple[Condition, ...] = ()
+    """Finished and Passed."""

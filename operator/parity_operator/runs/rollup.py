@@ -1,0 +1,83 @@
+"""The end of a run: a Job compares its bundles with each other and with the baseline, and stores the roll-up."""
+
+from parity_operator.decision.archive import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
+from parity_operator.decision.artifacts import artifacts_of
+from parity_operator.decision.jobs import Unfinished, state_of
+from parity_operator.resources.kinds import JOB, Object
+from parity_operator.resources.run_status import UNSETTLED, RunStatus
+from parity_operator.runs.state import Fanout
+from parity_runner.base.clock import timestamp
+from parity_runner.fleet.archive import rollup_path
+from parity_runner.formats.jobs import RollupDigest
+from parity_runner.model.verdict import Reason, Verdict
+
+_ACCEPTANCE_LIMIT = "10m"
+
+
+def comparing(run: Fanout) -> Fanout:
+    state = state_of(run, _job_name(run), START_LIMIT)
+    if isinstance(state, Unfinished):
+        if not run.overdue(JOB_LIMIT):
+            doing = "Waiting for the new baseline" if _awaits_baseline(run) else "Comparing the bundles"
+            return run.update(message=": ".join(filter(None, [doing, state.obstacle])))
+        cause = f"it took longer than {JOB_LIMIT}"
+    elif state.rollup:
+        return _finish(run, state.rollup)
+    elif state.outcome == "Interrupted" and run.status.job_attempt + 1 < JOB_ATTEMPTS:
+        again = run.enter("Comparing", job_attempt=run.status.job_attempt + 1)
+        return again.notice("Retrying", f"Comparing again, since {state.message}", warning=True)
+    else:
+        cause = state.message
+    error = f"the bundles could not be compared: {cause}"
+    return run.update(**dict(errored(run.status, error, timestamp(run.now)))).notice("Errored", error, warning=True)
+
+
+def errored(status: RunStatus, error: str, now: str) -> RunStatus:
+    """An experiment's Fail stands. Its Pass does not, since it was held against nothing."""
+    failed = list(dict.fromkeys(reason for each in status.targets if each.state == "Fail" for reason in each.reasons))
+    void = {"state": "Inconclusive", "reasons": (Reason.INCOMPLETE.value,), "message": "it was not compared"}
+    targets = (t.model_copy(update=void) if t.state in (*UNSETTLED, "Pass") else t for t in status.targets)
+    return status.model_copy(
+        update={
+            "phase": "Errored",
+            "verdict": (Verdict.FAIL if failed else Verdict.INCONCLUSIVE).value,
+            "reasons": tuple(failed or [Reason.INCOMPLETE.value]),
+            "targets": tuple(targets),
+            "message": error,
+            "finished_at": now,
+        }
+    )
+
+
+def rollup_job(run: Fanout) -> Object | None:
+    if run.status.phase != "Comparing" or _awaits_baseline(run):
+        return None
+    spec = run.spec.template.spec
+    own = artifacts_of(spec, run.settings, run.status.rollup)
+    archive = own.model_copy(update={"url": own.url.removesuffix(f"/{rollup_path(run.metadata['name'])}")})
+    return archive_job(run, "rollup", _job_name(run), spec, archive, run.schedule_status.get("baseline"))
+
+
+def _job_name(run: Fanout) -> str:
+    return run.name("rollup", run.status.job_attempt)
+
+
+def _awaits_baseline(run: Fanout) -> bool:
+    pending = run.schedule_status.get("acceptance", {}).get("state") == "Pending"
+    return pending and not (run.observed.child(JOB, _job_name(run)) or run.overdue(_ACCEPTANCE_LIMIT))
+
+
+def _finish(run: Fanout, digest: RollupDigest) -> Fanout:
+    result, place = digest.result, run.status.rollup
+    done = run.enter(
+        "Completed",
+        verdict=result.verdict.value,
+        reasons=tuple(result.reasons),
+        targets=tuple(t.model_copy(update=dict(s)) for t, s in zip(run.status.targets, digest.standings, strict=True)),
+        baseline=digest.baseline,
+        baseline_latency_ratio=digest.baseline_latency_ratio,
+        became_baseline=digest.became_baseline,
+        rollup=place and place.model_copy(update={"manifest_sha256": digest.manifest_sha256}),
+        finished_at=timestamp(run.now),
+    )
+    return done.notice(result.verdict.value, result.statement, warning=result.verdict is not Verdict.PASS)

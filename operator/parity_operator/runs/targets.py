@@ -1,0 +1,185 @@
+"""Follows each target's experiment, and starts further ones while there is room."""
+
+from collections.abc import Iterator
+
+from parity_operator.decision.actions import Action, Create, Delete
+from parity_operator.experiments.suitability import objection
+from parity_operator.resources.kinds import (
+    EXPERIMENT,
+    RUN_LABEL,
+    SCHEDULE_LABEL,
+    Object,
+    is_leaving,
+    name_of,
+    owner_reference,
+)
+from parity_operator.resources.run_status import UNSETTLED
+from parity_operator.resources.status import merged_pins
+from parity_operator.runs.state import Fanout
+from parity_runner.base.clock import timestamp
+from parity_runner.base.wording import shortened
+from parity_runner.formats.fleet import Target
+from parity_runner.model.verdict import Reason
+
+_MAX_MESSAGE_LENGTH = 240
+_MAX_MESSAGES = 200
+_HEAD_START = "1m"
+
+
+def running(run: Fanout) -> Fanout:
+    experiments = {name_of(each): each for each in run.observed.all(EXPERIMENT)}
+    targets = list(run.status.targets)
+    for index, target in enumerate(targets):
+        if target.state == "Running":
+            targets[index] = _followed(run, target, experiments.get(target.experiment or ""))
+            # Experiments are made in order, so a refusal is about the first that is missing.
+            run = run if targets[index].uid else run.past_refusal()
+    run = _with_images(run, list(experiments.values()))
+    targets = _started(run, targets, experiments)
+    for old, new in zip(run.status.targets, targets, strict=True):
+        if new.state == "NotCovered" != old.state:
+            run = run.announce("NotCovered", f"{new.place}: {new.message}", warning=True)
+    left = [target for target in targets if target.state in UNSETTLED]
+    run = run.update(targets=tuple(targets), progress=f"{len(targets) - len(left)}/{len(targets)}")
+    if not left:
+        return run.enter("Comparing")
+    return run.update(
+        message=f"{sum(t.state == 'Running' for t in left)} running, {sum(t.state == 'Waiting' for t in left)} waiting"
+    )
+
+
+def _settled(target: Target, state: str, reasons: list[str], message: str) -> Target:
+    update = {"state": state, "reasons": tuple(reasons), "message": shortened(message, _MAX_MESSAGE_LENGTH)}
+    return target.model_copy(update=update)
+
+
+def _followed(run: Fanout, target: Target, experiment: Object | None) -> Target:
+    limit = run.spec.template.spec.timeouts.scheduling
+    overdue, refusal = run.overdue(limit, target.started_at), run.observed.refusal
+    if experiment is None or is_leaving(experiment):
+        if target.uid:
+            return _settled(target, "Inconclusive", [Reason.INCOMPLETE], "its experiment was deleted")
+        if overdue or (refusal and refusal.final):
+            cause = refusal.message if refusal else f"its experiment could not be made within {limit}"
+            return _settled(target, "Inconclusive", [Reason.INCOMPLETE], cause)
+        return (
+            target.model_copy(update={"message": shortened(refusal.message, _MAX_MESSAGE_LENGTH)})
+            if refusal
+            else target
+        )
+    status = experiment["status"]
+    target = target.model_copy(update={"uid": experiment["metadata"]["uid"], "message": None})
+    if "finishedAt" in status:
+        return _ended(run, target, status)
+    if status.get("step") == "Suspended" and run.overdue(limit, status["stepSince"]):
+        return _settled(target, "Inconclusive", [Reason.INCOMPLETE], f"its experiment stayed suspended for {limit}")
+    if _lacks_a_node(status):
+        if unfit := _objection(run, target):
+            return _settled(target, "NotCovered", [unfit[0]], unfit[1])
+        if overdue:
+            return _settled(target, "NotCovered", ["Busy"], f"it had no room within {limit}: {status['message']}")
+    return target
+
+
+def _ended(run: Fanout, target: Target, status: Object) -> Target:
+    bundle = status.get("bundle", {})
+    found = {"node": target.node or status.get("node"), "devices": target.devices or tuple(status.get("devices", ()))}
+    if "manifestSha256" in bundle:
+        found |= {"bundle": bundle["url"], "manifest_sha256": bundle["manifestSha256"]}
+    unfit = _objection(run, target) if "error" in status and status["verdict"] != "Fail" else None
+    target = target.model_copy(update=found)
+    if unfit:
+        return _settled(target, "NotCovered", [unfit[0]], f"{unfit[1]}; {status['error']}")
+    if status["verdict"] == "Pass":
+        return target.model_copy(update={"state": "Pass"})
+    return _settled(target, status["verdict"], status.get("reasons", []), status["message"])
+
+
+def _objection(run: Fanout, target: Target) -> tuple[str, str] | None:
+    if run.status.per == "Device" and not target.devices:
+        return "NoDevice", "the node's DRA driver offers too few devices"
+    return objection(run.spec_for(target), target.node, run.observed.fleet) if target.node else None
+
+
+def _with_images(run: Fanout, experiments: list[Object]) -> Fanout:
+    """A tag may move during the night, so the digests that the first experiment gets are used by all."""
+    if run.status.images_resolved:
+        return run
+    pins, spec = run.status.images, run.spec.template.spec
+    for experiment in sorted(experiments, key=name_of):
+        pins = merged_pins(pins, experiment)
+    blocks = (block for each in experiments for block in each["status"].get("blocks", ()))
+    begun = {spec.server_for(block["arm"]).image for block in blocks if "tenure" in block}
+    images = (spec.server_for(arm).image or "" for arm in spec.arm_names)
+    return run.update(images=pins, images_resolved=all("@" in image or image in begun for image in images))
+
+
+def _started(run: Fanout, targets: list[Target], experiments: dict[str, Object]) -> list[Target]:
+    busy = [target for target in targets if target.state == "Running"]
+    room = (run.spec.fleet.max_parallel if run.spec.fleet else 1) - len(busy)
+    if not run.status.images_resolved:
+        room = min(room, int(all(_is_held_up(run, target, experiments) for target in busy)))
+    ours = {target.node for target in busy}
+    taken = {each["status"].get("node") for each in run.observed.fleet.unfinished if "nodeTakenAt" in each["status"]}
+    waiting = (index for index, target in enumerate(targets) if target.state == "Waiting")
+    for index in sorted(waiting, key=lambda index: targets[index].node in taken):
+        target = targets[index]
+        if room <= 0:
+            break
+        # Two experiments on one node would only queue, and use up their time to be scheduled.
+        if target.node in ours and not run.spec.template.spec.share_node:
+            continue
+        if unfit := _objection(run, target):
+            targets[index] = _settled(target, "NotCovered", [unfit[0]], unfit[1])
+            continue
+        begun = {"state": "Running", "experiment": f"{run.metadata['name']}-{index}", "started_at": timestamp(run.now)}
+        targets[index], room = target.model_copy(update=begun), room - 1
+        ours.add(target.node)
+    return targets
+
+
+def _is_held_up(run: Fanout, target: Target, experiments: dict[str, Object]) -> bool:
+    """One that waits for its node must not keep the others from resolving the images."""
+    status = experiments.get(target.experiment or "", {}).get("status", {})
+    return _lacks_a_node(status) and run.overdue(_HEAD_START, target.started_at)
+
+
+def _lacks_a_node(status: Object) -> bool:
+    return "node" not in status and status.get("step") in ("Queued", "Starting")
+
+
+def with_few_messages(run: Fanout) -> Fanout:
+    """The status of a large fleet must fit into one object on the night that all of it fails, too."""
+    told = [index for index, target in enumerate(run.status.targets) if target.message]
+    surplus = set(told[_MAX_MESSAGES:])
+    targets = (
+        t.model_copy(update={"message": None}) if at in surplus else t for at, t in enumerate(run.status.targets)
+    )
+    return run.update(targets=tuple(targets))
+
+
+def experiment_actions(run: Fanout) -> Iterator[Action]:
+    experiments = {name_of(each): each for each in run.observed.all(EXPERIMENT)}
+    for target in run.status.targets:
+        experiment = experiments.get(target.experiment or "")
+        if target.state == "Running" and not (experiment or target.uid):
+            yield Create(_manifest(run, target))
+        elif target.state == "NotCovered" and experiment and "finishedAt" not in experiment["status"]:
+            yield from () if is_leaving(experiment) else [Delete(experiment)]
+
+
+def _manifest(run: Fanout, target: Target) -> Object:
+    theirs = run.spec.template.metadata
+    metadata = {
+        "name": target.experiment,
+        "namespace": run.metadata["namespace"],
+        "labels": theirs.labels | {SCHEDULE_LABEL: run.spec.schedule, RUN_LABEL: run.metadata["name"]},
+        "annotations": theirs.annotations,
+        "ownerReferences": [owner_reference(run.kind, run.metadata)],
+    }
+    return {
+        "apiVersion": EXPERIMENT.api_version,
+        "kind": EXPERIMENT.name,
+        "metadata": metadata,
+        "spec": run.spec_for(target),
+    }

@@ -1,0 +1,154 @@
+"""The operator's picture of the cluster, fed by watches, by lists and by the replies to its own writes.
+
+It may lag, but it never goes back in time and never lacks a child that the operator made. So a child that is
+absent here is gone, which is what "never two servers at once" rests on.
+"""
+
+from collections import OrderedDict, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TypeVar
+
+from parity_operator.decision.fleet import Fleet
+from parity_operator.decision.observed import Observed, Refusal
+from parity_operator.experiments.node_queue import standing
+from parity_operator.resources.kinds import (
+    DEVICE_CLASS,
+    EVENT,
+    EXPERIMENT,
+    JOB,
+    NODE,
+    POD,
+    RECONCILED,
+    SLICE,
+    Kind,
+    Object,
+    name_of,
+)
+from parity_operator.runtime.reports import PackedReport
+from parity_operator.runtime.slim import slimmed
+
+T = TypeVar("T")
+
+_MAX_WARNINGS = 2000
+_MAX_TOMBSTONES = 5000
+
+
+class Cache:
+    def __init__(self, changed: Callable[[str], None], *, reads_cluster: bool) -> None:
+        """`changed` is told the uid of each experiment, run or schedule that may need another look."""
+        self._changed = changed
+        self._reads_cluster = reads_cluster
+        self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
+        self._children: dict[str, dict[str, Object]] = {}
+        self._unfinished: dict[str, Object] = {}
+        self._fleet: Fleet | None = None
+        self._warnings: OrderedDict[str, str] = OrderedDict()
+        self._tombstones: OrderedDict[str, None] = OrderedDict()
+
+    def get(self, kind: Kind, uid: str) -> Object | None:
+        return self._objects[kind.name].get(uid)
+
+    def owner(self, uid: str) -> Object | None:
+        return next(filter(None, (self.get(kind, uid) for kind in RECONCILED)), None)
+
+    def all(self, kind: Kind) -> list[Object]:
+        return list(self._objects[kind.name].values())
+
+    def put(self, kind: Kind, resource: Object) -> None:
+        if kind is EVENT:
+            self._note_warning(resource)
+            return
+        uid = resource["metadata"]["uid"]
+        known = self.get(kind, uid)
+        if uid in self._tombstones or (known and _version(known) >= _version(resource)):
+            return
+        self._objects[kind.name][uid] = slim = slimmed(kind, resource)
+        if owner := slim.get("owner"):
+            self._children.setdefault(owner, {})[uid] = slim
+            self._changed(owner)
+        if kind is EXPERIMENT:
+            self._note_unfinished(uid, slim if slim["status"].get("step") != "Done" else None)
+        elif not kind.namespaced:
+            self._fleet = None
+        if kind in RECONCILED:
+            self._changed(uid)
+
+    def drop(self, kind: Kind, uid: str) -> None:
+        _remember(self._tombstones, uid, None, _MAX_TOMBSTONES)
+        if known := self._objects[kind.name].pop(uid, None):
+            if owner := known.get("owner"):
+                del self._children[owner][uid]
+                if not self._children[owner]:
+                    del self._children[owner]
+                self._changed(owner)
+            self._note_unfinished(uid, None)
+            if not kind.namespaced:
+                self._fleet = None
+
+    def keep_only(self, kind: Kind, uids: set[str], listed_at: int) -> None:
+        """Forget what a list did not have. A watch that had to start over misses deletions."""
+        for uid, known in list(self._objects[kind.name].items()):
+            if uid not in uids and _version(known) <= listed_at:
+                self.drop(kind, uid)
+
+    def observe(self, resource: Object, refusal: Refusal | None = None) -> Observed:
+        parent = self.owner(resource.get("owner") or "")
+        # Where two have one name, the newer comes first.
+        children = sorted(self._children_of(resource), key=_version, reverse=True)
+        uids = (child["metadata"]["uid"] for child in children)
+        return Observed(
+            children=children,
+            reports={report.job: report for report in map(PackedReport.unpacked, self.reports(resource))},
+            warnings={uid: self._warnings[uid] for uid in uids if uid in self._warnings},
+            refusal=refusal,
+            fleet=replace(self._surroundings(), unfinished=list(self._unfinished.values())),
+            parent=parent if parent and parent["metadata"]["namespace"] == resource["metadata"]["namespace"] else None,
+        )
+
+    def _surroundings(self) -> Fleet:
+        self._fleet = self._fleet or Fleet(
+            nodes={name_of(node): node for node in self.all(NODE)} if self._reads_cluster else None,
+            device_classes=set(map(name_of, self.all(DEVICE_CLASS))) if self._reads_cluster else None,
+            slices=self.all(SLICE),
+        )
+        return self._fleet
+
+    def _note_unfinished(self, uid: str, latest: Object | None) -> None:
+        earlier = self._unfinished.pop(uid, None)
+        if latest:
+            self._unfinished[uid] = latest
+        elif earlier:
+            # The queue's notes would otherwise grow for good.
+            self._fleet = None
+        if earlier and standing(earlier) != (latest and standing(latest)):
+            for other, experiment in self._unfinished.items():
+                if experiment["status"].get("step") == "Queued":
+                    self._changed(other)
+
+    def reports(self, resource: Object) -> Iterator[PackedReport]:
+        for child in self._children_of(resource):
+            yield from child.get("reports", ())
+
+    def _children_of(self, resource: Object) -> list[Object]:
+        metadata = resource["metadata"]
+        # Anyone can put the label on an object in a namespace of their own.
+        children = self._children.get(metadata["uid"], {}).values()
+        return [child for child in children if child["metadata"]["namespace"] == metadata["namespace"]]
+
+    def _note_warning(self, event: Object) -> None:
+        about, reason = event.get("involvedObject", {}), event.get("reason", "")
+        # The pod's own condition tells of scheduling, and unlike an Event it goes away.
+        if about.get("kind") in (POD.name, JOB.name) and reason.startswith("Failed") and reason != "FailedScheduling":
+            _remember(self._warnings, about.get("uid", ""), event.get("message", "")[:1000], _MAX_WARNINGS)
+
+
+def _remember(entries: OrderedDict[str, T], key: str, value: T, most: int) -> None:
+    entries[key] = value
+    entries.move_to_end(key)
+    if len(entries) > most:
+        entries.popitem(last=False)
+
+
+def _version(resource: Object) -> int:
+    return int(resource["metadata"]["resourceVersion"])

@@ -1,0 +1,61 @@
+"""Makes the run that spec.acceptedRun names the baseline. A Job does it, since the operator cannot reach the store."""
+
+from typing import Any
+
+from parity_operator.decision.archive import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
+from parity_operator.decision.jobs import Unfinished, state_of
+from parity_operator.resources.kinds import Object
+from parity_operator.resources.schedule_status import Acceptance
+from parity_operator.schedules.state import Timetable
+from parity_runner.base.clock import timestamp
+from parity_runner.spec.experiment import Artifacts
+from parity_runner.spec.schedule import ScheduleSpec
+
+
+def accepting(schedule: Timetable, wanted: str | None) -> Timetable:
+    """One request is seen through before the next, so that the store ends with the last one."""
+    last, generation = schedule.status.acceptance, schedule.metadata["generation"]
+    if last and last.state == "Pending":
+        schedule = _followed(schedule, last)
+        last = schedule.status.acceptance
+    if last and last.state == "Pending":
+        return schedule
+    if wanted is None or (last and last.run == wanted and last.generation == generation):
+        return schedule
+    asked = Acceptance(
+        run=wanted, generation=generation, state="Pending", message="", since=timestamp(schedule.now), job_attempt=0
+    )
+    return schedule.past_refusal().update(acceptance=asked)
+
+
+def acceptance_job(schedule: Timetable, spec: ScheduleSpec, artifacts: Artifacts) -> Object | None:
+    if not ((asked := schedule.status.acceptance) and asked.state == "Pending"):
+        return None
+    url = "/".join([artifacts.url, schedule.metadata["namespace"], schedule.metadata["name"]])
+    archive = artifacts.model_copy(update={"url": url})
+    return archive_job(schedule, "accept", _job_name(schedule, asked), spec.template.spec, archive, asked.run)
+
+
+def _job_name(schedule: Timetable, asked: Acceptance) -> str:
+    return schedule.name("accept", asked.generation, asked.job_attempt)
+
+
+def _changed(schedule: Timetable, asked: Acceptance, **fields: Any) -> Timetable:
+    return schedule.update(acceptance=asked.model_copy(update=fields))
+
+
+def _followed(schedule: Timetable, asked: Acceptance) -> Timetable:
+    state, now = state_of(schedule, _job_name(schedule, asked), START_LIMIT), timestamp(schedule.now)
+    if isinstance(state, Unfinished):
+        if not schedule.overdue(JOB_LIMIT):
+            return _changed(schedule, asked, message=state.obstacle or "")
+        cause = f"it took longer than {JOB_LIMIT}"
+    elif state.outcome == "Complete":
+        accepted = _changed(schedule, asked, state="Accepted", message=state.message, since=now)
+        return accepted.update(baseline=asked.run).announce("Accepted", state.message)
+    elif state.outcome == "Interrupted" and asked.job_attempt + 1 < JOB_ATTEMPTS:
+        return _changed(schedule, asked, job_attempt=asked.job_attempt + 1, since=now)
+    else:
+        cause = state.message
+    refused = _changed(schedule, asked, state="Refused", message=cause, since=now)
+    return refused.announce("NotAccepted", f"{asked.run} was not accepted: {cause}", warning=True)
