@@ -12,9 +12,7 @@ import parity_operator.kube.health  # noqa: F401  (importing it registers its me
 from parity_operator.metrics.families import FAMILIES
 from parity_operator.resources.crd import definitions, structural
 from parity_operator.resources.kinds import Object
-from parity_operator.resources.run_status import RunStatus
-from parity_operator.resources.schedule_status import ScheduleStatus
-from parity_operator.resources.status import Status
+from parity_operator.resources.status import RunStatus, ScheduleStatus, Status
 from parity_runner.spec.experiment import GROUP, Spec
 from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import ServerSettings

@@ -8,9 +8,7 @@ from jsonschema import Draft4Validator
 
 from parity_operator.resources.crd import definitions
 from parity_operator.resources.kinds import BY_NAME, CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
-from parity_operator.resources.run_status import RunStatus
-from parity_operator.resources.schedule_status import ScheduleStatus
-from parity_operator.resources.status import Status
+from parity_operator.resources.status import RunStatus, ScheduleStatus, Status
 from parity_runner.formats.jobs import JobResult
 from parity_runner.loader.load import load
 from parity_runner.spec.workload import KINDS

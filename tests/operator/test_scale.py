@@ -38,7 +38,7 @@ def changed(cache, uid, **status):
 def test_cells_past_the_bound_are_counted_as_omitted_and_verdicts_stay(
     monkeypatch, most, of_schedules, of_the_lone_one
 ):
-    monkeypatch.setattr("parity_operator.metrics.selection.MAX_CELLS", most)
+    monkeypatch.setattr("parity_operator.metrics.experiments.MAX_CELLS", most)
     cache = after_a_night()
     changed(cache, "solo/trial", finishedAt="2026-06-01T00:00:00Z")
     scraper = Scraper(cache)
@@ -50,7 +50,7 @@ def test_cells_past_the_bound_are_counted_as_omitted_and_verdicts_stay(
 
 
 def test_among_a_schedules_targets_one_that_failed_keeps_its_cells_before_the_latest(monkeypatch):
-    monkeypatch.setattr("parity_operator.metrics.selection.MAX_CELLS", 4)
+    monkeypatch.setattr("parity_operator.metrics.experiments.MAX_CELLS", 4)
     cache = after_a_night()
     changed(cache, "fleet/nightly-2-node-a", verdict="Fail")
     changed(cache, "fleet/nightly-2-node-b", finishedAt="2026-06-01T00:00:00Z")
@@ -62,7 +62,7 @@ def test_among_a_schedules_targets_one_that_failed_keeps_its_cells_before_the_la
 
 
 def test_a_later_scrape_shows_what_has_changed_since(monkeypatch):
-    monkeypatch.setattr("parity_operator.metrics.selection.MAX_CELLS", 12)
+    monkeypatch.setattr("parity_operator.metrics.experiments.MAX_CELLS", 12)
     cache = after_a_night()
     scraper = Scraper(cache)
     assert "solo" not in by_namespace(scraper, "parity_mismatches")

@@ -6,7 +6,7 @@ import pytest
 
 from parity_operator.kube.api import ApiError
 from parity_operator.resources.kinds import EXPERIMENT, NODE, POD, RUN, SCHEDULE, SLICE, name_of
-from parity_operator.schedules.runs import run_of
+from parity_operator.schedules.firing import run_of
 from testbed.accelerators.kinds import DRA
 from tests.operator.actors import label
 from tests.operator.world import World

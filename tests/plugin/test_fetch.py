@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from obstore.store import S3Store
 
-from parity_operator.kubectl.store_keys import is_metadata_address, lent, variables_of
+from parity_operator.kubectl.store_secret import is_metadata_address, lent, variables_of
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.bundle.manifest import write_manifest
 from parity_runner.bundle.signing import Signer

@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from parity_operator.kubectl import following
+from parity_operator.kubectl import waiting
 from tests.plugin.api_server import DROP, refusal
 from tests.plugin.resources import EXPERIMENTS, RUNNING, RUNS, SCHEDULES, ended, experiment, junit, schedule
 from tests.support.cli import COULD_NOT_RUN, FAIL, INCONCLUSIVE, PARITY, PASS, environment
@@ -53,7 +53,7 @@ def test_a_wait_outlasts_a_restart_and_says_each_change_once(gate):
 
 
 def test_a_cluster_that_stays_away_ends_the_wait(gate, monkeypatch):
-    monkeypatch.setattr(following, "_OUTAGE_SECONDS", 0.1)
+    monkeypatch.setattr(waiting, "_OUTAGE_SECONDS", 0.1)
 
     result, cases = gate(RUNNING, *[DROP] * 100)
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from parity_operator.decision.manifests import mailbox, runner_rights
 from parity_operator.decision.observed import Observed, job_of
 from parity_operator.decision.owner import Notice, Owner
-from parity_operator.decision.runner import mailbox, runner_rights
 from parity_operator.resources.kinds import CONFIG_MAP, JOB, POD, RECONCILED, Object, is_leaving, name_of
 from parity_runner.base.document import Document
 

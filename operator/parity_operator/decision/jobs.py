@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from parity_operator.decision.manifests import RUNNER_CONTAINER
 from parity_operator.decision.obstacles import how_it_ended, job_obstacle
 from parity_operator.decision.owner import Owner
-from parity_operator.decision.runner import RUNNER_CONTAINER
 from parity_operator.resources.kinds import JOB
 from parity_runner.formats.jobs import JobResult
 from parity_runner.pod.facts import condition, container_status

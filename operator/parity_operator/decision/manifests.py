@@ -1,10 +1,28 @@
-"""What all children share."""
+"""Manifests that every kind of owner needs: labels, the runner's Job, its ConfigMap and its RBAC objects.
+
+They are plain dicts, since the client's models are slow and reject new fields.
+"""
 
 from typing import Any
 
+from parity_operator.decision.artifacts import Access, store_access
 from parity_operator.decision.owner import Owner
-from parity_operator.resources.kinds import OWNER_LABEL, ROLE_LABEL, Kind, Object, owner_reference
-from parity_runner.formats.jobs import TOOLS
+from parity_operator.resources.kinds import (
+    CONFIG_MAP,
+    JOB,
+    OWNER_LABEL,
+    ROLE,
+    ROLE_BINDING,
+    ROLE_LABEL,
+    SERVICE_ACCOUNT,
+    Kind,
+    Object,
+    owner_reference,
+)
+from parity_runner.base.variables import escape
+from parity_runner.devices import PRESETS
+from parity_runner.formats.jobs import ORDER_VARIABLE, TOOLS, JobOrder, Task, Turn
+from parity_runner.spec.experiment import GROUP, Artifacts, Spec
 
 RESTRICTED: Object = {
     "allowPrivilegeEscalation": False,
@@ -69,3 +87,88 @@ def away_from_servers() -> Object:
 def same_node_as(expressions: list[Object]) -> Object:
     selector = {"matchExpressions": expressions}
     return {"labelSelector": selector, "namespaceSelector": {}, "topologyKey": "kubernetes.io/hostname"}
+
+
+RUNNER_CONTAINER = "runner"
+
+
+def mailbox(owner: Owner[Any]) -> Object:
+    return child(owner, CONFIG_MAP, owner.name(), "reports")
+
+
+def order_of(owner: Owner[Any], task: Task, job: str, **details: Any) -> JobOrder:
+    metadata = owner.metadata
+    return JobOrder(
+        task=task, job=job, namespace=metadata["namespace"], owner=metadata["name"], config_map=owner.name(), **details
+    )
+
+
+def job_for(owner: Owner[Any], order: JobOrder, access: Access, placement: Object) -> Object:
+    """`placement` holds further fields of the pod's spec."""
+    told = {"name": ORDER_VARIABLE, "value": escape(order.model_dump_json(exclude_none=True))}
+    container = own_container(
+        owner,
+        RUNNER_CONTAINER,
+        ["python3", "-m", "parity_runner.pod"],
+        env=[told, *access.env],
+        envFrom=access.env_from,
+        volumeMounts=access.mounts,
+        resources=owner.settings.runner.resources,
+    )
+    spec = {
+        "restartPolicy": "Never",
+        "serviceAccountName": owner.name(),
+        "enableServiceLinks": False,
+        "imagePullSecrets": owner.settings.runner.image_pull_secrets,
+        "affinity": away_from_servers(),
+        "containers": [container],
+        "volumes": access.volumes,
+    }
+    template = {"metadata": own_pod_metadata(owner, order.task), "spec": spec | placement}
+    job = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template}
+    return child(owner, JOB, order.job, order.task, spec=job)
+
+
+def runner_rights(owner: Owner[Any], turn: Turn | None = None) -> list[Object]:
+    """A Job may read its owner, read and patch one ConfigMap, and watch the one server that it measures."""
+    rules = [
+        {
+            "apiGroups": [GROUP],
+            "resources": [owner.kind.plural],
+            "resourceNames": [owner.metadata["name"]],
+            "verbs": ["get"],
+        },
+        {"apiGroups": [""], "resources": ["configmaps"], "resourceNames": [owner.name()], "verbs": ["get", "patch"]},
+    ]
+    if turn:
+        rules.append(
+            {"apiGroups": [""], "resources": ["pods", "pods/log"], "resourceNames": [turn.pod], "verbs": ["get"]}
+        )
+    account = child(owner, SERVICE_ACCOUNT, owner.name(), "runner")
+    account["metadata"]["annotations"] = owner.settings.runner.service_account_annotations
+    binding = child(
+        owner,
+        ROLE_BINDING,
+        owner.name(),
+        "runner",
+        roleRef={"apiGroup": "rbac.authorization.k8s.io", "kind": ROLE.name, "name": owner.name()},
+        subjects=[{"kind": SERVICE_ACCOUNT.name, "name": owner.name(), "namespace": owner.metadata["namespace"]}],
+    )
+    return [account, child(owner, ROLE, owner.name(), "runner", rules=rules), binding]
+
+
+JOB_ATTEMPTS = 5
+START_LIMIT = "30m"
+JOB_LIMIT = "6h"
+
+
+def archive_job(
+    owner: Owner[Any], task: Task, name: str, spec: Spec, archive: Artifacts, baseline: str | None
+) -> Object:
+    signs = archive.signing_secret_name is not None
+    order = order_of(owner, task, name, bundle=archive.url, baseline=baseline, signs=signs)
+    pod = spec.server_for(spec.arms[0].name).pod_template.get("spec")
+    theirs = pod.get("tolerations") if isinstance(pod, dict) else None
+    usual = PRESETS[spec.accelerator.type].tolerations if spec.accelerator else ()
+    tolerations = [*usual, *(theirs if isinstance(theirs, list) else ())]
+    return job_for(owner, order, store_access(archive, signs=signs), {"tolerations": tolerations})

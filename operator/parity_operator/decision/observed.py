@@ -1,11 +1,54 @@
-"""What the operator sees of one resource's surroundings at one moment."""
+"""What a decision knows of the cluster: a resource's children, the nodes and devices, and other experiments."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 
-from parity_operator.decision.fleet import Fleet
 from parity_operator.resources.kinds import JOB, POD, Kind, Object, name_of
+from parity_runner.devices.device import Device
+from parity_runner.devices.preset import Preset
 from parity_runner.formats.jobs import JobResult
+from parity_runner.pod.facts import condition
+
+
+@dataclass(frozen=True)
+class Fleet:
+    """None stands for what the operator has no right to read."""
+
+    nodes: Mapping[str, Object] | None = None
+    device_classes: Collection[str] | None = None
+    slices: Iterable[Object] = ()
+    unfinished: Iterable[Object] = ()
+    suitable: dict[tuple[str, str | None], set[str] | None] = field(default_factory=dict)
+    """The queue's notes on which nodes suit whom, by uid and own node. Each that waits asks that about all ahead."""
+
+    def slice_entry(self, driver: str, pool: str, device: str) -> Object | None:
+        """A device as its pool's latest generation describes it."""
+        own = [s["spec"] for s in self.slices if (s["spec"]["driver"], s["spec"]["pool"]["name"]) == (driver, pool)]
+        latest = max((spec["pool"]["generation"] for spec in own), default=0)
+        entries = (entry for spec in own if spec["pool"]["generation"] == latest for entry in spec.get("devices", ()))
+        return next((entry for entry in entries if entry["name"] == device), None)
+
+    def devices(self, preset: Preset) -> Iterator[tuple[str, Device]]:
+        """Each device that the vendor's DRA driver offers, with its node."""
+        for spec in (each["spec"] for each in self.slices if each["spec"]["driver"] == preset.driver):
+            for entry in spec.get("devices", ()) if "nodeName" in spec else ():
+                if device := preset.from_slice(spec["nodeName"], entry):
+                    yield spec["nodeName"], device
+
+    def labels(self, node: str | None) -> Mapping[str, str]:
+        found = (self.nodes or {}).get(node or "")
+        return found["metadata"].get("labels", {}) if found else {}
+
+    def is_lost(self, node: str | None, now: datetime, patience: float, step_since: str | None) -> bool:
+        if node is None or self.nodes is None:
+            return False
+        if node not in self.nodes:
+            # A node that has just joined may not have come through the watch yet.
+            return step_since is not None and (now - datetime.fromisoformat(step_since)).total_seconds() > patience
+        ready = condition(self.nodes[node], "Ready")
+        since = datetime.fromisoformat(ready["lastTransitionTime"]) if "lastTransitionTime" in ready else now
+        return ready.get("status") != "True" and (now - since).total_seconds() > patience
 
 
 @dataclass(frozen=True)

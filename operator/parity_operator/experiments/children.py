@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from parity_operator.decision.actions import Action, Annotate, Create, deletions, key_of, unwanted
 from parity_operator.decision.jobs import Unfinished, state_of
+from parity_operator.decision.manifests import mailbox, runner_rights
 from parity_operator.decision.observed import job_of
-from parity_operator.decision.runner import mailbox, runner_rights
 from parity_operator.experiments.allocations import allocation_of
 from parity_operator.experiments.manifests.jobs import job_name, runner_job
 from parity_operator.experiments.state import Run

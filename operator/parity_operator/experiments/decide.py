@@ -9,12 +9,9 @@ from parity_operator.decision.owner import RECHECK_SECONDS, Notice
 from parity_operator.experiments.admission import admit
 from parity_operator.experiments.children import actions
 from parity_operator.experiments.state import Run
-from parity_operator.experiments.steps.ending import ended_without_bundle, releasing, sealing
-from parity_operator.experiments.steps.measuring import measuring, stopping
+from parity_operator.experiments.steps.attempts import measuring, queued, starting, stopping
+from parity_operator.experiments.steps.ending import ended_without_bundle, overridden, releasing, sealing, suspended
 from parity_operator.experiments.steps.opening import accept, opening
-from parity_operator.experiments.steps.overrides import overridden, suspended
-from parity_operator.experiments.steps.queued import queued
-from parity_operator.experiments.steps.starting import starting
 from parity_operator.resources.conditions import presented
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings

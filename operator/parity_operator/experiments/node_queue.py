@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from parity_operator.decision.fleet import Fleet
+from parity_operator.decision.observed import Fleet
 from parity_operator.experiments.state import Run
 from parity_operator.experiments.suitability import suitable_nodes
 from parity_operator.resources.kinds import Object

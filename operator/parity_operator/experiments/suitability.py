@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from parity_operator.decision.fleet import Fleet
+from parity_operator.decision.observed import Fleet
 from parity_operator.resources.kinds import Object, name_of
 from parity_runner.base.wording import listed
 from parity_runner.devices import PRESETS

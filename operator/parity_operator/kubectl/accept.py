@@ -6,12 +6,11 @@ from argparse import Namespace
 
 from parity_operator.kube.api import MERGE_PATCH
 from parity_operator.kubectl.cluster import STRICT, Cluster, Missing
-from parity_operator.kubectl.following import Abandoned, Limits, follow
-from parity_operator.kubectl.lookup import find, latest_run, split
 from parity_operator.kubectl.progress import LiveLine, note, one_line
-from parity_operator.kubectl.subjects import Subject
+from parity_operator.kubectl.subjects import Subject, find, latest_run, split
+from parity_operator.kubectl.waiting import Abandoned, Limits, follow
 from parity_operator.resources.kinds import RUN, SCHEDULE, name_of
-from parity_operator.resources.schedule_status import Acceptance
+from parity_operator.resources.status import Acceptance
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.base.wording import listed
 from parity_runner.model.verdict import Exit

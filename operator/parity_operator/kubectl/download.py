@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from parity_operator.kubectl.store_keys import scheme_of
+from parity_operator.kubectl.store_secret import scheme_of
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.bundle.manifest import Manifest
 from parity_runner.bundle.store import Store

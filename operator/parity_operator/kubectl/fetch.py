@@ -11,9 +11,8 @@ from pathlib import Path
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden
 from parity_operator.kubectl.download import download, is_plain_name, with_problems
-from parity_operator.kubectl.lookup import find, latest_run
 from parity_operator.kubectl.progress import note, one_line
-from parity_operator.kubectl.store_keys import (
+from parity_operator.kubectl.store_secret import (
     SECRET,
     environment_has_keys,
     forwarding_advice,
@@ -21,7 +20,7 @@ from parity_operator.kubectl.store_keys import (
     variables_of,
     wanted_keys,
 )
-from parity_operator.kubectl.subjects import Subject
+from parity_operator.kubectl.subjects import Subject, find, latest_run
 from parity_operator.resources.kinds import RUN, SCHEDULE
 from parity_operator.resources.status import Bundle
 from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Literal
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from parity_operator.kubectl.lookup import SUBMITTED_LABEL
-from parity_operator.kubectl.subjects import Subject
-from parity_operator.resources.run_status import RunStatus
+from parity_operator.kubectl.subjects import SUBMITTED_LABEL, Subject
+from parity_operator.resources.status import RunStatus
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import printable
 from parity_runner.formats.jobs import Digest

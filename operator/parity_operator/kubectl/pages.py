@@ -8,8 +8,7 @@ from rich.text import Text
 
 from parity_operator.kubectl.progress import one_line
 from parity_operator.kubectl.subjects import Subject
-from parity_operator.resources.run_status import RunStatus
-from parity_operator.resources.status import Status
+from parity_operator.resources.status import RunStatus, Status
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.jobs import Digest
 from parity_runner.report.terminal import standard_output

@@ -4,11 +4,9 @@ import json
 from argparse import Namespace
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden, NotServed
-from parity_operator.kubectl.digests import read_digest
-from parity_operator.kubectl.lookup import find
 from parity_operator.kubectl.pages import Page
 from parity_operator.kubectl.progress import note
-from parity_operator.kubectl.subjects import NOUNS, Subject
+from parity_operator.kubectl.subjects import NOUNS, Subject, find, read_digest
 from parity_operator.resources.kinds import EXPERIMENT, RUN, RUN_LABEL, SCHEDULE
 from parity_runner.base.errors import CouldNotRun
 

@@ -1,18 +1,33 @@
-"""An experiment, a run or a schedule as a command reads it, and the exit status that it stands for."""
+"""The experiment, run or schedule that a command is about: finding it by name, and reading its result."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
 from pydantic import ValidationError
 
-from parity_operator.resources.kinds import EXPERIMENT, RUN, SCHEDULE, Kind, Object, name_of
-from parity_operator.resources.run_status import RunStatus
-from parity_operator.resources.schedule_status import ScheduleStatus
-from parity_operator.resources.status import Bundle, Status
+from parity_operator.kubectl.cluster import Cluster, Forbidden, Missing, NotServed
+from parity_operator.kubectl.progress import note
+from parity_operator.resources.kinds import (
+    CONFIG_MAP,
+    EXPERIMENT,
+    OWNER_LABEL,
+    RUN,
+    SCHEDULE,
+    SHORT_NAMES,
+    Kind,
+    Object,
+    name_of,
+)
+from parity_operator.resources.status import Bundle, RunStatus, ScheduleStatus, Status
 from parity_runner.base.document import Document
-from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.base.wording import listed
+from parity_runner.formats.jobs import Digest, JobResult
 from parity_runner.loader.explain import dotted
 from parity_runner.model.verdict import Exit, Verdict, exit_status
+from parity_runner.spec.experiment import GROUP
 
 NOUNS = {EXPERIMENT: "experiment", RUN: "run", SCHEDULE: "schedule"}
 
@@ -97,3 +112,74 @@ class Subject:
             raise CouldNotRun(
                 f"{self.title}: this release cannot read its {field}; install the operator's release of fleet-parity"
             ) from None
+
+
+SUBMITTED_LABEL = f"{GROUP}/submitted-as"
+"""The name that an experiment has in its file."""
+
+
+def split(reference: str, kinds: Sequence[Kind]) -> tuple[Sequence[Kind], str]:
+    """`NAME` may be of any of the kinds. `KIND/NAME` takes the words that kubectl takes and prints, too."""
+    word, slash, name = reference.rpartition("/")
+    if not slash:
+        return kinds, name
+    for kind in kinds:
+        spellings = (NOUNS[kind], f"{NOUNS[kind]}s", SHORT_NAMES[kind], kind.name.lower(), kind.plural)
+        if word.lower().removesuffix(f".{GROUP}") in spellings:
+            return [kind], name
+    choices = listed((f"{NOUNS[kind]}/{name}" for kind in kinds), last="or")
+    raise BadInput(f'{reference}: "{word}" is no kind that this command takes; write {choices}')
+
+
+def find(cluster: Cluster, reference: str, kinds: Sequence[Kind] = (SCHEDULE, RUN, EXPERIMENT)) -> Subject:
+    kinds, name = split(reference, kinds)
+    found: list[Subject] = []
+    hidden: list[CouldNotRun] = []
+    for kind in kinds:
+        try:
+            if resource := cluster.get(kind, name):
+                found.append(Subject(kind, resource))
+        except (Forbidden, NotServed) as error:
+            hidden.append(error)
+    if len(found) > 1:
+        choices = listed((f"{NOUNS[each.kind]}/{name}" for each in found), last="or")
+        raise BadInput(f'"{name}" is the name of more than one thing; write {choices}')
+    if found:
+        return found[0]
+    if len(hidden) == len(kinds):
+        raise hidden[-1]
+    nouns = listed((NOUNS[kind] for kind in kinds), last="or")
+    among = " among those that you may read" if any(isinstance(each, Forbidden) for each in hidden) else ""
+    raise Missing(f'no {nouns} "{name}" in the namespace {cluster.namespace}{among}; {_advice(cluster, name, kinds)}')
+
+
+def latest_run(schedule: Subject) -> str:
+    if name := schedule.schedule_status.last_run:
+        return name
+    raise BadInput(f"{schedule.title}: has no finished run; start one with `kubectl parity trigger {schedule.name}`")
+
+
+def _advice(cluster: Cluster, name: str, kinds: Sequence[Kind]) -> str:
+    """A submission is suggested and never assumed: the latest may be that of somebody else's job."""
+    with suppress(CouldNotRun, BadInput):
+        if EXPERIMENT in kinds and (submitted := cluster.items(EXPERIMENT, f"{SUBMITTED_LABEL}={name}")):
+            latest = max((Subject(EXPERIMENT, each) for each in submitted), key=lambda each: each.created)
+            return f"submit gives each a name of its own, and the latest is {latest.name}"
+    return f"check -n and --context, or list them with `kubectl parity status {cluster.flags}`"
+
+
+def read_digest(cluster: Cluster, subject: Subject) -> Digest | None:
+    """It only adds detail. The verdict is the status's, so a digest that cannot be had is no error."""
+    if subject.kind is not EXPERIMENT or not (bundle := subject.evidence):
+        return None
+    try:
+        mailboxes = cluster.items(CONFIG_MAP, f"{OWNER_LABEL}={subject.uid}")
+    except CouldNotRun as error:
+        note(f"warning: the cells are left out: {error}")
+        return None
+    for mailbox in mailboxes:
+        with suppress(ValidationError):
+            digest = JobResult.model_validate_json((mailbox.get("data") or {}).get("seal", "")).digest
+            if digest and digest.manifest_sha256 == bundle.manifest_sha256:
+                return digest
+    return None

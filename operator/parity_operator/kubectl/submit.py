@@ -9,12 +9,10 @@ from contextlib import suppress
 from copy import deepcopy
 
 from parity_operator.kubectl.cluster import STRICT, Cluster, Conflict, checked_name
-from parity_operator.kubectl.following import Limits
-from parity_operator.kubectl.gating import conclude, junit_on_error, waits
-from parity_operator.kubectl.lookup import SUBMITTED_LABEL
 from parity_operator.kubectl.progress import note
-from parity_operator.kubectl.subjects import Subject
+from parity_operator.kubectl.subjects import SUBMITTED_LABEL, Subject
 from parity_operator.kubectl.submission import Submission, read_submission
+from parity_operator.kubectl.waiting import Limits, conclude, junit_on_error, waits
 from parity_operator.resources.kinds import (
     CONFIG_MAP,
     EXPERIMENT,

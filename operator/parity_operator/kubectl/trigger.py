@@ -3,12 +3,10 @@
 from argparse import Namespace
 
 from parity_operator.kubectl.cluster import Cluster
-from parity_operator.kubectl.following import Limits
-from parity_operator.kubectl.gating import conclude, junit_on_error
-from parity_operator.kubectl.lookup import find
-from parity_operator.kubectl.subjects import Subject
+from parity_operator.kubectl.subjects import Subject, find
+from parity_operator.kubectl.waiting import Limits, conclude, junit_on_error
 from parity_operator.resources.kinds import RUN, SCHEDULE
-from parity_operator.schedules.runs import run_of
+from parity_operator.schedules.firing import run_of
 
 
 def command(arguments: Namespace) -> int:

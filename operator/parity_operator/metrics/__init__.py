@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import Callable
 from itertools import chain
 
-from parity_operator.metrics.experiments import of_all, of_finished
+from parity_operator.metrics.experiments import Shown, of_all, of_finished, shown
 from parity_operator.metrics.exposition import Lines, lines_of, page_of
 from parity_operator.metrics.schedules import latest_runs, of_schedules
-from parity_operator.metrics.selection import Shown, shown
 from parity_operator.runtime.cache import Cache
 
 _PER_TURN = 100

@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, TypeVar
 
-from parity_operator.resources.run_status import RunStatus
-from parity_operator.resources.status import Condition, Phase, Status
+from parity_operator.resources.status import Condition, Phase, RunStatus, Status
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import shortened
 

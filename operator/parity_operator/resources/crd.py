@@ -5,9 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from parity_operator.resources.kinds import EXPERIMENT, RUN, SCHEDULE, SHORT_NAMES, Kind, Object
-from parity_operator.resources.run_status import RunStatus
-from parity_operator.resources.schedule_status import ScheduleStatus
-from parity_operator.resources.status import Status
+from parity_operator.resources.status import RunStatus, ScheduleStatus, Status
 from parity_runner.spec.experiment import GROUP, VERSION, Spec
 from parity_runner.spec.schedule import MAX_RUN_NAME_LENGTH, MAX_SCHEDULE_NAME_LENGTH, RunSpec, ScheduleSpec
 from parity_runner.spec.workload import KINDS

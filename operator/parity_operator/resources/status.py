@@ -1,9 +1,10 @@
-"""An experiment's status. It is also the operator's only memory of where the experiment stands."""
+"""The statuses of experiments, runs and schedules. They are also the operator's only memory of their progress."""
 
 from typing import Literal
 
 from parity_operator.resources.kinds import Object
 from parity_runner.base.document import Described
+from parity_runner.formats.fleet import Target
 from parity_runner.formats.records import AttemptOutcome
 
 Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
@@ -125,3 +126,99 @@ class Status(Described):
     """The generation of the spec that this status is about."""
     conditions: tuple[Condition, ...] = ()
     """Finished and Passed."""
+
+
+RunPhase = Literal["Pending", "Running", "Comparing", "Completed", "Errored"]
+UNSETTLED = ("Waiting", "Running")
+"""The states of a target that has no result yet."""
+
+
+class RunStatus(Described):
+    phase: RunPhase = "Pending"
+    """Whether the run was carried out. What it found is its verdict."""
+    verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
+    """What its experiments and their comparison found."""
+    reasons: tuple[str, ...] = ()
+    """The reasons of the gating findings that have the verdict's rank."""
+    message: str = ""
+    """What is happening, or how it ended."""
+    progress: str | None = None
+    """Targets that are settled, out of all."""
+    targets: tuple[Target, ...] = ()
+    """Each node or device that it is to cover."""
+    per: Literal["Node", "Device"] | None = None
+    """What a target stands for."""
+    sample_cursor: str | None = None
+    """The last target of its sample. The next run's begins after it."""
+    images: tuple[PinnedImage, ...] = ()
+    """The digests that all of its experiments use."""
+    images_resolved: bool = False
+    """Whether a first experiment has started every image. The others wait for that."""
+    baseline: str | None = None
+    """The run that it was held against."""
+    baseline_latency_ratio: float | None = None
+    """The fleet's latency over the baseline's."""
+    became_baseline: bool = False
+    """Whether it is the schedule's earliest passing run."""
+    rollup: Bundle | None = None
+    """Where its roll-up is."""
+    job_attempt: int = 0
+    """The attempt of the Job that makes the roll-up."""
+    phase_since: str | None = None
+    """When the phase began."""
+    started_at: str | None = None
+    """When the run began."""
+    finished_at: str | None = None
+    """When it ended."""
+    observed_generation: int | None = None
+    """The generation of the spec that this status is about."""
+    conditions: tuple[Condition, ...] = ()
+    """Finished and Passed."""
+
+
+class Acceptance(Described):
+    run: str
+    """The run that spec.acceptedRun named."""
+    generation: int
+    """The generation of the spec that named it."""
+    state: Literal["Pending", "Accepted", "Refused"]
+    """What came of it. It is done again whenever the spec changes."""
+    message: str
+    """The same, for people."""
+    since: str
+    """When the state was entered."""
+    job_attempt: int
+    """The attempt of the Job that stores the baseline."""
+
+
+class ScheduleStatus(Described):
+    message: str = ""
+    """Why it starts no runs, if it does not."""
+    active: tuple[str, ...] = ()
+    """Its unfinished runs."""
+    last_schedule_time: str | None = None
+    """The latest time for which a run was made."""
+    last_missed_time: str | None = None
+    """The latest time whose run was given up, because of startingDeadlineSeconds."""
+    next_schedule_time: str | None = None
+    """When it fires next."""
+    last_run: str | None = None
+    """Its latest finished run."""
+    last_verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
+    """That run's verdict."""
+    last_completed_time: str | None = None
+    """When a run that covered anything last completed, with any verdict."""
+    last_successful_time: str | None = None
+    """When a run last passed."""
+    overdue_time: str | None = None
+    """The second time that it fires after lastCompletedTime. By then another run should have completed."""
+    baseline: str | None = None
+    """The run that later ones are held against."""
+    acceptance: Acceptance | None = None
+    """The latest request to move the baseline."""
+    sample_cursor: str | None = None
+    """Where the rotating sample stands."""
+    observed_generation: int | None = None
+    """The generation of the spec that this status is about."""
+    conditions: tuple[Condition, ...] = ()
+    """Ready, which is false for a spec that cannot run."""

@@ -7,8 +7,8 @@ from parity_operator.decision.observed import Observed
 from parity_operator.decision.owner import RECHECK_SECONDS, Notice, spec_of
 from parity_operator.resources.conditions import with_conditions
 from parity_operator.resources.kinds import Object
-from parity_operator.resources.run_status import RunStatus
 from parity_operator.resources.settings import Settings
+from parity_operator.resources.status import RunStatus
 from parity_operator.runs.planning import planned
 from parity_operator.runs.rollup import comparing, errored, rollup_job
 from parity_operator.runs.state import Fanout

@@ -4,7 +4,7 @@ from bisect import bisect_right
 from collections import defaultdict
 
 from parity_operator.decision.artifacts import artifacts_of, bundle_at
-from parity_operator.decision.fleet import Fleet
+from parity_operator.decision.observed import Fleet
 from parity_operator.experiments.allocations import choose
 from parity_operator.experiments.suitability import has_labels, with_devices
 from parity_operator.runs.state import Fanout

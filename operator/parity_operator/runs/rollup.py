@@ -1,10 +1,10 @@
 """The end of a run: a Job compares its bundles with each other and with the baseline, and stores the roll-up."""
 
-from parity_operator.decision.archive import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.decision.artifacts import artifacts_of
 from parity_operator.decision.jobs import Unfinished, state_of
+from parity_operator.decision.manifests import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.resources.kinds import JOB, Object
-from parity_operator.resources.run_status import UNSETTLED, RunStatus
+from parity_operator.resources.status import UNSETTLED, RunStatus
 from parity_operator.runs.state import Fanout
 from parity_runner.base.clock import timestamp
 from parity_runner.fleet.archive import rollup_path

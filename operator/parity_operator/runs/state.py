@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from parity_operator.decision.owner import Owner
 from parity_operator.resources.kinds import RUN, RUN_LABEL, Object
-from parity_operator.resources.run_status import RunPhase, RunStatus
+from parity_operator.resources.status import RunPhase, RunStatus
 from parity_runner.base.clock import timestamp
 from parity_runner.formats.fleet import Target
 from parity_runner.spec.schedule import RunSpec

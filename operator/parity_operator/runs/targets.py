@@ -13,8 +13,7 @@ from parity_operator.resources.kinds import (
     name_of,
     owner_reference,
 )
-from parity_operator.resources.run_status import UNSETTLED
-from parity_operator.resources.status import merged_pins
+from parity_operator.resources.status import UNSETTLED, merged_pins
 from parity_operator.runs.state import Fanout
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import shortened

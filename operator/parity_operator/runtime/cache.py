@@ -9,8 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from parity_operator.decision.fleet import Fleet
-from parity_operator.decision.observed import Observed, Refusal
+from parity_operator.decision.observed import Fleet, Observed, Refusal
 from parity_operator.experiments.node_queue import standing
 from parity_operator.resources.kinds import (
     DEVICE_CLASS,
@@ -25,8 +24,7 @@ from parity_operator.resources.kinds import (
     Object,
     name_of,
 )
-from parity_operator.runtime.reports import PackedReport
-from parity_operator.runtime.slim import slimmed
+from parity_operator.runtime.slim import PackedReport, slimmed
 
 T = TypeVar("T")
 

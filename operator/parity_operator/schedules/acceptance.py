@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from parity_operator.decision.archive import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.decision.jobs import Unfinished, state_of
+from parity_operator.decision.manifests import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.resources.kinds import Object
-from parity_operator.resources.schedule_status import Acceptance
+from parity_operator.resources.status import Acceptance
 from parity_operator.schedules.state import Timetable
 from parity_runner.base.clock import timestamp
 from parity_runner.spec.experiment import Artifacts

@@ -8,8 +8,8 @@ from parity_operator.decision.observed import Observed
 from parity_operator.decision.owner import RECHECK_SECONDS, spec_of
 from parity_operator.resources.conditions import MAX_MESSAGE_LENGTH, condition
 from parity_operator.resources.kinds import Object
-from parity_operator.resources.schedule_status import ScheduleStatus
 from parity_operator.resources.settings import Settings
+from parity_operator.resources.status import ScheduleStatus
 from parity_operator.schedules.acceptance import acceptance_job, accepting
 from parity_operator.schedules.firing import fired
 from parity_operator.schedules.history import learned, prunings

@@ -1,15 +1,15 @@
-"""Makes the run that is due, by a CronJob's rules.
+"""Creates the run that is due, by a CronJob's rules.
 
-The run is made first, under a name that its time fixes, and status follows when it has been seen. So an operator
-that dies in between neither doubles it nor drops it.
+The run is created first, under a name that its time fixes, and status is updated once the run is observed. So an
+operator that dies in between neither creates it twice nor skips it.
 """
 
+import secrets
 from datetime import datetime
 from itertools import islice
 
 from parity_operator.decision.actions import Action, Create, Delete
-from parity_operator.resources.kinds import Object, name_of
-from parity_operator.schedules.runs import run_of
+from parity_operator.resources.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, name_of, owner_reference
 from parity_operator.schedules.state import Timetable
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import listed
@@ -45,3 +45,22 @@ def fired(schedule: Timetable, spec: ScheduleSpec, resource: Object) -> tuple[Ti
 
 def _nth_time(spec: ScheduleSpec, moment: datetime, index: int) -> str | None:
     return next(map(timestamp, islice(times_after(spec.schedule, spec.time_zone, moment), index, None)), None)
+
+
+def run_of(schedule: Object, due: datetime | None) -> Object:
+    """The run of a time has that time in its name, so it cannot be made twice. Without one it is a triggered run."""
+    metadata, spec = schedule["metadata"], schedule["spec"]
+    suffix = int(due.timestamp()) // 60 if due else f"manual-{secrets.token_hex(3)[:5]}"
+    return {
+        "apiVersion": RUN.api_version,
+        "kind": RUN.name,
+        "metadata": {
+            "name": f"{metadata['name']}-{suffix}",
+            "namespace": metadata["namespace"],
+            "labels": {SCHEDULE_LABEL: metadata["name"]},
+            "ownerReferences": [owner_reference(SCHEDULE, metadata)],
+        },
+        "spec": {"schedule": metadata["name"]}
+        | ({"scheduledFor": timestamp(due)} if due else {})
+        | {key: spec[key] for key in ("template", "fleet") if key in spec},
+    }

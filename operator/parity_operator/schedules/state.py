@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from parity_operator.decision.owner import Owner
 from parity_operator.resources.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, is_leaving, name_of
-from parity_operator.resources.schedule_status import ScheduleStatus
+from parity_operator.resources.status import ScheduleStatus
 
 
 @dataclass(frozen=True, kw_only=True)

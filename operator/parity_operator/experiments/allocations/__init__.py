@@ -1,6 +1,6 @@
 """The ways of giving blocks their device. Nothing outside this package knows one by name."""
 
-from parity_operator.decision.fleet import Fleet
+from parity_operator.decision.observed import Fleet
 from parity_operator.experiments.allocations.allocation import Allocation
 from parity_operator.experiments.allocations.dra import Dra
 from parity_operator.experiments.allocations.hold import Hold

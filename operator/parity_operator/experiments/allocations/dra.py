@@ -7,8 +7,7 @@ lists it from the first block to the last.
 from parity_operator.decision.manifests import TOOLS_IN_IMAGE, child, own_container, own_pod_metadata
 from parity_operator.decision.obstacles import is_over
 from parity_operator.experiments.allocations.per_pod import PerPod
-from parity_operator.experiments.manifests.placement import placed
-from parity_operator.experiments.manifests.server import server_container, template_of
+from parity_operator.experiments.manifests.server import placed, server_container, template_of
 from parity_operator.experiments.state import Run
 from parity_operator.resources.kinds import CLAIM, POD, Object, is_leaving
 from parity_runner.devices.device import Device

@@ -3,9 +3,8 @@
 from collections.abc import Iterator
 
 from parity_operator.decision.artifacts import Access, store_access
-from parity_operator.decision.runner import job_for, order_of
-from parity_operator.experiments.manifests.placement import pinned
-from parity_operator.experiments.manifests.server import server_container, template_of
+from parity_operator.decision.manifests import job_for, order_of
+from parity_operator.experiments.manifests.server import pinned, server_container, template_of
 from parity_operator.experiments.state import Run
 from parity_operator.resources.kinds import Object
 from parity_runner.base.variables import references, with_prefix

@@ -1,11 +1,17 @@
-"""A server's pod: the defaults, then the user's podTemplate, then what the method cannot do without."""
+"""A server's pod: the defaults, then the user's podTemplate, then what the method requires, and where it may run."""
 
 from copy import deepcopy
 
-from parity_operator.decision.manifests import TOOLS_IN_IMAGE, TOOLS_MOUNT, child, own_container
-from parity_operator.experiments.manifests.placement import placed
+from parity_operator.decision.manifests import (
+    ON_A_DEVICE,
+    TOOLS_IN_IMAGE,
+    TOOLS_MOUNT,
+    child,
+    own_container,
+    same_node_as,
+)
 from parity_operator.experiments.state import Run
-from parity_operator.resources.kinds import POD, Object
+from parity_operator.resources.kinds import OWNER_LABEL, POD, SHARE_LABEL, Object
 from parity_runner.formats.jobs import ANY_ADDRESS, TOOLS, WRAPPER
 from parity_runner.spec.merge import patched
 
@@ -80,3 +86,39 @@ def wrap(run: Run, arm: str, container: Object, **settings: str) -> None:
         container.pop(probe, None)
     # A hook that stopped the server would make an eviction look like a crash.
     container.get("lifecycle", {}).pop("preStop", None)
+
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+def placed(run: Run, pod: Object) -> Object:
+    """Finish a pod that takes the node. The queue orders experiments; these rules let the scheduler enforce it."""
+    spec = pod["spec"]
+    asked = spec.pop("nodeName", None)
+    affinity = pinned(spec.get("affinity", {}), run.status.node or run.accelerator.node_name or asked)
+    others = [ON_A_DEVICE, {"key": OWNER_LABEL, "operator": "NotIn", "values": [run.metadata["uid"]]}]
+    if run.spec.share_node:
+        pod["metadata"]["labels"][SHARE_LABEL] = "true"
+        others.append({"key": SHARE_LABEL, "operator": "DoesNotExist"})
+    apart = affinity.get("podAntiAffinity", {})
+    spec |= {
+        "affinity": affinity
+        | {"podAntiAffinity": apart | {_REQUIRED: [*apart.get(_REQUIRED, ()), same_node_as(others)]}},
+        "nodeSelector": spec.get("nodeSelector", {}) | run.accelerator.node_selector,
+        "restartPolicy": "Never",
+        "automountServiceAccountToken": False,
+    }
+    return pod
+
+
+def pinned(affinity: Object, node: str | None) -> Object:
+    """Pin with affinity: nodeName would skip the scheduler, and with it the allocation of devices."""
+    if node is None:
+        return affinity
+    own = affinity.get("nodeAffinity", {})
+    pin = {"key": "metadata.name", "operator": "In", "values": [node]}
+    terms = [
+        term | {"matchFields": [*term.get("matchFields", ()), pin]}
+        for term in own.get(_REQUIRED, {}).get("nodeSelectorTerms") or [{}]
+    ]
+    return affinity | {"nodeAffinity": own | {_REQUIRED: {"nodeSelectorTerms": terms}}}

@@ -1,4 +1,4 @@
-"""How an experiment ends: it lets go of the device, seals the bundle, and states the result."""
+"""How an experiment stops: suspension, an early end, and the steps Releasing and Sealing."""
 
 from datetime import datetime
 
@@ -88,3 +88,30 @@ def _finish(run: Run, digest: Digest) -> Run:
         **dict(digest.totals),
     )
     return done.notice(digest.verdict.value, digest.statement, warning=digest.verdict is not Verdict.PASS)
+
+
+_RUNNING_STEPS = ("Queued", "Starting", "Measuring", "Stopping")
+
+
+def overridden(run: Run) -> Run:
+    status = run.status
+    if status.step not in _RUNNING_STEPS or run.finished_blocks == len(run.planned):
+        return run
+    if run.spec.suspend:
+        suspended = interrupt_attempt(run, "the experiment was suspended").enter("Suspended")
+        return suspended.notice("Suspended", "Suspended; set spec.suspend to false to go on")
+    if run.is_lost(status.node):
+        return end_early(run, f"the node {status.node} was lost, and an experiment never goes on elsewhere")
+    # The wait in the queue and the run itself each get the whole allowance.
+    if run.overdue(total := run.spec.timeouts.total, status.node_taken_at or status.started_at):
+        where = "" if status.node_taken_at else f" without getting a node ({status.message})"
+        return end_early(run, f"the experiment took longer than {total}{where}; raise timeouts.total")
+    return run
+
+
+def suspended(run: Run) -> Run:
+    """As with a Job, resuming starts the clock of the overall deadline anew."""
+    if not run.spec.suspend:
+        resumed = run.enter("Queued", started_at=timestamp(run.now), node_taken_at=None)
+        return resumed.notice("Resumed", "Resumed")
+    return run if leftovers(run) and not run.overdue(STOP_LIMIT) else run.update(node_taken_at=None)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden
 from parity_operator.kubectl.doctor.check import Check, check, hidden
-from parity_operator.kubectl.store_keys import SECRET, NoKeys, forwarding_advice, lent, variables_of, wanted_keys
+from parity_operator.kubectl.store_secret import SECRET, NoKeys, forwarding_advice, lent, variables_of, wanted_keys
 from parity_operator.resources.settings import Settings
 from parity_runner.base.errors import CouldNotRun, StoreUnavailable
 from parity_runner.bundle.store import Store

@@ -1,17 +1,26 @@
-"""Follows one object by its uid. It polls, so a restart of the API server can lose nothing."""
+"""Waits for a resource, and turns its verdict into an exit status and a JUnit file.
 
+It polls, so a restart of the API server loses nothing.
+"""
+
+import json
 import math
 import re
 import time
 from argparse import Namespace
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Self
 
 from parity_operator.kubectl.cluster import Cluster, Unreachable
-from parity_operator.kubectl.subjects import Subject
+from parity_operator.kubectl.junit import error_cases, result_cases, write_junit
+from parity_operator.kubectl.pages import Page
+from parity_operator.kubectl.progress import LiveLine, note
+from parity_operator.kubectl.subjects import Subject, read_digest
 from parity_operator.resources.kinds import is_leaving
-from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_operator.resources.status import UNSETTLED, RunStatus
+from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
 from parity_runner.model.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
 
 _OUTAGE_SECONDS = 600.0
@@ -78,3 +87,59 @@ def follow(
         if resource is None or resource["metadata"]["uid"] != subject.uid or is_leaving(resource):
             raise CouldNotRun(f"{subject.title}: was deleted before it had a result; find out by whom, and try again")
         subject = Subject(subject.kind, resource)
+
+
+def waits(arguments: Namespace) -> bool:
+    return bool(arguments.wait) or arguments.junit is not None or arguments.timeout is not None
+
+
+@contextmanager
+def junit_on_error(path: str | None) -> Iterator[None]:
+    """The file is red from the start, so not even SIGKILL leaves an earlier job's Pass in it."""
+    if path is None:
+        yield
+        return
+    write_junit(path, error_cases("the command was ended before there was a verdict"))
+    try:
+        yield
+    except ParityError as error:
+        write_junit(path, error_cases(str(error)))
+        raise
+
+
+def conclude(cluster: Cluster, created: Subject, limits: Limits, arguments: Namespace) -> int:
+    note(f"Created the {created.title} in the namespace {cluster.namespace}")
+    if not waits(arguments):
+        note(f"See how it stands with `kubectl parity status {created.name} {cluster.flags}`")
+        print(json.dumps(created.document(), indent=2) if arguments.json else created.name)
+        return 0
+    left = f"it is still there; to end it, run `kubectl delete {created.kind.plural} {created.name} {cluster.flags}`"
+    try:
+        subject = _finished(cluster, created, limits)
+    except KeyboardInterrupt:
+        raise CouldNotRun(f"interrupted before the {created.title} had a result\n{left}") from None
+    except Abandoned as error:
+        raise CouldNotRun(f"{error}\n{left}") from None
+    digest = read_digest(cluster, subject)
+    if arguments.json:
+        print(json.dumps(subject.document() | {"exitStatus": subject.exit_status}, indent=2))
+    else:
+        Page(cluster.flags).result(subject, digest)
+    if arguments.junit is not None:
+        write_junit(arguments.junit, result_cases(subject, digest))
+    return subject.exit_status
+
+
+def _finished(cluster: Cluster, created: Subject, limits: Limits) -> Subject:
+    told: set[str] = set()
+    with LiveLine() as line:
+        states = follow(cluster, created, limits, lambda each: each.is_picked_up, line.say)
+        while not (subject := next(states)).is_finished:
+            status = subject.status
+            for target in status.targets if isinstance(status, RunStatus) else ():
+                news = f"{target.place}: {target.state}"
+                if news not in told and target.state not in UNSETTLED:
+                    told.add(news)
+                    line.say(news)
+            line.show(f"{subject.headline}: {status.message}" if subject.is_picked_up else "Waiting for the operator")
+    return subject
