@@ -10,9 +10,9 @@ from ruamel.yaml import YAML
 
 import parity_operator.kube.health  # noqa: F401  (importing it registers its metrics)
 from parity_operator.metrics.families import FAMILIES
-from parity_operator.resources.crd import definitions, structural
+from parity_operator.resources.crd import definitions, structural_schema
 from parity_operator.resources.kinds import Object
-from parity_operator.resources.status import RunStatus, ScheduleStatus, Status
+from parity_operator.resources.status import ExperimentStatus, RunStatus, ScheduleStatus
 from parity_runner.spec.experiment import GROUP, Spec
 from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import ServerSettings
@@ -35,7 +35,9 @@ def generated() -> dict[str, str]:
             for uid, model in dashboards().items()
         },
         "charts/fleet-parity/rules.yaml": _plain_rules(),
-        "docs/spec.md": _filled("docs/spec.md", spec=_spec_table(_experiment()), status=_status_table(Status)),
+        "docs/spec.md": _filled(
+            "docs/spec.md", spec=_spec_table(_experiment()), status=_status_table(ExperimentStatus)
+        ),
         "docs/schedule.md": _filled(
             "docs/schedule.md",
             spec=_spec_table(_schedule()),
@@ -70,15 +72,15 @@ def _filled(path: str, **tables: list[str]) -> str:
 
 
 def _experiment() -> Object:
-    schema = structural(Spec, defaults=True)
+    schema = structural_schema(Spec, defaults=True)
     arm = schema["properties"]["arms"]["items"]
-    shared = structural(ServerSettings)["properties"]
+    shared = structural_schema(ServerSettings)["properties"]
     arm["properties"] = {name: field for name, field in arm["properties"].items() if name not in shared}
     return schema
 
 
 def _schedule() -> Object:
-    schema = structural(ScheduleSpec, defaults=True)
+    schema = structural_schema(ScheduleSpec, defaults=True)
     del schema["properties"]["template"]["properties"]["spec"]["properties"]
     return schema
 
@@ -89,7 +91,7 @@ def _spec_table(schema: Object) -> list[str]:
 
 
 def _status_table(status: type[BaseModel]) -> list[str]:
-    rows = (f"| `{path}` | {_shape(f)} | {f['description']} |" for path, f, _ in _fields(structural(status), ""))
+    rows = (f"| `{path}` | {_shape(f)} | {f['description']} |" for path, f, _ in _fields(structural_schema(status), ""))
     return ["| Field | Type | Meaning |", "|---|---|---|", *rows]
 
 

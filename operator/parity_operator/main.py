@@ -14,11 +14,11 @@ from parity_operator.kube.health import LEADER, QUEUE_DEPTH
 from parity_operator.kube.leadership import Election
 from parity_operator.kube.web import serving
 from parity_operator.kube.work_queue import WorkQueue
-from parity_operator.metrics import Results
+from parity_operator.metrics import ResultMetrics
 from parity_operator.resources.kinds import EVENT
-from parity_operator.resources.settings import VARIABLE, Settings
+from parity_operator.resources.settings import SETTINGS_VARIABLE, Settings
 from parity_operator.runtime.cache import Cache
-from parity_operator.runtime.listing import keep_relisting, mirrored_kinds, relist_all
+from parity_operator.runtime.listing import keep_relisting, relist_all, watched_kinds
 from parity_operator.runtime.reconcile import Reconciler
 from parity_operator.runtime.watching import watch
 from parity_runner.base.errors import BadInput
@@ -27,9 +27,9 @@ from parity_runner.loader.explain import dotted, problems
 
 def command(_: Namespace) -> int:
     try:
-        settings = Settings.model_validate_json(os.environ.get(VARIABLE, "{}"))
+        settings = Settings.model_validate_json(os.environ.get(SETTINGS_VARIABLE, "{}"))
     except ValidationError as error:
-        found = (f"{VARIABLE}: {dotted(path)}: {text}" for path, text in problems(error, Settings))
+        found = (f"{SETTINGS_VARIABLE}: {dotted(path)}: {text}" for path, text in problems(error, Settings))
         raise BadInput("\n".join(found)) from None
     logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("kopf").setLevel(logging.WARNING)
@@ -47,10 +47,10 @@ async def _operate(settings: Settings) -> None:
     QUEUE_DEPTH.set_function(queue.__len__)
     LEADER.set_function(lambda: election.leading)
     # Two replicas that both served results would double every sum.
-    results = Results(cache, informed.is_set)
+    results = ResultMetrics(cache, informed.is_set)
 
     async with api.client, serving(settings.port, results.page, lambda: informed.is_set() or election.following):
-        kinds = await mirrored_kinds(api, settings)
+        kinds = await watched_kinds(api, settings)
 
         async def lead() -> None:
             # A watch does not say when it has caught up with what the last leader did, and deciding on half a

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from parity_operator.decision.obstacles import is_over
+from parity_operator.decision.obstacles import has_ended
 from testbed.accelerators.kinds import DRA, PLUGIN
 from testbed.images import PAUSE
 from tests.chaos.containers import python_in
@@ -123,7 +123,7 @@ class Subject:
         (self._here / "go").touch()
         self.run.until(lambda status: status["progress"] == "1/2", "the first block's end")
         if not hold:
-            self.run.until(lambda _: is_over(self.site.api.get(self._kept)), "the first server's end")
+            self.run.until(lambda _: has_ended(self.site.api.get(self._kept)), "the first server's end")
 
     def _stop_the_sealer(self):
         self.run.until(lambda status: status.get("progress") == "2/2", "the last block's end")

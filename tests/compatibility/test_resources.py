@@ -8,7 +8,7 @@ from jsonschema import Draft4Validator
 
 from parity_operator.resources.crd import definitions
 from parity_operator.resources.kinds import BY_NAME, CONFIG_MAP, EXPERIMENT, RUN, SCHEDULE, name_of
-from parity_operator.resources.status import RunStatus, ScheduleStatus, Status
+from parity_operator.resources.status import ExperimentStatus, RunStatus, ScheduleStatus
 from parity_runner.formats.jobs import JobResult
 from parity_runner.loader.load import load
 from parity_runner.spec.workload import KINDS
@@ -18,7 +18,7 @@ from tests.operator.world import World
 from tests.support.metrics import Scraper
 
 SPECS = sorted(STORED.glob("specs/*.yaml"))
-STATUSES = {EXPERIMENT.name: Status, RUN.name: RunStatus, SCHEDULE.name: ScheduleStatus}
+STATUSES = {EXPERIMENT.name: ExperimentStatus, RUN.name: RunStatus, SCHEDULE.name: ScheduleStatus}
 
 
 @pytest.fixture(params=sorted(STORED.glob("resources/*.json")), ids=lambda file: file.stem)

@@ -9,7 +9,7 @@ import pytest
 from parity_operator.decision.observed import Observed
 from parity_operator.experiments.admission import admit
 from parity_operator.experiments.manifests.jobs import runner_job
-from parity_operator.resources.status import BlockStatus, Status
+from parity_operator.resources.status import BlockStatus, ExperimentStatus
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.variables import expand
 from parity_runner.client.replies import http_error_text
@@ -118,7 +118,7 @@ def test_in_a_cluster_a_key_is_built_from_other_variables_as_the_servers_is():
     settings = server(image="engine:1", apiKeyEnv="KEY", env=env, podTemplate={"spec": {"containers": [container]}})
     resource = experiment(server=settings)
     resource["metadata"] |= {"namespace": "default", "uid": "0123456789"}
-    status = Status(node="n", blocks=[BlockStatus(index=0, round=0, arm="a", attempt=0)])
+    status = ExperimentStatus(node="n", blocks=[BlockStatus(index=0, round=0, arm="a", attempt=0)])
     run = admit(resource, status, Observed(), SETTINGS, datetime.now(UTC))
 
     job = runner_job(run, "measure", Turn(index=0, attempt=0, pod="p", container="server"))

@@ -3,8 +3,18 @@ next, and a test chooses their order."""
 
 from functools import partial
 
-from parity_operator.decision.obstacles import is_over
-from parity_operator.resources.kinds import CLAIM, CONFIG_MAP, JOB, NODE, OWNER_LABEL, POD, ROLE_LABEL, RUN, is_leaving
+from parity_operator.decision.obstacles import has_ended
+from parity_operator.resources.kinds import (
+    CLAIM,
+    CONFIG_MAP,
+    JOB,
+    NODE,
+    OWNER_LABEL,
+    POD,
+    ROLE_LABEL,
+    RUN,
+    is_being_deleted,
+)
 from parity_runner.fleet.rollup import roll_up
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.jobs import (
@@ -59,9 +69,9 @@ class Actors:
             if node is None:
                 yield partial(self._schedule, pod)
             elif self._is_up(node):
-                if is_leaving(pod):
+                if is_being_deleted(pod):
                     yield partial(store.remove, pod)
-                if not is_over(pod) and (label(pod) != "holder" or pod["status"]["phase"] == "Pending"):
+                if not has_ended(pod) and (label(pod) != "holder" or pod["status"]["phase"] == "Pending"):
                     yield partial(self._run_server if label(pod) == "server" else self._run_other, pod)
         for job in store.all(JOB):
             yield partial(self._control_job, job)
@@ -70,7 +80,7 @@ class Actors:
 
     def servers(self):
         """The server processes that are alive."""
-        return [pod for pod in self.store.all(POD) if pod.get("serving") and not is_over(pod)]
+        return [pod for pod in self.store.all(POD) if pod.get("serving") and not has_ended(pod)]
 
     def _is_up(self, node):
         return self.store.get(NODE, node)["status"]["conditions"][0]["status"] == "True"
@@ -82,7 +92,7 @@ class Actors:
         claim = references and self.store.get(CLAIM, references[0]["resourceClaimName"])
         if claim and "allocation" in claim.get("status", {}):
             nodes = [node for node in nodes if node == claim["status"]["allocation"]["devices"]["results"][0]["pool"]]
-        bound = [other for other in self.store.all(POD) if not is_over(other)]
+        bound = [other for other in self.store.all(POD) if not has_ended(other)]
         nodes = [
             node
             for node in nodes
@@ -90,7 +100,7 @@ class Actors:
             and self._is_up(node)
             and not any(o["spec"].get("nodeName") == node and (_repels(pod, o) or _repels(o, pod)) for o in bound)
         ]
-        if not nodes or (references and (not claim or is_leaving(claim))):
+        if not nodes or (references and (not claim or is_being_deleted(claim))):
             status = {"conditions": [{"type": "PodScheduled", "status": "False", "message": "0 nodes are available"}]}
             return self._set(pod, status | {"phase": "Pending"})
         node = pod["spec"]["nodeName"] = self.chance.choice(nodes)
@@ -157,14 +167,14 @@ class Actors:
             return None
         setting = BlockPlacement.model_validate_json(notes[SETTING_ANNOTATION])
         server = self.store.get(POD, order.turn.pod)
-        if server is None or is_leaving(server) or is_over(server):
+        if server is None or is_being_deleted(server) or has_ended(server):
             return JobResult(job=order.job, outcome="Interrupted", message="the server's pod went away")
         if server.get("serving") not in (True, order.turn.id):
             return None
         assert server["spec"]["nodeName"] == pod["spec"]["nodeName"]
         assert uid not in self.bundles_sealed, "a block was measured after the seal"
         runners = [each for each in self.store.all(POD) if (label(each), label(each, OWNER_LABEL)) == ("measure", uid)]
-        assert is_leaving(pod) or runners == [pod], "another runner is there while this one measures"
+        assert is_being_deleted(pod) or runners == [pod], "another runner is there while this one measures"
         if setting.may_have_moved and own and own[0][3] != server["device"]:
             return JobResult(job=order.job, outcome="DeviceChanged", message="it got another device")
         if (outcome := self.outcome(order)) is None:
@@ -194,7 +204,7 @@ class Actors:
     def _control_job(self, job):
         name = job["metadata"]["name"]
         pod = self.store.get(POD, f"{name}-pod")
-        if is_leaving(job):
+        if is_being_deleted(job):
             self.store.delete(pod) if pod else self.store.remove(job)
         elif "status" not in job:
             template = job["spec"]["template"]
@@ -202,15 +212,15 @@ class Actors:
             metadata = {"name": f"{name}-pod", "namespace": job["metadata"]["namespace"], "ownerReferences": owners}
             self.store.create(POD, template | {"metadata": template["metadata"] | metadata})
             self._set(job, {"active": 1})
-        elif "active" in job["status"] and (pod is None or is_over(pod)):
+        elif "active" in job["status"] and (pod is None or has_ended(pod)):
             kind = "Complete" if pod and pod["status"]["phase"] == "Succeeded" else "Failed"
             self._set(job, {"conditions": [{"type": kind, "status": "True", "lastTransitionTime": self.store.stamp()}]})
 
     def _control_claim(self, claim):
-        alive = {pod["metadata"]["uid"] for pod in self.store.all(POD) if not is_over(pod)}
+        alive = {pod["metadata"]["uid"] for pod in self.store.all(POD) if not has_ended(pod)}
         status = claim.get("status", {})
         users = [user for user in status.get("reservedFor", ()) if user["uid"] in alive]
-        if not users and is_leaving(claim):
+        if not users and is_being_deleted(claim):
             self.store.remove(claim)
         else:
             self._set(claim, status | {"reservedFor": users} if users else {})

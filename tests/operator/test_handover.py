@@ -2,7 +2,7 @@
 
 import pytest
 
-from parity_operator.resources.kinds import JOB, is_leaving
+from parity_operator.resources.kinds import JOB, is_being_deleted
 from tests.operator.world import World
 
 ALLOCATIONS = ("PerPod", "Hold", "DRA")
@@ -12,7 +12,7 @@ def with_a_runner_that_will_not_go(allocation, outcome):
     world = World(dra=True)
     world.actors.outcome = lambda order: outcome
     control = world.actors._control_job
-    world.actors._control_job = lambda job: None if is_leaving(job) and "-measure-" in str(job) else control(job)
+    world.actors._control_job = lambda job: None if is_being_deleted(job) and "-measure-" in str(job) else control(job)
     world.submit("x", accelerator={"type": "nvidia", "allocation": allocation})
     world.run_until(lambda: world.actors.measured and "outcome" in world.status("x")["blocks"][0])
     for _ in range(400):

@@ -7,7 +7,7 @@ import pytest
 from parity_operator.decision.observed import Observed
 from parity_operator.experiments.admission import admit
 from parity_operator.experiments.allocations import allocation_of
-from parity_operator.resources.status import Status
+from parity_operator.resources.status import ExperimentStatus
 from parity_runner.spec.merge import patched
 from tests.operator.world import SETTINGS
 from tests.support.specs import arm, experiment
@@ -17,8 +17,8 @@ def samples(*arms, accelerator, template=None):
     resource = experiment(*arms, accelerator=accelerator)
     resource["metadata"] |= {"namespace": "default", "uid": "0123456789"}
     resource["spec"]["server"] |= {"image": "engine:1", "podTemplate": template or {}}
-    run = admit(resource, Status(), Observed(), SETTINGS, datetime.now(UTC))
-    return [each["spec"] for each in allocation_of(run).samples(run)]
+    run = admit(resource, ExperimentStatus(), Observed(), SETTINGS, datetime.now(UTC))
+    return [each["spec"] for each in allocation_of(run).dry_run_samples(run)]
 
 
 def with_model(claim):

@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from parity_operator.metrics import Results
+from parity_operator.metrics import ResultMetrics
 from parity_operator.resources.kinds import CONFIG_MAP, EXPERIMENT, NODE
 from parity_operator.runtime.cache import Cache
 from tests.monitoring.nights import after_a_night
@@ -77,11 +77,11 @@ def test_a_later_scrape_shows_what_has_changed_since(monkeypatch):
 
 def test_preparing_for_the_first_scrape_does_not_change_it():
     cache = after_a_night()
-    prepared = Results(cache, lambda: True)
+    prepared = ResultMetrics(cache, lambda: True)
     asyncio.run(prepared.prepare())
     cache.drop(EXPERIMENT, "solo/trial")
 
-    assert prepared.page() == Results(cache, lambda: True).page()
+    assert prepared.page() == ResultMetrics(cache, lambda: True).page()
 
 
 def long_queue(length):

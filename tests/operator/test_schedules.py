@@ -6,7 +6,7 @@ import pytest
 
 from parity_operator.kube.api import ApiError
 from parity_operator.resources.kinds import EXPERIMENT, NODE, POD, RUN, SCHEDULE, SLICE, name_of
-from parity_operator.schedules.firing import run_of
+from parity_operator.schedules.firing import run_manifest
 from testbed.accelerators.kinds import DRA
 from tests.operator.actors import label
 from tests.operator.world import World
@@ -297,7 +297,7 @@ def test_a_roll_up_waits_for_the_baseline_that_was_asked_for_and_only_an_answer_
     world.night()
     world.actors.archive_outcome = lambda order: None if order.task == "accept" else "Complete"
     world.edit(acceptedRun="nightly-7")
-    run = world.store.create(RUN, run_of(world.schedule, None))
+    run = world.store.create(RUN, run_manifest(world.schedule, None))
     world.run_until(lambda: run.get("status", {}).get("message") == "Waiting for the new baseline")
     assert world.schedule["status"]["baseline"] == world.made[0]
 

@@ -13,7 +13,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from obstore.store import S3Store
 
-from parity_operator.kubectl.store_secret import is_metadata_address, lent, variables_of
+from parity_operator.kubectl.store_secret import is_metadata_address, using_credentials, variables_of
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.bundle.manifest import write_manifest
 from parity_runner.bundle.signing import Signer
@@ -207,7 +207,7 @@ def test_only_the_stores_keys_are_lent_and_none_of_the_users_own(api, closed_por
     monkeypatch.setenv("AWS_SESSION_TOKEN", "own")
     variables = variables_of(secret(keys | dict.fromkeys(others, "x")), "s3://parity", os.environ)
 
-    with pytest.raises(CouldNotRun, match=r"^refused \[redacted\]$"), lent(variables):
+    with pytest.raises(CouldNotRun, match=r"^refused \[redacted\]$"), using_credentials(variables):
         inside = {name: value for name, value in os.environ.items() if name.startswith("AWS_")}
         raise CouldNotRun("refused test-secret")
 

@@ -4,20 +4,20 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from parity_operator.decision.manifests import mailbox, runner_rights
+from parity_operator.decision.manifests import results_config_map, runner_rbac
 from parity_operator.decision.observed import Observed, job_of
-from parity_operator.decision.owner import Notice, Owner
-from parity_operator.resources.kinds import CONFIG_MAP, JOB, POD, RECONCILED, Object, is_leaving, name_of
+from parity_operator.decision.owner import Owner, PendingEvent
+from parity_operator.resources.kinds import CONFIG_MAP, JOB, POD, RECONCILED, Object, is_being_deleted, name_of
 from parity_runner.base.document import Document
 
-_LASTING = [kind.name for kind in (CONFIG_MAP, *RECONCILED)]
+_NEVER_PRUNED = [kind.name for kind in (CONFIG_MAP, *RECONCILED)]
 
 
 @dataclass(frozen=True)
 class Create:
     manifest: Object
     apply_first: tuple[Object, ...] = ()
-    rehearse_first: tuple[Object, ...] = ()
+    dry_run_first: tuple[Object, ...] = ()
     """Created as a dry run, so that a bad podTemplate shows before a device is taken."""
 
 
@@ -42,7 +42,7 @@ class Decision:
     status: Document
     actions: list[Action]
     """To be taken only once `status` is stored."""
-    notices: tuple[Notice, ...] = ()
+    events: tuple[PendingEvent, ...] = ()
     recheck_after: float | None = None
     """Seconds until a deadline may have passed without any event."""
 
@@ -57,7 +57,7 @@ def unwanted(observed: Observed, manifests: list[Object]) -> list[Object]:
     return [
         each
         for each in observed.children
-        if each["kind"] not in _LASTING and not keys & {key_of(each), (JOB.name, job_of(each))}
+        if each["kind"] not in _NEVER_PRUNED and not keys & {key_of(each), (JOB.name, job_of(each))}
     ]
 
 
@@ -65,15 +65,15 @@ def deletions(children: list[Object], is_lost: Callable[[str | None], bool]) -> 
     for each in children:
         if each["kind"] == POD.name and is_lost(each["spec"].get("nodeName")):
             yield Delete(each, force=True)
-        elif not is_leaving(each) and not job_of(each):
+        elif not is_being_deleted(each) and not job_of(each):
             yield Delete(each)
 
 
 def job_actions(owner: Owner[Any], job: Object | None) -> Iterator[Action]:
     """For an owner that has at most this one Job at a time."""
-    manifests = [mailbox(owner), job] if job else []
+    manifests = [results_config_map(owner), job] if job else []
     yield from deletions(unwanted(owner.observed, manifests), owner.is_lost)
     present = set(map(key_of, owner.observed.children))
     for manifest in manifests:
         if key_of(manifest) not in present:
-            yield Create(manifest, tuple(runner_rights(owner)) if manifest is job else ())
+            yield Create(manifest, tuple(runner_rbac(owner)) if manifest is job else ())

@@ -5,7 +5,7 @@ from pathlib import PurePosixPath
 
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings
-from parity_operator.resources.status import Bundle
+from parity_operator.resources.status import BundleLocation
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.credentials import OPT_IN, PASSWORD_VARIABLE
 from parity_runner.formats.jobs import SIGNING_KEY
@@ -13,15 +13,15 @@ from parity_runner.spec.experiment import Artifacts, Spec
 
 
 @dataclass
-class Access:
+class JobAccess:
     env: list[Object] = field(default_factory=list)
     env_from: list[Object] = field(default_factory=list)
     volumes: list[Object] = field(default_factory=list)
     mounts: list[Object] = field(default_factory=list)
 
 
-def store_access(artifacts: Artifacts, *, signs: bool) -> Access:
-    access = Access()
+def store_access(artifacts: Artifacts, *, signs: bool) -> JobAccess:
+    access = JobAccess()
     if artifacts.instance_credentials:
         access.env.append({"name": OPT_IN, "value": "true"})
     if artifacts.secret_name:
@@ -37,7 +37,7 @@ def store_access(artifacts: Artifacts, *, signs: bool) -> Access:
     return access
 
 
-def artifacts_of(spec: Spec, settings: Settings, begun: Bundle | None = None) -> Artifacts:
+def artifacts_of(spec: Spec, settings: Settings, begun: BundleLocation | None = None) -> Artifacts:
     """What has `begun` keeps its store, since the chart's default may have changed."""
     if begun:
         return Artifacts.model_construct(
@@ -51,8 +51,8 @@ def artifacts_of(spec: Spec, settings: Settings, begun: Bundle | None = None) ->
     raise BadInput("spec.artifacts: is missing, and the chart sets no default; give it a url and a secretName")
 
 
-def bundle_at(artifacts: Artifacts, *steps: str) -> Bundle:
-    return Bundle(
+def bundle_at(artifacts: Artifacts, *steps: str) -> BundleLocation:
+    return BundleLocation(
         url="/".join([artifacts.url, *steps]),
         secret_name=artifacts.secret_name,
         instance_credentials=artifacts.instance_credentials or None,

@@ -5,7 +5,7 @@ They are plain dicts, since the client's models are slow and reject new fields.
 
 from typing import Any
 
-from parity_operator.decision.artifacts import Access, store_access
+from parity_operator.decision.artifacts import JobAccess, store_access
 from parity_operator.decision.owner import Owner
 from parity_operator.resources.kinds import (
     CONFIG_MAP,
@@ -24,7 +24,7 @@ from parity_runner.devices import PRESETS
 from parity_runner.formats.jobs import ORDER_VARIABLE, TOOLS, JobOrder, Task, Turn
 from parity_runner.spec.experiment import GROUP, Artifacts, Spec
 
-RESTRICTED: Object = {
+_RESTRICTED: Object = {
     "allowPrivilegeEscalation": False,
     "capabilities": {"drop": ["ALL"]},
     "readOnlyRootFilesystem": True,
@@ -33,7 +33,7 @@ RESTRICTED: Object = {
 }
 TOOLS_IN_IMAGE = "/opt/parity/tools"
 TOOLS_MOUNT = {"name": "parity-tools", "mountPath": TOOLS}
-TINY: Object = {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}}
+_HELPER_RESOURCES: Object = {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}}
 
 
 def labels(owner: Owner[Any], role: str) -> dict[str, str]:
@@ -45,7 +45,7 @@ def labels(owner: Owner[Any], role: str) -> dict[str, str]:
     }
 
 
-def own_pod_metadata(owner: Owner[Any], role: str) -> Object:
+def helper_pod_metadata(owner: Owner[Any], role: str) -> Object:
     runner = owner.settings.runner
     return {"labels": runner.pod_labels | labels(owner, role), "annotations": runner.pod_annotations}
 
@@ -60,7 +60,7 @@ def child(owner: Owner[Any], kind: Kind, name: str, role: str, **body: object) -
     return {"apiVersion": kind.api_version, "kind": kind.name, "metadata": metadata, **body}
 
 
-def own_container(owner: Owner[Any], name: str, command: list[str], **fields: object) -> Object:
+def helper_container(owner: Owner[Any], name: str, command: list[str], **fields: object) -> Object:
     """A container of Fleet Parity's own image."""
     runner = owner.settings.runner
     return {
@@ -68,8 +68,8 @@ def own_container(owner: Owner[Any], name: str, command: list[str], **fields: ob
         "image": runner.image,
         "imagePullPolicy": runner.image_pull_policy,
         "command": command,
-        "resources": TINY,
-        "securityContext": RESTRICTED | ({"runAsUser": runner.run_as_user} if runner.run_as_user else {}),
+        "resources": _HELPER_RESOURCES,
+        "securityContext": _RESTRICTED | ({"runAsUser": runner.run_as_user} if runner.run_as_user else {}),
         "terminationMessagePolicy": "FallbackToLogsOnError",
         **fields,
     }
@@ -92,7 +92,7 @@ def same_node_as(expressions: list[Object]) -> Object:
 RUNNER_CONTAINER = "runner"
 
 
-def mailbox(owner: Owner[Any]) -> Object:
+def results_config_map(owner: Owner[Any]) -> Object:
     return child(owner, CONFIG_MAP, owner.name(), "reports")
 
 
@@ -103,10 +103,10 @@ def order_of(owner: Owner[Any], task: Task, job: str, **details: Any) -> JobOrde
     )
 
 
-def job_for(owner: Owner[Any], order: JobOrder, access: Access, placement: Object) -> Object:
+def job_for(owner: Owner[Any], order: JobOrder, access: JobAccess, placement: Object) -> Object:
     """`placement` holds further fields of the pod's spec."""
     told = {"name": ORDER_VARIABLE, "value": escape(order.model_dump_json(exclude_none=True))}
-    container = own_container(
+    container = helper_container(
         owner,
         RUNNER_CONTAINER,
         ["python3", "-m", "parity_runner.pod"],
@@ -124,12 +124,12 @@ def job_for(owner: Owner[Any], order: JobOrder, access: Access, placement: Objec
         "containers": [container],
         "volumes": access.volumes,
     }
-    template = {"metadata": own_pod_metadata(owner, order.task), "spec": spec | placement}
+    template = {"metadata": helper_pod_metadata(owner, order.task), "spec": spec | placement}
     job = {"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template}
     return child(owner, JOB, order.job, order.task, spec=job)
 
 
-def runner_rights(owner: Owner[Any], turn: Turn | None = None) -> list[Object]:
+def runner_rbac(owner: Owner[Any], turn: Turn | None = None) -> list[Object]:
     """A Job may read its owner, read and patch one ConfigMap, and watch the one server that it measures."""
     rules = [
         {

@@ -12,7 +12,7 @@ from parity_runner.pod.facts import condition
 
 
 @dataclass(frozen=True)
-class Fleet:
+class ClusterView:
     """None stands for what the operator has no right to read."""
 
     nodes: Mapping[str, Object] | None = None
@@ -40,15 +40,15 @@ class Fleet:
         found = (self.nodes or {}).get(node or "")
         return found["metadata"].get("labels", {}) if found else {}
 
-    def is_lost(self, node: str | None, now: datetime, patience: float, step_since: str | None) -> bool:
+    def is_lost(self, node: str | None, now: datetime, grace_seconds: float, step_since: str | None) -> bool:
         if node is None or self.nodes is None:
             return False
         if node not in self.nodes:
             # A node that has just joined may not have come through the watch yet.
-            return step_since is not None and (now - datetime.fromisoformat(step_since)).total_seconds() > patience
+            return step_since is not None and (now - datetime.fromisoformat(step_since)).total_seconds() > grace_seconds
         ready = condition(self.nodes[node], "Ready")
         since = datetime.fromisoformat(ready["lastTransitionTime"]) if "lastTransitionTime" in ready else now
-        return ready.get("status") != "True" and (now - since).total_seconds() > patience
+        return ready.get("status") != "True" and (now - since).total_seconds() > grace_seconds
 
 
 @dataclass(frozen=True)
@@ -63,12 +63,12 @@ class Refusal:
 @dataclass(frozen=True)
 class Observed:
     children: Sequence[Object] = ()
-    reports: Mapping[str, JobResult] = field(default_factory=dict)
+    results: Mapping[str, JobResult] = field(default_factory=dict)
     """By the name of the Job that wrote each."""
     warnings: Mapping[str, str] = field(default_factory=dict)
     """The latest warning Event of a child, by its uid."""
     refusal: Refusal | None = None
-    fleet: Fleet = field(default_factory=Fleet)
+    cluster: ClusterView = field(default_factory=ClusterView)
     parent: Object | None = None
     """An experiment's run, or a run's schedule."""
 

@@ -4,8 +4,8 @@ from parity_operator.decision.observed import Observed
 from parity_operator.resources.kinds import JOB, Object
 from parity_runner.pod.facts import condition, container_statuses, disruption
 
-_IMAGE_TROUBLE = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
-_ORDINARY_WAITS = ("ContainerCreating", "PodInitializing")
+_IMAGE_ERRORS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "ImageInspectError")
+_NORMAL_WAITS = ("ContainerCreating", "PodInitializing")
 
 
 def pod_obstacle(pod: Object | None, observed: Observed) -> str | None:
@@ -15,9 +15,9 @@ def pod_obstacle(pod: Object | None, observed: Observed) -> str | None:
         return f"no node can take its pod: {scheduled.get('message', '').partition(' preemption:')[0]}"
     for status in container_statuses(pod):
         waiting = status.get("state", {}).get("waiting", {})
-        if waiting.get("reason") in _IMAGE_TROUBLE:
+        if waiting.get("reason") in _IMAGE_ERRORS:
             return f"the image {status['image']} cannot be pulled; check its name and the pull secrets"
-        if waiting.get("reason") not in (None, *_ORDINARY_WAITS):
+        if waiting.get("reason") not in (None, *_NORMAL_WAITS):
             return f"container {status['name']} cannot start: {waiting.get('message') or waiting['reason']}"
     return observed.warnings.get(pod["metadata"]["uid"])
 
@@ -29,11 +29,11 @@ def job_obstacle(name: str, observed: Observed) -> str | None:
     return pod_obstacle(pod, observed)
 
 
-def is_over(pod: Object) -> bool:
+def has_ended(pod: Object) -> bool:
     return pod.get("status", {}).get("phase") in ("Succeeded", "Failed")
 
 
-def how_it_ended(pod: Object) -> str:
+def describe_end(pod: Object) -> str:
     if outside := disruption(pod):
         return outside
     for status in container_statuses(pod):

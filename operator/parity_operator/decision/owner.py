@@ -22,7 +22,7 @@ RECHECK_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
-class Notice:
+class PendingEvent:
     """Becomes an Event once the status that it belongs to is stored."""
 
     reason: str
@@ -41,7 +41,7 @@ class Owner(Generic[S]):
     status: S
     observed: Observed
     now: datetime
-    notices: tuple[Notice, ...] = ()
+    events: tuple[PendingEvent, ...] = ()
 
     @property
     def since(self) -> str | None:
@@ -54,7 +54,7 @@ class Owner(Generic[S]):
         return "-".join(map(str, [stem, self.metadata["uid"][:6], *parts]))
 
     def is_lost(self, node: str | None) -> bool:
-        return self.observed.fleet.is_lost(node, self.now, self.settings.node_loss_seconds, self.since)
+        return self.observed.cluster.is_lost(node, self.now, self.settings.node_loss_seconds, self.since)
 
     def overdue(self, limit: str, since: str | None = None) -> bool:
         start = since or self.since
@@ -63,18 +63,18 @@ class Owner(Generic[S]):
     def update(self, **fields: Any) -> Self:
         return replace(self, status=self.status.model_copy(update=fields))
 
-    def announce(self, reason: str, message: str, *, warning: bool = False) -> Self:
-        return replace(self, notices=(*self.notices, Notice(reason, message, warning)))
+    def emit(self, reason: str, message: str, *, warning: bool = False) -> Self:
+        return replace(self, events=(*self.events, PendingEvent(reason, message, warning)))
 
-    def notice(self, reason: str, message: str, *, warning: bool = False) -> Self:
-        return self.update(message=message).announce(reason, message, warning=warning)
+    def report(self, reason: str, message: str, *, warning: bool = False) -> Self:
+        return self.update(message=message).emit(reason, message, warning=warning)
 
-    def past_refusal(self) -> Self:
+    def clear_refusal(self) -> Self:
         """For when what the API server refused is no longer wanted."""
         return replace(self, observed=replace(self.observed, refusal=None))
 
 
-def spec_of(resource: Object, model: type[M]) -> M:
+def parse_spec(resource: Object, model: type[M]) -> M:
     try:
         return model.model_validate(resource["spec"])
     except ValidationError as error:

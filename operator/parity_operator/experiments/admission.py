@@ -4,24 +4,26 @@ from datetime import datetime
 
 from parity_operator.decision.artifacts import artifacts_of
 from parity_operator.decision.observed import Observed
-from parity_operator.decision.owner import bad_spec, spec_of
+from parity_operator.decision.owner import bad_spec, parse_spec
 from parity_operator.experiments.allocations import allocation_of
 from parity_operator.experiments.manifests.jobs import runner_job
-from parity_operator.experiments.state import Run
+from parity_operator.experiments.state import ExperimentState
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings
-from parity_operator.resources.status import Status
+from parity_operator.resources.status import ExperimentStatus
 from parity_runner.base.errors import BadInput
 from parity_runner.loader.cluster import cluster_problems
 from parity_runner.spec.experiment import Spec
 
 
-def admit(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Run:
-    spec = spec_of(resource, Spec)
+def admit(
+    resource: Object, status: ExperimentStatus, observed: Observed, settings: Settings, now: datetime
+) -> ExperimentState:
+    spec = parse_spec(resource, Spec)
     is_new = status.step_since is None
     if spec.accelerator is None or (is_new and any(cluster_problems(spec))):
         raise bad_spec(cluster_problems(spec))
-    run = Run(
+    experiment = ExperimentState(
         metadata=resource["metadata"],
         spec=spec,
         accelerator=spec.accelerator,
@@ -32,14 +34,14 @@ def admit(resource: Object, status: Status, observed: Observed, settings: Settin
         now=now,
     )
     if is_new:
-        _check_pods(run)
-    return run
+        _check_pods(experiment)
+    return experiment
 
 
-def _check_pods(run: Run) -> None:
+def _check_pods(experiment: ExperimentState) -> None:
     try:
-        allocation_of(run).samples(run)
-        runner_job(run, "open")
+        allocation_of(experiment).dry_run_samples(experiment)
+        runner_job(experiment, "open")
     except (AttributeError, LookupError, StopIteration, TypeError, ValueError) as error:
         # The schema lets anything into a podTemplate.
         raise BadInput(

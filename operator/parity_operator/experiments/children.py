@@ -3,65 +3,75 @@
 from collections.abc import Iterator
 
 from parity_operator.decision.actions import Action, Annotate, Create, deletions, key_of, unwanted
-from parity_operator.decision.jobs import Unfinished, state_of
-from parity_operator.decision.manifests import mailbox, runner_rights
+from parity_operator.decision.jobs import JobInProgress, state_of
+from parity_operator.decision.manifests import results_config_map, runner_rbac
 from parity_operator.decision.observed import job_of
 from parity_operator.experiments.allocations import allocation_of
 from parity_operator.experiments.manifests.jobs import job_name, runner_job
-from parity_operator.experiments.state import Run
+from parity_operator.experiments.state import ExperimentState
 from parity_operator.resources.kinds import JOB, POD, Object
 from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, BlockPlacement, JobResult, Task
 
 
-def wanted(run: Run) -> list[Object]:
-    allocation = allocation_of(run)
-    match run.status.step:
+def desired_children(experiment: ExperimentState) -> list[Object]:
+    allocation = allocation_of(experiment)
+    match experiment.status.step:
         case "Opening":
-            return [mailbox(run), runner_job(run, "open")]
+            return [results_config_map(experiment), runner_job(experiment, "open")]
         case "Starting":
             # The runner starts beside the server, so that the device does not wait for it.
-            early = [mailbox(run), runner_job(run, "measure", allocation.turn(run))] if run.status.node_taken_at else []
-            return [*allocation.serving(run), *early]
+            early = (
+                [results_config_map(experiment), runner_job(experiment, "measure", allocation.turn(experiment))]
+                if experiment.status.node_taken_at
+                else []
+            )
+            return [*allocation.serving(experiment), *early]
         case "Measuring":
-            return [_cue(run), *allocation.serving(run), runner_job(run, "measure", allocation.turn(run))]
+            return [
+                _start_signal(experiment),
+                *allocation.serving(experiment),
+                runner_job(experiment, "measure", allocation.turn(experiment)),
+            ]
         case "Stopping":
-            return allocation.between_blocks(run)
+            return allocation.between_blocks(experiment)
         case "Sealing":
-            return [mailbox(run), runner_job(run, "seal")]
+            return [results_config_map(experiment), runner_job(experiment, "seal")]
     return []
 
 
-def _cue(run: Run) -> Object:
+def _start_signal(experiment: ExperimentState) -> Object:
     """The ConfigMap, telling the runner to begin. Until then it neither writes to the store nor asks the server."""
-    allocation, labels = allocation_of(run), run.observed.fleet.labels(run.status.node)
+    allocation, labels = allocation_of(experiment), experiment.observed.cluster.labels(experiment.status.node)
     setting = BlockPlacement(
-        may_have_moved=run.may_have_moved,
-        claimed=allocation.claimed(run) or [],
-        node_labels={key: labels[key] for key in run.preset.node_labels if key in labels},
+        may_have_moved=experiment.may_have_moved,
+        claimed=allocation.claimed(experiment) or [],
+        node_labels={key: labels[key] for key in experiment.preset.node_labels if key in labels},
     )
-    manifest = mailbox(run)
+    manifest = results_config_map(experiment)
     manifest["metadata"]["annotations"] = {
-        TURN_ANNOTATION: allocation.turn(run).id,
+        TURN_ANNOTATION: allocation.turn(experiment).id,
         SETTING_ANNOTATION: setting.model_dump_json(),
     }
     return manifest
 
 
-def leftovers(run: Run) -> list[Object]:
+def leftovers(experiment: ExperimentState) -> list[Object]:
     """The children that must be gone before the next step."""
-    return unwanted(run.observed, wanted(run))
+    return unwanted(experiment.observed, desired_children(experiment))
 
 
 def is_runner(child: Object) -> bool:
     return child["kind"] == JOB.name or job_of(child) is not None
 
 
-def actions(run: Run) -> Iterator[Action]:
-    manifests = wanted(run)
-    yield from deletions(unwanted(run.observed, manifests), run.is_lost)
-    present = {key_of(each): each for each in reversed(run.observed.children)}
+def actions(experiment: ExperimentState) -> Iterator[Action]:
+    manifests = desired_children(experiment)
+    yield from deletions(unwanted(experiment.observed, manifests), experiment.is_lost)
+    present = {key_of(each): each for each in reversed(experiment.observed.children)}
     # A server that vanished under its runner must not come back as if it were the same one.
-    measured = (POD.name, allocation_of(run).turn(run).pod) if run.status.step == "Measuring" else None
+    measured = (
+        (POD.name, allocation_of(experiment).turn(experiment).pod) if experiment.status.step == "Measuring" else None
+    )
     for manifest in manifests:
         notes = manifest["metadata"].get("annotations", {})
         if existing := present.get(key_of(manifest)):
@@ -70,16 +80,16 @@ def actions(run: Run) -> Iterator[Action]:
                     existing, {key: notes[key] for key in notes.keys() & {TURN_ANNOTATION, SETTING_ANNOTATION}}
                 )
         elif key_of(manifest) != measured:
-            yield _creation(run, manifest)
+            yield _creation(experiment, manifest)
 
 
-def _creation(run: Run, manifest: Object) -> Create:
+def _creation(experiment: ExperimentState, manifest: Object) -> Create:
     if manifest["kind"] != JOB.name:
         return Create(manifest)
-    allocation, step = allocation_of(run), run.status.step
-    rights = runner_rights(run, allocation.turn(run) if step in ("Starting", "Measuring") else None)
-    return Create(manifest, tuple(rights), tuple(allocation.samples(run)) if step == "Opening" else ())
+    allocation, step = allocation_of(experiment), experiment.status.step
+    rights = runner_rbac(experiment, allocation.turn(experiment) if step in ("Starting", "Measuring") else None)
+    return Create(manifest, tuple(rights), tuple(allocation.dry_run_samples(experiment)) if step == "Opening" else ())
 
 
-def job_state(run: Run, task: Task) -> JobResult | Unfinished:
-    return state_of(run, job_name(run, task), run.spec.timeouts.scheduling)
+def job_state(experiment: ExperimentState, task: Task) -> JobResult | JobInProgress:
+    return state_of(experiment, job_name(experiment, task), experiment.spec.timeouts.scheduling)

@@ -5,23 +5,23 @@ from datetime import datetime
 
 from parity_operator.decision.actions import Decision, Delete, deletions, unwanted
 from parity_operator.decision.observed import Observed
-from parity_operator.decision.owner import RECHECK_SECONDS, Notice
+from parity_operator.decision.owner import RECHECK_SECONDS, PendingEvent
 from parity_operator.experiments.admission import admit
 from parity_operator.experiments.children import actions
-from parity_operator.experiments.state import Run
+from parity_operator.experiments.state import ExperimentState
 from parity_operator.experiments.steps.attempts import measuring, queued, starting, stopping
-from parity_operator.experiments.steps.ending import ended_without_bundle, overridden, releasing, sealing, suspended
+from parity_operator.experiments.steps.ending import apply_overrides, releasing, sealing, suspended, unsealed_status
 from parity_operator.experiments.steps.opening import accept, opening
-from parity_operator.resources.conditions import presented
+from parity_operator.resources.conditions import with_phase_and_conditions
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings
-from parity_operator.resources.status import Status, Step
+from parity_operator.resources.status import ExperimentStatus, Step
 from parity_runner.base.errors import BadInput
 
 _QUEUED_RECHECK_SECONDS = 10.0
 """For deadlines and changes of nodes. A move of another experiment wakes the queue at once."""
 
-_STEPS: dict[Step, Callable[[Run], Run]] = {
+_STEPS: dict[Step, Callable[[ExperimentState], ExperimentState]] = {
     "Opening": opening,
     "Queued": queued,
     "Stopping": stopping,
@@ -34,31 +34,38 @@ _STEPS: dict[Step, Callable[[Run], Run]] = {
 
 
 def decide(resource: Object, observed: Observed, settings: Settings, now: datetime) -> Decision:
-    status = Status.model_validate(resource.get("status") or {})
+    status = ExperimentStatus.model_validate(resource.get("status") or {})
     generation = resource["metadata"]["generation"]
     if status.step == "Done":
-        return _afterwards(resource, presented(status, generation, now), observed, settings, now)
+        return _clean_up(resource, with_phase_and_conditions(status, generation, now), observed, settings, now)
     try:
-        run = admit(resource, status, observed, settings, now)
+        experiment = admit(resource, status, observed, settings, now)
     except BadInput as error:
-        ended = presented(ended_without_bundle(status, str(error), now), generation, now)
-        return Decision(ended, [], (Notice("InvalidSpec", str(error), warning=True),))
+        ended = with_phase_and_conditions(unsealed_status(status, str(error), now), generation, now)
+        return Decision(ended, [], (PendingEvent("InvalidSpec", str(error), warning=True),))
 
-    run = _advance(run if status.step_since else accept(run))
-    run = run.update(progress=f"{run.finished_blocks}/{len(run.planned)}")
-    return Decision(presented(run.status, generation, now), list(actions(run)), run.notices, _patience(run.status))
+    experiment = _advance(experiment if status.step_since else accept(experiment))
+    experiment = experiment.update(progress=f"{experiment.finished_blocks}/{len(experiment.planned)}")
+    return Decision(
+        with_phase_and_conditions(experiment.status, generation, now),
+        list(actions(experiment)),
+        experiment.events,
+        _recheck_delay(experiment.status),
+    )
 
 
-def _patience(status: Status) -> float | None:
+def _recheck_delay(status: ExperimentStatus) -> float | None:
     if status.step == "Suspended" and not status.node_taken_at:
         return None
     return _QUEUED_RECHECK_SECONDS if status.step == "Queued" else RECHECK_SECONDS
 
 
-def _afterwards(resource: Object, status: Status, observed: Observed, settings: Settings, now: datetime) -> Decision:
+def _clean_up(
+    resource: Object, status: ExperimentStatus, observed: Observed, settings: Settings, now: datetime
+) -> Decision:
     left = unwanted(observed, [])
-    chores = list(
-        deletions(left, lambda node: observed.fleet.is_lost(node, now, settings.node_loss_seconds, status.step_since))
+    deletes = list(
+        deletions(left, lambda node: observed.cluster.is_lost(node, now, settings.node_loss_seconds, status.step_since))
     )
     waits = [RECHECK_SECONDS] if left else []
     if (ttl := resource["spec"].get("ttlSecondsAfterFinished")) is not None and status.finished_at:
@@ -66,18 +73,18 @@ def _afterwards(resource: Object, status: Status, observed: Observed, settings: 
         if remaining > 0:
             waits.append(remaining)
         else:
-            chores.append(Delete(resource))
-    return Decision(status, chores, recheck_after=min(waits, default=None))
+            deletes.append(Delete(resource))
+    return Decision(status, deletes, recheck_after=min(waits, default=None))
 
 
-def _advance(run: Run) -> Run:
+def _advance(experiment: ExperimentState) -> ExperimentState:
     """Take steps until one has to wait. A step goes before an override, so that no finished block is lost."""
-    while (step := run.status.step) != "Done":
-        run = overridden(run) if step in ("Queued", "Stopping") else run
-        if run.status.step == step:
-            run = _STEPS[step](run)
-        if run.status.step == step:
-            run = overridden(run)
-        if run.status.step == step:
+    while (step := experiment.status.step) != "Done":
+        experiment = apply_overrides(experiment) if step in ("Queued", "Stopping") else experiment
+        if experiment.status.step == step:
+            experiment = _STEPS[step](experiment)
+        if experiment.status.step == step:
+            experiment = apply_overrides(experiment)
+        if experiment.status.step == step:
             break
-    return run
+    return experiment

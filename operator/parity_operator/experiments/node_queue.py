@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime
 
-from parity_operator.decision.observed import Fleet
-from parity_operator.experiments.state import Run
+from parity_operator.decision.observed import ClusterView
+from parity_operator.experiments.state import ExperimentState
 from parity_operator.experiments.suitability import suitable_nodes
 from parity_operator.resources.kinds import Object
 from parity_runner.base.wording import listed
@@ -24,7 +24,7 @@ _ANY_OTHER = "(any other node)"
 
 
 @dataclass(frozen=True)
-class _Rival:
+class _Entry:
     """An unfinished experiment, read from its plain resource."""
 
     resource: Object
@@ -62,66 +62,70 @@ class _Rival:
         return in_time and self.wants_a_node
 
 
-def standing(experiment: Object) -> tuple[str | None, bool]:
+def queue_state(resource: Object) -> tuple[str | None, bool]:
     """What of an unfinished experiment bears on the others' places. When it changes, they should look again."""
-    rival = _Rival(experiment)
-    return rival.taken, rival.wants_a_node
+    entry = _Entry(resource)
+    return entry.taken, entry.wants_a_node
 
 
-def _rivals(run: Run) -> tuple[_Rival, list[_Rival]]:
-    me = _Rival(
+def _entries(experiment: ExperimentState) -> tuple[_Entry, list[_Entry]]:
+    me = _Entry(
         {
-            "metadata": run.metadata,
-            "spec": run.spec.plain(exclude_none=True),
-            "status": run.status.plain(exclude_none=True),
+            "metadata": experiment.metadata,
+            "spec": experiment.spec.plain(exclude_none=True),
+            "status": experiment.status.plain(exclude_none=True),
         }
     )
-    others = (each for each in run.observed.fleet.unfinished if each["metadata"]["uid"] != run.metadata["uid"])
-    return me, [_Rival(each) for each in others if not (run.spec.share_node and each["spec"].get("shareNode"))]
+    others = (
+        each for each in experiment.observed.cluster.unfinished if each["metadata"]["uid"] != experiment.metadata["uid"]
+    )
+    return me, [_Entry(each) for each in others if not (experiment.spec.share_node and each["spec"].get("shareNode"))]
 
 
-def reason_to_wait(run: Run) -> str | None:
+def reason_to_wait(experiment: ExperimentState) -> str | None:
     """None if a node is free for it, or if no node suits it at all: the scheduler then says why."""
-    me, rivals = _rivals(run)
-    suitable = _suitable(me, rivals, run.observed.fleet)
-    users = {rival.taken: rival for rival in rivals if rival.taken in suitable}
+    me, entries = _entries(experiment)
+    suitable = _suitable(me, entries, experiment.observed.cluster)
+    users = {entry.taken: entry for entry in entries if entry.taken in suitable}
     free = suitable - users.keys()
     ahead = []
     arrival = me.arrival
-    for rival in sorted((each for each in rivals if each.arrival < arrival), key=lambda rival: rival.arrival):
-        if rival.is_waiting(run.now):
-            theirs = _suitable(rival, rivals, run.observed.fleet)
-            ahead += [rival.name] * bool(theirs & suitable)
+    for entry in sorted((each for each in entries if each.arrival < arrival), key=lambda entry: entry.arrival):
+        if entry.is_waiting(experiment.now):
+            theirs = _suitable(entry, entries, experiment.observed.cluster)
+            ahead += [entry.name] * bool(theirs & suitable)
             free -= theirs
             if not free and len(ahead) > _MAX_NAMED:
                 return f"more than {_MAX_NAMED} experiments came first"
     if free or not suitable:
         return None
-    clauses = [f"{rival.name} is using {node}" for node, rival in sorted(users.items())]
+    clauses = [f"{entry.name} is using {node}" for node, entry in sorted(users.items())]
     if ahead:
         clauses.append(f"{listed(ahead)} came first")
     return listed(clauses, most=4)
 
 
-def is_contended(run: Run, *, everywhere: bool) -> bool:
+def is_contended(experiment: ExperimentState, *, everywhere: bool) -> bool:
     """Whether other experiments are using a node that would suit this one, or every such node."""
-    me, rivals = _rivals(run)
-    suitable = _suitable(me, rivals, run.observed.fleet)
-    taken = suitable & {rival.taken for rival in rivals}
+    me, entries = _entries(experiment)
+    suitable = _suitable(me, entries, experiment.observed.cluster)
+    taken = suitable & {entry.taken for entry in entries}
     return bool(taken) and (taken == suitable or not everywhere)
 
 
-def is_taken(run: Run, node: str) -> bool:
+def is_taken(experiment: ExperimentState, node: str) -> bool:
     """Whether another experiment had the node first. A pod can slip in between two of its blocks."""
-    mine = (run.status.node_taken_at or "~", run.metadata["uid"])
-    theirs = ((rival.status["nodeTakenAt"], rival.arrival[2]) for rival in _rivals(run)[1] if rival.taken == node)
+    mine = (experiment.status.node_taken_at or "~", experiment.metadata["uid"])
+    theirs = (
+        (entry.status["nodeTakenAt"], entry.arrival[2]) for entry in _entries(experiment)[1] if entry.taken == node
+    )
     return any(other < mine for other in theirs)
 
 
-def _suitable(rival: _Rival, others: Iterable[_Rival], fleet: Fleet) -> set[str]:
+def _suitable(entry: _Entry, others: Iterable[_Entry], cluster: ClusterView) -> set[str]:
     # Nothing in a spec that bears on this can change.
-    key = (rival.resource["metadata"]["uid"], rival.status.get("node"))
-    if key not in fleet.suitable:
-        fleet.suitable[key] = suitable_nodes(rival.resource["spec"], key[1], fleet)
-    found = fleet.suitable[key]
+    key = (entry.resource["metadata"]["uid"], entry.status.get("node"))
+    if key not in cluster.suitable:
+        cluster.suitable[key] = suitable_nodes(entry.resource["spec"], key[1], cluster)
+    found = cluster.suitable[key]
     return {_ANY_OTHER, *filter(None, (other.taken for other in others))} if found is None else found

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 from parity_operator.decision.owner import Owner
 from parity_operator.resources.kinds import EXPERIMENT, NAME_LABEL
-from parity_operator.resources.status import BlockStatus, Status, Step
+from parity_operator.resources.status import BlockStatus, ExperimentStatus, Step
 from parity_runner.base.clock import timestamp
 from parity_runner.devices import PRESETS
 from parity_runner.devices.preset import Preset
@@ -15,7 +15,7 @@ from parity_runner.spec.experiment import Accelerator, Artifacts, Spec
 
 
 @dataclass(frozen=True, kw_only=True)
-class Run(Owner[Status]):
+class ExperimentState(Owner[ExperimentStatus]):
     kind = EXPERIMENT
     name_label = NAME_LABEL
 
@@ -67,10 +67,10 @@ class Run(Owner[Status]):
         return self.update(blocks=(*self.status.blocks[:-1], self.block.model_copy(update=fields)))
 
     def enter(self, step: Step, **fields: Any) -> Self:
-        return self.past_refusal().update(step=step, step_since=timestamp(self.now), obstacle=None, **fields)
+        return self.clear_refusal().update(step=step, step_since=timestamp(self.now), obstacle=None, **fields)
 
     def wait(self, message: str, obstacle: str | None = None) -> Self:
         """Say what is awaited. An obstacle is announced once."""
         if obstacle is None or obstacle == self.status.obstacle:
             return self.update(message=": ".join(filter(None, [message, obstacle])), obstacle=obstacle)
-        return self.update(obstacle=obstacle).notice("Waiting", f"{message}: {obstacle}", warning=True)
+        return self.update(obstacle=obstacle).report("Waiting", f"{message}: {obstacle}", warning=True)

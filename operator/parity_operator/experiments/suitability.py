@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 
-from parity_operator.decision.observed import Fleet
+from parity_operator.decision.observed import ClusterView
 from parity_operator.resources.kinds import Object, name_of
 from parity_runner.base.wording import listed
 from parity_runner.devices import PRESETS
@@ -14,31 +14,33 @@ _CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 _MALFORMED = (AttributeError, LookupError, TypeError)
 
 
-def suitable_nodes(spec: Object, own_node: str | None, fleet: Fleet) -> set[str] | None:
+def suitable_nodes(spec: Object, own_node: str | None, cluster: ClusterView) -> set[str] | None:
     """None if that cannot be told. `spec` is plain, and may be another user's, so it may be malformed."""
     try:
         pod, accelerator = _pod(spec), spec.get("accelerator", {})
         if pin := own_node or accelerator.get("nodeName") or pod.get("nodeName"):
             return {str(pin)}
-        if fleet.nodes is None:
+        if cluster.nodes is None:
             return None
         return {
-            name for name in with_devices(accelerator, fleet) if not _objection(pod, accelerator, fleet.nodes[name])
+            name
+            for name in nodes_with_devices(accelerator, cluster)
+            if not _unfit_reason(pod, accelerator, cluster.nodes[name])
         }
     except _MALFORMED:
         return set()
 
 
-def objection(spec: Object, name: str, fleet: Fleet) -> tuple[str, str] | None:
+def unfit_reason(spec: Object, name: str, cluster: ClusterView) -> tuple[str, str] | None:
     """Why an experiment could not run on this node now: a reason, and the same in words."""
-    if (node := (fleet.nodes or {}).get(name)) is None:
+    if (node := (cluster.nodes or {}).get(name)) is None:
         return "NodeLost", "the node is gone"
     accelerator = spec["accelerator"]
     # The experiment itself reports a malformed podTemplate better.
     with suppress(*_MALFORMED):
-        if found := _objection(_pod(spec), accelerator, node):
+        if found := _unfit_reason(_pod(spec), accelerator, node):
             return found
-    if name not in with_devices(accelerator, fleet):
+    if name not in nodes_with_devices(accelerator, cluster):
         return (
             "NoDevice",
             f"the node offers no {listed(accelerator.get('deviceIds', ())) or accelerator['type']} device",
@@ -52,7 +54,7 @@ def _pod(spec: Object) -> Object:
     return pod
 
 
-def _objection(pod: Object, accelerator: Object, node: Object) -> tuple[str, str] | None:
+def _unfit_reason(pod: Object, accelerator: Object, node: Object) -> tuple[str, str] | None:
     if condition(node, "Ready").get("status") != "True":
         return "NodeLost", "the node is not ready"
     tolerations = [*PRESETS[accelerator["type"]].tolerations, *pod.get("tolerations", ())]
@@ -71,16 +73,16 @@ def has_labels(node: Object, selector: Mapping[str, str]) -> bool:
     return bool(selector.items() <= node["metadata"].get("labels", {}).items())
 
 
-def with_devices(accelerator: Object, fleet: Fleet) -> set[str]:
+def nodes_with_devices(accelerator: Object, cluster: ClusterView) -> set[str]:
     preset, ids = PRESETS[accelerator["type"]], {each.lower() for each in accelerator.get("deviceIds", ())}
-    nodes = fleet.nodes or {}
+    nodes = cluster.nodes or {}
     if preset.resource is None:
         return set(nodes)
     if ids:
-        return {node for node, device in fleet.devices(preset) if device.id.lower() in ids and node in nodes}
+        return {node for node, device in cluster.devices(preset) if device.id.lower() in ids and node in nodes}
     vendor = preset.resource.partition("/")[0] + "/"
     by_plugin = {name for name, node in nodes.items() if any(key.startswith(vendor) for key in node["resources"])}
-    offers = (each["spec"] for each in fleet.slices if each["spec"]["driver"] == preset.driver)
+    offers = (each["spec"] for each in cluster.slices if each["spec"]["driver"] == preset.driver)
     return by_plugin | {offer["nodeName"] for offer in offers if offer.get("nodeName") in nodes}
 
 

@@ -22,7 +22,7 @@ class ApiError(Exception):
         """None if no answer came, in which case a write may or may not have happened."""
 
 
-class ForeignReply(ApiError):
+class NonJsonReply(ApiError):
     """A reply that is not JSON: a proxy's, or the API server's own for a path that it does not serve, or not yet."""
 
     def __init__(self, code: int, message: str) -> None:
@@ -69,7 +69,7 @@ class KubernetesApi:
         try:
             document: Object = json.loads(data)
         except ValueError:
-            raise ForeignReply(reply.status, f"{method} {path}: {reply.status} {reply.reason}, and no JSON") from None
+            raise NonJsonReply(reply.status, f"{method} {path}: {reply.status} {reply.reason}, and no JSON") from None
         if reply.status >= 400:
             raise ApiError(reply.status, document.get("message", reply.reason))
         return document

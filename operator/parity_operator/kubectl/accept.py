@@ -5,10 +5,10 @@ import re
 from argparse import Namespace
 
 from parity_operator.kube.api import MERGE_PATCH
-from parity_operator.kubectl.cluster import STRICT, Cluster, Missing
+from parity_operator.kubectl.cluster import STRICT, Cluster, NotFound
 from parity_operator.kubectl.progress import LiveLine, note, one_line
 from parity_operator.kubectl.subjects import Subject, find, latest_run, split
-from parity_operator.kubectl.waiting import Abandoned, Limits, follow
+from parity_operator.kubectl.waiting import GaveUpWaiting, WaitLimits, follow
 from parity_operator.resources.kinds import RUN, SCHEDULE, name_of
 from parity_operator.resources.status import Acceptance
 from parity_runner.base.errors import BadInput, CouldNotRun
@@ -17,7 +17,7 @@ from parity_runner.model.verdict import Exit
 
 
 def command(arguments: Namespace) -> int:
-    limits = Limits.of(arguments)
+    limits = WaitLimits.of(arguments)
     with Cluster(arguments) as cluster:
         schedule, run = _choose(cluster, arguments.name, arguments.schedule)
         if schedule.resource["spec"].get("acceptedRun") == run:
@@ -29,7 +29,7 @@ def command(arguments: Namespace) -> int:
             answer = _answer(cluster, asked, run, limits)
         except KeyboardInterrupt:
             raise CouldNotRun(f"interrupted; {stands}") from None
-        except Abandoned as error:
+        except GaveUpWaiting as error:
             raise CouldNotRun(f"{error}\n{stands}") from None
     if arguments.json:
         print(json.dumps({"schedule": schedule.name} | answer.plain(), indent=2))
@@ -42,7 +42,7 @@ def _choose(cluster: Cluster, reference: str, named_schedule: str | None) -> tup
     kinds, name = split(reference, (RUN, SCHEDULE))
     try:
         subject = find(cluster, reference, kinds)
-    except Missing:
+    except NotFound:
         if RUN not in kinds or not (owner := named_schedule or _schedule_by_prefix(cluster, name)):
             raise
         schedule = find(cluster, owner, [SCHEDULE])
@@ -75,7 +75,7 @@ def _ask(cluster: Cluster, schedule: Subject, run: str | None) -> Subject:
     )
 
 
-def _answer(cluster: Cluster, asked: Subject, run: str, limits: Limits) -> Acceptance:
+def _answer(cluster: Cluster, asked: Subject, run: str, limits: WaitLimits) -> Acceptance:
     generation = asked.resource["metadata"]["generation"]
 
     def is_seen(schedule: Subject) -> bool:
@@ -96,7 +96,7 @@ def _answer(cluster: Cluster, asked: Subject, run: str, limits: Limits) -> Accep
                 )
             status = schedule.schedule_status
             if is_seen(schedule) and any((each.type, each.status) == ("Ready", "False") for each in status.conditions):
-                raise Abandoned(
+                raise GaveUpWaiting(
                     f"{schedule.title}: is not Ready, so it accepts nothing; fix its spec: {status.message}"
                 )
             line.show((answer.message or "Storing the baseline") if answer else "Waiting for the operator")

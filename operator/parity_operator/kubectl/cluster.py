@@ -16,7 +16,7 @@ from kubernetes.aio import client, config
 from kubernetes.aio.config.incluster_config import SERVICE_TOKEN_FILENAME
 from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
-from parity_operator.kube.api import JSON, ApiError, ForeignReply, KubernetesApi
+from parity_operator.kube.api import JSON, ApiError, KubernetesApi, NonJsonReply
 from parity_operator.resources.kinds import RECONCILED, Kind, Object, name_of
 from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
 from parity_runner.base.wording import listed
@@ -49,7 +49,7 @@ class Conflict(CouldNotRun):
     pass
 
 
-class Missing(BadInput):
+class NotFound(BadInput):
     """The cluster knows the kind, and has no object of that name."""
 
 
@@ -91,7 +91,7 @@ class Cluster:
     def get(self, kind: Kind, name: str, namespace: str | None = None, *, patient: bool = True) -> Object | None:
         try:
             return self.call("GET", kind.path(namespace or self.namespace, checked_name(name)), patient=patient)
-        except Missing:
+        except NotFound:
             return None
 
     def items(self, kind: Kind, selector: str = "", *, namespace: str | None = None) -> list[Object]:
@@ -160,9 +160,9 @@ class Cluster:
             raise BadInput(f"{self.title}: its certificates cannot be used ({error}); check the kubeconfig") from None
 
     def _explained(self, error: ApiError, path: str) -> BadInput | CouldNotRun:
-        match error.code if isinstance(error, ForeignReply) else error.status:
+        match error.code if isinstance(error, NonJsonReply) else error.status:
             case 404 if re.search(r'" not found$', str(error)):
-                return Missing(f"{error} at {self.title}; check the name, -n and --context")
+                return NotFound(f"{error} at {self.title}; check the name, -n and --context")
             case 404 if plural := next((kind.plural for kind in RECONCILED if kind.plural in path.split("/")), None):
                 return NotServed(
                     f"{self.title}: has no CRD for {plural}; "
@@ -193,13 +193,13 @@ def checked_name(name: str, what: str = "name") -> str:
 
 
 @dataclass(frozen=True)
-class Context:
+class KubeContext:
     title: str
     namespace: str
     configuration: Any
 
 
-async def load_context(kubeconfig: str | None, name: str | None) -> Context:
+async def load_context(kubeconfig: str | None, name: str | None) -> KubeContext:
     if kubeconfig and not Path(kubeconfig).expanduser().exists():
         raise BadInput(f"--kubeconfig {kubeconfig}: no such file; give the path of a kubeconfig")
     wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
@@ -219,7 +219,7 @@ async def load_context(kubeconfig: str | None, name: str | None) -> Context:
     return _from_pod(wanted)
 
 
-async def _from_files(files: list[str], name: str | None) -> Context:
+async def _from_files(files: list[str], name: str | None) -> KubeContext:
     merged = KubeConfigMerger(os.pathsep.join(files))
     known = [each["name"] for each in merged.config.value["contexts"]]
     # The first file that has a current context decides. The client would take the last, and so another cluster.
@@ -234,10 +234,12 @@ async def _from_files(files: list[str], name: str | None) -> Context:
     )
     configuration = client.Configuration()
     await loader.load_and_set(configuration)
-    return Context(f"context {name}", loader.current_context["context"].get("namespace") or "default", configuration)
+    return KubeContext(
+        f"context {name}", loader.current_context["context"].get("namespace") or "default", configuration
+    )
 
 
-def _from_pod(wanted: str) -> Context:
+def _from_pod(wanted: str) -> KubeContext:
     configuration = client.Configuration()
     try:
         config.load_incluster_config(configuration)
@@ -247,4 +249,4 @@ def _from_pod(wanted: str) -> Context:
             f"no cluster: there is no kubeconfig at {wanted}, and this is no pod with a ServiceAccount's token; "
             "set KUBECONFIG, or give --kubeconfig"
         ) from None
-    return Context("this pod's ServiceAccount", namespace, configuration)
+    return KubeContext("this pod's ServiceAccount", namespace, configuration)

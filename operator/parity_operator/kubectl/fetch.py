@@ -16,13 +16,13 @@ from parity_operator.kubectl.store_secret import (
     SECRET,
     environment_has_keys,
     forwarding_advice,
-    lent,
+    using_credentials,
     variables_of,
     wanted_keys,
 )
 from parity_operator.kubectl.subjects import Subject, find, latest_run
 from parity_operator.resources.kinds import RUN, SCHEDULE
-from parity_operator.resources.status import Bundle
+from parity_operator.resources.status import BundleLocation
 from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable
 from parity_runner.base.wording import counted
 from parity_runner.bundle.reader import require
@@ -38,7 +38,7 @@ _SIGNATURES = {"Valid": ", signed with this key", "Unchecked": ", signature not 
 
 
 @dataclass(frozen=True)
-class Copy:
+class Download:
     url: str
     directory: Path
     verification: Verification
@@ -69,7 +69,7 @@ def command(arguments: Namespace) -> int:
         if subject.kind is RUN and intact:
             print_rollup(_rollup(copies[0].directory), standard_output())
         for each in copies:
-            print(*_words(each), sep="\n")
+            print(*_describe(each), sep="\n")
     return Exit.FAIL if not intact else Exit.PASS if confirmed else Exit.INCONCLUSIVE
 
 
@@ -83,7 +83,7 @@ def _free_directory(name: str) -> Path:
     return out
 
 
-def _credentials(cluster: Cluster, bundle: Bundle) -> AbstractContextManager[None]:
+def _credentials(cluster: Cluster, bundle: BundleLocation) -> AbstractContextManager[None]:
     if environment_has_keys(bundle.url):
         note("Using the store's credentials and endpoint from your environment")
         return nullcontext()
@@ -97,17 +97,19 @@ def _credentials(cluster: Cluster, bundle: Bundle) -> AbstractContextManager[Non
     if secret is None:
         raise CouldNotRun(f"the Secret {bundle.secret_name}: is not in the namespace {cluster.namespace}; {fix}")
     note(f"Using the store's credentials from the Secret {bundle.secret_name}")
-    return lent(variables_of(secret, bundle.url, os.environ))
+    return using_credentials(variables_of(secret, bundle.url, os.environ))
 
 
-def _copies(subject: Subject, bundle: Bundle, out: Path, checker: SignatureVerifier | None) -> Iterator[Copy]:
+def _copies(
+    subject: Subject, bundle: BundleLocation, out: Path, checker: SignatureVerifier | None
+) -> Iterator[Download]:
     directory = out / "rollup" if subject.kind is RUN else out
     result = download(bundle.url, bundle.manifest_sha256 or "", directory, checker)
     if result.intact and subject.kind is RUN:
         result = result.model_copy(update={"verdict": _rollup(directory).verdict})
     if result.intact and result.verdict != (stated := subject.status.verdict):
         result = with_problems(result, f"its verdict is {result.verdict}, but the status says {stated}")
-    yield Copy(bundle.url, directory, result)
+    yield Download(bundle.url, directory, result)
     if subject.kind is not RUN or not result.intact:
         return
     sealed = [each for each in _rollup(directory).targets if each.bundle and each.manifest_sha256]
@@ -115,14 +117,14 @@ def _copies(subject: Subject, bundle: Bundle, out: Path, checker: SignatureVerif
         name = target.experiment if target.experiment and is_plain_name(target.experiment) else str(number)
         note(f"[{number}/{len(sealed)}] {target.place}")
         url, place = str(target.bundle), out / "bundles" / name
-        yield Copy(url, place, download(url, str(target.manifest_sha256), place, checker))
+        yield Download(url, place, download(url, str(target.manifest_sha256), place, checker))
 
 
 def _rollup(directory: Path) -> Rollup:
     return require(Store(str(directory)), layout.ROLLUP, Rollup)
 
 
-def _words(copy: Copy) -> list[str]:
+def _describe(copy: Download) -> list[str]:
     result = copy.verification
     if not result.intact:
         return [f"{copy.directory}: NOT INTACT", *(f"  {one_line(each)}" for each in result.problems)]

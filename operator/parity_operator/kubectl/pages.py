@@ -8,7 +8,7 @@ from rich.text import Text
 
 from parity_operator.kubectl.progress import one_line
 from parity_operator.kubectl.subjects import Subject
-from parity_operator.resources.status import RunStatus, Status
+from parity_operator.resources.status import ExperimentStatus, RunStatus
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.jobs import Digest
 from parity_runner.report.terminal import standard_output
@@ -43,7 +43,7 @@ class Page:
             [
                 [each.name, each.headline, self._when(each.created), own.node, own.obstacle or own.error]
                 for each in experiments
-                if isinstance(own := each.status, Status)
+                if isinstance(own := each.status, ExperimentStatus)
             ],
         )
 
@@ -188,7 +188,7 @@ def _cron(schedule: Subject) -> str:
     return f"{spec['schedule']} {spec.get('timeZone', 'UTC')}"
 
 
-def _tally(status: Status | RunStatus) -> str:
+def _tally(status: ExperimentStatus | RunStatus) -> str:
     counts = Counter[str](each.state for each in (status.targets if isinstance(status, RunStatus) else ()))
     return ", ".join(f"{counts[state]} {state}" for state in _ORDER if counts[state])
 

@@ -40,7 +40,7 @@ _PREFIXES = ("AWS_", "GOOGLE_", "AZURE_", OPT_IN)
 _METADATA_HOSTS = ("metadata", "metadata.google.internal", "instance-data", "fd00:ec2::254", "100.100.100.200")
 
 
-class NoKeys(CouldNotRun):
+class NoCredentials(CouldNotRun):
     """The Secret has none that can be used from here."""
 
 
@@ -82,7 +82,7 @@ def variables_of(secret: Object, url: str, environment: Mapping[str, str]) -> di
     data = secret.get("data") or {}
     found = {name: base64.b64decode(data[name]).decode(errors="replace") for name in sorted(known) if data.get(name)}
     if not any(found.keys() >= set(group) for group in _KEYS[scheme]):
-        raise NoKeys(f"{title} has no keys for {scheme}://; give it {wanted_keys(url)}")
+        raise NoCredentials(f"{title} has no keys for {scheme}://; give it {wanted_keys(url)}")
     for name, value in found.items():
         # Google's key is JSON, which may have line breaks.
         if "\0" in value or not (scheme == "gs" or (value.isascii() and value.isprintable())):
@@ -103,7 +103,7 @@ def is_metadata_address(endpoint: str) -> bool:
 
 
 @contextmanager
-def lent(variables: Mapping[str, str]) -> Iterator[None]:
+def using_credentials(variables: Mapping[str, str]) -> Iterator[None]:
     """Inside, these are the only store variables. Call no cluster there: its login may need the user's own."""
     own = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_PREFIXES)}
     os.environ.update(variables)

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
-from parity_operator.kubectl.cluster import Cluster, Forbidden, Missing, NotServed
+from parity_operator.kubectl.cluster import Cluster, Forbidden, NotFound, NotServed
 from parity_operator.kubectl.progress import note
 from parity_operator.resources.kinds import (
     CONFIG_MAP,
@@ -20,7 +20,7 @@ from parity_operator.resources.kinds import (
     Object,
     name_of,
 )
-from parity_operator.resources.status import Bundle, RunStatus, ScheduleStatus, Status
+from parity_operator.resources.status import BundleLocation, ExperimentStatus, RunStatus, ScheduleStatus
 from parity_runner.base.document import Document
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.base.wording import listed
@@ -60,8 +60,8 @@ class Subject:
         return bool(self.resource.get("status"))
 
     @property
-    def status(self) -> Status | RunStatus:
-        return self._parsed(RunStatus) if self.kind is RUN else self._parsed(Status)
+    def status(self) -> ExperimentStatus | RunStatus:
+        return self._parsed(RunStatus) if self.kind is RUN else self._parsed(ExperimentStatus)
 
     @property
     def schedule_status(self) -> ScheduleStatus:
@@ -72,7 +72,7 @@ class Subject:
         return self.status.phase in ("Completed", "Errored")
 
     @property
-    def evidence(self) -> Bundle | None:
+    def evidence(self) -> BundleLocation | None:
         """Its bundle or its roll-up, once that is sealed."""
         status = self.status
         bundle = status.rollup if isinstance(status, RunStatus) else status.bundle
@@ -150,7 +150,7 @@ def find(cluster: Cluster, reference: str, kinds: Sequence[Kind] = (SCHEDULE, RU
         raise hidden[-1]
     nouns = listed((NOUNS[kind] for kind in kinds), last="or")
     among = " among those that you may read" if any(isinstance(each, Forbidden) for each in hidden) else ""
-    raise Missing(f'no {nouns} "{name}" in the namespace {cluster.namespace}{among}; {_advice(cluster, name, kinds)}')
+    raise NotFound(f'no {nouns} "{name}" in the namespace {cluster.namespace}{among}; {_advice(cluster, name, kinds)}')
 
 
 def latest_run(schedule: Subject) -> str:

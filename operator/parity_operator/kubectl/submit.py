@@ -12,7 +12,7 @@ from parity_operator.kubectl.cluster import STRICT, Cluster, Conflict, checked_n
 from parity_operator.kubectl.progress import note
 from parity_operator.kubectl.subjects import SUBMITTED_LABEL, Subject
 from parity_operator.kubectl.submission import Submission, read_submission
-from parity_operator.kubectl.waiting import Limits, conclude, junit_on_error, waits
+from parity_operator.kubectl.waiting import WaitLimits, finish_command, junit_on_error, waits
 from parity_operator.resources.kinds import (
     CONFIG_MAP,
     EXPERIMENT,
@@ -35,7 +35,7 @@ _MAX_CONFLICTS = 5
 
 def command(arguments: Namespace) -> int:
     with junit_on_error(arguments.junit):
-        limits = Limits.of(arguments)
+        limits = WaitLimits.of(arguments)
         submission = read_submission(arguments.file, arguments.image)
         for warning in submission.warnings:
             note(f"warning: {warning}")
@@ -55,7 +55,7 @@ def command(arguments: Namespace) -> int:
             if submission.kind is SCHEDULE:
                 return _apply_schedule(cluster, submission, as_json=arguments.json)
             created = _create_experiment(cluster, submission, is_followed=waits(arguments))
-            return conclude(cluster, created, limits, arguments)
+            return finish_command(cluster, created, limits, arguments)
 
 
 def _create_experiment(cluster: Cluster, submission: Submission, *, is_followed: bool) -> Subject:

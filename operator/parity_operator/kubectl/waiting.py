@@ -18,8 +18,8 @@ from parity_operator.kubectl.junit import error_cases, result_cases, write_junit
 from parity_operator.kubectl.pages import Page
 from parity_operator.kubectl.progress import LiveLine, note
 from parity_operator.kubectl.subjects import Subject, read_digest
-from parity_operator.resources.kinds import is_leaving
-from parity_operator.resources.status import UNSETTLED, RunStatus
+from parity_operator.resources.kinds import is_being_deleted
+from parity_operator.resources.status import UNFINISHED_STATES, RunStatus
 from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
 from parity_runner.model.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
 
@@ -29,12 +29,12 @@ _REFUSAL_SECONDS = 60.0
 _MIN_PAUSE, _MAX_PAUSE = 0.2, 3.0
 
 
-class Abandoned(CouldNotRun):
+class GaveUpWaiting(CouldNotRun):
     """The command stopped waiting for something that is still there."""
 
 
 @dataclass(frozen=True)
-class Limits:
+class WaitLimits:
     timeout: str | None
     pickup: str
 
@@ -49,7 +49,7 @@ class Limits:
 def follow(
     cluster: Cluster,
     subject: Subject,
-    limits: Limits,
+    limits: WaitLimits,
     is_picked_up: Callable[[Subject], bool],
     say: Callable[[str], None],
 ) -> Iterator[Subject]:
@@ -62,12 +62,12 @@ def follow(
         if trouble is None:
             yield subject
             if not is_picked_up(subject) and time.monotonic() - seen_since > seconds(limits.pickup):
-                raise Abandoned(
+                raise GaveUpWaiting(
                     f"{subject.title}: no operator took it up within {limits.pickup}; "
                     f"find out why with `kubectl parity doctor {cluster.flags}`"
                 )
         if (now := time.monotonic()) >= deadline:
-            raise Abandoned(f"{subject.title}: no result within {limits.timeout}; {trouble or 'raise --timeout'}")
+            raise GaveUpWaiting(f"{subject.title}: no result within {limits.timeout}; {trouble or 'raise --timeout'}")
         time.sleep(min(_MIN_PAUSE + (now - began) / 50, _MAX_PAUSE, deadline - now))
         try:
             resource = cluster.get(subject.kind, subject.name, patient=False)
@@ -78,13 +78,13 @@ def follow(
             trouble = error
             patience = _OUTAGE_SECONDS if isinstance(error, Unreachable) else _REFUSAL_SECONDS
             if time.monotonic() - troubled_since > patience:
-                raise Abandoned(f"{subject.title}: can no longer be followed: {error}") from None
+                raise GaveUpWaiting(f"{subject.title}: can no longer be followed: {error}") from None
             continue
         if trouble:
             say("the cluster answers again")
             # The operator could not work meanwhile either.
             trouble, seen_since = None, time.monotonic()
-        if resource is None or resource["metadata"]["uid"] != subject.uid or is_leaving(resource):
+        if resource is None or resource["metadata"]["uid"] != subject.uid or is_being_deleted(resource):
             raise CouldNotRun(f"{subject.title}: was deleted before it had a result; find out by whom, and try again")
         subject = Subject(subject.kind, resource)
 
@@ -107,7 +107,7 @@ def junit_on_error(path: str | None) -> Iterator[None]:
         raise
 
 
-def conclude(cluster: Cluster, created: Subject, limits: Limits, arguments: Namespace) -> int:
+def finish_command(cluster: Cluster, created: Subject, limits: WaitLimits, arguments: Namespace) -> int:
     note(f"Created the {created.title} in the namespace {cluster.namespace}")
     if not waits(arguments):
         note(f"See how it stands with `kubectl parity status {created.name} {cluster.flags}`")
@@ -118,7 +118,7 @@ def conclude(cluster: Cluster, created: Subject, limits: Limits, arguments: Name
         subject = _finished(cluster, created, limits)
     except KeyboardInterrupt:
         raise CouldNotRun(f"interrupted before the {created.title} had a result\n{left}") from None
-    except Abandoned as error:
+    except GaveUpWaiting as error:
         raise CouldNotRun(f"{error}\n{left}") from None
     digest = read_digest(cluster, subject)
     if arguments.json:
@@ -130,7 +130,7 @@ def conclude(cluster: Cluster, created: Subject, limits: Limits, arguments: Name
     return subject.exit_status
 
 
-def _finished(cluster: Cluster, created: Subject, limits: Limits) -> Subject:
+def _finished(cluster: Cluster, created: Subject, limits: WaitLimits) -> Subject:
     told: set[str] = set()
     with LiveLine() as line:
         states = follow(cluster, created, limits, lambda each: each.is_picked_up, line.say)
@@ -138,7 +138,7 @@ def _finished(cluster: Cluster, created: Subject, limits: Limits) -> Subject:
             status = subject.status
             for target in status.targets if isinstance(status, RunStatus) else ():
                 news = f"{target.place}: {target.state}"
-                if news not in told and target.state not in UNSETTLED:
+                if news not in told and target.state not in UNFINISHED_STATES:
                     told.add(news)
                     line.say(news)
             line.show(f"{subject.headline}: {status.message}" if subject.is_picked_up else "Waiting for the operator")

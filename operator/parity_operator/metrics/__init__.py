@@ -4,27 +4,32 @@ import asyncio
 from collections.abc import Callable
 from itertools import chain
 
-from parity_operator.metrics.experiments import Shown, of_all, of_finished, shown
-from parity_operator.metrics.exposition import Lines, lines_of, page_of
-from parity_operator.metrics.schedules import latest_runs, of_schedules
+from parity_operator.metrics.experiments import (
+    ExportedExperiment,
+    exported_experiments,
+    progress_samples,
+    result_samples,
+)
+from parity_operator.metrics.exposition import MetricLines, lines_of, page_of
+from parity_operator.metrics.schedules import latest_runs, schedule_samples
 from parity_operator.runtime.cache import Cache
 
-_PER_TURN = 100
+_YIELD_EVERY = 100
 
 
-class Results:
+class ResultMetrics:
     def __init__(self, cache: Cache, is_due: Callable[[], bool]) -> None:
         self._cache = cache
         self._is_due = is_due
-        self._written: dict[Shown, Lines] = {}
+        self._written: dict[ExportedExperiment, MetricLines] = {}
         """A finished experiment does not change, so its lines serve the next scrape too."""
 
     async def prepare(self) -> None:
         """Spares the first scrape the writing of all lines, which would also hold up the Lease's renewal."""
         written = {}
-        for each in shown(self._cache, latest_runs(self._cache)):
-            written[each] = lines_of(of_finished(each))
-            if not len(written) % _PER_TURN:
+        for each in exported_experiments(self._cache, latest_runs(self._cache)):
+            written[each] = lines_of(result_samples(each))
+            if not len(written) % _YIELD_EVERY:
                 await asyncio.sleep(0)
         self._written = written
 
@@ -34,7 +39,8 @@ class Results:
             return page_of([])
         runs = latest_runs(self._cache)
         self._written = {
-            each: self._written.get(each) or lines_of(of_finished(each)) for each in shown(self._cache, runs)
+            each: self._written.get(each) or lines_of(result_samples(each))
+            for each in exported_experiments(self._cache, runs)
         }
-        changing = lines_of(chain(of_all(self._cache), of_schedules(self._cache, runs)))
+        changing = lines_of(chain(progress_samples(self._cache), schedule_samples(self._cache, runs)))
         return page_of([changing, *self._written.values()])

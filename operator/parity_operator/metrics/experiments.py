@@ -6,41 +6,41 @@ from dataclasses import dataclass, field
 from typing import get_args
 
 from parity_operator.metrics.families import Sample, epoch
-from parity_operator.metrics.schedules import Runs
+from parity_operator.metrics.schedules import LatestRuns
 from parity_operator.resources.kinds import EXPERIMENT, Object
-from parity_operator.resources.status import Phase
+from parity_operator.resources.status import ExperimentPhase
 from parity_operator.runtime.cache import Cache
-from parity_operator.runtime.slim import PackedReport
+from parity_operator.runtime.slim import PackedResult
 from parity_runner.formats.jobs import CellDigest, Digest
 from parity_runner.model.verdict import Verdict
 
 MAX_CELLS = 5000
 """Over all experiments. A cell has up to 17 series."""
 
-Place = tuple[str, ...]
+_PlaceLabels = tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Shown:
+class ExportedExperiment:
     """Two that are equal have the same samples."""
 
-    place: Place
+    place: _PlaceLabels
     version: str
-    reports: tuple[PackedReport, ...]
+    results: tuple[PackedResult, ...]
     cells: int
     experiment: Object = field(compare=False)
 
 
-def shown(cache: Cache, runs: Runs) -> Iterator[Shown]:
+def exported_experiments(cache: Cache, runs: LatestRuns) -> Iterator[ExportedExperiment]:
     room = MAX_CELLS
     for place, experiment in sorted(_by_place(cache, runs).items(), key=lambda each: _rank(each[1]), reverse=True):
-        reports = tuple(cache.reports(experiment))
-        cells = min(room, sum(report.cells for report in reports))
+        results = tuple(cache.results(experiment))
+        cells = min(room, sum(result.cells for result in results))
         room -= cells
-        yield Shown(place, experiment["metadata"]["resourceVersion"], reports, cells, experiment)
+        yield ExportedExperiment(place, experiment["metadata"]["resourceVersion"], results, cells, experiment)
 
 
-def shown_name(experiment: Object) -> tuple[str, str]:
+def _name_labels(experiment: Object) -> tuple[str, str]:
     return experiment["metadata"]["namespace"], experiment.get("schedule") or experiment["metadata"]["name"]
 
 
@@ -50,42 +50,42 @@ def _rank(experiment: Object) -> tuple[bool, bool, str, str]:
     return scheduled, scheduled and status.get("verdict") != "Pass", status["finishedAt"], experiment["metadata"]["uid"]
 
 
-def _by_place(cache: Cache, runs: Runs) -> dict[Place, Object]:
+def _by_place(cache: Cache, runs: LatestRuns) -> dict[_PlaceLabels, Object]:
     """Of two that would have the same labels, the later: a repeated series would spoil the whole scrape."""
     targets = {each.get("uid"): each for run in runs.values() for each in run["status"].get("targets", ())}
     finished = (each for each in cache.all(EXPERIMENT) if "finishedAt" in each["status"])
-    found: dict[Place, Object] = {}
+    found: dict[_PlaceLabels, Object] = {}
     for experiment in sorted(finished, key=lambda each: each["status"]["finishedAt"]):
         if where := targets.get(experiment["metadata"]["uid"]) if experiment.get("owner") else experiment["status"]:
-            found[*shown_name(experiment), where.get("node", ""), ",".join(where.get("devices", ()))] = experiment
+            found[*_name_labels(experiment), where.get("node", ""), ",".join(where.get("devices", ()))] = experiment
     return found
 
 
-def of_all(cache: Cache) -> Iterator[Sample]:
+def progress_samples(cache: Cache) -> Iterator[Sample]:
     experiments = cache.all(EXPERIMENT)
     phases = Counter(experiment["status"].get("phase", "Pending") for experiment in experiments)
-    yield from (("parity_experiments", (phase,), phases[phase]) for phase in get_args(Phase))
+    yield from (("parity_experiments", (phase,), phases[phase]) for phase in get_args(ExperimentPhase))
     for experiment in experiments:
         if "finishedAt" not in experiment["status"]:
-            yield from _of_unfinished(experiment)
+            yield from _unfinished_samples(experiment)
 
 
-def of_finished(shown: Shown) -> Iterator[Sample]:
-    yield from _of_status(shown.place, shown.experiment)
-    for report in shown.reports:
-        if digest := report.unpacked(shown.cells).digest:
-            yield from _of_digest(shown.place, digest)
+def result_samples(exported_experiments: ExportedExperiment) -> Iterator[Sample]:
+    yield from _status_samples(exported_experiments.place, exported_experiments.experiment)
+    for result in exported_experiments.results:
+        if digest := result.unpacked(exported_experiments.cells).digest:
+            yield from _digest_samples(exported_experiments.place, digest)
             return
 
 
-def _of_unfinished(experiment: Object) -> Iterator[Sample]:
-    status, labels = experiment["status"], (*shown_name(experiment), experiment["metadata"]["name"])
+def _unfinished_samples(experiment: Object) -> Iterator[Sample]:
+    status, labels = experiment["status"], (*_name_labels(experiment), experiment["metadata"]["name"])
     since = status.get("stepSince") or experiment["metadata"]["creationTimestamp"]
     yield "parity_step_timestamp_seconds", (*labels, status.get("step", "Opening")), epoch(since)
     yield "parity_obstructed", labels, "obstacle" in status
 
 
-def _of_status(place: Place, experiment: Object) -> Iterator[Sample]:
+def _status_samples(place: _PlaceLabels, experiment: Object) -> Iterator[Sample]:
     status = experiment["status"]
     yield from (("parity_verdict", (*place, each.value), each == status.get("verdict")) for each in Verdict)
     yield from (("parity_reason", (*place, reason), 1) for reason in status.get("reasons", ()))
@@ -94,16 +94,16 @@ def _of_status(place: Place, experiment: Object) -> Iterator[Sample]:
         yield "parity_bundle_info", (*place, experiment["metadata"]["name"], bundle["url"]), 1
 
 
-def _of_digest(place: Place, digest: Digest) -> Iterator[Sample]:
+def _digest_samples(place: _PlaceLabels, digest: Digest) -> Iterator[Sample]:
     yield "parity_omitted_cells", place, digest.omitted_cells
     for cell in digest.cells:
-        yield from _of_cell(cell, (*place, cell.arm, cell.workload, cell.id))
+        yield from _cell_samples(cell, (*place, cell.arm, cell.workload, cell.id))
     for each in digest.latency_ratios:
         for bound, value in each.interval:
             yield "parity_arm_latency_ratio", (*place, each.arm, each.against, each.workload, bound), value
 
 
-def _of_cell(cell: CellDigest, labels: tuple[str, ...]) -> Iterator[Sample]:
+def _cell_samples(cell: CellDigest, labels: tuple[str, ...]) -> Iterator[Sample]:
     yield "parity_checks", labels, cell.outputs.checks
     yield "parity_mismatches", labels, cell.outputs.mismatches if cell.outputs.checks else None
     for evidence, count in {"tokens": cell.tokens, "text": cell.text, "logprobs": cell.logprobs}.items():

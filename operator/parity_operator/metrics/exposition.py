@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from parity_operator.metrics.families import FAMILIES, Sample
 
-Lines = dict[str, bytes]
+MetricLines = dict[str, bytes]
 """By metric, since the format wants the lines of each together."""
 
 _TEMPLATES = {
@@ -14,7 +14,7 @@ _TEMPLATES = {
 }
 
 
-def lines_of(samples: Iterable[Sample]) -> Lines:
+def lines_of(samples: Iterable[Sample]) -> MetricLines:
     lines: dict[str, list[str]] = defaultdict(list)
     for name, labels, value in samples:
         # What was not measured has no series; it is never 0.
@@ -23,7 +23,7 @@ def lines_of(samples: Iterable[Sample]) -> Lines:
     return {name: "".join(each).encode(errors="replace") for name, each in lines.items()}
 
 
-def page_of(parts: Iterable[Lines]) -> list[bytes]:
+def page_of(parts: Iterable[MetricLines]) -> list[bytes]:
     """In pieces, so that a scrape needs no second copy of the text."""
     pieces = {name: [f"# HELP {name} {about}\n# TYPE {name} gauge\n".encode()] for name, (_, about) in FAMILIES.items()}
     for part in parts:

@@ -11,17 +11,17 @@ from parity_runner.pod.facts import condition
 
 _STATES = (*(each.value for each in Verdict), "NotCovered")
 
-Runs = dict[tuple[str, str], Object]
+LatestRuns = dict[tuple[str, str], Object]
 """By namespace and schedule."""
 
 
-def latest_runs(cache: Cache) -> Runs:
+def latest_runs(cache: Cache) -> LatestRuns:
     finished = (run for run in cache.all(RUN) if "finishedAt" in run["status"])
     ordered = sorted(finished, key=lambda run: run["status"]["finishedAt"])
     return {(run["metadata"]["namespace"], run["spec"]["schedule"]): run for run in ordered}
 
 
-def of_schedules(cache: Cache, runs: Runs) -> Iterator[Sample]:
+def schedule_samples(cache: Cache, runs: LatestRuns) -> Iterator[Sample]:
     for schedule in cache.all(SCHEDULE):
         name, status = (schedule["metadata"]["namespace"], schedule["metadata"]["name"]), schedule["status"]
         ready = condition(schedule, "Ready")
@@ -32,10 +32,10 @@ def of_schedules(cache: Cache, runs: Runs) -> Iterator[Sample]:
         yield "parity_schedule_completed_timestamp_seconds", name, epoch(status.get("lastCompletedTime"))
         yield "parity_schedule_overdue_timestamp_seconds", name, epoch(status.get("overdueTime"))
     for name, run in runs.items():
-        yield from _of_run(name, run["metadata"]["name"], run["status"])
+        yield from _run_samples(name, run["metadata"]["name"], run["status"])
 
 
-def _of_run(name: tuple[str, str], run: str, status: Object) -> Iterator[Sample]:
+def _run_samples(name: tuple[str, str], run: str, status: Object) -> Iterator[Sample]:
     rollup = status.get("rollup", {})
     url = rollup["url"] if "manifestSha256" in rollup else ""
     started, finished = epoch(status.get("startedAt")), epoch(status["finishedAt"])

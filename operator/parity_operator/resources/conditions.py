@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Literal, TypeVar
 
-from parity_operator.resources.status import Condition, Phase, RunStatus, Status
+from parity_operator.resources.status import Condition, ExperimentPhase, ExperimentStatus, RunStatus
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import shortened
 
 MAX_MESSAGE_LENGTH = 4000
 
-S = TypeVar("S", Status, RunStatus)
+S = TypeVar("S", ExperimentStatus, RunStatus)
 
 
-def presented(status: Status, generation: int, now: datetime) -> Status:
+def with_phase_and_conditions(status: ExperimentStatus, generation: int, now: datetime) -> ExperimentStatus:
     return with_conditions(status.model_copy(update={"phase": _phase(status)}), generation, now)
 
 
@@ -47,7 +47,7 @@ def condition(
     )
 
 
-def _phase(status: Status) -> Phase:
+def _phase(status: ExperimentStatus) -> ExperimentPhase:
     match status.step:
         case "Done":
             return "Errored" if status.error else "Completed"

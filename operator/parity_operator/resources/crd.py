@@ -5,7 +5,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from parity_operator.resources.kinds import EXPERIMENT, RUN, SCHEDULE, SHORT_NAMES, Kind, Object
-from parity_operator.resources.status import RunStatus, ScheduleStatus, Status
+from parity_operator.resources.status import ExperimentStatus, RunStatus, ScheduleStatus
 from parity_runner.spec.experiment import GROUP, VERSION, Spec
 from parity_runner.spec.schedule import MAX_RUN_NAME_LENGTH, MAX_SCHEDULE_NAME_LENGTH, RunSpec, ScheduleSpec
 from parity_runner.spec.workload import KINDS
@@ -25,8 +25,8 @@ def definitions() -> dict[str, Object]:
     experiments = _definition(
         EXPERIMENT,
         "Checks on one device whether an LLM server's output depends on its batch or its settings.",
-        _immutable(_with_rules(structural(Spec))) | {"description": "What to run. Only suspend can be changed."},
-        Status,
+        _immutable(_with_rules(structural_schema(Spec))) | {"description": "What to run. Only suspend can be changed."},
+        ExperimentStatus,
         outcome
         | {
             "Mismatches": ("integer", ".status.mismatches"),
@@ -62,14 +62,14 @@ def definitions() -> dict[str, Object]:
 
 
 def _schedule_spec() -> Object:
-    spec: Object = structural(ScheduleSpec) | {"description": "What to run, where and when."}
+    spec: Object = structural_schema(ScheduleSpec) | {"description": "What to run, where and when."}
     _with_rules(spec["properties"]["template"]["properties"]["spec"])
     return spec
 
 
 def _run_spec() -> Object:
     """Its template has met the schedule's schema already, and the operator checks it again."""
-    spec: Object = structural(RunSpec) | {"description": "A copy of what the schedule said at the time."}
+    spec: Object = structural_schema(RunSpec) | {"description": "A copy of what the schedule said at the time."}
     about = spec["properties"]["template"]["description"]
     spec["properties"]["template"] = {
         "description": about,
@@ -90,7 +90,7 @@ def _definition(
         "properties": {
             "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": longest}}},
             "spec": spec,
-            "status": structural(status) | {"description": "Where it stands, and what it found."},
+            "status": structural_schema(status) | {"description": "Where it stands, and what it found."},
         },
     }
     version = {
@@ -119,7 +119,7 @@ def _definition(
     }
 
 
-def structural(model: type[BaseModel], *, defaults: bool = False) -> Object:
+def structural_schema(model: type[BaseModel], *, defaults: bool = False) -> Object:
     """A model's schema with no $ref, no null unions and no `additionalProperties: false`."""
     root = model.model_json_schema()
 

@@ -61,5 +61,5 @@ def owner_reference(kind: Kind, metadata: Object) -> Object:
     return named | {"controller": True}
 
 
-def is_leaving(resource: Object) -> bool:
+def is_being_deleted(resource: Object) -> bool:
     return "deletionTimestamp" in resource["metadata"]

@@ -7,10 +7,10 @@ from pydantic import Field
 from parity_runner.model.fields import Section
 from parity_runner.spec.experiment import Artifacts
 
-VARIABLE = "PARITY_SETTINGS"
+SETTINGS_VARIABLE = "PARITY_SETTINGS"
 
 
-class Runner(Section):
+class RunnerSettings(Section):
     image: str
     image_pull_policy: str = "IfNotPresent"
     image_pull_secrets: list[dict[str, str]] = Field(default_factory=list)
@@ -21,14 +21,14 @@ class Runner(Section):
     service_account_annotations: dict[str, str] = Field(default_factory=dict)
 
 
-class Lease(Section):
+class LeaseSettings(Section):
     namespace: str
     name: str
 
 
 class Settings(Section):
-    runner: Runner
-    lease: Lease
+    runner: RunnerSettings
+    lease: LeaseSettings
     namespace: str | None = None
     """The one namespace to serve; None for all."""
     artifacts: Artifacts | None = None

@@ -7,7 +7,7 @@ from parity_runner.base.document import Described
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.records import AttemptOutcome
 
-Phase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
+ExperimentPhase = Literal["Pending", "Running", "Suspended", "Sealing", "Completed", "Errored"]
 Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
 
 
@@ -52,13 +52,13 @@ class PinnedImage(Described):
     """What it first resolved to. Later blocks use this."""
 
 
-def merged_pins(own: tuple[PinnedImage, ...], other: Object | None) -> tuple[PinnedImage, ...]:
+def merge_pins(own: tuple[PinnedImage, ...], other: Object | None) -> tuple[PinnedImage, ...]:
     """With those of another resource's status that it lacks. So all experiments of a run share their digests."""
     theirs = map(PinnedImage.model_validate, other["status"].get("images", ()) if other else ())
     return own + tuple(pin for pin in theirs if all(pin.image != known.image for known in own))
 
 
-class Bundle(Described):
+class BundleLocation(Described):
     url: str
     """The bundle's root."""
     secret_name: str | None = None
@@ -71,8 +71,8 @@ class Bundle(Described):
     """The SHA-256 of manifest.json, once the bundle is sealed."""
 
 
-class Status(Described):
-    phase: Phase = "Pending"
+class ExperimentStatus(Described):
+    phase: ExperimentPhase = "Pending"
     """Whether the experiment ran. What it found is its verdict."""
     verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
     """What the experiment found."""
@@ -100,7 +100,7 @@ class Status(Described):
     """Those that differed, on arms that do not gate as well."""
     errors: int | None = None
     """Requests that failed."""
-    bundle: Bundle | None = None
+    bundle: BundleLocation | None = None
     """Where the evidence is."""
     error: str | None = None
     """Why the experiment ended early."""
@@ -129,7 +129,7 @@ class Status(Described):
 
 
 RunPhase = Literal["Pending", "Running", "Comparing", "Completed", "Errored"]
-UNSETTLED = ("Waiting", "Running")
+UNFINISHED_STATES = ("Waiting", "Running")
 """The states of a target that has no result yet."""
 
 
@@ -160,7 +160,7 @@ class RunStatus(Described):
     """The fleet's latency over the baseline's."""
     became_baseline: bool = False
     """Whether it is the schedule's earliest passing run."""
-    rollup: Bundle | None = None
+    rollup: BundleLocation | None = None
     """Where its roll-up is."""
     job_attempt: int = 0
     """The attempt of the Job that makes the roll-up."""

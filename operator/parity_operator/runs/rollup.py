@@ -1,11 +1,11 @@
 """The end of a run: a Job compares its bundles with each other and with the baseline, and stores the roll-up."""
 
 from parity_operator.decision.artifacts import artifacts_of
-from parity_operator.decision.jobs import Unfinished, state_of
+from parity_operator.decision.jobs import JobInProgress, state_of
 from parity_operator.decision.manifests import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.resources.kinds import JOB, Object
-from parity_operator.resources.status import UNSETTLED, RunStatus
-from parity_operator.runs.state import Fanout
+from parity_operator.resources.status import UNFINISHED_STATES, RunStatus
+from parity_operator.runs.state import RunState
 from parity_runner.base.clock import timestamp
 from parity_runner.fleet.archive import rollup_path
 from parity_runner.formats.jobs import RollupDigest
@@ -14,9 +14,9 @@ from parity_runner.model.verdict import Reason, Verdict
 _ACCEPTANCE_LIMIT = "10m"
 
 
-def comparing(run: Fanout) -> Fanout:
+def comparing(run: RunState) -> RunState:
     state = state_of(run, _job_name(run), START_LIMIT)
-    if isinstance(state, Unfinished):
+    if isinstance(state, JobInProgress):
         if not run.overdue(JOB_LIMIT):
             doing = "Waiting for the new baseline" if _awaits_baseline(run) else "Comparing the bundles"
             return run.update(message=": ".join(filter(None, [doing, state.obstacle])))
@@ -25,18 +25,20 @@ def comparing(run: Fanout) -> Fanout:
         return _finish(run, state.rollup)
     elif state.outcome == "Interrupted" and run.status.job_attempt + 1 < JOB_ATTEMPTS:
         again = run.enter("Comparing", job_attempt=run.status.job_attempt + 1)
-        return again.notice("Retrying", f"Comparing again, since {state.message}", warning=True)
+        return again.report("Retrying", f"Comparing again, since {state.message}", warning=True)
     else:
         cause = state.message
     error = f"the bundles could not be compared: {cause}"
-    return run.update(**dict(errored(run.status, error, timestamp(run.now)))).notice("Errored", error, warning=True)
+    return run.update(**dict(errored_status(run.status, error, timestamp(run.now)))).report(
+        "Errored", error, warning=True
+    )
 
 
-def errored(status: RunStatus, error: str, now: str) -> RunStatus:
+def errored_status(status: RunStatus, error: str, now: str) -> RunStatus:
     """An experiment's Fail stands. Its Pass does not, since it was held against nothing."""
     failed = list(dict.fromkeys(reason for each in status.targets if each.state == "Fail" for reason in each.reasons))
     void = {"state": "Inconclusive", "reasons": (Reason.INCOMPLETE.value,), "message": "it was not compared"}
-    targets = (t.model_copy(update=void) if t.state in (*UNSETTLED, "Pass") else t for t in status.targets)
+    targets = (t.model_copy(update=void) if t.state in (*UNFINISHED_STATES, "Pass") else t for t in status.targets)
     return status.model_copy(
         update={
             "phase": "Errored",
@@ -49,7 +51,7 @@ def errored(status: RunStatus, error: str, now: str) -> RunStatus:
     )
 
 
-def rollup_job(run: Fanout) -> Object | None:
+def rollup_job(run: RunState) -> Object | None:
     if run.status.phase != "Comparing" or _awaits_baseline(run):
         return None
     spec = run.spec.template.spec
@@ -58,16 +60,16 @@ def rollup_job(run: Fanout) -> Object | None:
     return archive_job(run, "rollup", _job_name(run), spec, archive, run.schedule_status.get("baseline"))
 
 
-def _job_name(run: Fanout) -> str:
+def _job_name(run: RunState) -> str:
     return run.name("rollup", run.status.job_attempt)
 
 
-def _awaits_baseline(run: Fanout) -> bool:
+def _awaits_baseline(run: RunState) -> bool:
     pending = run.schedule_status.get("acceptance", {}).get("state") == "Pending"
     return pending and not (run.observed.child(JOB, _job_name(run)) or run.overdue(_ACCEPTANCE_LIMIT))
 
 
-def _finish(run: Fanout, digest: RollupDigest) -> Fanout:
+def _finish(run: RunState, digest: RollupDigest) -> RunState:
     result, place = digest.result, run.status.rollup
     done = run.enter(
         "Completed",
@@ -80,4 +82,4 @@ def _finish(run: Fanout, digest: RollupDigest) -> Fanout:
         rollup=place and place.model_copy(update={"manifest_sha256": digest.manifest_sha256}),
         finished_at=timestamp(run.now),
     )
-    return done.notice(result.verdict.value, result.statement, warning=result.verdict is not Verdict.PASS)
+    return done.report(result.verdict.value, result.statement, warning=result.verdict is not Verdict.PASS)

@@ -12,7 +12,7 @@ from parity_runner.spec.schedule import RunSpec
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fanout(Owner[RunStatus]):
+class RunState(Owner[RunStatus]):
     kind = RUN
     name_label = RUN_LABEL
 
@@ -30,7 +30,7 @@ class Fanout(Owner[RunStatus]):
         return status
 
     def enter(self, phase: RunPhase, **fields: Any) -> Self:
-        return self.past_refusal().update(phase=phase, phase_since=timestamp(self.now), **fields)
+        return self.clear_refusal().update(phase=phase, phase_since=timestamp(self.now), **fields)
 
     def spec_for(self, target: Target) -> Object:
         """Its experiment's spec. A target of a node gets whichever device is free there."""

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 
 from parity_operator.decision.actions import Action, Create, Delete
-from parity_operator.experiments.suitability import objection
+from parity_operator.experiments.suitability import unfit_reason
 from parity_operator.resources.kinds import (
     EXPERIMENT,
     RUN_LABEL,
     SCHEDULE_LABEL,
     Object,
-    is_leaving,
+    is_being_deleted,
     name_of,
     owner_reference,
 )
-from parity_operator.resources.status import UNSETTLED, merged_pins
-from parity_operator.runs.state import Fanout
+from parity_operator.resources.status import UNFINISHED_STATES, merge_pins
+from parity_operator.runs.state import RunState
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import shortened
 from parity_runner.formats.fleet import Target
@@ -25,20 +25,20 @@ _MAX_MESSAGES = 200
 _HEAD_START = "1m"
 
 
-def running(run: Fanout) -> Fanout:
+def running(run: RunState) -> RunState:
     experiments = {name_of(each): each for each in run.observed.all(EXPERIMENT)}
     targets = list(run.status.targets)
     for index, target in enumerate(targets):
         if target.state == "Running":
-            targets[index] = _followed(run, target, experiments.get(target.experiment or ""))
+            targets[index] = _follow(run, target, experiments.get(target.experiment or ""))
             # Experiments are made in order, so a refusal is about the first that is missing.
-            run = run if targets[index].uid else run.past_refusal()
+            run = run if targets[index].uid else run.clear_refusal()
     run = _with_images(run, list(experiments.values()))
-    targets = _started(run, targets, experiments)
+    targets = _start_targets(run, targets, experiments)
     for old, new in zip(run.status.targets, targets, strict=True):
         if new.state == "NotCovered" != old.state:
-            run = run.announce("NotCovered", f"{new.place}: {new.message}", warning=True)
-    left = [target for target in targets if target.state in UNSETTLED]
+            run = run.emit("NotCovered", f"{new.place}: {new.message}", warning=True)
+    left = [target for target in targets if target.state in UNFINISHED_STATES]
     run = run.update(targets=tuple(targets), progress=f"{len(targets) - len(left)}/{len(targets)}")
     if not left:
         return run.enter("Comparing")
@@ -47,20 +47,20 @@ def running(run: Fanout) -> Fanout:
     )
 
 
-def _settled(target: Target, state: str, reasons: list[str], message: str) -> Target:
+def _with_result(target: Target, state: str, reasons: list[str], message: str) -> Target:
     update = {"state": state, "reasons": tuple(reasons), "message": shortened(message, _MAX_MESSAGE_LENGTH)}
     return target.model_copy(update=update)
 
 
-def _followed(run: Fanout, target: Target, experiment: Object | None) -> Target:
+def _follow(run: RunState, target: Target, experiment: Object | None) -> Target:
     limit = run.spec.template.spec.timeouts.scheduling
     overdue, refusal = run.overdue(limit, target.started_at), run.observed.refusal
-    if experiment is None or is_leaving(experiment):
+    if experiment is None or is_being_deleted(experiment):
         if target.uid:
-            return _settled(target, "Inconclusive", [Reason.INCOMPLETE], "its experiment was deleted")
+            return _with_result(target, "Inconclusive", [Reason.INCOMPLETE], "its experiment was deleted")
         if overdue or (refusal and refusal.final):
             cause = refusal.message if refusal else f"its experiment could not be made within {limit}"
-            return _settled(target, "Inconclusive", [Reason.INCOMPLETE], cause)
+            return _with_result(target, "Inconclusive", [Reason.INCOMPLETE], cause)
         return (
             target.model_copy(update={"message": shortened(refusal.message, _MAX_MESSAGE_LENGTH)})
             if refusal
@@ -69,57 +69,57 @@ def _followed(run: Fanout, target: Target, experiment: Object | None) -> Target:
     status = experiment["status"]
     target = target.model_copy(update={"uid": experiment["metadata"]["uid"], "message": None})
     if "finishedAt" in status:
-        return _ended(run, target, status)
+        return _finished_target(run, target, status)
     if status.get("step") == "Suspended" and run.overdue(limit, status["stepSince"]):
-        return _settled(target, "Inconclusive", [Reason.INCOMPLETE], f"its experiment stayed suspended for {limit}")
+        return _with_result(target, "Inconclusive", [Reason.INCOMPLETE], f"its experiment stayed suspended for {limit}")
     if _lacks_a_node(status):
-        if unfit := _objection(run, target):
-            return _settled(target, "NotCovered", [unfit[0]], unfit[1])
+        if unfit := _unfit_reason(run, target):
+            return _with_result(target, "NotCovered", [unfit[0]], unfit[1])
         if overdue:
-            return _settled(target, "NotCovered", ["Busy"], f"it had no room within {limit}: {status['message']}")
+            return _with_result(target, "NotCovered", ["Busy"], f"it had no room within {limit}: {status['message']}")
     return target
 
 
-def _ended(run: Fanout, target: Target, status: Object) -> Target:
+def _finished_target(run: RunState, target: Target, status: Object) -> Target:
     bundle = status.get("bundle", {})
     found = {"node": target.node or status.get("node"), "devices": target.devices or tuple(status.get("devices", ()))}
     if "manifestSha256" in bundle:
         found |= {"bundle": bundle["url"], "manifest_sha256": bundle["manifestSha256"]}
-    unfit = _objection(run, target) if "error" in status and status["verdict"] != "Fail" else None
+    unfit = _unfit_reason(run, target) if "error" in status and status["verdict"] != "Fail" else None
     target = target.model_copy(update=found)
     if unfit:
-        return _settled(target, "NotCovered", [unfit[0]], f"{unfit[1]}; {status['error']}")
+        return _with_result(target, "NotCovered", [unfit[0]], f"{unfit[1]}; {status['error']}")
     if status["verdict"] == "Pass":
         return target.model_copy(update={"state": "Pass"})
-    return _settled(target, status["verdict"], status.get("reasons", []), status["message"])
+    return _with_result(target, status["verdict"], status.get("reasons", []), status["message"])
 
 
-def _objection(run: Fanout, target: Target) -> tuple[str, str] | None:
+def _unfit_reason(run: RunState, target: Target) -> tuple[str, str] | None:
     if run.status.per == "Device" and not target.devices:
         return "NoDevice", "the node's DRA driver offers too few devices"
-    return objection(run.spec_for(target), target.node, run.observed.fleet) if target.node else None
+    return unfit_reason(run.spec_for(target), target.node, run.observed.cluster) if target.node else None
 
 
-def _with_images(run: Fanout, experiments: list[Object]) -> Fanout:
+def _with_images(run: RunState, experiments: list[Object]) -> RunState:
     """A tag may move during the night, so the digests that the first experiment gets are used by all."""
     if run.status.images_resolved:
         return run
     pins, spec = run.status.images, run.spec.template.spec
     for experiment in sorted(experiments, key=name_of):
-        pins = merged_pins(pins, experiment)
+        pins = merge_pins(pins, experiment)
     blocks = (block for each in experiments for block in each["status"].get("blocks", ()))
     begun = {spec.server_for(block["arm"]).image for block in blocks if "tenure" in block}
     images = (spec.server_for(arm).image or "" for arm in spec.arm_names)
     return run.update(images=pins, images_resolved=all("@" in image or image in begun for image in images))
 
 
-def _started(run: Fanout, targets: list[Target], experiments: dict[str, Object]) -> list[Target]:
+def _start_targets(run: RunState, targets: list[Target], experiments: dict[str, Object]) -> list[Target]:
     busy = [target for target in targets if target.state == "Running"]
     room = (run.spec.fleet.max_parallel if run.spec.fleet else 1) - len(busy)
     if not run.status.images_resolved:
-        room = min(room, int(all(_is_held_up(run, target, experiments) for target in busy)))
+        room = min(room, int(all(_is_stuck_in_queue(run, target, experiments) for target in busy)))
     ours = {target.node for target in busy}
-    taken = {each["status"].get("node") for each in run.observed.fleet.unfinished if "nodeTakenAt" in each["status"]}
+    taken = {each["status"].get("node") for each in run.observed.cluster.unfinished if "nodeTakenAt" in each["status"]}
     waiting = (index for index, target in enumerate(targets) if target.state == "Waiting")
     for index in sorted(waiting, key=lambda index: targets[index].node in taken):
         target = targets[index]
@@ -128,8 +128,8 @@ def _started(run: Fanout, targets: list[Target], experiments: dict[str, Object])
         # Two experiments on one node would only queue, and use up their time to be scheduled.
         if target.node in ours and not run.spec.template.spec.share_node:
             continue
-        if unfit := _objection(run, target):
-            targets[index] = _settled(target, "NotCovered", [unfit[0]], unfit[1])
+        if unfit := _unfit_reason(run, target):
+            targets[index] = _with_result(target, "NotCovered", [unfit[0]], unfit[1])
             continue
         begun = {"state": "Running", "experiment": f"{run.metadata['name']}-{index}", "started_at": timestamp(run.now)}
         targets[index], room = target.model_copy(update=begun), room - 1
@@ -137,7 +137,7 @@ def _started(run: Fanout, targets: list[Target], experiments: dict[str, Object])
     return targets
 
 
-def _is_held_up(run: Fanout, target: Target, experiments: dict[str, Object]) -> bool:
+def _is_stuck_in_queue(run: RunState, target: Target, experiments: dict[str, Object]) -> bool:
     """One that waits for its node must not keep the others from resolving the images."""
     status = experiments.get(target.experiment or "", {}).get("status", {})
     return _lacks_a_node(status) and run.overdue(_HEAD_START, target.started_at)
@@ -147,7 +147,7 @@ def _lacks_a_node(status: Object) -> bool:
     return "node" not in status and status.get("step") in ("Queued", "Starting")
 
 
-def with_few_messages(run: Fanout) -> Fanout:
+def limit_messages(run: RunState) -> RunState:
     """The status of a large fleet must fit into one object on the night that all of it fails, too."""
     told = [index for index, target in enumerate(run.status.targets) if target.message]
     surplus = set(told[_MAX_MESSAGES:])
@@ -157,17 +157,17 @@ def with_few_messages(run: Fanout) -> Fanout:
     return run.update(targets=tuple(targets))
 
 
-def experiment_actions(run: Fanout) -> Iterator[Action]:
+def experiment_actions(run: RunState) -> Iterator[Action]:
     experiments = {name_of(each): each for each in run.observed.all(EXPERIMENT)}
     for target in run.status.targets:
         experiment = experiments.get(target.experiment or "")
         if target.state == "Running" and not (experiment or target.uid):
             yield Create(_manifest(run, target))
         elif target.state == "NotCovered" and experiment and "finishedAt" not in experiment["status"]:
-            yield from () if is_leaving(experiment) else [Delete(experiment)]
+            yield from () if is_being_deleted(experiment) else [Delete(experiment)]
 
 
-def _manifest(run: Fanout, target: Target) -> Object:
+def _manifest(run: RunState, target: Target) -> Object:
     theirs = run.spec.template.metadata
     metadata = {
         "name": target.experiment,

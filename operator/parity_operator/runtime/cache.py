@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TypeVar
 
-from parity_operator.decision.observed import Fleet, Observed, Refusal
-from parity_operator.experiments.node_queue import standing
+from parity_operator.decision.observed import ClusterView, Observed, Refusal
+from parity_operator.experiments.node_queue import queue_state
 from parity_operator.resources.kinds import (
     DEVICE_CLASS,
     EVENT,
@@ -24,7 +24,7 @@ from parity_operator.resources.kinds import (
     Object,
     name_of,
 )
-from parity_operator.runtime.slim import PackedReport, slimmed
+from parity_operator.runtime.slim import PackedResult, slim_down
 
 T = TypeVar("T")
 
@@ -40,7 +40,7 @@ class Cache:
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
         self._children: dict[str, dict[str, Object]] = {}
         self._unfinished: dict[str, Object] = {}
-        self._fleet: Fleet | None = None
+        self._cluster: ClusterView | None = None
         self._warnings: OrderedDict[str, str] = OrderedDict()
         self._tombstones: OrderedDict[str, None] = OrderedDict()
 
@@ -61,14 +61,14 @@ class Cache:
         known = self.get(kind, uid)
         if uid in self._tombstones or (known and _version(known) >= _version(resource)):
             return
-        self._objects[kind.name][uid] = slim = slimmed(kind, resource)
+        self._objects[kind.name][uid] = slim = slim_down(kind, resource)
         if owner := slim.get("owner"):
             self._children.setdefault(owner, {})[uid] = slim
             self._changed(owner)
         if kind is EXPERIMENT:
             self._note_unfinished(uid, slim if slim["status"].get("step") != "Done" else None)
         elif not kind.namespaced:
-            self._fleet = None
+            self._cluster = None
         if kind in RECONCILED:
             self._changed(uid)
 
@@ -82,7 +82,7 @@ class Cache:
                 self._changed(owner)
             self._note_unfinished(uid, None)
             if not kind.namespaced:
-                self._fleet = None
+                self._cluster = None
 
     def keep_only(self, kind: Kind, uids: set[str], listed_at: int) -> None:
         """Forget what a list did not have. A watch that had to start over misses deletions."""
@@ -97,20 +97,20 @@ class Cache:
         uids = (child["metadata"]["uid"] for child in children)
         return Observed(
             children=children,
-            reports={report.job: report for report in map(PackedReport.unpacked, self.reports(resource))},
+            results={result.job: result for result in map(PackedResult.unpacked, self.results(resource))},
             warnings={uid: self._warnings[uid] for uid in uids if uid in self._warnings},
             refusal=refusal,
-            fleet=replace(self._surroundings(), unfinished=list(self._unfinished.values())),
+            cluster=replace(self._cluster_view(), unfinished=list(self._unfinished.values())),
             parent=parent if parent and parent["metadata"]["namespace"] == resource["metadata"]["namespace"] else None,
         )
 
-    def _surroundings(self) -> Fleet:
-        self._fleet = self._fleet or Fleet(
+    def _cluster_view(self) -> ClusterView:
+        self._cluster = self._cluster or ClusterView(
             nodes={name_of(node): node for node in self.all(NODE)} if self._reads_cluster else None,
             device_classes=set(map(name_of, self.all(DEVICE_CLASS))) if self._reads_cluster else None,
             slices=self.all(SLICE),
         )
-        return self._fleet
+        return self._cluster
 
     def _note_unfinished(self, uid: str, latest: Object | None) -> None:
         earlier = self._unfinished.pop(uid, None)
@@ -118,15 +118,15 @@ class Cache:
             self._unfinished[uid] = latest
         elif earlier:
             # The queue's notes would otherwise grow for good.
-            self._fleet = None
-        if earlier and standing(earlier) != (latest and standing(latest)):
+            self._cluster = None
+        if earlier and queue_state(earlier) != (latest and queue_state(latest)):
             for other, experiment in self._unfinished.items():
                 if experiment["status"].get("step") == "Queued":
                     self._changed(other)
 
-    def reports(self, resource: Object) -> Iterator[PackedReport]:
+    def results(self, resource: Object) -> Iterator[PackedResult]:
         for child in self._children_of(resource):
-            yield from child.get("reports", ())
+            yield from child.get("results", ())
 
     def _children_of(self, resource: Object) -> list[Object]:
         metadata = resource["metadata"]

@@ -5,7 +5,7 @@ import itertools
 import logging
 from collections.abc import Sequence
 
-from parity_operator.kube.api import Api, ApiError, ForeignReply
+from parity_operator.kube.api import Api, ApiError, NonJsonReply
 from parity_operator.kube.health import LAST_LISTED
 from parity_operator.resources.kinds import (
     CLAIM,
@@ -31,13 +31,13 @@ _RETRY_SECONDS = 2
 _log = logging.getLogger(__name__)
 
 
-async def mirrored_kinds(api: Api, settings: Settings) -> list[Kind]:
+async def watched_kinds(api: Api, settings: Settings) -> list[Kind]:
     """Kubernetes before 1.34 has no DRA, and a namespaced install may have no right to read the cluster."""
     cluster = [NODE, DEVICE_CLASS, SLICE] if settings.read_cluster else []
     kinds = [EXPERIMENT, RUN, SCHEDULE, CONFIG_MAP, POD, JOB, CLAIM, *cluster]
-    if not await _plurals(api, CLAIM.api_version):
+    if not await _served_plurals(api, CLAIM.api_version):
         kinds = [kind for kind in kinds if kind.api_version != CLAIM.api_version]
-    ours = await _plurals(api, EXPERIMENT.api_version)
+    ours = await _served_plurals(api, EXPERIMENT.api_version)
     # Helm installs no new CRDs on an upgrade, and experiments should go on without them.
     if EXPERIMENT.plural in ours and not {RUN.plural, SCHEDULE.plural} <= ours:
         _log.warning("schedules are not served, since their CRDs are missing; apply crds/ and restart the operator")
@@ -45,13 +45,13 @@ async def mirrored_kinds(api: Api, settings: Settings) -> list[Kind]:
     return kinds
 
 
-async def _plurals(api: Api, api_version: str) -> set[str]:
+async def _served_plurals(api: Api, api_version: str) -> set[str]:
     while True:
         try:
             return {each["name"] for each in (await api("GET", f"/apis/{api_version}"))["resources"]}
         except ApiError as error:
             # For a group that it does not serve, the API server answers in plain text.
-            if 404 in (error.status, isinstance(error, ForeignReply) and error.code):
+            if 404 in (error.status, isinstance(error, NonJsonReply) and error.code):
                 return set()
             _log.warning("cannot reach the API server: %s", error)
             await asyncio.sleep(_RETRY_SECONDS)

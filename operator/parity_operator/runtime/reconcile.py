@@ -11,7 +11,7 @@ from datetime import datetime
 
 from parity_operator.decision.actions import Action, Annotate, Create, Delete
 from parity_operator.decision.observed import Refusal
-from parity_operator.decision.owner import Notice
+from parity_operator.decision.owner import PendingEvent
 from parity_operator.experiments.decide import decide
 from parity_operator.kube.api import APPLY, MERGE_PATCH, Api, ApiError
 from parity_operator.resources.kinds import (
@@ -23,7 +23,7 @@ from parity_operator.resources.kinds import (
     SCHEDULE,
     Kind,
     Object,
-    is_leaving,
+    is_being_deleted,
     name_of,
 )
 from parity_operator.resources.settings import Settings
@@ -57,14 +57,14 @@ class Reconciler:
             del self._unsure[uid]
         resource = self._cache.owner(uid)
         refusal = self._refusals.pop(uid, None)
-        if resource is None or is_leaving(resource):
+        if resource is None or is_being_deleted(resource):
             return None
         decide_on = _DECIDERS[resource["kind"]]
         decision = decide_on(resource, self._cache.observe(resource, refusal), self._settings, self._clock())
         if not await self._store(resource, decision.status.plain(exclude_none=True)):
             return 0.0
-        for notice in decision.notices:
-            await self._announce(resource, notice)
+        for pending in decision.events:
+            await self._emit(resource, pending)
         for action in decision.actions:
             if not await self._take(uid, action):
                 break
@@ -122,7 +122,7 @@ class Reconciler:
 
     async def _create(self, uid: str, action: Create) -> None:
         kind, namespace = BY_NAME[action.manifest["kind"]], action.manifest["metadata"]["namespace"]
-        for sample in action.rehearse_first:
+        for sample in action.dry_run_first:
             try:
                 await self._api("POST", BY_NAME[sample["kind"]].path(namespace), sample, _STRICT | {"dryRun": "All"})
             except ApiError as error:
@@ -166,16 +166,16 @@ class Reconciler:
             if reply.get("kind") == kind.name:
                 self._cache.put(kind, reply)
 
-    async def _announce(self, resource: Object, notice: Notice) -> None:
+    async def _emit(self, resource: Object, pending: PendingEvent) -> None:
         metadata, now = resource["metadata"], timestamp(self._clock())
-        _log.info("%s/%s: %s: %s", metadata["namespace"], metadata["name"], notice.reason, notice.message)
+        _log.info("%s/%s: %s: %s", metadata["namespace"], metadata["name"], pending.reason, pending.message)
         about = {key: metadata[key] for key in ("name", "namespace", "uid")}
         event = {
             "metadata": {"generateName": f"{metadata['name']}-"},
             "involvedObject": about | {"apiVersion": EXPERIMENT.api_version, "kind": resource["kind"]},
-            "type": "Warning" if notice.warning else "Normal",
-            "reason": notice.reason,
-            "message": shortened(notice.message, 1000),
+            "type": "Warning" if pending.warning else "Normal",
+            "reason": pending.reason,
+            "message": shortened(pending.message, 1000),
             "source": {"component": "fleet-parity"},
             "firstTimestamp": now,
             "lastTimestamp": now,

@@ -27,7 +27,7 @@ from parity_runner.pod.facts import condition
 _METADATA = ("name", "namespace", "uid", "resourceVersion", "generation", "creationTimestamp", "deletionTimestamp")
 
 
-def slimmed(kind: Kind, resource: Object) -> Object:
+def slim_down(kind: Kind, resource: Object) -> Object:
     metadata, spec, status = resource["metadata"], resource.get("spec", {}), resource.get("status") or {}
     slim: Object = {"kind": kind.name, "metadata": {key: metadata[key] for key in _METADATA if key in metadata}}
     slim["status"] = status
@@ -40,7 +40,7 @@ def slimmed(kind: Kind, resource: Object) -> Object:
         if owner := next(owners, None):
             slim |= {"owner": owner, "schedule": metadata.get("labels", {}).get(SCHEDULE_LABEL)}
     if kind is CONFIG_MAP:
-        slim["reports"] = tuple(packed_reports(resource))
+        slim["results"] = tuple(pack_results(resource))
     elif kind is EXPERIMENT:
         done = status.get("step") == "Done"
         slim["spec"] = {"ttlSecondsAfterFinished": spec.get("ttlSecondsAfterFinished")} if done else spec
@@ -64,7 +64,7 @@ _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, slots=True)
-class PackedReport:
+class PackedResult:
     cells: int
     _without_cells: str
     _whole: bytes = b""
@@ -76,23 +76,23 @@ class PackedReport:
         return _cut(JobResult.model_validate_json(zlib.decompress(self._whole)), cells)
 
 
-def packed_reports(config_map: Object) -> Iterator[PackedReport]:
+def pack_results(config_map: Object) -> Iterator[PackedResult]:
     for key, text in (config_map.get("data") or {}).items():
         try:
-            report = JobResult.model_validate_json(text)
+            result = JobResult.model_validate_json(text)
         except ValidationError:
             _log.warning("ignoring the key %s of ConfigMap %s: it is no report", key, name_of(config_map))
             continue
-        if report.digest and report.digest.cells:
-            yield PackedReport(
-                len(report.digest.cells), _cut(report, 0).model_dump_json(), zlib.compress(text.encode())
+        if result.digest and result.digest.cells:
+            yield PackedResult(
+                len(result.digest.cells), _cut(result, 0).model_dump_json(), zlib.compress(text.encode())
             )
         else:
-            yield PackedReport(0, text)
+            yield PackedResult(0, text)
 
 
-def _cut(report: JobResult, cells: int) -> JobResult:
-    if (digest := report.digest) is None:
-        return report
+def _cut(result: JobResult, cells: int) -> JobResult:
+    if (digest := result.digest) is None:
+        return result
     fewer = {"cells": digest.cells[:cells], "omitted_cells": digest.omitted_cells + len(digest.cells[cells:])}
-    return report.model_copy(update={"digest": digest.model_copy(update=fewer)})
+    return result.model_copy(update={"digest": digest.model_copy(update=fewer)})

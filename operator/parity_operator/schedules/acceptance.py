@@ -2,21 +2,21 @@
 
 from typing import Any
 
-from parity_operator.decision.jobs import Unfinished, state_of
+from parity_operator.decision.jobs import JobInProgress, state_of
 from parity_operator.decision.manifests import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.status import Acceptance
-from parity_operator.schedules.state import Timetable
+from parity_operator.schedules.state import ScheduleState
 from parity_runner.base.clock import timestamp
 from parity_runner.spec.experiment import Artifacts
 from parity_runner.spec.schedule import ScheduleSpec
 
 
-def accepting(schedule: Timetable, wanted: str | None) -> Timetable:
+def advance_acceptance(schedule: ScheduleState, wanted: str | None) -> ScheduleState:
     """One request is seen through before the next, so that the store ends with the last one."""
     last, generation = schedule.status.acceptance, schedule.metadata["generation"]
     if last and last.state == "Pending":
-        schedule = _followed(schedule, last)
+        schedule = _follow(schedule, last)
         last = schedule.status.acceptance
     if last and last.state == "Pending":
         return schedule
@@ -25,10 +25,10 @@ def accepting(schedule: Timetable, wanted: str | None) -> Timetable:
     asked = Acceptance(
         run=wanted, generation=generation, state="Pending", message="", since=timestamp(schedule.now), job_attempt=0
     )
-    return schedule.past_refusal().update(acceptance=asked)
+    return schedule.clear_refusal().update(acceptance=asked)
 
 
-def acceptance_job(schedule: Timetable, spec: ScheduleSpec, artifacts: Artifacts) -> Object | None:
+def acceptance_job(schedule: ScheduleState, spec: ScheduleSpec, artifacts: Artifacts) -> Object | None:
     if not ((asked := schedule.status.acceptance) and asked.state == "Pending"):
         return None
     url = "/".join([artifacts.url, schedule.metadata["namespace"], schedule.metadata["name"]])
@@ -36,26 +36,26 @@ def acceptance_job(schedule: Timetable, spec: ScheduleSpec, artifacts: Artifacts
     return archive_job(schedule, "accept", _job_name(schedule, asked), spec.template.spec, archive, asked.run)
 
 
-def _job_name(schedule: Timetable, asked: Acceptance) -> str:
+def _job_name(schedule: ScheduleState, asked: Acceptance) -> str:
     return schedule.name("accept", asked.generation, asked.job_attempt)
 
 
-def _changed(schedule: Timetable, asked: Acceptance, **fields: Any) -> Timetable:
+def _update(schedule: ScheduleState, asked: Acceptance, **fields: Any) -> ScheduleState:
     return schedule.update(acceptance=asked.model_copy(update=fields))
 
 
-def _followed(schedule: Timetable, asked: Acceptance) -> Timetable:
+def _follow(schedule: ScheduleState, asked: Acceptance) -> ScheduleState:
     state, now = state_of(schedule, _job_name(schedule, asked), START_LIMIT), timestamp(schedule.now)
-    if isinstance(state, Unfinished):
+    if isinstance(state, JobInProgress):
         if not schedule.overdue(JOB_LIMIT):
-            return _changed(schedule, asked, message=state.obstacle or "")
+            return _update(schedule, asked, message=state.obstacle or "")
         cause = f"it took longer than {JOB_LIMIT}"
     elif state.outcome == "Complete":
-        accepted = _changed(schedule, asked, state="Accepted", message=state.message, since=now)
-        return accepted.update(baseline=asked.run).announce("Accepted", state.message)
+        accepted = _update(schedule, asked, state="Accepted", message=state.message, since=now)
+        return accepted.update(baseline=asked.run).emit("Accepted", state.message)
     elif state.outcome == "Interrupted" and asked.job_attempt + 1 < JOB_ATTEMPTS:
-        return _changed(schedule, asked, job_attempt=asked.job_attempt + 1, since=now)
+        return _update(schedule, asked, job_attempt=asked.job_attempt + 1, since=now)
     else:
         cause = state.message
-    refused = _changed(schedule, asked, state="Refused", message=cause, since=now)
-    return refused.announce("NotAccepted", f"{asked.run} was not accepted: {cause}", warning=True)
+    refused = _update(schedule, asked, state="Refused", message=cause, since=now)
+    return refused.emit("NotAccepted", f"{asked.run} was not accepted: {cause}", warning=True)

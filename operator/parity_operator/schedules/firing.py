@@ -10,14 +10,14 @@ from itertools import islice
 
 from parity_operator.decision.actions import Action, Create, Delete
 from parity_operator.resources.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, name_of, owner_reference
-from parity_operator.schedules.state import Timetable
+from parity_operator.schedules.state import ScheduleState
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import listed
 from parity_runner.spec.cron import latest_time, times_after
 from parity_runner.spec.schedule import ScheduleSpec
 
 
-def fired(schedule: Timetable, spec: ScheduleSpec, resource: Object) -> tuple[Timetable, list[Action]]:
+def fire(schedule: ScheduleState, spec: ScheduleSpec, resource: Object) -> tuple[ScheduleState, list[Action]]:
     status, created = schedule.status, schedule.metadata["creationTimestamp"]
     schedule = schedule.update(
         next_schedule_time=None if spec.suspend else _nth_time(spec, schedule.now, 0),
@@ -34,20 +34,20 @@ def fired(schedule: Timetable, spec: ScheduleSpec, resource: Object) -> tuple[Ti
     when, deadline = timestamp(due), spec.starting_deadline_seconds
     if deadline and (schedule.now - due).total_seconds() > deadline:
         missed = f"The run of {when} was given up, since it could not start within startingDeadlineSeconds"
-        return schedule.update(last_missed_time=when).announce("MissedRun", missed, warning=True), []
+        return schedule.update(last_missed_time=when).emit("MissedRun", missed, warning=True), []
     if schedule.active and spec.concurrency_policy == "Forbid":
         return schedule.update(message=f"The run of {when} waits for {listed(map(name_of, schedule.active))}"), []
     if refusal := schedule.observed.refusal:
         schedule = schedule.update(message=f"The run of {when} could not be made: {refusal.message}")
     replaced = schedule.active if spec.concurrency_policy == "Replace" else []
-    return schedule, [*map(Delete, replaced), Create(run_of(resource, due))]
+    return schedule, [*map(Delete, replaced), Create(run_manifest(resource, due))]
 
 
 def _nth_time(spec: ScheduleSpec, moment: datetime, index: int) -> str | None:
     return next(map(timestamp, islice(times_after(spec.schedule, spec.time_zone, moment), index, None)), None)
 
 
-def run_of(schedule: Object, due: datetime | None) -> Object:
+def run_manifest(schedule: Object, due: datetime | None) -> Object:
     """The run of a time has that time in its name, so it cannot be made twice. Without one it is a triggered run."""
     metadata, spec = schedule["metadata"], schedule["spec"]
     suffix = int(due.timestamp()) // 60 if due else f"manual-{secrets.token_hex(3)[:5]}"

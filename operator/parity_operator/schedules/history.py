@@ -3,12 +3,12 @@
 from collections.abc import Iterable, Iterator
 
 from parity_operator.decision.actions import Action, Delete
-from parity_operator.resources.kinds import RUN, is_leaving, name_of
-from parity_operator.schedules.state import Timetable
+from parity_operator.resources.kinds import RUN, is_being_deleted, name_of
+from parity_operator.schedules.state import ScheduleState
 from parity_runner.spec.schedule import ScheduleSpec
 
 
-def learned(schedule: Timetable) -> Timetable:
+def with_history(schedule: ScheduleState) -> ScheduleState:
     """Status is stored before any run is pruned, so none of this is lost with the runs."""
     status, runs = schedule.status, schedule.observed.all(RUN)
     results = [run["status"] for run in schedule.finished]
@@ -35,8 +35,8 @@ def _latest(known: str | None, times: Iterable[str | None]) -> str | None:
     return max(filter(None, [known, *times]), default=None)
 
 
-def prunings(schedule: Timetable, spec: ScheduleSpec) -> Iterator[Action]:
-    runs = [run for run in schedule.finished if not is_leaving(run)]
+def prune_runs(schedule: ScheduleState, spec: ScheduleSpec) -> Iterator[Action]:
+    runs = [run for run in schedule.finished if not is_being_deleted(run)]
     for passed, limit in ((True, spec.successful_runs_history_limit), (False, spec.failed_runs_history_limit)):
         alike = [run for run in runs if (run["status"]["verdict"] == "Pass") == passed]
         yield from (Delete(run) for run in alike[::-1][limit:] if run is not runs[-1])

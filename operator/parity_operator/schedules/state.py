@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 
 from parity_operator.decision.owner import Owner
-from parity_operator.resources.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, is_leaving, name_of
+from parity_operator.resources.kinds import RUN, SCHEDULE, SCHEDULE_LABEL, Object, is_being_deleted, name_of
 from parity_operator.resources.status import ScheduleStatus
 
 
 @dataclass(frozen=True, kw_only=True)
-class Timetable(Owner[ScheduleStatus]):
+class ScheduleState(Owner[ScheduleStatus]):
     kind = SCHEDULE
     name_label = SCHEDULE_LABEL
 
@@ -18,7 +18,9 @@ class Timetable(Owner[ScheduleStatus]):
 
     @property
     def active(self) -> list[Object]:
-        runs = (run for run in self.observed.all(RUN) if "finishedAt" not in run["status"] and not is_leaving(run))
+        runs = (
+            run for run in self.observed.all(RUN) if "finishedAt" not in run["status"] and not is_being_deleted(run)
+        )
         return sorted(runs, key=name_of)
 
     @property

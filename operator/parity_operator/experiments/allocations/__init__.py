@@ -1,11 +1,11 @@
 """The ways of giving blocks their device. Nothing outside this package knows one by name."""
 
-from parity_operator.decision.observed import Fleet
+from parity_operator.decision.observed import ClusterView
 from parity_operator.experiments.allocations.allocation import Allocation
 from parity_operator.experiments.allocations.dra import Dra
 from parity_operator.experiments.allocations.hold import Hold
 from parity_operator.experiments.allocations.per_pod import PerPod
-from parity_operator.experiments.state import Run
+from parity_operator.experiments.state import ExperimentState
 from parity_runner.base.errors import BadInput
 from parity_runner.devices import PRESETS
 from parity_runner.spec.experiment import Accelerator
@@ -13,8 +13,8 @@ from parity_runner.spec.experiment import Accelerator
 _ALLOCATIONS: dict[str, Allocation] = {"DRA": Dra(), "Hold": Hold(), "PerPod": PerPod()}
 
 
-def choose(accelerator: Accelerator, fleet: Fleet) -> str:
-    preset, known = PRESETS[accelerator.type], fleet.device_classes
+def choose_allocation(accelerator: Accelerator, cluster: ClusterView) -> str:
+    preset, known = PRESETS[accelerator.type], cluster.device_classes
     device_class = accelerator.device_class or preset.device_class
     if accelerator.allocation == "DRA" or accelerator.device_ids or accelerator.device_class:
         if known is not None and device_class not in known:
@@ -30,5 +30,7 @@ def choose(accelerator: Accelerator, fleet: Fleet) -> str:
     return "DRA" if device_class in (known or ()) else "Hold"
 
 
-def allocation_of(run: Run) -> Allocation:
-    return _ALLOCATIONS[run.status.allocation or choose(run.accelerator, run.observed.fleet)]
+def allocation_of(experiment: ExperimentState) -> Allocation:
+    return _ALLOCATIONS[
+        experiment.status.allocation or choose_allocation(experiment.accelerator, experiment.observed.cluster)
+    ]

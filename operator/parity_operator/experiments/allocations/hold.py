@@ -8,8 +8,8 @@ that serve.sh reads, so stopping a server needs no exec, and an attempt can be r
 from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
 
-from parity_operator.decision.manifests import TOOLS_IN_IMAGE, TOOLS_MOUNT, own_container
-from parity_operator.decision.obstacles import is_over
+from parity_operator.decision.manifests import TOOLS_IN_IMAGE, TOOLS_MOUNT, helper_container
+from parity_operator.decision.obstacles import has_ended
 from parity_operator.experiments.allocations.allocation import Allocation
 from parity_operator.experiments.manifests.server import (
     CONTAINER,
@@ -19,8 +19,8 @@ from parity_operator.experiments.manifests.server import (
     template_of,
     wrap,
 )
-from parity_operator.experiments.state import Run
-from parity_operator.resources.kinds import POD, Object, is_leaving
+from parity_operator.experiments.state import ExperimentState
+from parity_operator.resources.kinds import POD, Object, is_being_deleted
 from parity_runner.base.errors import BadInput
 from parity_runner.formats.jobs import TOOLS, TURN_ANNOTATION, Turn
 from parity_runner.plan import Block
@@ -30,43 +30,49 @@ _TURN_SOURCE = {"path": "turn", "fieldRef": {"fieldPath": f"metadata.annotations
 
 
 class Hold(Allocation):
-    def turn(self, run: Run) -> Turn:
-        block = run.block
-        return Turn(index=block.index, attempt=block.attempt, pod=_name(run), container=_container_name(block.index))
+    def turn(self, experiment: ExperimentState) -> Turn:
+        block = experiment.block
+        return Turn(
+            index=block.index, attempt=block.attempt, pod=_name(experiment), container=_container_name(block.index)
+        )
 
-    def serving(self, run: Run) -> list[Object]:
-        return [_pod(run, run.planned[run.block.index :], self.turn(run).id)]
+    def serving(self, experiment: ExperimentState) -> list[Object]:
+        return [_pod(experiment, experiment.planned[experiment.block.index :], self.turn(experiment).id)]
 
-    def between_blocks(self, run: Run) -> list[Object]:
-        pod = self.holder(run)
-        return self.serving(run) if pod and run.status.blocks and not (is_leaving(pod) or is_over(pod)) else []
+    def between_blocks(self, experiment: ExperimentState) -> list[Object]:
+        pod = self.holder(experiment)
+        return (
+            self.serving(experiment)
+            if pod and experiment.status.blocks and not (is_being_deleted(pod) or has_ended(pod))
+            else []
+        )
 
-    def samples(self, run: Run) -> list[Object]:
-        return [_pod(run, run.planned[: len(run.spec.arms)], "")]
+    def dry_run_samples(self, experiment: ExperimentState) -> list[Object]:
+        return [_pod(experiment, experiment.planned[: len(experiment.spec.arms)], "")]
 
-    def holder(self, run: Run) -> Object | None:
-        return run.observed.child(POD, _name(run))
+    def holder(self, experiment: ExperimentState) -> Object | None:
+        return experiment.observed.child(POD, _name(experiment))
 
 
-def _name(run: Run) -> str:
-    return run.name("servers", run.status.series)
+def _name(experiment: ExperimentState) -> str:
+    return experiment.name("servers", experiment.status.series)
 
 
 def _container_name(index: int) -> str:
     return f"block-{index}"
 
 
-def _pod(run: Run, blocks: Sequence[Block], turn: str) -> Object:
-    templates = {arm: template_of(run, arm) for arm in run.spec.arm_names}
-    template, containers = united(templates)
+def _pod(experiment: ExperimentState, blocks: Sequence[Block], turn: str) -> Object:
+    templates = {arm: template_of(experiment, arm) for arm in experiment.spec.arm_names}
+    template, containers = _merge_templates(templates)
     turns = []
     for block in blocks:
         container: Object = containers(block.arm) | {
             "name": _container_name(block.index),
             "imagePullPolicy": "IfNotPresent",
         }
-        wrap(run, block.arm, container, PARITY_BLOCK=str(block.index), PARITY_TURN_FILE="/parity-turn/turn")
-        request_devices(run, container)
+        wrap(experiment, block.arm, container, PARITY_BLOCK=str(block.index), PARITY_TURN_FILE="/parity-turn/turn")
+        request_devices(experiment, container)
         container["volumeMounts"].append(_TURN_MOUNT)
         # An init container may have no hooks.
         container.pop("lifecycle", None)
@@ -74,23 +80,23 @@ def _pod(run: Run, blocks: Sequence[Block], turn: str) -> Object:
 
     # An image is pulled only at its container's turn, which may be hours away.
     by_image = {(server := server_container(each))["image"]: server for each in templates.values()}
-    trials = [_trial(run, number, server) for number, server in enumerate(by_image.values())]
+    trials = [_image_check(experiment, number, server) for number, server in enumerate(by_image.values())]
     spec = template["spec"]
     sidecars = [container | {"restartPolicy": "Always"} for container in spec["containers"]]
     spec["initContainers"] = [*trials, *spec["initContainers"], *sidecars, *turns]
-    spec["containers"] = [own_container(run, "end", [f"{TOOLS_IN_IMAGE}/true"])]
+    spec["containers"] = [helper_container(experiment, "end", [f"{TOOLS_IN_IMAGE}/true"])]
     spec["volumes"].append({"name": _TURN_MOUNT["name"], "downwardAPI": {"items": [_TURN_SOURCE]}})
-    pod = server_pod(run, template, _name(run))
+    pod = server_pod(experiment, template, _name(experiment))
     pod["metadata"]["annotations"][TURN_ANNOTATION] = turn
     return pod
 
 
-def _trial(run: Run, number: int, server: Object) -> Object:
-    trial = own_container(run, f"try-image-{number}", [f"{TOOLS}/true"], volumeMounts=[TOOLS_MOUNT])
+def _image_check(experiment: ExperimentState, number: int, server: Object) -> Object:
+    trial = helper_container(experiment, f"try-image-{number}", [f"{TOOLS}/true"], volumeMounts=[TOOLS_MOUNT])
     del trial["imagePullPolicy"]
     return (
         trial
-        | {"image": run.pinned_image(server["image"])}
+        | {"image": experiment.pinned_image(server["image"])}
         | {k: server[k] for k in server.keys() & {"imagePullPolicy"}}
     )
 
@@ -99,7 +105,7 @@ _ADDITIVE = ("tolerations", "imagePullSecrets", "hostAliases")
 _NAMED = ("initContainers", "containers", "volumes")
 
 
-def united(templates: Mapping[str, Object]) -> tuple[Object, Callable[[str], Object]]:
+def _merge_templates(templates: Mapping[str, Object]) -> tuple[Object, Callable[[str], Object]]:
     """The pod without its servers, and a function that gives a fresh copy of an arm's server container."""
     first, *_ = templates.values()
     spec: Object = deepcopy(first["spec"]) | {field: [] for field in _NAMED}

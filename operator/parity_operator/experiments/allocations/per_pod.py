@@ -9,28 +9,31 @@ from parity_operator.experiments.manifests.server import (
     template_of,
     wrap,
 )
-from parity_operator.experiments.state import Run
+from parity_operator.experiments.state import ExperimentState
 from parity_operator.resources.kinds import Object
 from parity_runner.formats.jobs import Turn
 
 
 class PerPod(Allocation):
-    def turn(self, run: Run) -> Turn:
-        index, attempt = run.block.index, run.block.attempt
-        return Turn(index=index, attempt=attempt, pod=run.name("server", index, attempt), container=CONTAINER)
+    def turn(self, experiment: ExperimentState) -> Turn:
+        index, attempt = experiment.block.index, experiment.block.attempt
+        return Turn(index=index, attempt=attempt, pod=experiment.name("server", index, attempt), container=CONTAINER)
 
-    def serving(self, run: Run) -> list[Object]:
-        turn = self.turn(run)
-        return [self._pod(run, run.block.arm, turn.pod, turn.id)]
+    def serving(self, experiment: ExperimentState) -> list[Object]:
+        turn = self.turn(experiment)
+        return [self._pod(experiment, experiment.block.arm, turn.pod, turn.id)]
 
-    def samples(self, run: Run) -> list[Object]:
-        return [self._pod(run, arm, run.name("arm", number), "") for number, arm in enumerate(run.spec.arm_names)]
+    def dry_run_samples(self, experiment: ExperimentState) -> list[Object]:
+        return [
+            self._pod(experiment, arm, experiment.name("arm", number), "")
+            for number, arm in enumerate(experiment.spec.arm_names)
+        ]
 
-    def _pod(self, run: Run, arm: str, name: str, turn: str) -> Object:
-        template = template_of(run, arm)
-        wrap(run, arm, server_container(template), PARITY_TURN=turn)
-        self._attach_devices(run, template)
-        return server_pod(run, template, name)
+    def _pod(self, experiment: ExperimentState, arm: str, name: str, turn: str) -> Object:
+        template = template_of(experiment, arm)
+        wrap(experiment, arm, server_container(template), PARITY_TURN=turn)
+        self._attach_devices(experiment, template)
+        return server_pod(experiment, template, name)
 
-    def _attach_devices(self, run: Run, template: Object) -> None:
-        request_devices(run, server_container(template))
+    def _attach_devices(self, experiment: ExperimentState, template: Object) -> None:
+        request_devices(experiment, server_container(template))

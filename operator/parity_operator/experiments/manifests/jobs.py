@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from parity_operator.decision.artifacts import Access, store_access
+from parity_operator.decision.artifacts import JobAccess, store_access
 from parity_operator.decision.manifests import job_for, order_of
-from parity_operator.experiments.manifests.server import pinned, server_container, template_of
-from parity_operator.experiments.state import Run
+from parity_operator.experiments.manifests.server import pin_to_node, server_container, template_of
+from parity_operator.experiments.state import ExperimentState
 from parity_operator.resources.kinds import Object
 from parity_runner.base.variables import references, with_prefix
 from parity_runner.formats.jobs import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Task, Turn
@@ -14,39 +14,39 @@ _KEY_PART = "PARITY_KEY_PART_"
 """Keeps the server's variables from meaning anything to the runner, as AWS_ENDPOINT_URL would."""
 
 
-def job_name(run: Run, task: Task) -> str:
+def job_name(experiment: ExperimentState, task: Task) -> str:
     if task == "measure":
-        return run.name(task, run.block.index, run.block.attempt)
-    return run.name(task, run.status.job_attempt)
+        return experiment.name(task, experiment.block.index, experiment.block.attempt)
+    return experiment.name(task, experiment.status.job_attempt)
 
 
-def runner_job(run: Run, task: Task, turn: Turn | None = None) -> Object:
+def runner_job(experiment: ExperimentState, task: Task, turn: Turn | None = None) -> Object:
     order = order_of(
-        run,
+        experiment,
         task,
-        job_name(run, task),
-        bundle=run.status.bundle.url if run.status.bundle else "",
+        job_name(experiment, task),
+        bundle=experiment.status.bundle.url if experiment.status.bundle else "",
         turn=turn,
-        series=run.status.series,
-        error=run.status.error,
-        signs=turn is None and run.artifacts.signing_secret_name is not None,
+        series=experiment.status.series,
+        error=experiment.status.error,
+        signs=turn is None and experiment.artifacts.signing_secret_name is not None,
     )
-    access = store_access(run.artifacts, signs=order.signs)
+    access = store_access(experiment.artifacts, signs=order.signs)
     # A fleet may have no node but its tainted accelerator nodes, so every Job may go where the server goes.
-    server = template_of(run, run.block.arm if turn else run.spec.arms[0].name)["spec"]
+    server = template_of(experiment, experiment.block.arm if turn else experiment.spec.arms[0].name)["spec"]
     placement = {"tolerations": server.get("tolerations", [])}
     if turn:
-        placement["affinity"] = pinned({}, run.status.node)
+        placement["affinity"] = pin_to_node({}, experiment.status.node)
         placement |= {key: server[key] for key in ("priorityClassName",) if key in server}
         access.env += _secret_keys(server)
         access.env_from += _whole_secrets(server)
-        _give_api_key(run.spec.server_for(run.block.arm).api_key_env, server, access)
+        _give_api_key(experiment.spec.server_for(experiment.block.arm).api_key_env, server, access)
     if task == "open":
-        _mount_config_maps(run, access)
-    return job_for(run, order, access, placement)
+        _mount_config_maps(experiment, access)
+    return job_for(experiment, order, access, placement)
 
 
-def _give_api_key(name: str | None, server: Object, access: Access) -> None:
+def _give_api_key(name: str | None, server: Object, access: JobAccess) -> None:
     """With the variables that the key is made from, so that the kubelet expands it as it does for the server."""
     if name is None:
         return
@@ -65,10 +65,10 @@ def _give_api_key(name: str | None, server: Object, access: Access) -> None:
         )
 
 
-def _mount_config_maps(run: Run, access: Access) -> None:
+def _mount_config_maps(experiment: ExperimentState, access: JobAccess) -> None:
     """The kubelet reads the workloads' data, so that the Job needs no right to."""
     keys: dict[str, set[str]] = {}
-    for workload in run.spec.workloads:
+    for workload in experiment.spec.workloads:
         if (source := workload.source) and (reference := source.location.config_map):
             keys.setdefault(reference.name, set()).add(reference.key)
     for number, name in enumerate(keys):

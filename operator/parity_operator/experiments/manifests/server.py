@@ -7,10 +7,10 @@ from parity_operator.decision.manifests import (
     TOOLS_IN_IMAGE,
     TOOLS_MOUNT,
     child,
-    own_container,
+    helper_container,
     same_node_as,
 )
-from parity_operator.experiments.state import Run
+from parity_operator.experiments.state import ExperimentState
 from parity_operator.resources.kinds import OWNER_LABEL, POD, SHARE_LABEL, Object
 from parity_runner.formats.jobs import ANY_ADDRESS, TOOLS, WRAPPER
 from parity_runner.spec.merge import patched
@@ -19,9 +19,9 @@ CONTAINER = "server"
 _DEFAULT_PORT = 8000
 
 
-def template_of(run: Run, arm: str) -> Object:
+def template_of(experiment: ExperimentState, arm: str) -> Object:
     """The pod as the user asked for it."""
-    server = run.spec.server_for(arm)
+    server = experiment.spec.server_for(arm)
     address = [{"name": "HOST", "value": ANY_ADDRESS}, {"name": "PORT", "value": str(server.port or _DEFAULT_PORT)}]
     container = {
         "name": CONTAINER,
@@ -33,13 +33,13 @@ def template_of(run: Run, arm: str) -> Object:
     }
     spec = {
         "containers": [container],
-        "securityContext": {"seccompProfile": run.preset.seccomp_profile},
-        "imagePullSecrets": run.settings.runner.image_pull_secrets,
+        "securityContext": {"seccompProfile": experiment.preset.seccomp_profile},
+        "imagePullSecrets": experiment.settings.runner.image_pull_secrets,
         # A Service named vllm would otherwise set VLLM_PORT, which vLLM reads.
         "enableServiceLinks": False,
     }
     pod = deepcopy(patched({"metadata": {}, "spec": spec}, server.pod_template))
-    pod["spec"]["tolerations"] = [*run.preset.tolerations, *pod["spec"].get("tolerations", ())]
+    pod["spec"]["tolerations"] = [*experiment.preset.tolerations, *pod["spec"].get("tolerations", ())]
     return pod
 
 
@@ -48,36 +48,36 @@ def server_container(pod: Object) -> Object:
     return next(container for container in containers if container["name"] == CONTAINER)
 
 
-def server_pod(run: Run, template: Object, name: str) -> Object:
+def server_pod(experiment: ExperimentState, template: Object, name: str) -> Object:
     """Finish a template whose servers have been wrapped."""
     spec, theirs = template["spec"], template.get("metadata", {})
-    install = own_container(
-        run, "parity-tools", ["cp", "-dR", f"{TOOLS_IN_IMAGE}/.", TOOLS], volumeMounts=[TOOLS_MOUNT]
+    install = helper_container(
+        experiment, "parity-tools", ["cp", "-dR", f"{TOOLS_IN_IMAGE}/.", TOOLS], volumeMounts=[TOOLS_MOUNT]
     )
     spec["initContainers"] = [install, *spec.get("initContainers", ())]
     spec["volumes"] = [*spec.get("volumes", ()), {"name": TOOLS_MOUNT["name"], "emptyDir": {}}]
-    pod = child(run, POD, name, "server", spec=spec)
+    pod = child(experiment, POD, name, "server", spec=spec)
     pod["metadata"]["labels"] = theirs.get("labels", {}) | pod["metadata"]["labels"]
     pod["metadata"]["annotations"] = theirs.get("annotations", {})
-    return placed(run, pod)
+    return with_placement(experiment, pod)
 
 
-def request_devices(run: Run, container: Object) -> None:
+def request_devices(experiment: ExperimentState, container: Object) -> None:
     """Ask the device plugin, unless the podTemplate names one of the vendor's resources, such as a MIG slice."""
-    if resource := run.preset.resource:
+    if resource := experiment.preset.resource:
         limits = container.setdefault("resources", {}).setdefault("limits", {})
         if not any(name.startswith(resource.partition("/")[0] + "/") for name in limits):
-            limits[resource] = str(run.accelerator.count)
+            limits[resource] = str(experiment.accelerator.count)
 
 
-def wrap(run: Run, arm: str, container: Object, **settings: str) -> None:
+def wrap(experiment: ExperimentState, arm: str, container: Object, **settings: str) -> None:
     """Put a server under serve.sh, which `settings` are for."""
-    container["image"] = run.pinned_image(container["image"])
+    container["image"] = experiment.pinned_image(container["image"])
     container["command"] = [*WRAPPER, *container["command"]]
     container["env"] += [
         *({"name": name, "value": value} for name, value in settings.items()),
-        {"name": "PARITY_ACCELERATOR", "value": run.accelerator.type},
-        {"name": "PARITY_HASH_PATHS", "value": "\n".join(run.spec.server_for(arm).hash_paths)},
+        {"name": "PARITY_ACCELERATOR", "value": experiment.accelerator.type},
+        {"name": "PARITY_HASH_PATHS", "value": "\n".join(experiment.spec.server_for(arm).hash_paths)},
     ]
     container["volumeMounts"] = [*container.get("volumeMounts", ()), TOOLS_MOUNT | {"readOnly": True}]
     container["terminationMessagePolicy"] = "File"
@@ -91,27 +91,29 @@ def wrap(run: Run, arm: str, container: Object, **settings: str) -> None:
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
-def placed(run: Run, pod: Object) -> Object:
+def with_placement(experiment: ExperimentState, pod: Object) -> Object:
     """Finish a pod that takes the node. The queue orders experiments; these rules let the scheduler enforce it."""
     spec = pod["spec"]
     asked = spec.pop("nodeName", None)
-    affinity = pinned(spec.get("affinity", {}), run.status.node or run.accelerator.node_name or asked)
-    others = [ON_A_DEVICE, {"key": OWNER_LABEL, "operator": "NotIn", "values": [run.metadata["uid"]]}]
-    if run.spec.share_node:
+    affinity = pin_to_node(
+        spec.get("affinity", {}), experiment.status.node or experiment.accelerator.node_name or asked
+    )
+    others = [ON_A_DEVICE, {"key": OWNER_LABEL, "operator": "NotIn", "values": [experiment.metadata["uid"]]}]
+    if experiment.spec.share_node:
         pod["metadata"]["labels"][SHARE_LABEL] = "true"
         others.append({"key": SHARE_LABEL, "operator": "DoesNotExist"})
     apart = affinity.get("podAntiAffinity", {})
     spec |= {
         "affinity": affinity
         | {"podAntiAffinity": apart | {_REQUIRED: [*apart.get(_REQUIRED, ()), same_node_as(others)]}},
-        "nodeSelector": spec.get("nodeSelector", {}) | run.accelerator.node_selector,
+        "nodeSelector": spec.get("nodeSelector", {}) | experiment.accelerator.node_selector,
         "restartPolicy": "Never",
         "automountServiceAccountToken": False,
     }
     return pod
 
 
-def pinned(affinity: Object, node: str | None) -> Object:
+def pin_to_node(affinity: Object, node: str | None) -> Object:
     """Pin with affinity: nodeName would skip the scheduler, and with it the allocation of devices."""
     if node is None:
         return affinity

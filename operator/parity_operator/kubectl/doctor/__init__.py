@@ -10,7 +10,7 @@ from rich.text import Text
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden, checked_name
 from parity_operator.kubectl.doctor.accelerators import check_accelerators
-from parity_operator.kubectl.doctor.check import Check, check
+from parity_operator.kubectl.doctor.check import DoctorCheck, check
 from parity_operator.kubectl.doctor.crds import check_crds
 from parity_operator.kubectl.doctor.installation import check_operator, find_operator
 from parity_operator.kubectl.doctor.rights import check_operators_rights, check_own_rights
@@ -43,7 +43,7 @@ def command(arguments: Namespace) -> int:
     return Exit.FAIL if counts["problem"] else Exit.PASS
 
 
-def _checks(cluster: Cluster, operator_namespace: str | None) -> Iterator[Check]:
+def _checks(cluster: Cluster, operator_namespace: str | None) -> Iterator[DoctorCheck]:
     version = "Kubernetes"
     with suppress(Forbidden):
         version += f" {cluster.call('GET', '/version').get('gitVersion')}"
@@ -53,8 +53,8 @@ def _checks(cluster: Cluster, operator_namespace: str | None) -> Iterator[Check]
             yield check("cluster", "problem", f"there is no namespace {cluster.namespace}", "check -n, or create it")
     yield from check_crds(cluster)
     found = find_operator(cluster, operator_namespace and checked_name(operator_namespace, "namespace"))
-    operator = None if isinstance(found, Check) else found
-    yield from [found] if isinstance(found, Check) else check_operator(cluster, found)
+    operator = None if isinstance(found, DoctorCheck) else found
+    yield from [found] if isinstance(found, DoctorCheck) else check_operator(cluster, found)
     yield from check_own_rights(cluster)
     if operator:
         yield check_operators_rights(cluster, operator)

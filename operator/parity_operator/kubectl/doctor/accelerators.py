@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden, NotServed
-from parity_operator.kubectl.doctor.check import Check, check, hidden
+from parity_operator.kubectl.doctor.check import DoctorCheck, check, not_permitted
 from parity_operator.resources.kinds import DEVICE_CLASS, NODE, SLICE, Object, name_of
 from parity_runner.base.wording import counted, listed
 from parity_runner.devices import PRESETS, Preset
@@ -12,11 +12,11 @@ from parity_runner.pod.facts import condition
 _SUBJECT = "accelerators"
 
 
-def check_accelerators(cluster: Cluster) -> Iterator[Check]:
+def check_accelerators(cluster: Cluster) -> Iterator[DoctorCheck]:
     try:
         nodes = {name_of(each): each for each in cluster.items(NODE)}
     except Forbidden:
-        yield hidden(_SUBJECT, "list nodes")
+        yield not_permitted(_SUBJECT, "list nodes")
         return
     slices: list[Object] = []
     classes: list[str] = []
@@ -25,12 +25,12 @@ def check_accelerators(cluster: Cluster) -> Iterator[Check]:
     except NotServed:
         pass  # Kubernetes before 1.34 has no DRA.
     except Forbidden:
-        yield hidden(_SUBJECT, "list ResourceSlices and DeviceClasses, so devices under DRA are left out")
+        yield not_permitted(_SUBJECT, "list ResourceSlices and DeviceClasses, so devices under DRA are left out")
     absent = []
     for name, preset in PRESETS.items():
         if preset.resource is None:
-            yield _judged(name, counted(len(nodes), "node"), nodes, [])
-        elif found := _offered(name, preset, nodes, slices, classes):
+            yield _node_check(name, counted(len(nodes), "node"), nodes, [])
+        elif found := _accelerator_check(name, preset, nodes, slices, classes):
             yield found
         else:
             absent.append(name)
@@ -38,9 +38,9 @@ def check_accelerators(cluster: Cluster) -> Iterator[Check]:
         yield check(_SUBJECT, "ok", f"not found, so not checked: {listed(absent)}")
 
 
-def _offered(
+def _accelerator_check(
     name: str, preset: Preset, nodes: Mapping[str, Object], slices: Sequence[Object], classes: Sequence[str]
-) -> Check | None:
+) -> DoctorCheck | None:
     def amount(node: str, field: str) -> int:
         text = nodes[node].get("status", {}).get(field, {}).get(preset.resource, "0")
         return int(text[:-1]) * 1000 if text.endswith("k") else int(text)
@@ -67,10 +67,10 @@ def _offered(
     if unhealthy := [node for node in unhealthy if node not in by_dra]:
         faults.append((f"devices are unhealthy or gone on {listed(unhealthy)}", "check the device plugin there"))
     offering = {node: nodes[node] for node in sorted({*by_plugin, *by_dra})}
-    return _judged(name, listed(means) or "no devices", offering, faults)
+    return _node_check(name, listed(means) or "no devices", offering, faults)
 
 
-def _judged(name: str, offer: str, nodes: Mapping[str, Object], faults: list[tuple[str, str]]) -> Check:
+def _node_check(name: str, offer: str, nodes: Mapping[str, Object], faults: list[tuple[str, str]]) -> DoctorCheck:
     cordoned = [node for node, each in nodes.items() if each.get("spec", {}).get("unschedulable")]
     down = [node for node, each in nodes.items() if condition(each, "Ready").get("status") != "True"]
     if cordoned:

@@ -4,20 +4,20 @@ from typing import Literal
 
 from parity_runner.base.document import Document
 
-State = Literal["ok", "warning", "problem", "unknown"]
+CheckState = Literal["ok", "warning", "problem", "unknown"]
 
 
-class Check(Document):
+class DoctorCheck(Document):
     subject: str
-    state: State
+    state: CheckState
     message: str
     fix: str | None = None
 
 
-def check(subject: str, state: State, message: str, fix: str | None = None) -> Check:
-    return Check(subject=subject, state=state, message=message, fix=fix)
+def check(subject: str, state: CheckState, message: str, fix: str | None = None) -> DoctorCheck:
+    return DoctorCheck(subject=subject, state=state, message=message, fix=fix)
 
 
-def hidden(subject: str, what: str) -> Check:
+def not_permitted(subject: str, what: str) -> DoctorCheck:
     """What could not be looked at is never called ok."""
     return check(subject, "unknown", f"you may not {what}", "have an administrator run this")

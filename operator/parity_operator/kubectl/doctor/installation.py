@@ -9,9 +9,9 @@ from datetime import UTC, datetime
 from pydantic import ValidationError
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden
-from parity_operator.kubectl.doctor.check import Check, check, hidden
+from parity_operator.kubectl.doctor.check import DoctorCheck, check, not_permitted
 from parity_operator.resources.kinds import LEASE, Kind, Object, name_of
-from parity_operator.resources.settings import VARIABLE, Settings
+from parity_operator.resources.settings import SETTINGS_VARIABLE, Settings
 from parity_runner.base.wording import listed
 
 _DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments")
@@ -37,7 +37,7 @@ class Operator:
         return str(self.deployment["spec"]["template"]["spec"].get("serviceAccountName", "default"))
 
 
-def find_operator(cluster: Cluster, hint: str | None) -> Operator | Check:
+def find_operator(cluster: Cluster, hint: str | None) -> Operator | DoctorCheck:
     deployments, sees_all = _deployments(cluster, hint)
     try:
         operators = [
@@ -75,10 +75,10 @@ def _deployments(cluster: Cluster, hint: str | None) -> tuple[list[Object], bool
 def _settings(deployment: Object) -> str | None:
     containers = deployment["spec"]["template"]["spec"]["containers"]
     variables = (each for container in containers for each in container.get("env", ()))
-    return next((each.get("value") for each in variables if each["name"] == VARIABLE), None)
+    return next((each.get("value") for each in variables if each["name"] == SETTINGS_VARIABLE), None)
 
 
-def check_operator(cluster: Cluster, operator: Operator) -> Iterator[Check]:
+def check_operator(cluster: Cluster, operator: Operator) -> Iterator[DoctorCheck]:
     deployment = operator.deployment
     wanted, ready = deployment["spec"].get("replicas", 1), deployment.get("status", {}).get("readyReplicas", 0)
     message = f"{operator.title} serves {operator.settings.namespace or 'every namespace'}; {ready} of {wanted} ready"
@@ -93,10 +93,10 @@ def check_operator(cluster: Cluster, operator: Operator) -> Iterator[Check]:
     try:
         yield _leader(cluster, operator)
     except Forbidden:
-        yield hidden("operator", "read its Lease")
+        yield not_permitted("operator", "read its Lease")
 
 
-def _leader(cluster: Cluster, operator: Operator) -> Check:
+def _leader(cluster: Cluster, operator: Operator) -> DoctorCheck:
     def read() -> Object:
         lease = cluster.get(LEASE, operator.settings.lease.name, operator.settings.lease.namespace) or {}
         return dict(lease.get("spec") or {})

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden
-from parity_operator.kubectl.doctor.check import Check, check, hidden
+from parity_operator.kubectl.doctor.check import DoctorCheck, check, not_permitted
 from parity_operator.kubectl.doctor.installation import Operator
 from parity_operator.resources.kinds import Object
 from parity_runner.base.wording import listed
@@ -47,12 +47,12 @@ _OPERATOR = {
 }
 
 
-def check_own_rights(cluster: Cluster) -> Iterator[Check]:
+def check_own_rights(cluster: Cluster) -> Iterator[DoctorCheck]:
     rights = dict.fromkeys(right for each in _USER.values() for right in each)
     try:
         denied = _denied(cluster, rights, "SelfSubjectAccessReview", {})
     except Forbidden:
-        yield hidden("rights", "ask what you may do")
+        yield not_permitted("rights", "ask what you may do")
         return
     if able := [task for task, needed in _USER.items() if not set(needed) & set(denied)]:
         yield check("rights", "ok", f"you may {listed(able)}")
@@ -63,7 +63,7 @@ def check_own_rights(cluster: Cluster) -> Iterator[Check]:
         yield check("rights", "warning" if able else "problem", message, fix)
 
 
-def check_operators_rights(cluster: Cluster, operator: Operator) -> Check:
+def check_operators_rights(cluster: Cluster, operator: Operator) -> DoctorCheck:
     rights = [f"{verb} {resource}" for resource, verbs in _OPERATOR.items() for verb in verbs.split()]
     if operator.settings.read_cluster:
         rights += [f"{verb} {resource}" for resource in _OF_THE_CLUSTER for verb in ("list", "watch")]
@@ -74,7 +74,7 @@ def check_operators_rights(cluster: Cluster, operator: Operator) -> Check:
     try:
         denied = _denied(cluster, rights, "SubjectAccessReview", who)
     except Forbidden:
-        return hidden("rights", "ask what the operator may do")
+        return not_permitted("rights", "ask what the operator may do")
     if denied:
         message = f"the operator may not {listed(denied, last='or')}"
         return check("rights", "problem", message, "upgrade the chart, which restores its roles")

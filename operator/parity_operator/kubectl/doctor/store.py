@@ -5,15 +5,22 @@ import os
 from collections.abc import Iterator
 
 from parity_operator.kubectl.cluster import Cluster, Forbidden
-from parity_operator.kubectl.doctor.check import Check, check, hidden
-from parity_operator.kubectl.store_secret import SECRET, NoKeys, forwarding_advice, lent, variables_of, wanted_keys
+from parity_operator.kubectl.doctor.check import DoctorCheck, check, not_permitted
+from parity_operator.kubectl.store_secret import (
+    SECRET,
+    NoCredentials,
+    forwarding_advice,
+    using_credentials,
+    variables_of,
+    wanted_keys,
+)
 from parity_operator.resources.settings import Settings
 from parity_runner.base.errors import CouldNotRun, StoreUnavailable
 from parity_runner.bundle.store import Store
 from parity_runner.spec.experiment import Artifacts
 
 
-def check_store(cluster: Cluster, settings: Settings | None) -> Iterator[Check]:
+def check_store(cluster: Cluster, settings: Settings | None) -> Iterator[DoctorCheck]:
     if settings is None:
         yield check("store", "unknown", "the default store is in the operator's settings", "see to the operator first")
     elif (artifacts := settings.artifacts) is None:
@@ -28,14 +35,16 @@ def check_store(cluster: Cluster, settings: Settings | None) -> Iterator[Check]:
                 message = f"the namespace {cluster.namespace} has no Secret {name} with cosign.key"
                 yield check("store", "problem", message, f"`cosign generate-key-pair k8s://{cluster.namespace}/{name}`")
         except Forbidden:
-            yield hidden("store", f"read the Secrets for {artifacts.url}, so fetch needs keys in your environment")
+            yield not_permitted(
+                "store", f"read the Secrets for {artifacts.url}, so fetch needs keys in your environment"
+            )
 
 
 def _has_signing_key(cluster: Cluster, name: str) -> bool:
     return "cosign.key" in ((cluster.get(SECRET, name) or {}).get("data") or {})
 
 
-def _check_keys(cluster: Cluster, artifacts: Artifacts, *, has_identity: bool) -> Iterator[Check]:
+def _check_keys(cluster: Cluster, artifacts: Artifacts, *, has_identity: bool) -> Iterator[DoctorCheck]:
     url, name = artifacts.url, artifacts.secret_name
     untried = check("store", "unknown", f"{url} takes the pods' cloud identity", "submit an experiment to try that")
     if name is None:
@@ -49,11 +58,11 @@ def _check_keys(cluster: Cluster, artifacts: Artifacts, *, has_identity: bool) -
     try:
         variables = variables_of(secret, url, os.environ)
     except CouldNotRun as error:
-        yield untried if has_identity and isinstance(error, NoKeys) else _problem(error)
+        yield untried if has_identity and isinstance(error, NoCredentials) else _problem(error)
         return
     yield check("store", "ok", f"the default is {url}, and the Secret {name} has keys for it")
     try:
-        with lent(variables):
+        with using_credentials(variables):
             # Nothing is there, so this is short however many bundles the store holds.
             Store(f"{url}/{cluster.namespace}/_doctor").paths()
     except StoreUnavailable:
@@ -65,6 +74,6 @@ def _check_keys(cluster: Cluster, artifacts: Artifacts, *, has_identity: bool) -
         yield check("store", "ok", "it can be listed from here with those keys; writing was not tried")
 
 
-def _problem(error: CouldNotRun) -> Check:
+def _problem(error: CouldNotRun) -> DoctorCheck:
     message, _, fix = str(error).replace("/_doctor", "").rpartition("; ")
     return check("store", "problem", message, fix)
