@@ -38,7 +38,7 @@ lint: .venv/.dev
 	helm=$$($(BIN)/python -m testbed.tools helm) && "$$helm/helm" lint --strict charts/fleet-parity
 
 generate: .venv/.dev
-	$(BIN)/python -m testbed.generate
+	helm=$$($(BIN)/python -m testbed.tools helm) && PATH="$$helm:$$PATH" $(BIN)/python -m generate
 
 # The stamp's name is the extra to install.
 .venv/.%: pyproject.toml

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from generate.files import generated
 from parity_runner.cli import _command_first, _parser
 from parity_runner.loader.load import parse
 from parity_runner.model.verdict import Reason
-from testbed.generate import generated
+from testbed import tools
 from testbed.images import CHECKOUT
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
@@ -32,7 +33,8 @@ def anchors(page: Path) -> set[str]:
 
 
 def test_generated_files_match_the_models():
-    stale = [path for path, text in generated().items() if (CHECKOUT / path).read_text() != text]
+    files = generated(tools.bin_dir("helm") / "helm")
+    stale = [path for path, text in files.items() if (CHECKOUT / path).read_text() != text]
     assert stale == [], "run `make generate`"
 
 

@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from testbed.dashboards.colors import GREY
+from generate.dashboards.colors import GREY
 from tests.support.dashboards import DASHBOARDS
 
 each_dashboard = pytest.mark.parametrize("dashboard", DASHBOARDS.values(), ids=list(DASHBOARDS))

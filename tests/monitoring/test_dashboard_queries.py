@@ -6,9 +6,9 @@ from contextlib import ExitStack
 import pytest
 from prometheus_client import start_http_server
 
+from generate.dashboards.colors import RANKS
+from generate.dashboards.page import EXPERIMENT, FLEET, TRENDS
 from parity_operator.kube import health
-from testbed.dashboards.colors import RANKS
-from testbed.dashboards.page import EXPERIMENT, FLEET, TRENDS
 from testbed.processes import wait_until
 from testbed.prometheus import prometheus
 from tests.monitoring.nights import ODD_DEVICE

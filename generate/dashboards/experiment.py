@@ -3,10 +3,10 @@
 from grafana_foundation_sdk.builders import table
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from testbed.dashboards import colors
-from testbed.dashboards.page import EXPERIMENT, TRENDS, any_of, link_from_row, one_of, page
-from testbed.dashboards.panels import Column, heat_map, listing, number
-from testbed.dashboards.promql import CELL, NAME, PLACE, Scope, labelled, or_unknown
+from generate.dashboards import colors
+from generate.dashboards.page import EXPERIMENT, TRENDS, any_of, link_from_row, one_of, page
+from generate.dashboards.panels import Column, heat_map, listing, number
+from generate.dashboards.promql import CELL, NAME, PLACE, Scope, labelled, or_unknown
 
 # A target that was not covered is offered too, or a link to it would fall back to some other node's results.
 _KNOWN = '__name__=~"parity_verdict|parity_target_state"'

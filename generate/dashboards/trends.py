@@ -4,10 +4,10 @@ from grafana_foundation_sdk.builders import timeseries
 from grafana_foundation_sdk.builders.dashboard import Dashboard, FieldColor
 from grafana_foundation_sdk.models.dashboard import DynamicConfigValue, FieldColorModeId
 
-from testbed.dashboards import colors
-from testbed.dashboards.page import EXPERIMENT, TRENDS, any_of, link_from_series, one_of, page
-from testbed.dashboards.panels import graph, timeline
-from testbed.dashboards.promql import CELL, NAME, Scope, or_unknown
+from generate.dashboards import colors
+from generate.dashboards.page import EXPERIMENT, TRENDS, any_of, link_from_series, one_of, page
+from generate.dashboards.panels import graph, timeline
+from generate.dashboards.promql import CELL, NAME, Scope, or_unknown
 
 _SCHEDULE = Scope('namespace="$namespace", name="$name"')
 _NODES = Scope(f'{_SCHEDULE.matchers}, node=~"$node"')

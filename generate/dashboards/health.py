@@ -2,10 +2,10 @@
 
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from testbed.dashboards import colors
-from testbed.dashboards.page import HEALTH, any_of, page
-from testbed.dashboards.panels import Column, graph, listing, number
-from testbed.dashboards.promql import NAME, Scope, or_unknown
+from generate.dashboards import colors
+from generate.dashboards.page import HEALTH, any_of, page
+from generate.dashboards.panels import Column, graph, listing, number
+from generate.dashboards.promql import NAME, Scope, or_unknown
 
 _JOB = Scope('job=~"$job"')
 _LEADER = _JOB.series("parity_operator_leader")

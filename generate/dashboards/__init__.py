@@ -9,7 +9,7 @@ from grafana_foundation_sdk.cog.encoder import JSONEncoder
 with warnings.catch_warnings():
     # On import, the SDK recommends its second dashboard schema, which older Grafanas cannot load.
     warnings.filterwarnings("ignore", "Prefer using dashboardv2", DeprecationWarning)
-    from testbed.dashboards import experiment, fleet, health, trends
+    from generate.dashboards import experiment, fleet, health, trends
 
 
 def dashboards() -> dict[str, Any]:

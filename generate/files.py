@@ -1,14 +1,17 @@
-"""Writes the files that are generated from the models. `make generate` runs it, and a test fails on drift."""
+"""The text of each generated file. A test fails when the checkout differs from it."""
 
 import io
 import json
+import subprocess
 from collections.abc import Iterator
+from pathlib import Path
 
 from prometheus_client import REGISTRY
 from pydantic import BaseModel
 from ruamel.yaml import YAML
 
 import parity_operator.kube.health  # noqa: F401  (importing it registers its metrics)
+from generate.dashboards import dashboards
 from parity_operator.metrics.families import FAMILIES
 from parity_operator.resources.crd import definitions, structural_schema
 from parity_operator.resources.kinds import Object
@@ -16,15 +19,13 @@ from parity_operator.resources.status import ExperimentStatus, RunStatus, Schedu
 from parity_runner.spec.experiment import GROUP, Spec
 from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import ServerSettings
-from testbed import tools
-from testbed.dashboards import dashboards
-from testbed.images import CHECKOUT
-from testbed.processes import call
+
+CHECKOUT = Path(__file__).resolve().parent.parent
 
 _BEGIN, _END = "<!-- generated: {} -->\n", "<!-- end generated -->"
 
 
-def generated() -> dict[str, str]:
+def generated(helm: str | Path) -> dict[str, str]:
     """The text that each file should have, by its path in the checkout."""
     crds = {f"crds/{GROUP}_{plural}.yaml": _yaml(crd) for plural, crd in definitions().items()}
     return {
@@ -34,7 +35,7 @@ def generated() -> dict[str, str]:
             f"charts/fleet-parity/dashboards/{uid}.json": json.dumps(model, indent=2) + "\n"
             for uid, model in dashboards().items()
         },
-        "charts/fleet-parity/rules.yaml": _plain_rules(),
+        "charts/fleet-parity/rules.yaml": _plain_rules(helm),
         "docs/spec.md": _filled(
             "docs/spec.md", spec=_spec_table(_experiment()), status=_status_table(ExperimentStatus)
         ),
@@ -48,9 +49,9 @@ def generated() -> dict[str, str]:
     }
 
 
-def _plain_rules() -> str:
-    helm, chart = tools.bin_dir("helm") / "helm", CHECKOUT / "charts/fleet-parity"
-    rule = call(helm, "template", chart, "--set=prometheusRule.enabled=true", "--show-only=templates/alerts.yaml")
+def _plain_rules(helm: str | Path) -> str:
+    options = ["--set=prometheusRule.enabled=true", "--show-only=templates/alerts.yaml"]
+    rule = subprocess.check_output([helm, "template", CHECKOUT / "charts/fleet-parity", *options], text=True)
     return _yaml(YAML(typ="safe").load(rule)["spec"], "the chart's alerts, with their default thresholds,")
 
 
@@ -132,9 +133,3 @@ def _shape(field: Object) -> str:
     if "minimum" in field and "maximum" in field:
         return f"{field['minimum']:,} to {field['maximum']:,}"
     return str(field.get("type", "number or map"))
-
-
-if __name__ == "__main__":
-    for file, content in generated().items():
-        (CHECKOUT / file).parent.mkdir(parents=True, exist_ok=True)
-        (CHECKOUT / file).write_text(content)

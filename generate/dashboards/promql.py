@@ -6,7 +6,7 @@ leader would break every line in two, and for a moment double every sum.
 
 from dataclasses import dataclass
 
-from testbed.dashboards.colors import RANKS
+from generate.dashboards.colors import RANKS
 
 NAME = "namespace, name"
 PLACE = f"{NAME}, node, device"

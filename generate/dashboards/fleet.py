@@ -3,10 +3,10 @@
 from grafana_foundation_sdk.builders import stat, table
 from grafana_foundation_sdk.builders.dashboard import Dashboard
 
-from testbed.dashboards import colors
-from testbed.dashboards.page import EXPERIMENT, FLEET, TRENDS, any_of, link_from_row, link_from_series, page
-from testbed.dashboards.panels import Column, listing, number, timeline
-from testbed.dashboards.promql import NAME, PLACE, SCHEDULES, labelled, or_unknown
+from generate.dashboards import colors
+from generate.dashboards.page import EXPERIMENT, FLEET, TRENDS, any_of, link_from_row, link_from_series, page
+from generate.dashboards.panels import Column, listing, number, timeline
+from generate.dashboards.promql import NAME, PLACE, SCHEDULES, labelled, or_unknown
 
 _KNOWN = '__name__=~"parity_schedule_suspended|parity_verdict"'
 _SCHEDULES = SCHEDULES.read("parity_schedule_suspended", NAME)

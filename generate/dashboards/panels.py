@@ -10,8 +10,8 @@ from grafana_foundation_sdk.models import common as options
 from grafana_foundation_sdk.models.dashboard import DataTransformerConfig, DynamicConfigValue, FieldColorModeId
 from grafana_foundation_sdk.models.prometheus import PromQueryFormat
 
-from testbed.dashboards.colors import Look
-from testbed.dashboards.page import DATASOURCE
+from generate.dashboards.colors import Look
+from generate.dashboards.page import DATASOURCE
 
 
 class Column(NamedTuple):
