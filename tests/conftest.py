@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support", "tests.verdicts.table")
 
 from tests.support.lab import Lab  # noqa: E402  (its assertions are rewritten only if imported now)
 

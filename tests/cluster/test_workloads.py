@@ -6,16 +6,14 @@ import pytest
 
 from tests.support.pods import in_pods
 from tests.support.specs import arm, fault, matrix
-from tests.support.workloads import small
+from tests.support.workloads import SUMS_CSV, small
 
 pytestmark = pytest.mark.cluster
-
-SUMS = "question,answer\n" + "".join(f"What is {n}+{n + 1}?,{2 * n + 1}\n" for n in range(1, 5))
 
 
 def test_a_dataset_is_scored_in_a_second_stage_only_where_the_arms_differ(site, submit):
     site.apply(
-        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "held-out"}, "data": {"sums.csv": SUMS}},
+        {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "held-out"}, "data": {"sums.csv": SUMS_CSV}},
         {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "door"}, "stringData": {"key": "open-sesame"}},
     )
     scored = small("sums", dataset={"configMap": {"name": "held-out", "key": "sums.csv"}})
@@ -37,4 +35,4 @@ def test_a_dataset_is_scored_in_a_second_stage_only_where_the_arms_differ(site, 
     summary = differing.summary()
     assert (summary["verdict"], summary["reasons"]) == ("Fail", ["QualityDropped"])
     assert "".join(block["arm"] for block in summary["blocks"]) == "abbabaab"
-    assert summary["datasets"] == {"sums": hashlib.sha256(SUMS.encode()).hexdigest()}
+    assert summary["datasets"] == {"sums": hashlib.sha256(SUMS_CSV.encode()).hexdigest()}

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cli import COULD_NOT_RUN, parity
-from tests.support.specs import ENGINES, arm, experiment, fault, server
+from tests.support.specs import BATCH_DEPENDENT, ENGINES, arm, experiment, fault, server
 
 
 def assert_could_not_run(lab, result, *phrases):
@@ -55,6 +55,12 @@ def test_sound_blocks_do_not_make_up_for_a_last_one_that_never_ran(lab):
 
     assert_could_not_run(lab, result)
     assert result.cell()["tokens"] == {"checks": 2, "mismatches": 0}
+
+
+def test_a_fail_found_before_an_early_end_decides_the_exit_status(lab):
+    result = lab.run(experiment(arm("a", BATCH_DEPENDENT), arm("b", fault("exit-at-start"))))
+
+    result.assert_verdict("Fail", "BatchDependent", also=("Incomplete",))
 
 
 def test_the_total_timeout_ends_a_stuck_experiment(lab):

@@ -8,7 +8,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.sealing.seal import seal
 from tests.support import bundles
 from tests.support.lab import wait_until
-from tests.support.specs import arm, experiment, fault, matrix, server
+from tests.support.specs import arm, experiment, fault, server
 
 
 def test_interrupting_and_resuming_does_not_erase_a_real_error(lab):
@@ -25,20 +25,10 @@ def test_interrupting_and_resuming_does_not_erase_a_real_error(lab):
     assert result.json["totals"]["errors"] == 1
 
 
-def test_a_fault_of_streaming_is_not_blamed_on_the_batch(lab):
-    lab.run(experiment(arm("a", fault("flip-text:stream=1")))).assert_verdict("Fail", "NotRepeatable")
-
-
 def test_streams_are_checked_by_their_ids_when_text_is_not_compared(lab):
     result = lab.run(experiment(arm("a", fault("flip-token:batch=2,stream=1")), compare=["tokens"]))
 
     result.assert_verdict("Fail", "BatchDependent")
-
-
-def test_only_waves_that_really_ran_in_a_batch_count_towards_confidence(lab):
-    result = lab.run(experiment(arm("a", fault("serialize:stream=1")), workloads=[matrix(repeats=2)]))
-
-    assert result.json["arms"][0]["loadedWaves"] == 4
 
 
 def test_a_resumed_run_with_another_command_is_not_one_arm(lab):
@@ -48,13 +38,6 @@ def test_a_resumed_run_with_another_command_is_not_one_arm(lab):
     lab.release()
 
     lab.run(document, env={"SLOTS": "9"}).assert_verdict("Inconclusive", "ProvenanceChanged")
-
-
-def test_arms_that_are_told_to_agree_do_not_pass_uncompared(lab):
-    broken = arm("a", fault("flip-token:start=1"), expect="NotRepeatable")
-    result = lab.run(experiment(broken, arm("b"), gates={"armsAgree": [["a", "b"]]}))
-
-    result.assert_verdict("Inconclusive", "MissingEvidence", also=("NotRepeatable",))
 
 
 @pytest.mark.parametrize(("error", "reasons"), [("the node was lost", ["Incomplete"]), (None, ["RequestErrors"])])

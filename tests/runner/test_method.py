@@ -85,12 +85,6 @@ def test_the_seed_chooses_the_prompts(lab, abba):
     assert prompts(lab.bodies()).isdisjoint(prompts(abba[0].bodies()))
 
 
-def test_repeats_add_a_checked_and_a_timed_wave_each(lab):
-    cell = lab.run(experiment(workloads=[matrix(repeats=3)])).cell()
-
-    assert (cell["tokens"]["checks"], cell["text"]["checks"]) == (12, 24)
-
-
 def test_the_full_matrix_of_the_rngd_study_makes_168_token_checks_per_block(lab):
     full = matrix(inputs=(128, 512, 2048, 8192), outputs=(32, 128), concurrency=(1, 4, 16))
     result = lab.run(experiment(arm("a", "--step-ms=0.5"), workloads=[full]))

@@ -1,8 +1,8 @@
-"""NotRepeatable, BatchDependent and ArmsDiffer, each told from the others."""
+"""The smallest difference in each kind of evidence is found through each engine's replies."""
 
 import pytest
 
-from tests.support.specs import BATCH_DEPENDENT, ENGINES, OTHER_OUTPUT, arm, experiment, fault, matrix, quirk
+from tests.support.specs import ENGINES, arm, experiment, fault, matrix, quirk
 
 both_engines = pytest.mark.parametrize("engine", ENGINES)
 
@@ -57,68 +57,3 @@ def test_one_bit_of_one_logprob_is_a_mismatch(lab, engine):
     result.assert_verdict("Fail", "BatchDependent")
     assert result.cell()["logprobs"] == {"checks": 4, "mismatches": 4}
     assert result.cell()["tokens"]["mismatches"] == 0
-
-
-def test_logprobs_count_only_in_the_workload_that_compares_them(lab):
-    workloads = [matrix("loose"), matrix("bitwise", compare=["logprobs"])]
-    result = lab.run(experiment(arm("a", fault("nudge-logprob:batch=2")), workloads=workloads))
-
-    result.assert_verdict("Fail", "BatchDependent")
-    assert {finding["cell"] for finding in result.findings()} == {"bitwise/in16-out12-c2"}
-
-
-def test_a_fault_that_needs_a_large_batch_is_blamed_on_that_cell_alone(lab):
-    broken = arm("a", fault("flip-token:batch=5"))
-    result = lab.run(experiment(broken, engine="vllm", workloads=[matrix(concurrency=(4, 6))]))
-
-    result.assert_verdict("Fail", "BatchDependent")
-    assert {finding["cell"] for finding in result.findings()} == {"matrix/in16-out12-c6"}
-
-
-def test_batch_dependence_in_only_one_block_is_found(lab):
-    result = lab.run(experiment(arm("a", fault("flip-token:batch=2,start=2"))))
-
-    result.assert_verdict("Fail", "BatchDependent")
-
-
-def test_a_reference_that_changes_after_the_load_is_not_repeatable(lab):
-    result = lab.run(experiment(arm("a", fault("flip-token:late=1"))))
-
-    result.assert_verdict("Fail", "NotRepeatable")
-
-
-def test_a_mismatch_at_concurrency_one_is_not_repeatable(lab):
-    broken = arm("a", fault("flip-token:stream=1"))
-    result = lab.run(experiment(broken, workloads=[matrix(concurrency=(1,), outputs=(24,))]))
-
-    result.assert_verdict("Fail", "NotRepeatable")
-
-
-@pytest.mark.parametrize("change", ["flip-token", "flip-id", "flip-text", "nudge-logprob"])
-def test_two_starts_of_one_arm_that_differ_are_not_repeatable(lab, change):
-    result = lab.run(experiment(arm("a", fault(f"{change}:start=2")), compare=["tokens", "text", "logprobs"]))
-
-    result.assert_verdict("Fail", "NotRepeatable")
-
-
-def test_a_start_that_differs_is_not_taken_for_an_effect_of_the_arm(lab):
-    result = lab.run(experiment(arm("a"), arm("b", fault("flip-token:start=2"))))
-
-    result.assert_verdict("Fail", "NotRepeatable")
-    assert {finding["arm"] for finding in result.findings()} == {"b"}
-
-
-@pytest.mark.parametrize("change", [OTHER_OUTPUT, fault("nudge-logprob")])
-def test_repeatable_arms_with_other_references_differ(lab, change):
-    result = lab.run(experiment(arm("a"), arm("b", change), engine="vllm", compare=["tokens", "logprobs"]))
-
-    result.assert_verdict("Fail", "ArmsDiffer")
-    assert {finding["arm"] for finding in result.findings()} == {"b"}
-    assert [comparison["referencesEqual"] for comparison in result.json["comparisons"]] == [False]
-    assert [cell["tokens"]["mismatches"] for cell in result.json["cells"]] == [0, 0]
-
-
-def test_independent_faults_are_all_reported(lab):
-    result = lab.run(experiment(arm("a", BATCH_DEPENDENT), arm("b", fault("flip-token:at=1"))))
-
-    result.assert_verdict("Fail", "BatchDependent", "ArmsDiffer")

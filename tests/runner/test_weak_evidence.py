@@ -1,4 +1,4 @@
-"""Equal outputs that prove too little are Inconclusive, never a Pass."""
+"""A real run notices a queue, a gap in a reply, a changed file and an unknown device, and does not pass."""
 
 import pytest
 
@@ -53,13 +53,6 @@ def test_one_slot_too_few_falls_short(lab):
     assert [cell["concurrencyReached"] for cell in result.json["cells"]] == [True, False]
 
 
-def test_one_arm_reaching_concurrency_does_not_vouch_for_another(lab):
-    result = lab.run(experiment(arm("a"), arm("b", SERIALIZED)))
-
-    result.assert_verdict("Inconclusive", "ConcurrencyNotReached")
-    assert {finding["arm"] for finding in result.findings()} == {"b"}
-
-
 @pytest.mark.parametrize(
     ("engine", "omission"),
     [
@@ -92,25 +85,6 @@ def test_what_is_not_compared_is_not_missed(lab):
 
     result.assert_verdict("Pass")
     assert result.cell()["tokens"] is None
-
-
-@pytest.mark.parametrize("compare", [["tokens", "text"], ["text"]], ids="+".join)
-def test_seven_distinct_tokens_are_degenerate(lab, compare):
-    result = lab.run(experiment(arm("a", fault("degenerate:distinct=7")), compare=compare))
-
-    result.assert_verdict("Inconclusive", "DegenerateOutput")
-
-
-def test_eight_distinct_tokens_are_enough(lab):
-    lab.run(experiment(arm("a", fault("degenerate:distinct=8")))).assert_verdict("Pass")
-
-
-def test_logprobs_are_evidence_even_where_the_tokens_are_degenerate(lab):
-    lab.run(experiment(arm("a", fault("degenerate")), compare=["tokens", "logprobs"])).assert_verdict("Pass")
-
-
-def test_references_too_short_for_eight_tokens_are_not_degenerate(lab):
-    lab.run(experiment(workloads=[matrix(outputs=(4,), concurrency=(1,))])).assert_verdict("Pass")
 
 
 def test_a_hashed_file_that_changes_between_arms_changes_the_provenance(lab):

@@ -4,6 +4,9 @@ import json
 
 from tests.support.specs import Json, arm, experiment, matrix, quirk
 
+SUMS = {f"What is {n}+{n + 1}?": str(2 * n + 1) for n in range(1, 5)}
+SUMS_CSV = "question,answer\n" + "".join(f"{question},{answer}\n" for question, answer in SUMS.items())
+SAMPLED = matrix("sampled", sampling={"temperature": 0.7, "seed": 0})
 EVERY_VARIETY = ["json", "streamedJson", "plain", "streamedPlain", "reasoning", "toolCall"]
 # The server would wait for the intruder's connection before the target's first token.
 AWAITS_INTRUDER = quirk("gather-late:at=5")

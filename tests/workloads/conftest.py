@@ -2,10 +2,11 @@
 
 import pytest
 
+from tests.support.workloads import SUMS_CSV
+
 
 @pytest.fixture(autouse=True)
 def sums(tmp_path):
     """Four sums, which come to 3, 5, 7 and 9, beside the spec."""
-    rows = "".join(f"What is {n}+{n + 1}?,{2 * n + 1}\n" for n in range(1, 5))
-    (path := tmp_path / "sums.csv").write_text(f"question,answer\n{rows}")
+    (path := tmp_path / "sums.csv").write_text(SUMS_CSV)
     return path

@@ -1,4 +1,4 @@
-"""Workloads across two arms: the second stage, and scores against the baseline's."""
+"""The second stage runs only where the first shows an effect."""
 
 import pytest
 
@@ -37,14 +37,6 @@ def test_an_effect_brings_on_a_second_stage_of_full_rounds(lab, first, planted):
     assert parity("verify", lab.bundle).status == 0
 
 
-def test_an_arm_that_scores_below_the_baseline_has_dropped(lab):
-    arms = arm("a"), arm("b", fault("wrong-answer:sum=7"))
-    result = lab.run(experiment(*arms, workloads=[small("sums", concurrency=[1])]))
-
-    result.assert_verdict("Fail", "QualityDropped")
-    assert result.json["statement"] == "b, sums/c1: answer scored 3 of 4, and 4 with a"
-
-
 CRASHES = arm("a", fault("exit:batch=2"), expect="ServerCrashed")
 
 
@@ -53,16 +45,3 @@ def test_a_crash_in_the_first_stage_is_not_taken_for_the_lack_of_an_effect(lab):
     result = lab.run(experiment(CRASHES, arm("b", fault("flip-token:batch=4")), workloads=workloads))
 
     result.assert_verdict("Fail", "BatchDependent", also=("ServerCrashed",))
-
-
-def test_scores_are_held_against_those_that_the_baseline_got_before_it_crashed(lab):
-    result = lab.run(experiment(CRASHES, arm("b", fault("wrong-answer:sum=7")), workloads=[small("sums")]))
-
-    result.assert_verdict("Fail", "QualityDropped", also=("ServerCrashed",))
-
-
-def test_scores_with_no_baseline_to_hold_them_against_do_not_pass(lab):
-    early = arm("a", fault("exit:request=4"), expect="ServerCrashed")
-    result = lab.run(experiment(early, arm("b"), workloads=[small("sums")]))
-
-    result.assert_verdict("Inconclusive", "MissingEvidence", also=("ServerCrashed",))

@@ -157,13 +157,6 @@ def test_an_item_that_goes_wrong_under_load_is_listed(lab):
     assert loaded["scores"]["format"] == {"passed": 16, "total": 16}
 
 
-def test_a_drop_within_the_allowance_passes_and_is_still_listed(lab):
-    result = lab.run(trial([small("sums", maxDrop=1)], fault("never-stop:sum=7,batch=2")))
-
-    result.assert_verdict("Pass")
-    assert cells(result, "sums")[1]["flipped"] == [{"request": "sums/item3", "mark": "stop", "alone": True}]
-
-
 def test_audio_that_changes_in_a_batch_gives_its_first_differing_byte(lab):
     result = caught(lab, "audio", "flip-text:route=speech,batch=2,at=5", "BatchDependent")
 

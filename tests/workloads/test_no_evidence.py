@@ -47,22 +47,6 @@ def test_a_server_that_takes_requests_in_turn_vouches_for_no_workload(lab):
     assert [finding["workload"] for finding in result.findings()] == names
 
 
-def test_scores_that_could_not_have_fallen_vouch_for_nothing(lab):
-    workloads = [
-        small("sums", pattern="never") | {"name": "never-right"},
-        small("sums", maxDrop=4) | {"name": "all-may-drop"},
-        small("sums", concurrency=[1]) | {"name": "uncompared"},
-    ]
-    result = lab.run(trial(workloads))
-
-    result.assert_verdict("Inconclusive", "DegenerateOutput", "MissingEvidence")
-    assert {finding["workload"]: finding["reason"] for finding in result.findings()} == {
-        "never-right": "DegenerateOutput",
-        "all-may-drop": "DegenerateOutput",
-        "uncompared": "MissingEvidence",
-    }
-
-
 @pytest.mark.parametrize(("planted", "bodies"), [("ignore-input", ['{"input": "a"}', "{}"]), ("degenerate", ["{}"])])
 def test_audio_that_is_always_the_same_or_silent_is_degenerate(lab, planted, bodies):
     result = lab.run(trial([small("audio", bodies=bodies, concurrency=[1])], fault(planted)))
