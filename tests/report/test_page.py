@@ -177,4 +177,4 @@ def test_commands_that_draw_nothing_import_neither_the_plots_nor_the_templates(l
     imported = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
 
     assert "argparse" in imported
-    assert not re.search("pygal|jinja2", imported)
+    assert not re.search("report.plots|jinja2", imported)

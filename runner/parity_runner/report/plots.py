@@ -5,18 +5,15 @@ and leave every label but the ticks to the template.
 """
 
 import math
-import sys
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from functools import cache
 from itertools import groupby
-from typing import Any
-from xml.etree import ElementTree
 
 from markupsafe import Markup
 
+from parity_runner.base.wording import printable
 from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
 from parity_runner.formats.summary import BlockResult, Comparison, Forensics, Ratio, Summary
 from parity_runner.report.ratios import notable_rows
@@ -25,8 +22,10 @@ Point = tuple[float, float]
 """The position on the axis, and a height from -1 to 1."""
 
 _HEIGHT = 24
-_SIDE = 18
-_NEEDLESS = ("defs", "title", "desc", "rect")
+_PADDING = 23
+"""Room at each end of an axis for half of a tick's label."""
+_LABEL_BASELINE = 19
+_DOT_RADIUS = 3.5
 
 
 @dataclass(frozen=True)
@@ -52,56 +51,28 @@ class Axis:
         return min(max(value, self.low), self.high)
 
     def labels(self) -> Markup:
-        labels = [{"value": at, "label": label} for at, label in self.ticks.items()]
-        return self._drawn([vertical_line("blank", self.low)], x_labels=labels, truncate_label=-1)
+        text = Markup('<text x="{}" y="{}">{}</text>')
+        return self._svg(text.format(self._x(at), _LABEL_BASELINE, label) for at, label in self.ticks.items())
 
     def strip(self, shapes: Sequence[Shape]) -> Markup:
-        return self._drawn([*(vertical_line("grid", at) for at in self.ticks), *shapes], show_x_labels=False)
+        grid = [vertical_line("grid", at) for at in self.ticks]
+        return self._svg(map(self._group, [*grid, *shapes]))
 
-    def _drawn(self, shapes: Sequence[Shape], **options: Any) -> Markup:
-        chart = _chart_class()(
-            width=self.width,
-            height=_HEIGHT,
-            xrange=(self.low, self.high),
-            range=(-1, 1),
-            margin=0,
-            margin_left=_SIDE,
-            margin_right=_SIDE,
-            show_legend=False,
-            show_y_labels=False,
-            css=[],
-            js=[],
-            **options,
-        )
-        for shape in shapes:
-            chart.add("", list(shape.points), stroke=not shape.dots, show_dots=shape.dots, dots_size=3.5)
-        # Parsed again, since pygal builds its tree with lxml where that is installed.
-        root = ElementTree.fromstring(chart.render())
-        _pare(root, shapes)
-        root.attrib = {"viewBox": f"0 0 {self.width} {_HEIGHT}", "width": str(self.width), "aria-hidden": "true"}
-        return Markup(ElementTree.tostring(root, encoding="unicode"))
+    def _x(self, at: float) -> float:
+        return round(_PADDING + (at - self.low) / (self.high - self.low) * (self.width - 2 * _PADDING), 1)
 
+    def _group(self, shape: Shape) -> Markup:
+        """Geometry only. Colours come from the style sheet, so that they follow the reader's light or dark scheme."""
+        points = [(self._x(at), round((1 - height) * _HEIGHT / 2, 1)) for at, height in shape.points]
+        if shape.dots:
+            drawn = Markup().join(Markup('<circle cx="{}" cy="{}" r="{}"/>').format(*at, _DOT_RADIUS) for at in points)
+        else:
+            drawn = Markup('<path d="M{}"/>').format(" L".join(f"{x} {y}" for x, y in points))
+        return Markup('<g class="{}">{}</g>').format(printable(shape.style), drawn)
 
-@cache
-def _chart_class() -> Any:
-    # Commands that draw nothing should not pay for this import.
-    import pygal  # type: ignore[import-untyped]
-
-    # pygal adds an outdated import hook for its maps, over which Python 3.11 warns at every import that fails.
-    sys.meta_path[:] = [finder for finder in sys.meta_path if type(finder).__module__ != "pygal"]
-    return pygal.XY
-
-
-def _pare(parent: ElementTree.Element, shapes: Sequence[Shape]) -> None:
-    """Keeps only the geometry: no script, and no colours, which could not follow the reader's scheme."""
-    parent.tag = parent.tag.rpartition("}")[2]
-    classes = parent.attrib.pop("class", "").split()
-    if "series" in classes:
-        parent.set("class", shapes[int(classes[1].removeprefix("serie-"))].style)
-    for child in list(parent):
-        _pare(child, shapes)
-        if child.tag in _NEEDLESS or (child.tag == "g" and not len(child)):
-            parent.remove(child)
+    def _svg(self, elements: Iterable[Markup]) -> Markup:
+        svg = Markup('<svg viewBox="0 0 {0} {1}" width="{0}" aria-hidden="true">{2}</svg>')
+        return svg.format(self.width, _HEIGHT, Markup().join(elements))
 
 
 _MAX_CELLS = 24
