@@ -171,10 +171,23 @@ def test_a_bundle_of_analysis_1_renders_and_its_json_is_printed_as_stored(two_ar
     assert "analysis 1, which has no margins" in Sample(bundle).report("html")
 
 
+def imports(*arguments):
+    command = [sys.executable, "-X", "importtime", *arguments]
+    return subprocess.run(command, capture_output=True, text=True, check=True).stderr
+
+
 @pytest.mark.parametrize("command", ["--help", "plan"])
-def test_commands_that_draw_nothing_import_neither_the_plots_nor_the_templates(lab, command):
-    arguments = [sys.executable, "-X", "importtime", "-m", "parity_runner", command, lab.write(experiment())]
-    imported = subprocess.run(arguments, capture_output=True, text=True, check=True).stderr
+def test_commands_that_draw_nothing_import_neither_the_plots_nor_the_templates_nor_scipy(lab, command):
+    imported = imports("-m", "parity_runner", command, lab.write(experiment()))
 
     assert "argparse" in imported
-    assert not re.search("report.plots|jinja2", imported)
+    assert not re.search("report.plots|jinja2|scipy|numpy", imported)
+
+
+def test_neither_a_run_of_one_arm_nor_the_operator_imports_scipy(lab):
+    run = imports("-m", "parity_runner", "run", lab.write(experiment(arm("a"))), "--out", lab.bundle)
+    operator = imports("-c", "import parity_operator.main")
+
+    assert "analysis.stats" in run
+    assert "kopf" in operator
+    assert not re.search("scipy|numpy", run + operator)

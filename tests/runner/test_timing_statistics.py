@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from parity_runner.analysis.stats import BlockTime, fit, missed_rise, rate_change
+from parity_runner.analysis.stats import BlockTime, fit, missed_fault_rate, missed_rise, rate_change
 from parity_runner.analysis.timing import ratio
 
 CELLS, LIMIT, TRIALS = 24, 0.05, 400
@@ -128,3 +128,25 @@ def test_the_rise_that_could_be_missed_allows_for_a_fault_of_whole_waves():
     steady = {"c": [[True, False] * 512] * 4}
 
     assert missed_rise(steady, steady) == pytest.approx((1 - 0.05**0.25) / 2, abs=1e-4)
+
+
+@pytest.mark.parametrize("clean", [1, 4, 59, 10_000])
+def test_the_bound_on_a_missed_fault_is_clopper_and_pearsons(clean):
+    exact = stats.binomtest(0, clean, alternative="less").proportion_ci(0.95, "exact").high
+
+    assert missed_fault_rate(clean) == pytest.approx(exact, abs=1e-6)
+
+
+@pytest.mark.parametrize(("old", "new"), [(0, 0), (0, 3), (5, 12), (20, 20)])
+def test_waves_of_one_output_give_newcombes_interval_from_scipys_wilson(old, new):
+    a, b = (stats.binomtest(count, 20).proportion_ci(0.95, "wilson") for count in (old, new))
+    change = rate_change(*({"c": [[wave < count] for wave in range(20)]} for count in (old, new)))
+
+    assert change.estimate - change.low == pytest.approx(math.hypot(new / 20 - b.low, a.high - old / 20), abs=2e-6)
+    assert change.high - change.estimate == pytest.approx(math.hypot(b.high - new / 20, old / 20 - a.low), abs=2e-6)
+
+
+def test_equal_times_give_no_effect_and_no_drift_at_all():
+    found = fit([BlockTime(place, arm == "A", 0.0123) for place, arm in enumerate("ABBABAAB")])
+
+    assert (found.effect, found.drift) == (0, 0)

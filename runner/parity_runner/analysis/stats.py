@@ -1,8 +1,10 @@
-"""The statistics: rates of mismatches over waves, and ratios of times over server starts.
+"""The statistics: mismatch rates over waves, and time ratios over server starts.
 
-The requests of one wave share their luck, and so do those of one block. So the wave is the unit of a rate, and the
-server start that of a time. Times are compared by a regression of log time on arm and position, which takes out
-linear drift.
+The requests of one wave are not independent, and neither are those of one block. So a rate counts waves, and a time
+counts server starts. Times are compared by a regression of log time on arm and position, which removes linear drift.
+
+scipy is imported inside the functions that use it: the import takes a third of a second, and a run with one arm never
+needs it. `scipy.stats` takes three times as long, so it is not used here.
 """
 
 import math
@@ -19,8 +21,7 @@ CONFIDENCE = 0.95
 
 @cache
 def t_quantile(freedom: float, share: float) -> float:
-    """Student's. With infinite degrees of freedom, the normal distribution's."""
-    # Importing scipy takes a quarter of a second, and one arm alone never needs it.
+    """Student's t. With infinite degrees of freedom, it is the normal distribution."""
     from scipy.special import stdtrit
 
     return float(stdtrit(freedom, share))
@@ -33,7 +34,11 @@ _UPPER = (1 + CONFIDENCE) / 2
 
 
 def missed_fault_rate(clean_waves: int) -> float | None:
-    """The highest share of faulty waves that leaves `clean_waves` all clean one time in twenty."""
+    """The 95% upper bound on the share of faulty waves, after `clean_waves` waves with no fault.
+
+    This is the Clopper-Pearson bound, which for zero events is one power. Runs with one arm report it too, so it does
+    not call scipy.
+    """
     return round(1 - math.pow(1 - CONFIDENCE, 1 / clean_waves), 6) if clean_waves else None
 
 
@@ -60,7 +65,7 @@ def rate_change(baseline: Waves, arm: Waves) -> Interval | None:
 
 
 def missed_rise(baseline: Waves, arm: Waves) -> float | None:
-    """The interval's top, or what a fault that spoils whole waves could add without having struck yet."""
+    """The interval's upper end or, if larger, what an unseen fault that affects whole waves could add."""
     if (change := rate_change(baseline, arm)) is None:
         return None
     return max(change.high, change.estimate + (missed_fault_rate(_count(arm)) or 0) * (1 - mean_share(arm)), 0)
@@ -71,9 +76,9 @@ def _count(waves: Waves) -> int:
 
 
 def _trials_per_wave(*arms: Waves) -> float:
-    """How many independent outputs a wave is worth, as Korn and Graubard reckon it for clustered samples.
+    """How many independent outputs a wave is worth, by Korn and Graubard's method for clustered samples.
 
-    It is 1 where a wave's outputs differ all together, and nears their number where the waves of a cell are alike.
+    It is 1 if a wave's outputs all differ together, and approaches the wave's size if a cell's waves are alike.
     """
     cells = [cell for waves in arms for cell in waves.values()]
     total = sum(map(len, cells))
@@ -89,6 +94,7 @@ def _trials_per_wave(*arms: Waves) -> float:
 
 
 def _wilson(share: float, trials: float) -> tuple[float, float]:
+    """Wilson's interval. scipy's takes only whole counts, and an effective number of trials is fractional."""
     z = t_quantile(math.inf, _UPPER)
     weight = z**2 / trials
     middle = (share + weight / 2) / (1 + weight)
@@ -99,7 +105,7 @@ def _wilson(share: float, trials: float) -> tuple[float, float]:
 _POWER = 0.8
 _MAX_ROUNDS = 1000
 _MIN_NOISE = 1e-4
-"""Blocks that agree more closely than this do so by rounding or by luck."""
+"""Blocks that agree more closely than this do so by rounding or by chance."""
 
 
 class BlockTime(NamedTuple):
@@ -121,14 +127,14 @@ class Fit:
     standard_error: float | None = None
 
     def interval(self, tests: int = 1) -> tuple[float, float] | None:
-        """Of the ratio. With `tests`, it is widened so that all of that many hold together (Bonferroni)."""
+        """Of the ratio. With `tests`, it is widened for that many comparisons (Bonferroni)."""
         if self.standard_error is None:
             return None
         half = _critical(self.blocks - 3, tests) * self.standard_error
         return _exp(self.effect - half), _exp(self.effect + half)
 
     def rounds_to_tell(self, distance: float, tests: int = 1) -> int | None:
-        """How many rounds would keep the interval within `distance` of the truth, four times in five."""
+        """How many rounds would keep the interval within `distance` of the true value, with 80% power."""
         if self.noise is None:
             return None
         for rounds in range(self.blocks // 4 + 1, _MAX_ROUNDS):
@@ -147,24 +153,23 @@ def _critical(freedom: int, tests: int) -> float:
 
 
 def fit(starts: Sequence[BlockTime]) -> Fit | None:
-    """None unless each arm has a start."""
+    """None unless each arm has a start. Drift and an interval need two starts of each."""
     groups = [[each for each in starts if each.is_baseline == side] for side in (True, False)]
     if not all(groups):
         return None
-    logs = [[math.log(each.seconds) for each in group] for group in groups]
-    places = [[float(each.position) for each in group] for group in groups]
-    spreads = [stdev(values) if len(values) > 1 else None for values in logs]
-    (old, new), (early, late) = ([math.fsum(v) / len(v) for v in both] for both in (logs, places))
-    if min(map(len, groups)) < 2:
-        return Fit(new - old, len(starts), (spreads[0], spreads[1]))
+    old, new = ([math.log(each.seconds) for each in group] for group in groups)
+    spreads = (stdev(old) if len(old) > 1 else None, stdev(new) if len(new) > 1 else None)
+    if min(len(old), len(new)) < 2:
+        return Fit(fmean(new) - fmean(old), len(starts), spreads)
 
-    # The slope that both arms share is found within them, which is all that least squares does here.
-    xs = [x - mean for values, mean in zip(places, (early, late), strict=True) for x in values]
-    ys = [y - mean for values, mean in zip(logs, (old, new), strict=True) for y in values]
-    spread_of_places = math.fsum(x * x for x in xs)
-    drift = math.fsum(x * y for x, y in zip(xs, ys, strict=True)) / spread_of_places
-    residual = math.fsum((y - drift * x) ** 2 for x, y in zip(xs, ys, strict=True))
-    noise = max(math.sqrt(residual / (len(starts) - 3)), _MIN_NOISE)
-    leverage = sum(1 / len(group) for group in groups) + (late - early) ** 2 / spread_of_places
-    effect = new - old - drift * (late - early)
-    return Fit(effect, len(starts), (spreads[0], spreads[1]), drift, noise, noise * math.sqrt(leverage))
+    import numpy as np
+    from scipy.linalg import inv, lstsq
+
+    # Positions are centred to keep precision. Times are relative to one of them, so that equal ones give exactly 0.
+    middle = fmean(each.position for each in starts)
+    design = np.array([(1, not each.is_baseline, each.position - middle) for each in starts])
+    logs = np.array([math.log(each.seconds) - old[0] for each in starts])
+    (_, effect, drift), squared_error, *_ = lstsq(design, logs)
+    noise = max(math.sqrt(squared_error / (len(starts) - 3)), _MIN_NOISE)
+    standard_error = noise * math.sqrt(inv(design.T @ design)[1, 1])
+    return Fit(float(effect), len(starts), spreads, float(drift), noise, standard_error)

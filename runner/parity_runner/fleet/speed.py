@@ -39,8 +39,10 @@ def slow_device_findings(peers: Peers, limit: float | None) -> Iterator[FleetFin
                 reason=Reason.TIMING_UNRESOLVED, members=[m.name for m in peers.members], message=message
             )
         return
-    logs = [math.log(ratio) for ratio in ratios.values()]
-    scatter = _DEVIATIONS * median(abs(each - median(logs)) for each in logs)
+    # This import takes a second, and the operator imports this module.
+    from scipy.stats import median_abs_deviation
+
+    scatter = _DEVIATIONS * median_abs_deviation([math.log(ratio) for ratio in ratios.values()])
     bar = max(1 + (FLAGGED_SLOWDOWN if limit is None else limit), math.exp(scatter))
     for member in peers.members:
         ratio, names = ratios.get(member.name), [member.name]
