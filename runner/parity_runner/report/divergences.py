@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from parity_runner.analysis.compare import first_difference
 from parity_runner.base.wording import counted, listed, literal, printable, shortened
-from parity_runner.formats.mismatch import Mismatch, MismatchKind, Side
+from parity_runner.formats.mismatch import Mismatch, Side
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason
 
 MAX_EXAMPLES = 3
-KINDS: dict[MismatchKind, str] = {
+KINDS: dict[str, str] = {
     "ConfidentFlip": "confident flip",
     "NearTie": "near-tie",
     "LogprobsOnly": "log-probs only",
@@ -48,6 +48,8 @@ class Divergence:
     def kind(self) -> str | None:
         """A margin says nothing of a reply that broke a rule, or of bytes."""
         found = self.mismatch
+        if found.kind not in KINDS:
+            return found.kind
         return None if found.problem or found.byte is not None else KINDS[found.kind]
 
     @property
@@ -82,7 +84,7 @@ def divergence_of(found: Mismatch) -> Divergence:
     return Divergence(found, "…" * (differ and (found.character or 0) > len(shared)) + shared, branches, differ)
 
 
-def gating_faults(summary: Summary) -> set[tuple[str | None, Reason]]:
+def gating_faults(summary: Summary) -> set[tuple[str | None, str]]:
     """The arms and reasons whose mismatches lie behind the verdict."""
     return {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
 
@@ -98,10 +100,10 @@ def mismatch_lines(found: Mismatch) -> list[str]:
     divergence = divergence_of(found)
     margin = None if found.margin is None else f"margin {found.margin:.3g}"
     problem = found.problem and literal(shortened(found.problem, _MAX_PROBLEM_LENGTH))
-    facts = [divergence.place, divergence.kind, margin, problem]
+    facts = [divergence.place, divergence.kind and literal(divergence.kind), margin, problem]
     if divergence.place is None and divergence.first_logprob:
         facts.append(divergence.first_logprob)
-    heading = f"{found.reason} [{found.output.arm}, {literal(found.request)}]: {', '.join(filter(None, facts))}"
+    heading = literal(f"{found.reason} [{found.output.arm}, {found.request}]: ") + ", ".join(filter(None, facts))
     shared = divergence.shared if len(divergence.shared) <= _LINE_CONTEXT else "…" + divergence.shared[-_LINE_CONTEXT:]
     labels = [b.label + ("" if b.side.token_id is None else f", ID {b.side.token_id}") for b in divergence.branches]
     width, mark = max(map(len, labels)), "▸" * divergence.texts_differ
@@ -116,16 +118,18 @@ def mismatch_lines(found: Mismatch) -> list[str]:
 def _label(found: Mismatch, side: Side, setting: str) -> str:
     if found.wave is not None:
         return setting
-    return side.arm if found.reason is Reason.ARMS_DIFFER else f"block {side.block}"
+    return side.arm if found.reason == Reason.ARMS_DIFFER else f"block {side.block}"
 
 
 def _setting(found: Mismatch) -> str:
     if found.batch_size > 1:
         setting = f"with {counted(found.batch_size - 1, 'other')}"
-    elif found.reason is Reason.CACHE_DEPENDENT:
+    elif found.reason == Reason.CACHE_DEPENDENT:
         setting = "from the cache"
-    elif found.reason is Reason.BATCH_DEPENDENT:
+    elif found.reason == Reason.BATCH_DEPENDENT:
         setting = "under load"
+    elif found.reason not in set(Reason):
+        setting = "output"
     else:
         setting = "alone again" if found.reference else "alone"
     return setting + ", streamed" * found.streamed

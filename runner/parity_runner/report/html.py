@@ -12,12 +12,12 @@ from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
 from parity_runner.formats.records import Header
 from parity_runner.formats.summary import BlockResult, Summary
 from parity_runner.model.verdict import Reason
-from parity_runner.report.divergences import divergence_of, gating_faults
+from parity_runner.report.divergences import KINDS, divergence_of, gating_faults
 from parity_runner.report.heatmap import heat_maps
 from parity_runner.report.lead import lead
 from parity_runner.report.limitations import limitations
 from parity_runner.report.plots import forest, margins, timeline
-from parity_runner.report.ratios import METRICS, figure, interval
+from parity_runner.report.ratios import figure, interval, metric_name
 from parity_runner.report.tables import NOT_MEASURED, blocks_table, headline, shown_findings, tables
 
 _MAX_EXAMPLES = 6
@@ -40,6 +40,7 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
         figure=figure,
         interval=interval,
         literal=literal,
+        metric_name=metric_name,
         percent=_percent,
         shell=shlex.join,
         shortened=shortened,
@@ -54,7 +55,6 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
         findings=shown_findings(summary),
         heat_maps=heat_maps(summary),
         forest=forest(summary),
-        metrics=METRICS,
         timeline=timeline(summary),
         margins=margins(summary, mismatches),
         near_tie=NEAR_TIE,
@@ -78,11 +78,17 @@ def _percent(share: float | None, sign: str = "") -> str:
 def _examples(summary: Summary, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
     """A fault that an arm expects must not crowd out the one that failed the experiment."""
     gating = gating_faults(summary)
-    behind = best_examples([each for each in mismatches if (each.output.arm, each.reason) in gating], _MAX_EXAMPLES)
-    others = best_examples([each for each in mismatches if (each.output.arm, each.reason) not in gating], _MAX_EXAMPLES)
-    others.sort(key=lambda each: each.reason is Reason.ARMS_DIFFER)
+    behind = _best([each for each in mismatches if (each.output.arm, each.reason) in gating])
+    others = _best([each for each in mismatches if (each.output.arm, each.reason) not in gating])
+    others.sort(key=lambda each: each.reason == Reason.ARMS_DIFFER)
     behind = behind[: _MAX_EXAMPLES - min(len(others), _MAX_EXAMPLES // 3)]
     return [*behind, *others][:_MAX_EXAMPLES]
+
+
+def _best(mismatches: Sequence[Mismatch]) -> list[Mismatch]:
+    """A kind from a later release cannot be ranked, so one example of each comes first."""
+    unknown = {each.kind: each for each in mismatches if each.kind not in KINDS}
+    return [*unknown.values(), *best_examples([each for each in mismatches if each.kind in KINDS], _MAX_EXAMPLES)]
 
 
 def _distinct_starts(summary: Summary) -> list[BlockResult]:

@@ -5,7 +5,7 @@ from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.spec.experiment import Spec
 
-_FAIL_PHRASES = {
+_FAIL_PHRASES: dict[str, str] = {
     Reason.NOT_REPEATABLE: "gave different outputs for the same request, even when it ran alone",
     Reason.BATCH_DEPENDENT: "gave different output under load than for the same request alone",
     Reason.ARMS_DIFFER: "gave different output than an arm that it must agree with",
@@ -18,7 +18,7 @@ _FAIL_PHRASES = {
     Reason.SLOWER: "ran slower than the baseline by more than the limit",
     Reason.MORE_MISMATCHES: "had more mismatches under load than the baseline",
 }
-_INCONCLUSIVE_PHRASES = {
+_INCONCLUSIVE_PHRASES: dict[str, str] = {
     Reason.CONCURRENCY_NOT_REACHED: "the server was not seen to reach the load that was asked for",
     Reason.MISSING_EVIDENCE: "some of the evidence that the comparison needs is missing",
     Reason.DEGENERATE_OUTPUT: "the outputs were such that a fault could not have shown",
@@ -38,7 +38,7 @@ def lead(spec: Spec, summary: Summary) -> str:
     reason = summary.reasons[0]
     if reason in _INCONCLUSIVE_PHRASES:
         return f"This is neither a pass nor a failure, because {_INCONCLUSIVE_PHRASES[reason]}."
-    arms = dict.fromkeys(each.arm for each in summary.findings if each.gating and each.reason is reason and each.arm)
+    arms = dict.fromkeys(each.arm for each in summary.findings if each.gating and each.reason == reason and each.arm)
     if arms and reason in _FAIL_PHRASES:
         return f"{'Arm' if len(arms) == 1 else 'Arms'} {listed(arms)} {_FAIL_PHRASES[reason]}."
     return summary.statement

@@ -17,7 +17,7 @@ _EVIDENCE = {
     "validity": "the rules that a reply must meet",
     "scores": "scores",
 }
-_OUTCOMES = {"ClientBound": "client-bound"}
+_OUTCOMES = {"Within": "within", "Slower": "slower", "Unresolved": "unresolved", "ClientBound": "client-bound"}
 
 
 def limitations(spec: Spec, summary: Summary) -> dict[str, list[str]]:
@@ -37,8 +37,8 @@ def limitations(spec: Spec, summary: Summary) -> dict[str, list[str]]:
     return {topic: lines for topic, said in topics.items() if (lines := list(said))}
 
 
-def _messages(summary: Summary, reason: Reason) -> list[str]:
-    return list(dict.fromkeys(finding.message for finding in summary.findings if finding.reason is reason))
+def _messages(summary: Summary, reason: str) -> list[str]:
+    return list(dict.fromkeys(finding.message for finding in summary.findings if finding.reason == reason))
 
 
 def _scope(summary: Summary) -> Iterator[str]:
@@ -101,10 +101,10 @@ def _gates(spec: Spec, summary: Summary) -> Iterator[str]:
     arms, linked = spec.arm_names, spec.agreeing_pairs
     if free := [f"{b} with {a}" for i, a in enumerate(arms) for b in arms[i + 1 :] if (a, b) not in linked]:
         yield f"No gate required agreement of {listed(free)}."
-    if any(each.reason is Reason.ARMS_DIFFER and not each.gating for each in summary.findings):
+    if any(each.reason == Reason.ARMS_DIFFER and not each.gating for each in summary.findings):
         yield "Some arms' lone outputs differed from each other, and that did not gate."
     for reason in spec.gates.tolerate:
-        arose = "it arose" if _messages(summary, Reason(reason)) else "it did not arise"
+        arose = "it arose" if _messages(summary, reason) else "it did not arise"
         yield f"{reason} was tolerated, and {arose}."
 
 
@@ -134,9 +134,7 @@ def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
     ratios = [ratio for comparison in summary.comparisons for ratio in comparison.timing]
     if gate := spec.gates.max_slowdown:
         outcomes = [ratio.outcome for ratio in ratios if ratio.outcome]
-        tally = listed(
-            f"{outcomes.count(each):,} {_OUTCOMES.get(each, each.lower())}" for each in dict.fromkeys(outcomes)
-        )
+        tally = listed(f"{outcomes.count(each):,} {_OUTCOMES.get(each, each)}" for each in dict.fromkeys(outcomes))
         yield f"The limit on a slowdown was {gate.in_words}. Ratios held against it: {tally or 'none'}."
         if doubts := _messages(summary, Reason.TIMING_UNRESOLVED):
             yield f"It was not resolved: {doubts[0]}."

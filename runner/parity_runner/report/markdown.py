@@ -14,11 +14,11 @@ _LINKABLE = re.compile(r"://|www\.|@|#\d|:\w+:|\.[a-z]{2,}/", re.IGNORECASE)
 
 
 def render_markdown(summary: Summary) -> str:
-    parts = [f"# {_text(summary.name)}: {headline(summary)}", _text(summary.statement)]
+    parts = [f"# {_text(summary.name)}: {_text(headline(summary))}", _text(summary.statement)]
     for heading, lines in sections(summary).items():
         parts += [f"## {heading}", "\n".join(f"- {_text(line)}" for line in lines)]
     if shown := top_mismatches(summary):
-        # Each line begins with words of ours, so none can close the fence.
+        # No line can close the fence, since none consists of backticks alone.
         examples = "\n\n".join("\n".join(mismatch_lines(each)) for each in shown)
         parts += ["## Divergences", "Examples; `mismatches.jsonl` has them all.", f"```text\n{examples}\n```"]
     for table in [*tables(summary), *ratio_tables(summary, _MAX_RATIO_ROWS), blocks_table(summary)]:
@@ -29,7 +29,7 @@ def render_markdown(summary: Summary) -> str:
 def _table(table: Table) -> str:
     rule = ["---" if index < table.text_columns else "--:" for index in range(len(table.columns))]
     rows = [[f"**{_text(v.text)}**" if v.alarming else _text(v.text) for v in row] for row in table.rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [table.columns, rule, *rows])
+    return "\n".join(f"| {' | '.join(row)} |" for row in [map(_text, table.columns), rule, *rows])
 
 
 def _text(text: str) -> str:

@@ -6,12 +6,15 @@ from collections import defaultdict
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Comparison, Ratio, Summary
 from parity_runner.report.tables import NOT_MEASURED, Table, Value
-from parity_runner.spec.gates import Metric
 
-METRICS: dict[Metric, str] = {"latency": "latency", "ttft": "TTFT", "tpot": "TPOT"}
+_METRICS: dict[str, str] = {"latency": "latency", "ttft": "TTFT", "tpot": "TPOT"}
 
 CellRatios = tuple[Comparison, list[Ratio]]
 """One cell's ratios."""
+
+
+def metric_name(metric: str) -> str:
+    return _METRICS.get(metric, metric)
 
 
 def figure(value: float) -> str:
@@ -29,8 +32,9 @@ def interval(ratio: Ratio, to: str = " to ") -> str:
 
 def ratio_line(ratio: Ratio, against: str) -> str:
     bounds = ("" if ratio.low is None else "95% interval ") + interval(ratio)
-    gate = "" if ratio.limit is None else f"; limit {1 + ratio.limit:g}: {ratio.outcome}"
-    return f"{METRICS[ratio.metric]}: {figure(ratio.estimate)} times that of {against} ({bounds}){gate}"
+    limit = "" if ratio.limit is None else f"; limit {1 + ratio.limit:g}"
+    outcome = f": {ratio.outcome}" if ratio.outcome else ""
+    return f"{metric_name(ratio.metric)}: {figure(ratio.estimate)} times that of {against} ({bounds}){limit}{outcome}"
 
 
 def notable_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
@@ -49,23 +53,24 @@ def notable_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
 def ratio_tables(summary: Summary, most: int) -> list[Table]:
     """None for a lone arm."""
     kept, left = notable_rows(summary, most)
+    metrics = dict.fromkeys([*_METRICS, *(each.metric for _, ratios in kept for each in ratios)])
     rows = [
         [
             Value(f"{comparison.arm} / {comparison.against}"),
             Value(ratios[0].cell),
-            *(_value(next((each for each in ratios if each.metric == metric), None)) for metric in METRICS),
+            *(_value(next((each for each in ratios if each.metric == metric), None)) for metric in metrics),
         ]
         for comparison, ratios in sorted(kept, key=lambda row: (row[0].against, row[0].arm))
     ]
     note = "Above 1 is slower. 95% intervals." + (f" summary.json has {counted(left, 'more row')}." if left else "")
-    return [Table("Timing ratios", note, ["arms", "cell", *METRICS.values()], rows, 2)] if rows else []
+    return [Table("Timing ratios", note, ["arms", "cell", *map(metric_name, metrics)], rows, 2)] if rows else []
 
 
 def _importance(ratio: Ratio) -> tuple[bool, bool, bool, float]:
     shown = (ratio.low or 0) > 1 or (ratio.high is not None and ratio.high < 1)
     return (
         ratio.outcome == "Slower",
-        ratio.outcome in ("Unresolved", "ClientBound"),
+        ratio.outcome not in (None, "Within", "Slower"),
         shown,
         abs(math.log(ratio.estimate or 1e-6)),
     )

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from parity_runner.base.wording import listed, printable
 from parity_runner.formats.summary import CellResult, Count, Finding, Summary
-from parity_runner.model.verdict import Verdict
+from parity_runner.model.verdict import FAIL_REASONS, Reason
 
 NOT_MEASURED = "-"
+
+_INCONCLUSIVE_REASONS = set(Reason) - set(FAIL_REASONS)
 
 
 @dataclass(frozen=True)
@@ -37,7 +39,7 @@ def finding_line(finding: Finding) -> str:
 
 def shown_findings(summary: Summary) -> list[Finding]:
     """Those that gate come first. An Inconclusive one that does not is among the caveats."""
-    shown = [f for f in summary.findings if f.gating or f.reason.verdict is Verdict.FAIL]
+    shown = [f for f in summary.findings if f.gating or f.reason not in _INCONCLUSIVE_REASONS]
     return sorted(shown, key=lambda finding: not finding.gating)
 
 
@@ -140,7 +142,8 @@ def _share(count: Count | None) -> Value:
 def _first(cell: CellResult) -> Value:
     if (first := cell.first_divergence) is None:
         return Value(NOT_MEASURED)
-    return Value(str(first.min) if first.unit == "token" else f"{first.unit[:4]} {first.min}", True)
+    prefix = {"token": "", "character": "char "}.get(first.unit, f"{first.unit} ")
+    return Value(f"{prefix}{first.min}", True)
 
 
 def duration(seconds: float | None) -> str:

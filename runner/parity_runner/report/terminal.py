@@ -34,7 +34,7 @@ def print_summary(summary: Summary, console: Console) -> None:
         for line in lines:
             console.print(Text("  " + printable(line).replace("\n", "\n  ")), soft_wrap=True)
         console.print()
-    verdict = Text(headline(summary), f"bold {_COLOURS[summary.verdict]}")
+    verdict = Text(printable(headline(summary)), f"bold {_COLOURS[summary.verdict]}")
     console.print(Text.assemble(f"{printable(summary.name)}: ", verdict), soft_wrap=True)
 
 
@@ -50,7 +50,7 @@ def print_table(table: Table, console: Console) -> None:
     else:
         # Too wide: the first column's values become headings.
         for heading, rows in groupby(table.rows, key=lambda row: row[0].text):
-            console.print(Text(heading, "underline"))
+            console.print(Text(printable(heading), "underline"))
             console.print(_rich_table(table.columns[1:], [row[1:] for row in rows], table.text_columns - 1))
     console.print()
 
@@ -58,9 +58,9 @@ def print_table(table: Table, console: Console) -> None:
 def _rich_table(columns: list[str], rows: list[list[Value]], text_columns: int) -> RichTable:
     drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0), pad_edge=False)
     for index, column in enumerate(columns):
-        drawn.add_column(column, justify="left" if index < text_columns else "right", overflow="fold")
+        drawn.add_column(Text(printable(column)), justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows:
-        drawn.add_row(*(Text(value.text, "bold red" if value.alarming else "") for value in row))
+        drawn.add_row(*(Text(printable(value.text), "bold red" if value.alarming else "") for value in row))
     return drawn
 
 
@@ -73,9 +73,9 @@ def standard_output() -> Console:
 def print_comparison(result: Compared, console: Console) -> None:
     rows = [
         [
-            Value(printable(each.bundle), each.bundle in result.odd),
-            Value(printable(each.node or NOT_MEASURED)),
-            Value(printable(", ".join(each.devices) or NOT_MEASURED)),
+            Value(each.bundle, each.bundle in result.odd),
+            Value(each.node or NOT_MEASURED),
+            Value(", ".join(each.devices) or NOT_MEASURED),
             Value("odd" if each.bundle in result.odd else "", True),
             Value(f"{each.references:,}"),
             _ratio(each.latency_ratio),
@@ -90,9 +90,9 @@ def print_comparison(result: Compared, console: Console) -> None:
 def print_rollup(rollup: Rollup, console: Console) -> None:
     rows = [
         [
-            Value(printable(each.place)),
+            Value(each.place),
             Value(each.state, each.state != "Pass"),
-            Value(printable(", ".join(each.reasons))),
+            Value(", ".join(each.reasons)),
             _ratio(each.latency_ratio),
         ]
         for each in sorted(rollup.targets, key=lambda each: each.state == "Pass")

@@ -9,9 +9,12 @@ from parity_runner.formats.records import Provenance
 from parity_runner.formats.shrink import Reduction, Size, WireRequest
 from parity_runner.model.verdict import Reason
 
-SETTINGS = {Reason.BATCH_DEPENDENT: "together", Reason.CACHE_DEPENDENT: "cached", Reason.NOT_REPEATABLE: "again"}
-
-_TITLES = {
+_SETTINGS: dict[str, str] = {
+    Reason.BATCH_DEPENDENT: "together",
+    Reason.CACHE_DEPENDENT: "cached",
+    Reason.NOT_REPEATABLE: "again",
+}
+_TITLES: dict[str, str] = {
     Reason.BATCH_DEPENDENT: "a request's output depends on what else is in the batch",
     Reason.CACHE_DEPENDENT: "a prefix cache hit changes a request's output",
     Reason.NOT_REPEATABLE: "a lone request's output differs from itself",
@@ -22,7 +25,7 @@ _MAX_CHARACTERS = 1500
 
 def render_bug_report(reduction: Reduction, shortfall: str | None, provenance: Provenance, script: str) -> str:
     parts = [
-        f"# {provenance.engine}: {_TITLES[reduction.reason]}",
+        f"# {provenance.engine}: {_TITLES.get(reduction.reason) or code_span(reduction.reason)}",
         _summary(reduction),
         "## Server",
         *_server(provenance),
@@ -37,6 +40,11 @@ def render_bug_report(reduction: Reduction, shortfall: str | None, provenance: P
         _origin(reduction, shortfall),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def setting_of(reduction: Reduction) -> str:
+    """One word for how the request was sent when its output differed."""
+    return _SETTINGS.get(reduction.reason, "together")
 
 
 def code_block(text: str, language: str = "text") -> str:
@@ -59,7 +67,7 @@ def _summary(reduction: Reduction) -> str:
         Reason.BATCH_DEPENDENT: f"beside {counted(len(reduction.members) - 1, 'other request')}",
         Reason.CACHE_DEPENDENT: "once its prefix is cached",
         Reason.NOT_REPEATABLE: "when it is sent again",
-    }[reduction.reason]
+    }.get(reduction.reason, f"as sent below ({code_span(reduction.reason)})")
     often = (
         f"It reproduced in {reduction.reproduced} of {reduction.tries} tries."
         if reduction.tries
@@ -113,7 +121,7 @@ def _outputs(reduction: Reduction) -> Iterator[str]:
     divergence = reduction.divergence
     sides = (
         ("Expected (alone):", divergence.expected, divergence.expected_tokens),
-        (f"Actual ({SETTINGS[reduction.reason]}):", divergence.actual, divergence.actual_tokens),
+        (f"Actual ({setting_of(reduction)}):", divergence.actual, divergence.actual_tokens),
     )
     for label, text, tokens in sides:
         if text is not None or tokens:

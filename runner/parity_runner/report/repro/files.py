@@ -12,8 +12,8 @@ from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
 from parity_runner.formats.shrink import Reduction, ShrinkResult
 from parity_runner.formats.summary import Finding
-from parity_runner.model.verdict import Reason, Verdict
-from parity_runner.report.repro.bug_report import SETTINGS, code_span, render_bug_report
+from parity_runner.model.verdict import FAIL_REASONS, Reason
+from parity_runner.report.repro.bug_report import code_span, render_bug_report, setting_of
 from parity_runner.spec.experiment import Spec
 
 
@@ -22,9 +22,7 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
     if not spec.shrink:
         return {}
     # Arms that differ and need not agree have not failed.
-    fails = [
-        f for f in findings if f.reason.verdict is Verdict.FAIL and (f.gating or f.reason is not Reason.ARMS_DIFFER)
-    ]
+    fails = [f for f in findings if f.reason in FAIL_REASONS and (f.gating or f.reason != Reason.ARMS_DIFFER)]
     gating = {each.arm for each in fails if each.gating}
     files: dict[str, str] = {}
     unshrunk = []
@@ -65,7 +63,7 @@ def render_script(reduction: Reduction, engine_name: str) -> str:
     may_end_early = reduction.members[0].together.output_tokens is None
     case = {
         "engine": engine_name,
-        "setting": SETTINGS[reduction.reason],
+        "setting": setting_of(reduction),
         **{key: stored[key] for key in ("members", "fills", "width", "compare", "salt", "sharesSalt")},
         "reset": engine.reset_path if reduction.resets_cache else None,
         "reply": engine.reply_map._asdict(),

@@ -1,0 +1,116 @@
+"""A summary from a later release, with values that this one does not know."""
+
+import io
+import re
+
+import pytest
+from markdown_it import MarkdownIt
+from rich.console import Console
+
+from parity_runner.bundle.reader import require
+from parity_runner.bundle.store import Store
+from parity_runner.formats.fleet import Compared, FleetFinding, Rollup, Target
+from parity_runner.formats.shrink import ShrinkResult
+from parity_runner.formats.summary import FirstDivergence
+from parity_runner.model.verdict import Verdict
+from parity_runner.report.markdown import render_markdown
+from parity_runner.report.ratios import ratio_line
+from parity_runner.report.repro.bug_report import render_bug_report
+from parity_runner.report.terminal import print_comparison, print_rollup, print_summary
+from tests.report.samples import HOSTILE, MARKUP, STEERING, Sample, changed, words
+from tests.support.specs import BATCH_DEPENDENT, arm, experiment
+
+NEW = {
+    "reason": "TooFar",
+    "caveat": "NotExercised",
+    "kind": "Corrupted",
+    "metric": "queueTime",
+    "outcome": "MuchFaster",
+    "unit": "dimension",
+    "block": "Preempted",
+}
+
+
+def printed(show, result):
+    console = Console(file=io.StringIO(), width=1000, color_system=None)
+    show(result, console)
+    return console.file.getvalue()
+
+
+def later(sample, new, verdict=Verdict.FAIL):
+    """The summary's fields that carry the new values."""
+    summary, finding = sample.summary, sample.summary.findings[0]
+    first = changed(FirstDivergence(min=7, p50=7, unit="token"), unit=new["unit"])
+    ratio = {"metric": new["metric"], "outcome": new["outcome"], "limit": None}
+    return {
+        "verdict": verdict,
+        "reasons": [new["reason"]],
+        "findings": [changed(finding, reason=new["reason"]), changed(finding, reason=new["caveat"], gating=False)],
+        "mismatches": [changed(summary.mismatches[0], reason=new["reason"], kind=new["kind"], batch_size=1)],
+        "forensics": [changed(each, reason=new["reason"]) for each in summary.forensics],
+        "comparisons": sample.timed(*[{}] * 60, ratio),
+        "cells": [changed(each, first_divergence=first) for each in summary.cells],
+        "blocks": [changed(each, outcome=new["block"]) for each in summary.blocks],
+    }
+
+
+@pytest.mark.parametrize("verdict", [Verdict.FAIL, Verdict.INCONCLUSIVE])
+def test_every_format_shows_the_unknown_values_as_they_are(two_arms, verdict):
+    fields = later(two_arms, NEW, verdict)
+    summary = changed(two_arms.summary, **fields)
+    markdown = render_markdown(summary)
+    page = words(two_arms.page(listed=fields["mismatches"], gates={"tolerate": ["NotExercised"]}, **fields))
+
+    for text in (printed(print_summary, summary), markdown, page):
+        for phrase in ("TooFar", "NotExercised, not gating", "Corrupted", "queueTime", "MuchFaster", "dimension 7"):
+            assert phrase in text
+        assert "alone again" not in text
+    assert "Preempted" in markdown
+    assert "Preempted" in page
+    assert "NotExercised was tolerated, and it arose." in page
+    assert re.fullmatch("queueTime: .*: MuchFaster", ratio_line(summary.comparisons[0].timing[-1], "sound"))
+
+
+@pytest.mark.parametrize("value", [HOSTILE, "[/bold]"])
+def test_an_unknown_value_is_plain_text(two_arms, value):
+    fields = later(two_arms, dict.fromkeys(NEW, value))
+    summary = changed(two_arms.summary, **fields)
+    markdown, page = render_markdown(summary), two_arms.page(listed=fields["mismatches"], **fields)
+    blocks = MarkdownIt("commonmark").enable("table").parse(markdown)
+    inline = {token.type for block in blocks for token in block.children or ()}
+
+    assert not STEERING.search(printed(print_summary, summary) + markdown + page)
+    assert MARKUP not in page
+    assert [block.type for block in blocks if block.type in ("fence", "html_block")] == ["fence"]
+    assert inline <= {"text", "code_inline", "strong_open", "strong_close"}
+
+
+def test_the_tag_of_a_known_reason_has_the_colour_of_its_verdict(two_arms):
+    assert '<li><span class="tag Fail">BatchDependent</span>' in two_arms.page()
+
+
+def test_the_fleets_tables_show_an_unknown_state_and_reason():
+    result = {
+        "verdict": Verdict.FAIL,
+        "reasons": ["CardMissing"],
+        "statement": "",
+        "findings": [FleetFinding(reason="CardMissing", members=["n1"], message="it is gone")],
+        "caveats": [],
+    }
+    run = {"schedule": "s", "run": "r", "run_uid": "u", "created_at": "", "baseline": None}
+    target = changed(Target(node="n1", reasons=("CardMissing",)), state="Retired\x1b[2J")
+    rollup = printed(print_rollup, Rollup(**result, **run, baseline_latency_ratio=None, targets=[target]))
+
+    assert re.search(r"n1 +Retired\\x1b\[2J +CardMissing", rollup)
+    for text in (rollup, printed(print_comparison, Compared(**result, odd=[], bundles=[]))):
+        assert "CardMissing: it is gone" in text
+        assert "Fail (CardMissing)" in text
+
+
+def test_a_wave_that_was_shrunk_for_an_unknown_reason_gets_a_bug_report(lab):
+    lab.run(experiment(arm("broken", BATCH_DEPENDENT), shrink=True))
+    path = min(lab.bundle.glob("blocks/*/*/shrink.json"))
+    reduction = changed(require(Store(str(path.parent)), path.name, ShrinkResult).reduction, reason="StreamDiffers")
+    provenance = Sample(lab.bundle).summary.blocks[0].provenance
+
+    assert render_bug_report(reduction, None, provenance, "repro.py").splitlines()[0].endswith("`StreamDiffers`")
