@@ -18,14 +18,17 @@ _OFFERS = ("labels", "names", "statuses", "bases")
 def breaks(promised: Surface, present: Surface) -> Iterator[str]:
     for name, old in promised.items():
         if (new := present.get(name)) is None:
-            yield f"{name}: was removed or renamed"
+            if "rule" not in old:
+                yield f"{name}: was removed or renamed"
             continue
         for fact in old | new:
             # A field that was required had no default for anyone to rely on.
             if not (fact == "default" and old.get("required")) and not _keeps(fact, old.get(fact), new.get(fact)):
                 yield f"{name}: {fact} was {json.dumps(old.get(fact))}, and is {json.dumps(new.get(fact))}"
     for name, new in present.items():
-        if name not in promised and new.get("required") and _parent(name) in promised:
+        if name not in promised and "rule" in new:
+            yield f"{name}: is a new or changed CEL rule, which may refuse a resource that was valid"
+        elif name not in promised and new.get("required") and _parent(name) in promised:
             yield f"{name}: is new and required"
 
 

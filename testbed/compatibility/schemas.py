@@ -1,21 +1,29 @@
-"""The surfaces that are schemas: the resources, and the results that are given as JSON."""
+"""The surfaces that are schemas: the resources and their CEL rules, the chart's values, and the results' models."""
 
+import json
 from collections.abc import Iterator
 from typing import Any, get_args, get_origin
 
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
+from ruamel.yaml import YAML
 
+from parity_operator.kubectl.doctor.check import DoctorCheck
 from parity_operator.resources.crd import definitions
 from parity_operator.resources.kinds import Object
 from parity_runner import api
 from parity_runner.formats.fleet import Rollup
+from parity_runner.formats.replay import Replay
 from parity_runner.spec.experiment import Spec
 from parity_runner.spec.schedule import RunSpec, ScheduleSpec
+from testbed import cache
 from testbed.compatibility.promises import Facts, Surface
+from testbed.images import CHECKOUT
 
 _SPECS: dict[str, type[BaseModel]] = {"ParityExperiment": Spec, "ParitySchedule": ScheduleSpec, "ParityRun": RunSpec}
 _FACTS = ("type", "enum", "pattern", "min", "max", "exclusiveM", "x-kubernetes-preserve")
+_WORDING = ("message", "messageExpression")
+_CHART = CHECKOUT / "charts/fleet-parity"
 
 
 def resources() -> Surface:
@@ -33,9 +41,46 @@ def resources() -> Surface:
     return _folded(surface, "ParitySchedule.spec.template.spec", "ParityExperiment.spec")
 
 
+def rules() -> Surface:
+    """A rule is named by its field and its text, so a changed rule is a new one."""
+    surface: Surface = {}
+    for crd in (each["spec"] for each in definitions().values()):
+        for version in crd["versions"]:
+            for path, rule in _rules(crd["names"]["kind"], version["schema"]["openAPIV3Schema"]):
+                facts = {key: value for key, value in rule.items() if key not in _WORDING}
+                surface[f"{path} {cache.digest(json.dumps(facts, sort_keys=True))}"] = facts
+    return surface
+
+
+def _rules(path: str, node: Object) -> Iterator[tuple[str, Object]]:
+    yield from ((path, rule) for rule in node.get("x-kubernetes-validations", ()))
+    for name, field in node.get("properties", {}).items():
+        yield from _rules(f"{path}.{name}", field)
+    for key, mark in (("items", "[]"), ("additionalProperties", "{}")):
+        if isinstance(node.get(key), dict):
+            yield from _rules(path + mark, node[key])
+
+
+def values() -> Surface:
+    schema = json.loads((_CHART / "values.schema.json").read_text())
+    surface = _fields("values", schema, schema["definitions"])
+
+    def add_default(path: str, default: Any) -> None:
+        # Helm merges the defaults in before it validates, so a user need not give a required value that has one.
+        surface[path].pop("required", None)
+        if any(name.startswith(f"{path}.") for name in surface):
+            for name, each in default.items():
+                add_default(f"{path}.{name}", each)
+        else:
+            surface[path]["default"] = default
+
+    add_default("values", YAML(typ="safe").load(_CHART / "values.yaml"))
+    return surface
+
+
 def results() -> Surface:
     surface: Surface = {}
-    for model in (api.Summary, api.Mismatch, api.Verification, api.Compared, api.Plan, Rollup):
+    for model in (api.Summary, api.Mismatch, api.Verification, api.Compared, api.Plan, Rollup, Replay, DoctorCheck):
         schema = model.model_json_schema()
         surface |= _fields(model.__name__, schema, schema.get("$defs", {}))
     return _folded(surface, "Summary.mismatches[]", "Mismatch")

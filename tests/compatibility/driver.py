@@ -71,9 +71,10 @@ class Release:
             variables = {"PATH": f"{self._programs}{os.pathsep}{os.environ['PATH']}"}
             if self._packages:
                 variables["PYTHONPATH"] = str(self._packages)
+            inherited = {name: value for name, value in environment().items() if not name.lower().endswith("_proxy")}
             command = [sys.executable, "-P", Path(__file__).with_name("worker.py")]
             pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-            self._worker = subprocess.Popen(command, env=environment(variables), text=True, **pipes)
+            self._worker = subprocess.Popen(command, env=inherited | variables, text=True, **pipes)
         print(json.dumps([name, arguments], default=str), file=self._worker.stdin, flush=True)
 
     def _kill(self):
