@@ -157,11 +157,6 @@ def runner_rbac(owner: Owner[Any], turn: Turn | None = None) -> list[Object]:
     return [account, child(owner, ROLE, owner.name(), "runner", rules=rules), binding]
 
 
-JOB_ATTEMPTS = 5
-START_LIMIT = "30m"
-JOB_LIMIT = "6h"
-
-
 def archive_job(
     owner: Owner[Any], task: Task, name: str, spec: Spec, archive: Artifacts, baseline: str | None
 ) -> Object:

@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from parity_operator.decision.actions import Action, Annotate, Create, deletions, key_of, unwanted
-from parity_operator.decision.jobs import JobInProgress, state_of
 from parity_operator.decision.manifests import results_config_map, runner_rbac
 from parity_operator.decision.observed import job_of
 from parity_operator.experiments.allocations import allocation_of
-from parity_operator.experiments.manifests.jobs import job_name, runner_job
+from parity_operator.experiments.manifests.jobs import runner_job
 from parity_operator.experiments.state import ExperimentState
 from parity_operator.resources.kinds import JOB, POD, Object
-from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, BlockPlacement, JobResult, Task
+from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, BlockPlacement
 
 
 def desired_children(experiment: ExperimentState) -> list[Object]:
@@ -89,7 +88,3 @@ def _creation(experiment: ExperimentState, manifest: Object) -> Create:
     allocation, step = allocation_of(experiment), experiment.status.step
     rights = runner_rbac(experiment, allocation.turn(experiment) if step in ("Starting", "Measuring") else None)
     return Create(manifest, tuple(rights), tuple(allocation.dry_run_samples(experiment)) if step == "Opening" else ())
-
-
-def job_state(experiment: ExperimentState, task: Task) -> JobResult | JobInProgress:
-    return state_of(experiment, job_name(experiment, task), experiment.spec.timeouts.scheduling)

@@ -1,37 +1,36 @@
 """The end of a run: a Job compares its bundles with each other and with the baseline, and stores the roll-up."""
 
 from parity_operator.decision.artifacts import artifacts_of
-from parity_operator.decision.jobs import JobInProgress, state_of
-from parity_operator.decision.manifests import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
+from parity_operator.decision.jobs import JobInProgress, JobLimits, RetryJob, check_job
+from parity_operator.decision.manifests import archive_job
 from parity_operator.resources.kinds import JOB, Object
 from parity_operator.resources.status import UNFINISHED_STATES, RunStatus
 from parity_operator.runs.state import RunState
 from parity_runner.base.clock import timestamp
 from parity_runner.fleet.archive import rollup_path
-from parity_runner.formats.jobs import RollupDigest
+from parity_runner.formats.jobs import JobResult, RollupDigest
 from parity_runner.model.verdict import Reason, Verdict
 
 _ACCEPTANCE_LIMIT = "10m"
 
 
 def comparing(run: RunState) -> RunState:
-    state = state_of(run, _job_name(run), START_LIMIT)
-    if isinstance(state, JobInProgress):
-        if not run.overdue(JOB_LIMIT):
+    match check_job(run, _job_name(run), JobLimits(), run.status.job_attempt):
+        case JobInProgress(obstacle=obstacle):
             doing = "Waiting for the new baseline" if _awaits_baseline(run) else "Comparing the bundles"
-            return run.update(message=": ".join(filter(None, [doing, state.obstacle])))
-        cause = f"it took longer than {JOB_LIMIT}"
-    elif state.rollup:
-        return _finish(run, state.rollup)
-    elif state.outcome == "Interrupted" and run.status.job_attempt + 1 < JOB_ATTEMPTS:
-        again = run.enter("Comparing", job_attempt=run.status.job_attempt + 1)
-        return again.report("Retrying", f"Comparing again, since {state.message}", warning=True)
-    else:
-        cause = state.message
-    error = f"the bundles could not be compared: {cause}"
-    return run.update(**dict(errored_status(run.status, error, timestamp(run.now)))).report(
-        "Errored", error, warning=True
-    )
+            return run.update(message=": ".join(filter(None, [doing, obstacle])))
+        case RetryJob(cause):
+            again = run.enter("Comparing", job_attempt=run.status.job_attempt + 1)
+            return again.report("Retrying", f"Comparing again, since {cause}", warning=True)
+        case JobResult(rollup=RollupDigest() as digest):
+            return _finish(run, digest)
+        case failed:
+            return end_errored(run, f"the bundles could not be compared: {failed.message}")
+
+
+def end_errored(run: RunState, error: str) -> RunState:
+    errored = errored_status(run.status, error, timestamp(run.now))
+    return run.update(**dict(errored)).report("Errored", error, warning=True)
 
 
 def errored_status(status: RunStatus, error: str, now: str) -> RunStatus:

@@ -2,12 +2,13 @@
 
 from typing import Any
 
-from parity_operator.decision.jobs import JobInProgress, state_of
-from parity_operator.decision.manifests import JOB_ATTEMPTS, JOB_LIMIT, START_LIMIT, archive_job
+from parity_operator.decision.jobs import JobInProgress, JobLimits, RetryJob, check_job
+from parity_operator.decision.manifests import archive_job
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.status import Acceptance
 from parity_operator.schedules.state import ScheduleState
 from parity_runner.base.clock import timestamp
+from parity_runner.formats.jobs import JobResult
 from parity_runner.spec.experiment import Artifacts
 from parity_runner.spec.schedule import ScheduleSpec
 
@@ -45,17 +46,15 @@ def _update(schedule: ScheduleState, asked: Acceptance, **fields: Any) -> Schedu
 
 
 def _follow(schedule: ScheduleState, asked: Acceptance) -> ScheduleState:
-    state, now = state_of(schedule, _job_name(schedule, asked), START_LIMIT), timestamp(schedule.now)
-    if isinstance(state, JobInProgress):
-        if not schedule.overdue(JOB_LIMIT):
-            return _update(schedule, asked, message=state.obstacle or "")
-        cause = f"it took longer than {JOB_LIMIT}"
-    elif state.outcome == "Complete":
-        accepted = _update(schedule, asked, state="Accepted", message=state.message, since=now)
-        return accepted.update(baseline=asked.run).emit("Accepted", state.message)
-    elif state.outcome == "Interrupted" and asked.job_attempt + 1 < JOB_ATTEMPTS:
-        return _update(schedule, asked, job_attempt=asked.job_attempt + 1, since=now)
-    else:
-        cause = state.message
-    refused = _update(schedule, asked, state="Refused", message=cause, since=now)
-    return refused.emit("NotAccepted", f"{asked.run} was not accepted: {cause}", warning=True)
+    now = timestamp(schedule.now)
+    match check_job(schedule, _job_name(schedule, asked), JobLimits(), asked.job_attempt):
+        case JobInProgress(obstacle=obstacle):
+            return _update(schedule, asked, message=obstacle or "")
+        case RetryJob():
+            return _update(schedule, asked, job_attempt=asked.job_attempt + 1, since=now)
+        case JobResult(outcome="Complete", message=message):
+            accepted = _update(schedule, asked, state="Accepted", message=message, since=now)
+            return accepted.update(baseline=asked.run).emit("Accepted", message)
+        case failed:
+            refused = _update(schedule, asked, state="Refused", message=failed.message, since=now)
+            return refused.emit("NotAccepted", f"{asked.run} was not accepted: {failed.message}", warning=True)

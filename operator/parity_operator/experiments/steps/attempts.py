@@ -1,9 +1,10 @@
 """The steps of one attempt at a block: Queued, Starting, Measuring and Stopping."""
 
-from parity_operator.decision.jobs import JobInProgress
+from parity_operator.decision.jobs import JobInProgress, job_state
 from parity_operator.decision.obstacles import describe_end, has_ended, pod_obstacle
 from parity_operator.experiments.allocations import allocation_of
-from parity_operator.experiments.children import is_runner, job_state, leftovers
+from parity_operator.experiments.children import is_runner, leftovers
+from parity_operator.experiments.manifests.jobs import job_name
 from parity_operator.experiments.manifests.server import server_container, template_of
 from parity_operator.experiments.node_queue import is_contended, is_taken, reason_to_wait
 from parity_operator.experiments.state import ExperimentState
@@ -117,7 +118,7 @@ def _pin_image(experiment: ExperimentState, container: Object) -> ExperimentStat
 
 
 def measuring(experiment: ExperimentState) -> ExperimentState:
-    state = job_state(experiment, "measure")
+    state = job_state(experiment, job_name(experiment, "measure"), experiment.spec.timeouts.scheduling)
     if isinstance(state, JobInProgress):
         doing = f"Measuring {experiment.title}"
         progress = state.progress or "waiting for the server to be ready"

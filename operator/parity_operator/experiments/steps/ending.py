@@ -2,19 +2,19 @@
 
 from datetime import datetime
 
-from parity_operator.decision.jobs import JobInProgress
-from parity_operator.experiments.children import job_state, leftovers
+from parity_operator.decision.jobs import JobInProgress, JobLimits, RetryJob, check_job
+from parity_operator.experiments.children import leftovers
+from parity_operator.experiments.manifests.jobs import job_name
 from parity_operator.experiments.state import ExperimentState
 from parity_operator.resources.kinds import Object, name_of
 from parity_operator.resources.status import ExperimentStatus
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import listed
-from parity_runner.formats.jobs import Digest
+from parity_runner.formats.jobs import Digest, JobResult
 from parity_runner.model.verdict import Reason, Verdict
 
 STOP_LIMIT = "10m"
 _SEAL_LIMIT = "2h"
-_SEAL_ATTEMPTS = 5
 
 
 def unsealed_status(status: ExperimentStatus, error: str, now: datetime) -> ExperimentStatus:
@@ -64,20 +64,18 @@ def releasing(experiment: ExperimentState) -> ExperimentState:
 
 
 def sealing(experiment: ExperimentState) -> ExperimentState:
-    state = job_state(experiment, "seal")
-    if isinstance(state, JobInProgress):
-        if not experiment.overdue(_SEAL_LIMIT):
-            return experiment.wait("Sealing the bundle", state.obstacle)
-        cause = f"it took longer than {_SEAL_LIMIT}"
-    elif state.digest:
-        return _finish(experiment, state.digest)
-    elif state.outcome == "Interrupted" and experiment.status.job_attempt + 1 < _SEAL_ATTEMPTS:
-        again = experiment.enter("Sealing", job_attempt=experiment.status.job_attempt + 1)
-        return again.report("Retrying", f"Sealing again, since {state.message}", warning=True)
-    else:
-        cause = state.message
-    earlier = f"{experiment.status.error}; and then " if experiment.status.error else ""
-    return end_unsealed(experiment, f"{earlier}the bundle could not be sealed: {cause}")
+    status, limits = experiment.status, JobLimits(experiment.spec.timeouts.scheduling, _SEAL_LIMIT)
+    match check_job(experiment, job_name(experiment, "seal"), limits, status.job_attempt):
+        case JobInProgress(obstacle=obstacle):
+            return experiment.wait("Sealing the bundle", obstacle)
+        case RetryJob(cause):
+            again = experiment.enter("Sealing", job_attempt=status.job_attempt + 1)
+            return again.report("Retrying", f"Sealing again, since {cause}", warning=True)
+        case JobResult(digest=Digest() as digest):
+            return _finish(experiment, digest)
+        case failed:
+            earlier = f"{status.error}; and then " if status.error else ""
+            return end_unsealed(experiment, f"{earlier}the bundle could not be sealed: {failed.message}")
 
 
 def _finish(experiment: ExperimentState, digest: Digest) -> ExperimentState:

@@ -1,12 +1,13 @@
 """The first step: a short Job tries the store, before any device is taken."""
 
 from parity_operator.decision.artifacts import bundle_at
-from parity_operator.decision.jobs import JobInProgress
+from parity_operator.decision.jobs import JobInProgress, JobLimits, RetryJob, check_job
 from parity_operator.experiments.allocations import choose_allocation
-from parity_operator.experiments.children import job_state
+from parity_operator.experiments.manifests.jobs import job_name
 from parity_operator.experiments.state import ExperimentState
 from parity_operator.experiments.steps.ending import end_unsealed
 from parity_runner.base.clock import timestamp
+from parity_runner.formats.jobs import JobResult
 
 
 def accept(experiment: ExperimentState) -> ExperimentState:
@@ -22,18 +23,15 @@ def accept(experiment: ExperimentState) -> ExperimentState:
 
 
 def opening(experiment: ExperimentState) -> ExperimentState:
-    state = job_state(experiment, "open")
-    if isinstance(state, JobInProgress):
-        if not experiment.overdue(experiment.spec.timeouts.total):
-            return experiment.wait("Trying the store", state.obstacle)
-        error = f"the store was still being tried after {experiment.spec.timeouts.total}"
-    elif state.outcome == "Complete":
-        return experiment.enter("Queued")
-    elif state.outcome == "Interrupted" and experiment.status.retries < experiment.spec.retries:
-        again = experiment.enter(
-            "Opening", job_attempt=experiment.status.job_attempt + 1, retries=experiment.status.retries + 1
-        )
-        return again.report("Retrying", f"Trying the store again, since {state.message}", warning=True)
-    else:
-        error = state.message
-    return end_unsealed(experiment.update(bundle=None), error)
+    spec, status = experiment.spec, experiment.status
+    limits = JobLimits(spec.timeouts.scheduling, spec.timeouts.total, spec.retries)
+    match check_job(experiment, job_name(experiment, "open"), limits, status.retries):
+        case JobInProgress(obstacle=obstacle):
+            return experiment.wait("Checking the store", obstacle)
+        case RetryJob(cause):
+            again = experiment.enter("Opening", job_attempt=status.job_attempt + 1, retries=status.retries + 1)
+            return again.report("Retrying", f"Checking the store again, since {cause}", warning=True)
+        case JobResult(outcome="Complete"):
+            return experiment.enter("Queued")
+        case failed:
+            return end_unsealed(experiment.update(bundle=None), failed.message)
