@@ -7,7 +7,7 @@ from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings
 from parity_operator.resources.status import BundleLocation
 from parity_runner.base.errors import BadInput
-from parity_runner.bundle.credentials import OPT_IN, PASSWORD_VARIABLE
+from parity_runner.bundle.credentials import INSTANCE_CREDENTIALS_VARIABLE, PASSWORD_VARIABLE
 from parity_runner.formats.jobs import SIGNING_KEY
 from parity_runner.spec.experiment import Artifacts, Spec
 
@@ -23,7 +23,7 @@ class JobAccess:
 def store_access(artifacts: Artifacts, *, signs: bool) -> JobAccess:
     access = JobAccess()
     if artifacts.instance_credentials:
-        access.env.append({"name": OPT_IN, "value": "true"})
+        access.env.append({"name": INSTANCE_CREDENTIALS_VARIABLE, "value": "true"})
     if artifacts.secret_name:
         access.env_from.append({"secretRef": {"name": artifacts.secret_name}})
     if signs:

@@ -14,8 +14,8 @@ from parity_operator.kubectl.download import download, is_plain_name, with_probl
 from parity_operator.kubectl.progress import note, one_line
 from parity_operator.kubectl.store_secret import (
     SECRET,
-    environment_has_keys,
     forwarding_advice,
+    scheme_of,
     using_credentials,
     variables_of,
     wanted_keys,
@@ -25,6 +25,7 @@ from parity_operator.resources.kinds import RUN, SCHEDULE
 from parity_operator.resources.status import BundleLocation
 from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable
 from parity_runner.base.wording import counted
+from parity_runner.bundle.credentials import has_credentials
 from parity_runner.bundle.reader import require
 from parity_runner.bundle.signing import SignatureVerifier
 from parity_runner.bundle.store import Store
@@ -84,7 +85,7 @@ def _free_directory(name: str) -> Path:
 
 
 def _credentials(cluster: Cluster, bundle: BundleLocation) -> AbstractContextManager[None]:
-    if environment_has_keys(bundle.url):
+    if has_credentials(scheme_of(bundle.url)):
         note("Using the store's credentials and endpoint from your environment")
         return nullcontext()
     fix = f"set {wanted_keys(bundle.url)} in your environment"

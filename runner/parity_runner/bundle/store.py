@@ -1,4 +1,4 @@
-"""A bundle's root, in a directory or a bucket, with errors in the user's words."""
+"""A bundle's root, in a directory or a bucket, with errors that name the cause and the fix."""
 
 import os
 import re
@@ -17,40 +17,35 @@ from obstore.store import LocalStore, ObjectStore, from_url
 
 from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable
 from parity_runner.base.wording import shortened
-from parity_runner.bundle.credentials import SCHEMES, require_credentials
+from parity_runner.bundle.credentials import STORE_VARIABLES, require_credentials
 
 T = TypeVar("T")
 
 FIRST_CONTACT_TIMEOUT = 2.0
-"""Seconds of retries for a first contact, when a failure is most likely a wrong setting."""
+"""Seconds to retry the first call, when a failure is most likely a wrong setting."""
 EVIDENCE_TIMEOUT = 120.0
-"""Seconds of retries once evidence is at stake."""
+"""Seconds to retry once giving up would lose evidence."""
 
 MAX_FILES = 2_000_000
 MAX_BUNDLE_BYTES = 256 << 30
 MAX_WHOLE_BYTES = 1 << 30
-"""Of a file or a line that is held in memory at once."""
+"""The largest file or line that is read into memory at once."""
 
 _NO_SPACE = re.compile("No space left on device|Dis[kc] quota exceeded|Quota exceeded|File too large")
 
-_ENDPOINT_VARIABLES = {
-    "s3": ("AWS_ENDPOINT_URL", "AWS_ENDPOINT", "AWS_ENDPOINT_URL_S3"),
-    "az": ("AZURE_STORAGE_ENDPOINT", "AZURE_ENDPOINT"),
-}
-
 
 class DiskFull(StoreUnavailable):
-    """Like a store that is away, it says nothing about the experiment, so the bundle stays open."""
+    """Like an unreachable store, it says nothing about the experiment, so the bundle stays open."""
 
 
 class Store:
-    """In a directory, no link is followed: a stranger's bundle may point one at any file of its reader's."""
+    """In a directory, symlinks are never followed: an untrusted bundle could point one at any local file."""
 
     def __init__(self, location: str, *, retry_timeout: float = FIRST_CONTACT_TIMEOUT, create: bool = False) -> None:
         self.url = location.rstrip("/") or "/"
         self.directory = _directory(location)
         self._retry_timeout = retry_timeout
-        with self._explained():
+        with self._translating_errors():
             if self.directory is None:
                 self._objects = _bucket(self.url)
             else:
@@ -60,13 +55,13 @@ class Store:
                     raise BadInput(f"{location}: no such directory; give a bundle's root directory or URL")
                 self._objects = LocalStore(self.directory)
 
-    def get(self, path: str, most: int = MAX_WHOLE_BYTES) -> bytes | None:
+    def get(self, path: str, max_bytes: int = MAX_WHOLE_BYTES) -> bytes | None:
         self._require_inside(path)
 
         def require_small(size: int) -> None:
-            if size > most:
+            if size > max_bytes:
                 raise BadInput(
-                    f"{self.url}/{path}: larger than {most >> 20:,} MiB, the limit for it; use a smaller one"
+                    f"{self.url}/{path}: larger than {max_bytes >> 20:,} MiB, the limit for it; use a smaller one"
                 )
 
         def call() -> bytes | None:
@@ -86,7 +81,7 @@ class Store:
 
     def chunks(self, path: str) -> Iterator[bytes]:
         self._require_inside(path)
-        with self._explained():
+        with self._translating_errors():
             if self.directory is None:
                 yield from map(bytes, self._with_retries(lambda: obstore.get(self._objects, path)).stream())
             else:
@@ -105,7 +100,7 @@ class Store:
             try:
                 obstore.put(self._objects, path, data, mode="create")
             except AlreadyExistsError:
-                # A write whose reply was lost is retried, and then meets itself.
+                # A write whose reply was lost is retried, and then finds its own file.
                 return self.get(path) == data
             return True
 
@@ -124,7 +119,7 @@ class Store:
 
     def is_plain(self, path: str) -> bool:
         """False for a pipe, a device, a link, and whatever lies behind a link. In a directory, also if it is absent."""
-        with self._explained():
+        with self._translating_errors():
             return self._is_inside(path) and (self.directory is None or (self.directory / path).is_file())
 
     def _is_inside(self, path: str) -> bool:
@@ -144,7 +139,7 @@ class Store:
         return True
 
     def _require_inside(self, path: str) -> None:
-        with self._explained():
+        with self._translating_errors():
             if not self._is_inside(path):
                 raise BadInput(f"{self.url}/{path}: is not a plain file inside the bundle; get an unchanged copy")
 
@@ -154,23 +149,23 @@ class Store:
             paths.append(path)
             total += size
             if len(paths) > MAX_FILES or total > MAX_BUNDLE_BYTES:
-                most = f"{MAX_FILES:,} files" if len(paths) > MAX_FILES else f"{MAX_BUNDLE_BYTES >> 30} GiB"
-                raise BadInput(f"{self.url}: holds more than {most}, the limit for a bundle; give one bundle's root")
+                limit = f"{MAX_FILES:,} files" if len(paths) > MAX_FILES else f"{MAX_BUNDLE_BYTES >> 30} GiB"
+                raise BadInput(f"{self.url}: holds more than {limit}, the limit for a bundle; give one bundle's root")
         return sorted(paths)
 
     def remove(self, path: str) -> None:
-        with self._explained():
+        with self._translating_errors():
             if self.directory is None:
                 obstore.delete(self._objects, path)
             else:
                 (self.directory / path).unlink()
 
     def _with_retries(self, call: Callable[[], T]) -> T:
-        """obstore's own retries cannot outlast a request's signature, and skip some broken connections."""
+        """obstore's own retries stop when a request's signature expires, and skip some broken connections."""
         deadline = time.monotonic() + self._retry_timeout
         while True:
             try:
-                with self._explained():
+                with self._translating_errors():
                     return call()
             except StoreUnavailable as error:
                 if isinstance(error, DiskFull) or time.monotonic() > deadline:
@@ -178,11 +173,11 @@ class Store:
                 time.sleep(0.5)
 
     @contextmanager
-    def _explained(self) -> Iterator[None]:
+    def _translating_errors(self) -> Iterator[None]:
         try:
             yield
         except (BaseError, OSError) as error:
-            raise _explain(error, self.url, local=self.directory is not None) from error
+            raise _translate_error(error, self.url, local=self.directory is not None) from error
 
 
 def _files_in(directory: Path) -> Iterator[tuple[str, int]]:
@@ -205,12 +200,12 @@ def _files_in(directory: Path) -> Iterator[tuple[str, int]]:
 
 def _directory(location: str) -> Path | None:
     try:
-        if "://" not in location and not location.startswith(tuple(f"{scheme}:" for scheme in SCHEMES)):
+        if "://" not in location and not location.startswith(tuple(f"{scheme}:" for scheme in STORE_VARIABLES)):
             return Path(location).expanduser().absolute()
         parts = urlsplit(location)
         if parts.scheme == "file":
             return Path(unquote(parts.netloc + parts.path)).absolute()
-        if parts.scheme in SCHEMES and parts.netloc:
+        if parts.scheme in STORE_VARIABLES and parts.netloc:
             return None
     except (RuntimeError, ValueError):
         pass
@@ -220,7 +215,7 @@ def _directory(location: str) -> Path | None:
 def _bucket(url: str) -> ObjectStore:
     scheme = urlsplit(url).scheme
     require_credentials(scheme, url)
-    for name in _ENDPOINT_VARIABLES.get(scheme, ()):
+    for name in STORE_VARIABLES[scheme].endpoints:
         # obstore panics on these.
         if name in os.environ and not re.fullmatch(r"https?://[\w.:\[\]-]+(/\S*)?", os.environ[name]):
             raise CouldNotRun(f"{url}: {name} is not a URL; write it like http://minio:9000, with no line break")
@@ -244,7 +239,7 @@ def _bucket(url: str) -> ObjectStore:
     )
 
 
-def _explain(error: Exception, url: str, *, local: bool) -> CouldNotRun:
+def _translate_error(error: Exception, url: str, *, local: bool) -> CouldNotRun:
     text = str(error)
     detail = shortened(" ".join(text.split("Debug source:")[0].split()), 400)
     if local and (full := _NO_SPACE.search(text)):

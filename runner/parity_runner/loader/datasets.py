@@ -170,7 +170,7 @@ def _fetch(
         return f"{reference.name}/{reference.key}", data
     if location.url:
         parent, _, name = location.url.rpartition("/")
-        if (data := Store(parent).get(name, most=MAX_BYTES)) is None:
+        if (data := Store(parent).get(name, max_bytes=MAX_BYTES)) is None:
             raise BadInput(f"{location.url}: no such object; fix the URL")
         return location.url, data
     try:
