@@ -58,7 +58,7 @@ def test_token_ids_are_not_taken_for_text(name, content):
         ("a.csv", "question,answer\n", ITEMS, "has no rows"),
         ("a.csv", "q,a\n1,2", ITEMS, "no row is a header"),
         ("a.csv", TABLE.encode("cp1252"), ITEMS, "a.csv:2: not UTF-8"),
-        ("a.csv", "tokenIds\n15 seven", PROMPTS, "no list of token IDs"),
+        ("a.csv", "tokenIds\n15 seven", PROMPTS, "not a list of token IDs"),
         ("a.jsonl", '{"prompt": [15, -7]}', PROMPTS, "text or a list of token IDs"),
         ("a.jsonl", '{"question": "q", "answer": [4, 5]}', ITEMS, '"answer" holds a list'),
         ("a.jsonl", '{"question": "q"}', ITEMS, "a.jsonl:1: has no answer"),

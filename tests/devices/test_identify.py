@@ -41,7 +41,7 @@ def test_seeing_another_card_than_claimed_is_a_problem(machine):
 
     problem = machine.read("nvidia", claimed=[Device(id=gpu(1))]).problem
 
-    assert f"sees {gpu(0)}, but its claim holds {gpu(1)}" in problem
+    assert f"sees {gpu(0)}, but its claim has {gpu(1)}" in problem
 
 
 def test_the_number_of_cards_must_be_the_one_asked_for(machine):

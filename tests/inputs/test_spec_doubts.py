@@ -156,9 +156,11 @@ ONLY_IN_A_CLUSTER = {
     "accelerator: is missing": edited("  accelerator: {type: cpu}\n", ""),
     'x.yaml:5: spec.server.image: is missing for arm "a"': edited("image: engine, ", ""),
     "x.yaml:6: spec.arms[0].url: only a local run": in_arm('url: "http://127.0.0.1:1"'),
-    "x.yaml:8: spec.workloads[0]: a cluster cannot read a file": edited("matrix:", "prompts: {file: p.txt}, matrix:"),
+    "x.yaml:8: spec.workloads[0]: a cluster cannot read a local file": edited(
+        "matrix:", "prompts: {file: p.txt}, matrix:"
+    ),
     "KEY is not in env": in_arm("apiKeyEnv: KEY"),
-    "podTemplate.spek: a cluster takes no such field; did you mean spec": in_arm("podTemplate: {spek: {}}"),
+    "podTemplate.spek: a cluster does not accept this field; did you mean spec": in_arm("podTemplate: {spek: {}}"),
     "labels.tier: a cluster needs text": in_arm("podTemplate: {metadata: {labels: {tier: 1}}}"),
     "env[0].value: a cluster needs text": in_arm("podTemplate: {spec: {containers: [{env: [{value: true}]}]}}"),
     "x.yaml:3: metadata.name: put a letter": edited("name: x", "name: a..b"),
@@ -199,18 +201,18 @@ REFUSED = {
     "x.yaml:6: the tag !Ref has no meaning": in_arm("image: !Ref x"),
     "x.yaml:6: an escape stands for half": in_arm('image: "\\ud800"'),
     "x.yaml: not valid YAML": in_arm('image: "\\UFFFFFFFF"'),
-    "podTemplate.spec: .nan is no number": in_arm("podTemplate: {spec: .nan}"),
-    'x.yaml:9: spec.seed: "12:30" has the wrong shape': f"{CLEAN}  seed: 12:30\n",
+    "podTemplate.spec: .nan is not a finite number": in_arm("podTemplate: {spec: .nan}"),
+    'x.yaml:9: spec.seed: "12:30" has the wrong type': f"{CLEAN}  seed: 12:30\n",
     "x.yaml:9: spec.gats: is not a field here; did you mean gates?": f"{CLEAN}  gats: {{}}\n",
     "x.yaml:9: spec.timeout: is not a field here; did you mean timeouts?": f"{CLEAN}  timeout:\n",
     "x.yaml:6: spec.arms[0].hash_paths: is not a field here; did you mean hashPaths?": in_arm("hash_paths: [a]"),
     "x.yaml:3: metadata.lables: is not a field here; did you mean labels?": edited("name: x", "name: x, lables: {}"),
     "x.yaml:3: metadata.nameSpace: is not a field here; did you mean namespace?": edited("x}", "x, nameSpace: a}"),
-    'x.yaml:2: kind: "ParityExperimnet" is no kind; did you mean ParityExperiment?': edited("ment\n", "mnet\n"),
+    'x.yaml:2: kind: "ParityExperimnet" is unknown; did you mean ParityExperiment?': edited("ment\n", "mnet\n"),
     "x.yaml:10: a second ParityExperiment": f"{CLEAN}---\n{CLEAN}",
     "a second ConfigMap own with k": CLEAN
     + "".join(f"---\nkind: ConfigMap\nmetadata: {{name: own}}\ndata: {{k: {text}}}\n" for text in "ab"),
-    "x.yaml:1: holds a NUL": CLEAN.encode("utf-16-le").decode(),
+    "x.yaml:1: contains a NUL": CLEAN.encode("utf-16-le").decode(),
 }
 
 

@@ -155,7 +155,11 @@ def test_auto_chooses_by_what_the_cluster_offers(accelerator, dra, chosen):
     ("arms", "fields", "words"),
     [
         ([], {"accelerator": GPU | {"deviceIds": ["GPU-1"]}}, "the cluster has no DeviceClass gpu.nvidia.com"),
-        ([], {"server": {"podTemplate": {"containers": []}}}, "podTemplate.containers: a cluster takes no such field"),
+        (
+            [],
+            {"server": {"podTemplate": {"containers": []}}},
+            "podTemplate.containers: a cluster does not accept this field",
+        ),
         ([], {"server": {"podTemplate": {"spec": {"containers": "x"}}}}, "does not merge into a pod"),
         (
             [arm("a"), arm("b", podTemplate={"spec": {"hostIPC": True}})],

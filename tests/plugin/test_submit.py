@@ -112,11 +112,11 @@ PINNED = {"spec": {"containers": [{"name": "server", "image": "old:1"}]}}
         (experiment(), ["--timeout=5"], "write a duration with its unit"),
         (experiment(rounds=0), [], "spec.rounds"),
         (experiment(accelerator=None), [], "spec.accelerator: is missing"),
-        (experiment(arm("a", url="http://127.0.0.1:1")), [], "only a local run takes"),
+        (experiment(arm("a", url="http://127.0.0.1:1")), [], "only a local run accepts"),
         (
             experiment(workloads=[READS_PROMPTS | {"prompts": {"file": "p.txt"}}]),
             [],
-            "spec.workloads[0]: a cluster cannot read a file of yours",
+            "spec.workloads[0]: a cluster cannot read a local file",
         ),
         (experiment(arm("a", apiKeyEnv="KEY")), [], "KEY is not in env"),
         (experiment(arm("a", podTemplate={"containers": []})), [], "spec.arms[0].podTemplate.containers"),

@@ -67,7 +67,7 @@ def test_every_format_shows_the_unknown_values_as_they_are(two_arms, verdict):
         assert "alone again" not in text
     assert "Preempted" in markdown
     assert "Preempted" in page
-    assert "NotExercised was tolerated, and it arose." in page
+    assert "NotExercised was tolerated, and it occurred." in page
     assert re.fullmatch("queueTime: .*: MuchFaster", ratio_line(summary.comparisons[0].timing[-1], "sound"))
 
 

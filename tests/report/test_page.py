@@ -96,14 +96,16 @@ def test_the_forest_plot_draws_limits_and_copes_with_wide_and_absent_intervals(t
     assert [plot.count(mark) for mark in ('"limit"', ' cut"', ' hollow"')] == [2, 2, 1]
     for phrase in ("1.20 1.150 to 1.250 Slower (limit 1.05) -1.2%", "777", "0.90 no interval - - / -"):
         assert phrase in words(plot)
-    assert "The limit on a slowdown was 5% in latency. Ratios held against it: 1 slower and 1 unresolved" in words(page)
+    assert "The limit on a slowdown was 5% in latency. Ratios compared with it: 1 slower and 1 unresolved" in words(
+        page
+    )
 
 
 def test_a_client_bound_ratio_is_named_in_words(two_arms):
     comparisons = two_arms.timed({"estimate": 1.0, "low": 0.99, "high": 1.01, "limit": 0.05, "outcome": "ClientBound"})
     page = two_arms.page(comparisons=comparisons, gates={"max_slowdown": Slowdown(latency=0.05)})
 
-    assert "Ratios held against it: 1 client-bound" in words(page)
+    assert "Ratios compared with it: 1 client-bound" in words(page)
 
 
 def test_limitations_follow_the_evidence(two_arms):
@@ -114,7 +116,8 @@ def test_limitations_follow_the_evidence(two_arms):
         assert phrase in plain
     assert "Every measured block ran on" in plain
     assert "Every measured block ran on" not in doubted
-    assert "DeviceUnproven was tolerated, and it arose. Device One device is not proven: two cards." in doubted
+    assert "DeviceUnproven was tolerated, and it occurred." in doubted
+    assert "Device The blocks are not proven to have used one device: two cards." in doubted
 
 
 def test_the_page_names_the_commands_and_links_only_to_a_reproducer_that_exists(two_arms):

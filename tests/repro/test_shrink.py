@@ -46,7 +46,7 @@ def test_a_fault_of_two_requests_in_sixteen_shrinks_to_those_two(lab, scripted, 
     faulty, sound = (repro(lab.bundle, scripted(*args, engine=engine)) for args in ([PAIR], []))
     assert (faulty.status, sound.status) == (1, 0), (faulty, sound)
     assert f"request 1 differs from {'character 6' if engine == 'openai' else 'token 3'} on" in faulty.stdout
-    for phrase in ("They part at token 3", "5 of 5 tries", "margin of 2 nats", PAIR, "python3 repro.py"):
+    for phrase in ("They diverge at token 3", "5 of 5 tries", "margin of 2 nats", PAIR, "python3 repro.py"):
         assert phrase in report(lab)
     assert found["parting"]["expected"] in report(lab)
 

@@ -1,1 +1,1 @@
-"""What every layer may use, and that knows nothing of experiments."""
+"""Code that every layer may use. It knows nothing about experiments."""

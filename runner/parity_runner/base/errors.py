@@ -14,4 +14,4 @@ class CouldNotRun(ParityError):
 
 
 class StoreUnavailable(CouldNotRun):
-    """The store did not answer, or failed in a way that may pass."""
+    """The store did not answer, or failed in a way that may be temporary."""

@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 
 def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
-    """The first SIGINT, SIGTERM or SIGHUP cancels `work`, which then cleans up undisturbed by further ones."""
+    """The first SIGINT, SIGTERM or SIGHUP cancels `work`, and later signals do not interrupt its cleanup."""
 
     async def main() -> T:
         task = asyncio.ensure_future(work)

@@ -37,11 +37,11 @@ class Redactor:
         return text
 
     def finds(self, generated: str) -> bool:
-        """Whether output holds a secret that no model writes by chance. A mask could make two outputs equal."""
+        """Whether output contains a secret that no model writes by chance. Masking it could make two outputs equal."""
         return any(secret in generated for secret in self._unguessable)
 
     def start_of(self, data: bytes, most: int) -> str:
-        """About the first `most` bytes, with no half of a secret left at the cut."""
+        """About the first `most` bytes, with no partial secret left at the cut."""
         margin = len(self._secrets[0].encode(errors="replace")) if self._secrets else 0
         text = self(data[: most + margin].decode(errors="replace"))
         return text if len(data) <= most + margin else text[: max(0, len(text) - margin)]
@@ -56,7 +56,7 @@ class Redactor:
 
 
 def _is_unguessable(value: str) -> bool:
-    """Secrets also hold words, phrases, addresses, names and placeholders, which an honest reply may have too."""
+    """Secrets may be words, phrases, addresses, names or placeholders, which a normal reply may contain too."""
     parts = re.split("[./:@_-]", value)
     random = "".join(part for part in parts if len(part) > _MAX_WORD_LENGTH or not _WORD.fullmatch(part))
     return (
@@ -87,7 +87,7 @@ def secrets_by_name(variables: Mapping[str, str]) -> list[str]:
 
 
 def secrets_in_spec(value: Any) -> Iterator[str]:
-    """Secrets that a spec spells out, in an env entry or after a flag such as --api-key."""
+    """Secrets written literally in a spec, in an env entry or after a flag such as --api-key."""
     if isinstance(value, dict):
         if "arms" in value:
             yield from _api_keys([value.get("server"), *(value["arms"] if isinstance(value["arms"], list) else ())])

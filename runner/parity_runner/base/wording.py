@@ -1,4 +1,4 @@
-"""Small pieces of English that messages share."""
+"""Formats counts, lists and untrusted text for messages."""
 
 import math
 import re
@@ -24,7 +24,7 @@ def listed(items: Iterable[object], *, most: int = 6, last: str = "and") -> str:
 
 
 def percent_bound(share: float) -> str:
-    """Rounded up to a tenth, so that an upper bound stays one. It has no unit."""
+    """Rounded up to a tenth, so that it is still an upper bound. It has no % sign."""
     return f"{math.ceil(share * 1000) / 10:g}"
 
 
@@ -33,7 +33,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def printable(text: str) -> str:
-    """Show control characters as escapes, so that a server's words cannot steer a terminal."""
+    """Show control characters as escapes, so that text from a server cannot control a terminal."""
     return _CONTROLS.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
 
 

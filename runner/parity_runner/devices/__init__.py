@@ -1,6 +1,6 @@
 """What differs between kinds of accelerator: how to ask for one, and how to tell which one a server has.
 
-A reading without a problem allows a Pass, so whatever is in doubt is a problem.
+A reading without a problem allows a Pass, so anything uncertain is reported as a problem.
 """
 
 from collections.abc import Mapping, Sequence
@@ -71,7 +71,7 @@ def _claim_problem(devices: Sequence[Device], claimed: Sequence[Device]) -> str 
     if not given or seen == given:
         return None
     return (
-        f"the server sees {listed(seen)}, but its claim holds {listed(given)}; "
+        f"the server sees {listed(seen)}, but its claim has {listed(given)}; "
         "do not make its container privileged, and do not give or hide devices in its env or podTemplate"
     )
 

@@ -147,7 +147,7 @@ def _location(properties: Mapping[str, str]) -> str | None:
 
 
 def _unique_id(text: str, base: int) -> str | None:
-    """As ROCm writes it. Zero stands for none."""
+    """As ROCm writes it. Zero means none."""
     try:
         number = int(text, base)
     except ValueError:
@@ -158,7 +158,7 @@ def _unique_id(text: str, base: int) -> str | None:
 def _chosen(agents: Sequence[_Agent], variable: str, value: str) -> list[_Agent]:
     if len(agents) > 1 and any(agent.order is None for agent in agents):
         raise UnknownDevice(
-            f"{variable} cannot be followed without the cards' order; let the server read /sys/class/kfd"
+            f"{variable} cannot be resolved without the cards' order; let the server read /sys/class/kfd"
         )
     uuids = [agent.device.serial or "" for agent in agents]
     return [agents[at] for at in visibility.positions(variable, value, uuids)] if agents else []

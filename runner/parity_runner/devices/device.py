@@ -1,4 +1,4 @@
-"""One accelerator as the evidence records it, and what came of trying to tell which ones a server has."""
+"""One accelerator as the evidence records it, and the result of identifying a server's devices."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ class Device(Document):
     """How other tenants may be using the same card."""
 
     def with_defaults(self, **details: str | None) -> Self:
-        """With those of the details that it lacks."""
+        """A copy in which these details fill the fields that are empty."""
         lacking = {name: value for name, value in details.items() if value and not getattr(self, name)}
         return self.model_copy(update=lacking)
 
@@ -30,8 +30,8 @@ class Device(Document):
 class DeviceReading:
     devices: Sequence[Device] = ()
     problem: str | None = None
-    """Why the devices are in doubt, and what to do about it."""
+    """Why the devices are uncertain, and what to do about it."""
 
 
 class UnknownDevice(Exception):
-    """The devices cannot be told for certain. The message names the cause and the fix."""
+    """The devices cannot be identified for certain. The message names the cause and the fix."""

@@ -6,7 +6,7 @@ from typing import Any
 
 
 def attributes(driver: str, device: Mapping[str, Any]) -> dict[str, str]:
-    """As text. The driver's own go by their short names, whether or not the slice qualifies them."""
+    """As text. The driver's own attributes get their short names, whether or not the slice qualifies them."""
     return {
         name.removeprefix(f"{driver}/"): str(value[kind])
         for name, value in (device.get("attributes") or {}).items()

@@ -44,7 +44,7 @@ class Nvidia(Preset):
 
     def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
         device = device.with_defaults(driver=labels.get(_DRIVER_LABEL))
-        # These outrank "mig", which the parent still shows: they put other tenants on the slice itself.
+        # These take precedence over "mig", which the parent still shows: they put other tenants on the slice itself.
         if (strategy := labels.get(_STRATEGY_LABEL)) in ("time-slicing", "mps"):
             return device.model_copy(update={"sharing": strategy})
         if labels.get(_PRODUCT_LABEL, "").endswith("-SHARED") and device.sharing != "mps":
@@ -109,8 +109,8 @@ def _smi_lines(probe: Probe, key: str) -> list[str]:
     lines = [line.strip() for line in probe.all(key) if line.strip()]
     status = probe.one(f"{key}_status")
     if status not in (None, "0") and not (key == "list" and len(lines) == 1 and lines[0] in _NONE_FOUND):
-        said = f": {quoted(' '.join(lines))}" if lines else ""
-        raise UnknownDevice(f"nvidia-smi failed with status {status}{said}; {_ADVICE}")
+        detail = f": {quoted(' '.join(lines))}" if lines else ""
+        raise UnknownDevice(f"nvidia-smi failed with status {status}{detail}; {_ADVICE}")
     return lines
 
 
@@ -121,6 +121,6 @@ def _check_order(devices: Sequence[Device], probe: Probe, *, any_chosen: bool) -
         raise UnknownDevice(f"{_VARIABLE}: an index is ambiguous under MIG or MPS; give the UUID from nvidia-smi -L")
     if any_chosen and len({device.model for device in devices}) > 1 and probe.one("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
         raise UnknownDevice(
-            f"{_VARIABLE}: CUDA may number cards of different models otherwise than nvidia-smi; "
+            f"{_VARIABLE}: CUDA may number cards of different models differently from nvidia-smi; "
             "give the UUID from nvidia-smi -L, or set CUDA_DEVICE_ORDER=PCI_BUS_ID"
         )

@@ -1,4 +1,4 @@
-"""What a kind of accelerator must say about itself."""
+"""The interface that each kind of accelerator implements."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -10,7 +10,7 @@ from parity_runner.devices.probe import Probe
 
 class Preset(ABC):
     resource: str | None = None
-    """What its device plugin offers."""
+    """The resource that its device plugin offers."""
     device_class: str | None = None
     driver: str | None = None
     """Its DRA driver."""
@@ -18,7 +18,7 @@ class Preset(ABC):
     node_labels: tuple[str, ...] = ()
     """The keys that `with_labels` reads."""
     variables: tuple[str, ...] = ()
-    """The variables that hide devices from a server, first the one to advise."""
+    """The variables that hide devices from a server. Messages suggest the first."""
 
     @property
     def tolerations(self) -> tuple[dict[str, str], ...]:
@@ -27,14 +27,14 @@ class Preset(ABC):
 
     @abstractmethod
     def visible(self, node: str, probe: Probe) -> list[Device]:
-        """The devices that the server can use. Raises UnknownDevice, rather than leave out one that cannot be told."""
+        """The devices that the server can use. Raises UnknownDevice, rather than omit one that it cannot identify."""
 
     def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
-        """With what its node's labels add."""
+        """The device, with the details that its node's labels add."""
         return device
 
     def from_slice(self, node: str, device: Mapping[str, Any]) -> Device | None:
-        """One of a ResourceSlice's spec.devices, or None if it bears no identity."""
+        """One of a ResourceSlice's spec.devices, or None if it has no identity."""
         return None
 
     def selector(self, ids: Sequence[str]) -> str:

@@ -19,7 +19,7 @@ _FACT = re.compile(r"(\w+)=(.*)")
 @dataclass(frozen=True)
 class Probe:
     facts: dict[str, list[str]] = field(default_factory=dict)
-    """What came before the first device, variables included."""
+    """The facts printed before the first device, variables included."""
     devices: dict[str, dict[str, str]] = field(default_factory=dict)
 
     def all(self, key: str) -> list[str]:
@@ -32,9 +32,9 @@ class Probe:
 def parse(output: str) -> Probe:
     lines = output.strip().split("\n")
     if lines[-1] != "end":
-        said = f"ended with {quoted(lines[-1])}" if lines[-1] else "printed nothing"
+        detail = f"ended with {quoted(lines[-1])}" if lines[-1] else "printed nothing"
         raise UnknownDevice(
-            f"the device probe did not finish: it {said}; check that the driver responds, and run again"
+            f"the device probe did not finish: it {detail}; check that the driver responds, and run again"
         )
     probe = Probe()
     device: dict[str, str] | None = None
@@ -50,8 +50,8 @@ def parse(output: str) -> Probe:
 
 
 def run_probe(kind: str, env: Mapping[str, str], root: str = "") -> str:
-    """The probe's output under a server's environment. A failure comes back as output without its end."""
-    # An arm may have set a PATH that leads to its server alone.
+    """The probe's output under a server's environment. On failure, it lacks the final `end` line."""
+    # An arm may have set a PATH that contains only its server.
     path = os.pathsep.join(filter(None, (env.get("PATH"), os.environ.get("PATH"), os.defpath, "/usr/sbin")))
     try:
         return subprocess.run(

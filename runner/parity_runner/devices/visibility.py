@@ -18,7 +18,7 @@ def has_index(value: str) -> bool:
 
 
 def positions(variable: str, value: str, uuids: Sequence[str]) -> list[int]:
-    """Which devices the list leaves visible. Where runtimes might read it differently, it is not guessed at."""
+    """Which devices the list leaves visible. Raises UnknownDevice if runtimes might disagree."""
     chosen: list[int] = []
     for entry in [] if hides_all(value) else map(str.strip, value.removesuffix(",").split(",")):
         if _INDEX.fullmatch(entry):
@@ -30,7 +30,7 @@ def positions(variable: str, value: str, uuids: Sequence[str]) -> list[int]:
             matches = [at for at, uuid in enumerate(uuids) if len(entry) > len("GPU-") and uuid.startswith(entry)]
         if len(matches) != 1 or matches[0] in chosen:
             raise UnknownDevice(
-                f"{variable}: {quoted(entry)} does not name one device of its own; "
+                f"{variable}: {quoted(entry)} does not name exactly one new device; "
                 "list each device once, by its index or its whole UUID"
             )
         chosen += matches

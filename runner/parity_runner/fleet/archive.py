@@ -35,7 +35,7 @@ class Archive:
         self._sign = sign
 
     def baseline(self) -> Baseline | None:
-        """The latest that was sealed. A damaged one is an error: going back to an earlier one could hide drift."""
+        """The latest sealed baseline. A damaged one is an error: going back to an earlier one could hide drift."""
         sealed = [number for number, name in self._baseline_files() if name == layout.MANIFEST]
         if not sealed:
             return None
@@ -51,7 +51,7 @@ class Archive:
         write_manifest(store, self._sign)
 
     def rollup(self, run: str) -> tuple[Rollup, Baseline, str] | None:
-        """With the references that the run agreed on, and the SHA-256 of the manifest."""
+        """The roll-up, the references that the run agreed on, and the SHA-256 of the manifest."""
         store = self._store(rollup_path(run))
         if store.get(layout.MANIFEST) is None:
             return None
@@ -91,7 +91,7 @@ class RunInputs:
     settings: FleetSettings
     targets: Sequence[Target]
     known_baseline: str | None
-    """The run that the schedule takes for its baseline."""
+    """The run that the schedule's status names as its baseline."""
 
 
 @dataclass(frozen=True)
@@ -103,7 +103,7 @@ class StoredRollup:
 
 def store_rollup(archive: Archive, inputs: RunInputs, open_store: Callable[[str], Store]) -> StoredRollup:
     if (stored := archive.rollup(inputs.run)) is None:
-        archive.put_rollup(*_rolled_up(inputs, archive.baseline(), open_store))
+        archive.put_rollup(*_build_rollup(inputs, archive.baseline(), open_store))
         stored = archive.rollup(inputs.run)
     if stored is None or stored[0].run_uid != inputs.uid:
         raise CouldNotRun(f"the store has a roll-up of another run named {inputs.run}; give this one a new name")
@@ -114,7 +114,7 @@ def store_rollup(archive: Archive, inputs: RunInputs, open_store: Callable[[str]
     return StoredRollup(rollup, digest, baseline == references and rollup.baseline is None)
 
 
-def _rolled_up(
+def _build_rollup(
     inputs: RunInputs, baseline: Baseline | None, open_store: Callable[[str], Store]
 ) -> tuple[Rollup, Baseline]:
     profiler, read_errors = Profiler(), []
@@ -128,30 +128,30 @@ def _rolled_up(
         except BadInput as error:
             read_errors.append(FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[target.place], message=str(error)))
     if inputs.known_baseline not in (None, baseline and baseline.run):
-        message = f"the baseline {inputs.known_baseline} is not the store's; restore it there, or accept a run"
+        message = f"the baseline {inputs.known_baseline} is not the one in the store; restore it there, or accept a run"
         names = [each.name for each in profiles]
         read_errors.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
-    rolled = roll_up(inputs.run, inputs.targets, profiles, baseline, inputs.settings, read_errors)
+    result = roll_up(inputs.run, inputs.targets, profiles, baseline, inputs.settings, read_errors)
     rollup = Rollup(
-        **dict(rolled.outcome),
+        **dict(result.outcome),
         schedule=inputs.schedule,
         run=inputs.run,
         run_uid=inputs.uid,
         created_at=timestamp(),
         baseline=baseline.run if baseline else None,
-        baseline_latency_ratio=rolled.latency_ratio,
-        targets=rolled.targets,
+        baseline_latency_ratio=result.latency_ratio,
+        targets=result.targets,
     )
-    return rollup, rolled.references
+    return rollup, result.references
 
 
 def accept(archive: Archive, run: str) -> str:
-    """Types of device that the run did not cover keep the standard that they had."""
+    """Types of device that the run did not cover keep their earlier references."""
     if (stored := archive.rollup(run)) is None:
         raise CouldNotRun(f"the store has no roll-up of {run}; name a run of this schedule that has completed")
     references = stored[1]
     if references.disputed:
-        raise CouldNotRun(f"the devices of {run} were split or had different builds, so it sets no one standard")
+        raise CouldNotRun(f"the devices of {run} were split or had different builds, so it cannot be a baseline")
     if not references.standards or any(len(each.references) < each.owed for each in references.standards.values()):
         raise CouldNotRun(f"{run} did not give every reference; accept a run that was measured in full")
     old = archive.baseline()

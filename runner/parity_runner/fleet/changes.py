@@ -1,4 +1,4 @@
-"""What differs between two bundles besides their outputs, and where those part."""
+"""Describes how two bundles differ: in their setup, and where their outputs diverge."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -54,7 +54,7 @@ def describe_changes(found: Sequence[Change]) -> str:
 
 
 def describe_divergence(old: Profile, new: Profile, keys: Sequence[str]) -> str:
-    """How many of the references differ, and how the one that parts earliest goes on in each."""
+    """How many of the references differ, and how the one that diverges earliest continues in each bundle."""
     places = {key: first_difference(old.references[key].tokens or (), new.references[key].tokens or ()) for key in keys}
     key = min(keys, key=lambda each: (places[each] is None, places[each], each))
     texts = [each.references[key].text or "" for each in (old, new)]
@@ -63,5 +63,5 @@ def describe_divergence(old: Profile, new: Profile, keys: Sequence[str]) -> str:
     where += f" {request} in arm {arm}"
     if (at := first_difference(*texts)) is not None:
         before, after = (repr(shortened(text[at:], 24)) for text in texts)
-        where += f" ({after} for {before})"
+        where += f" ({after} instead of {before})"
     return f"{len(keys):,} of {counted(len(new.references), 'reference')}, {where}"

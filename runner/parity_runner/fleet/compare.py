@@ -1,4 +1,4 @@
-"""Compares bundles that someone has at hand. The first stands for the baseline."""
+"""`parity compare`: compares the given bundles, with the first as the baseline."""
 
 from collections.abc import Sequence
 
@@ -38,15 +38,17 @@ def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = N
             message = f"{each.name} has no references to compare"
         elif sum(other.device_type == each.device_type for other in profiles) == 1:
             message = (
-                f"{each.name} was compared with nothing, since no other ran on its type of device ({each.device_type})"
+                f"{each.name} was not compared, since no other bundle ran on its type of device ({each.device_type})"
             )
         else:
             continue
         findings.append(FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[each.name], message=message))
 
-    unsound = [f"{each.name} ({each.verdict})" for each in profiles if each.verdict is not Verdict.PASS]
+    not_passed = [f"{each.name} ({each.verdict})" for each in profiles if each.verdict is not Verdict.PASS]
     caveats = (
-        [f"only references were compared; by its own verdict this did not pass: {listed(unsound)}"] if unsound else []
+        [f"only references were compared; by its own verdict this did not pass: {listed(not_passed)}"]
+        if not_passed
+        else []
     )
     equal = f"{counted(len(profiles), 'bundle')} agree in all {counted(len(profiles[0].references), 'reference')}."
     if len(baselines) > 1:

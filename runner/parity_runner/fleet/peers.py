@@ -21,7 +21,7 @@ class Peers:
     agreed: Profile
     """The references that most members gave, with the setup of a member that gave them, and the median speed."""
     tied: list[str]
-    """The requests for which no one reference has the most members."""
+    """The requests whose references have no majority."""
 
 
 def peer_groups(profiles: Sequence[Profile]) -> list[Peers]:
@@ -87,7 +87,7 @@ def peer_findings(peers: Peers) -> Iterator[FleetFinding]:
 
 
 def _only_device_differs(member: Profile, others: Sequence[Profile]) -> bool:
-    """A card cannot be blamed for what it also did not do, nor where the flags differ."""
+    """A card is not blamed if it also gave the majority's output in another bundle, or if the flags differ."""
     same_settings = not others or not any(each.what in SETTINGS for each in changes(others[0], member))
     return same_settings and all(member.place != other.place for other in others)
 
@@ -139,21 +139,23 @@ def drift_findings(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]:
     if peers.tied and all(differing_keys(baseline, member) for member in peers.members):
         agreed = peers.members[0]
     if cause := why_incomparable(baseline, agreed):
-        message = f"nothing could be held against {baseline.name}, since {cause}; if that was meant, accept this run"
+        message = (
+            f"nothing could be compared with {baseline.name}, since {cause}; if that was intended, accept this run"
+        )
         yield FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message)
     elif keys := differing_keys(baseline, agreed):
-        moved = [member.name for member in peers.members if differing_keys(baseline, member)]
+        drifted = [member.name for member in peers.members if differing_keys(baseline, member)]
         found = changes(baseline, agreed)
         where = describe_divergence(baseline, agreed, keys)
-        message = f"{listed(moved, most=3)} drifted from {baseline.name} in {where}; {describe_changes(found)}"
-        yield FleetFinding(reason=FleetReason.OUTPUT_DRIFTED, members=moved, message=message, changes=found)
-    elif lacking := agreed.references.keys() - baseline.references.keys():
-        message = f"{baseline.name} lacks {counted(len(lacking), 'reference')}; use or accept a whole run in its place"
+        message = f"{listed(drifted, most=3)} drifted from {baseline.name} in {where}; {describe_changes(found)}"
+        yield FleetFinding(reason=FleetReason.OUTPUT_DRIFTED, members=drifted, message=message, changes=found)
+    elif missing := agreed.references.keys() - baseline.references.keys():
+        message = f"{baseline.name} lacks {counted(len(missing), 'reference')}; use or accept a complete run instead"
         yield FleetFinding(reason=Reason.MISSING_EVIDENCE, members=names, message=message)
 
 
 def missing_reference_findings(peers: Peers) -> Iterator[FleetFinding]:
-    """What a bundle did not give was compared with nothing, even where its own verdict let that pass."""
+    """A reference that a bundle lacks was not compared, even if the bundle's own verdict allowed that."""
     for member in peers.members:
         if gap := member.owed - len(member.references):
             message = f"{member.name} gave no repeatable answer for {gap:,} of {counted(member.owed, 'reference')}"

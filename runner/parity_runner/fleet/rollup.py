@@ -1,4 +1,4 @@
-"""A run's result: its experiments' verdicts, what it did not cover, and both comparisons."""
+"""A run's result: its experiments' verdicts, what it did not cover, and the comparisons with peers and the baseline."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -42,7 +42,7 @@ def roll_up(
     settings: FleetSettings,
     read_errors: Sequence[FleetFinding] = (),
 ) -> RollupResult:
-    """Each profile bears its target's `place` as its name. `doubts` are about what could not be read."""
+    """Each profile is named by its target's `place`. `read_errors` are findings about what could not be read."""
     groups = peer_groups(profiles)
     agreed = baseline_of(run, groups)
     uncovered = {target.place for target in targets if target.state == "NotCovered"}
@@ -51,29 +51,29 @@ def roll_up(
     ratios: list[float] = []
     for peers in groups:
         standard = baseline.standards.get(kind := peers.agreed.device_type) if baseline else None
-        steady = [each.name for each in peers.members if standard and matches(standard, each)]
+        unchanged = [each.name for each in peers.members if standard and matches(standard, each)]
         # A card that still gives what it always gave is not the odd one, however many others have changed.
-        found += (each for each in peer_findings(peers) if not set(each.members) <= set(steady))
+        found += (each for each in peer_findings(peers) if not set(each.members) <= set(unchanged))
         found += slow_device_findings(peers, settings.max_slowdown)
         found += (each for each in missing_reference_findings(peers) if each.members[0] not in uncovered)
         if standard:
             found += drift_findings(standard, peers)
             ratios += filter(None, [latency_ratio(standard, peers.agreed)])
-            if steady and (peers.tied or differing_keys(standard, peers.agreed)):
-                caveats.append(f"still equal to the baseline: {listed(steady)}")
+            if unchanged and (peers.tied or differing_keys(standard, peers.agreed)):
+                caveats.append(f"still equal to the baseline: {listed(unchanged)}")
         elif baseline:
-            # A new driver may call an old card something else, so a new type is never taken on trust.
+            # A new driver may report an old card under a new name, so a new type is never accepted automatically.
             message = f"the baseline has no device of the type {kind}; if that is new to the fleet, accept this run"
             names = [each.name for each in peers.members]
             found.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
     ratio = round(geometric_mean(ratios), 4) if ratios else None
     if ratio and ratio > 1 + FLAGGED_SLOWDOWN:
         caveats.append(
-            f"the fleet took {ratio:.2f} times as long as in the baseline; nights are not paired, "
+            f"the fleet took {ratio:.2f} times as long as in the baseline; runs are not paired, "
             "so to gate on speed run both builds as arms"
         )
     if profiles and not any(each.owed for each in profiles):
-        caveats.append("no workload has references, so nothing was compared between devices or nights")
+        caveats.append("no workload has references, so nothing was compared between devices or runs")
 
     passed = _pass_statement(targets, groups, baseline)
     findings = [
@@ -83,12 +83,12 @@ def roll_up(
         *_coverage_findings(targets, settings.min_coverage),
     ]
     speeds = {name: each for peers in groups for name, each in peer_ratios(peers).items()}
-    standings = [_with_findings(target, [*found, *read_errors], speeds.get(target.place)) for target in targets]
-    return RollupResult(fleet_result(findings, caveats, passed), standings, agreed, ratio)
+    updated = [_with_findings(target, [*found, *read_errors], speeds.get(target.place)) for target in targets]
+    return RollupResult(fleet_result(findings, caveats, passed), updated, agreed, ratio)
 
 
 def _build_findings(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
-    """One run has one image and one model. Where it had not, some peers were not held against the others."""
+    """A run should have one image and one model. If it had more, some peers were not compared with the others."""
     usual: dict[str, Profile] = {}
     for peers in groups:
         if (first := usual.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
@@ -113,7 +113,7 @@ def _experiment_findings(targets: Sequence[Target]) -> Iterator[FleetFinding]:
         )
 
 
-def _coverage_findings(targets: Sequence[Target], least: float) -> Iterator[FleetFinding]:
+def _coverage_findings(targets: Sequence[Target], min_coverage: float) -> Iterator[FleetFinding]:
     left = [target for target in targets if target.state == "NotCovered"]
     if not targets:
         message = "no node was picked; check fleet.nodeSelector, and that the nodes offer the accelerator"
@@ -123,7 +123,7 @@ def _coverage_findings(targets: Sequence[Target], least: float) -> Iterator[Flee
         causes = listed((f"{target.place} ({', '.join(target.reasons)})" for target in left), most=4)
         yield FleetFinding(
             reason=FleetReason.NOT_COVERED,
-            gating=not covered or covered / len(targets) < least,
+            gating=not covered or covered / len(targets) < min_coverage,
             members=[target.place for target in left],
             message=f"{len(left)} of {len(targets)} were not covered: {causes}",
         )
@@ -136,8 +136,8 @@ def _pass_statement(targets: Sequence[Target], groups: Sequence[Peers], baseline
         alike = ["their peers"] * any(peers.members[1:] for peers in groups) + (
             [f"the baseline {baseline.run}"] if baseline else []
         )
-        held = f"agreed with {listed(alike)} in {counted(references, 'reference')}"
-        statement += f", and {held if alike else 'had no peer and no baseline to be held against'}"
+        agreement = f"agreed with {listed(alike)} in {counted(references, 'reference')}"
+        statement += f", and {agreement if alike else 'had no peer and no baseline to compare with'}"
     return statement + (f"; {len(targets) - passed} not covered." if passed < len(targets) else ".")
 
 

@@ -1,4 +1,4 @@
-"""Holds a device's speed against its peers'. Nothing pairs two devices' blocks, so only a clear gap counts."""
+"""Compares a device's speed with its peers'. Their blocks are not paired, so only a clear gap counts."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -16,10 +16,10 @@ _DEVIATIONS = 3 * 1.4826
 """Three standard deviations, in units of the median absolute deviation."""
 
 
-def latency_ratio(old: Profile, new: Profile, of_blocks: Callable[[Sequence[float]], float] = median) -> float | None:
+def latency_ratio(old: Profile, new: Profile, summarize: Callable[[Sequence[float]], float] = median) -> float | None:
     """The geometric mean over the cells that both have."""
     ratios = [
-        of_blocks(each) / median(old.latencies[key]) for key, each in new.latencies.items() if key in old.latencies
+        summarize(each) / median(old.latencies[key]) for key, each in new.latencies.items() if key in old.latencies
     ]
     return round(geometric_mean(ratios), 4) if ratios else None
 
@@ -30,7 +30,7 @@ def peer_ratios(peers: Peers) -> dict[str, float]:
 
 
 def slow_device_findings(peers: Peers, limit: float | None) -> Iterator[FleetFinding]:
-    """Clearly slower: in its fastest blocks too, and by more than the peers differ among themselves."""
+    """A device is slow if even its fastest blocks are slower, and by more than the peers differ among themselves."""
     ratios = peer_ratios(peers)
     if len(ratios) < _MIN_PEERS:
         if limit is not None:
@@ -43,7 +43,7 @@ def slow_device_findings(peers: Peers, limit: float | None) -> Iterator[FleetFin
     from scipy.stats import median_abs_deviation
 
     scatter = _DEVIATIONS * median_abs_deviation([math.log(ratio) for ratio in ratios.values()])
-    bar = max(1 + (FLAGGED_SLOWDOWN if limit is None else limit), math.exp(scatter))
+    threshold = max(1 + (FLAGGED_SLOWDOWN if limit is None else limit), math.exp(scatter))
     for member in peers.members:
         ratio, names = ratios.get(member.name), [member.name]
         message = (
@@ -51,9 +51,11 @@ def slow_device_findings(peers: Peers, limit: float | None) -> Iterator[FleetFin
             if ratio
             else f"{member.name} was not timed"
         )
-        if (latency_ratio(peers.agreed, member, min) or 0) > bar:
+        if (latency_ratio(peers.agreed, member, min) or 0) > threshold:
             yield FleetFinding(reason=FleetReason.SLOW_DEVICE, gating=limit is not None, members=names, message=message)
         elif limit is not None and (ratio or math.inf) > 1 + limit:
             yield FleetFinding(
-                reason=Reason.TIMING_UNRESOLVED, members=names, message=f"{message}, which leaves the limit open"
+                reason=Reason.TIMING_UNRESOLVED,
+                members=names,
+                message=f"{message}, so it is not shown to be within the limit",
             )

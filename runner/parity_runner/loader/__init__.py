@@ -1,1 +1,1 @@
-"""Reads a spec and its datasets from files, as people save them."""
+"""Reads a spec and its datasets from files, in the encodings and dialects that people use."""

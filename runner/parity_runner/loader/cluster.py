@@ -31,16 +31,19 @@ def cluster_problems(spec: Spec) -> Iterator[tuple[Path, str]]:
         yield from _server_problems(arm, ("arms", index))
     for index, workload in enumerate(spec.workloads):
         if workload.source and workload.source.location.file:
-            yield ("workloads", index), "a cluster cannot read a file of yours; there, use configMap or url"
+            yield ("workloads", index), "a cluster cannot read a local file; there, use configMap or url"
 
 
 def _server_problems(settings: ServerSettings, path: Path) -> Iterator[tuple[Path, str]]:
     if settings.url:
-        yield (*path, "url"), "only a local run takes it; a cluster needs an image and a command"
+        yield (*path, "url"), "only a local run accepts it; a cluster needs an image and a command"
     template = settings.pod_template or {}
     for key in template:
         if key not in _TEMPLATE_FIELDS:
-            yield (*path, "podTemplate", key), f"a cluster takes no such field; {suggestion(key, _TEMPLATE_FIELDS)}"
+            yield (
+                (*path, "podTemplate", key),
+                f"a cluster does not accept this field; {suggestion(key, _TEMPLATE_FIELDS)}",
+            )
     for place in _unquoted_numbers(template, (*path, "podTemplate")):
         yield place, "a cluster needs text here; put it in quotes"
 
@@ -66,13 +69,14 @@ _WORD_ADVICE = "use up to 63 letters, digits, '.', '_' and '-', with a letter or
 
 
 def unknown_metadata_fields(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
+    """The models accept any field in metadata, since an API server may add some."""
     for key in metadata:
         if key not in _METADATA_FIELDS:
             yield ("metadata", key), f"is not a field here; {suggestion(key, _METADATA_FIELDS)}"
 
 
 def metadata_problems(metadata: dict[str, Any]) -> Iterator[tuple[Path, str]]:
-    """What changes nothing in a local run."""
+    """Values that the API server refuses, and that do not affect a local run."""
     for path, fix in _metadata_fixes(metadata):
         yield ("metadata", *path), f"{fix}, or kubectl apply refuses it"
 

@@ -26,7 +26,7 @@ _MAX_HEADER_LINE = 20
 
 
 def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -> Dataset:
-    """`columns` gives, for each name that a row gets, the headers that may stand for it."""
+    """`columns` gives, for each name that a row gets, the headers that it may have in the file."""
     if len(data) > MAX_BYTES:
         raise BadInput(f"{source}: larger than {MAX_BYTES >> 20} MiB; use a sample of it")
     text = decoded(data, source).replace("\r\n", "\n").replace("\r", "\n")
@@ -53,7 +53,7 @@ def _value(row: Sequence[tuple[str, Any]], names: Sequence[str], where: str) -> 
         values = [value for header, value in row if _normalized(header) == _normalized(name)]
         if len(values) > 1:
             raise BadInput(f'{where}: has "{name}" twice; keep one')
-        # An empty cell ends the search: a column of a later name holds something else.
+        # An empty cell ends the search: a column with one of the later names holds something else.
         if values and values[0] in ("", []):
             raise BadInput(f'{where}: "{name}" is empty; fill it in, or remove the row')
         if values and values[0] is not None:
@@ -63,12 +63,12 @@ def _value(row: Sequence[tuple[str, Any]], names: Sequence[str], where: str) -> 
 
 def _typed(value: Any, name: str, takes_ids: bool, where: str) -> str | list[int]:
     if name == TOKEN_IDS and isinstance(value, str):
-        # A table's cell can only spell the list out.
+        # A CSV cell can hold a list only as text.
         value = [_Number(item) for item in value.strip().strip("[]").replace(",", " ").split()]
     if takes_ids and isinstance(value, list) and value and all(map(_is_token_id, value)):
         return [int(item) for item in value]
     if name == TOKEN_IDS:
-        raise BadInput(f'{where}: "{name}" is no list of token IDs; write it like [15, 2041, 7]')
+        raise BadInput(f'{where}: "{name}" is not a list of token IDs; write it like [15, 2041, 7]')
     if not isinstance(value, str | bool):
         wanted = "text or a list of token IDs" if takes_ids else "text"
         raise BadInput(f'{where}: "{name}" holds a list or an object; write it as {wanted}')
@@ -80,14 +80,14 @@ def _is_token_id(item: object) -> bool:
 
 
 class _Number(str):
-    """A JSON number as it was spelt, so that an answer of 1.10 is not turned into 1.1."""
+    """A JSON number as it was written, so that an answer of 1.10 is not turned into 1.1."""
 
 
 _Rows = Iterator[tuple[int, list[tuple[str, Any]]]]
 
 
 def _each_line(text: str) -> Iterator[str]:
-    """One at a time, so that too many are refused early. splitlines() would also split at U+2028."""
+    """One at a time, so that a file with too many rows is refused early. splitlines() would also split at U+2028."""
     return (found[0] for found in re.finditer("[^\n]*\n|[^\n]+", text))
 
 

@@ -1,4 +1,4 @@
-"""Decodes a text file as people save it: UTF-8 with or without a byte-order mark, or PowerShell's UTF-16."""
+"""Decodes a text file: UTF-8 with or without a byte-order mark, or PowerShell's UTF-16."""
 
 import codecs
 
@@ -23,5 +23,5 @@ def decoded(data: bytes, name: str) -> str:
     # UTF-16 without its mark decodes as UTF-8, with a NUL beside every letter.
     if (at := text.find("\0")) >= 0:
         line = text.count("\n", 0, at) + 1
-        raise BadInput(f"{name}:{line}: holds a NUL character, so it is not UTF-8 text; save the file as UTF-8")
+        raise BadInput(f"{name}:{line}: contains a NUL character, so it is not UTF-8 text; save the file as UTF-8")
     return text

@@ -69,7 +69,7 @@ def _message(detail: ErrorDetails, root: type[BaseModel]) -> str:
         case "string_too_long":
             return f"is too long; use at most {counted(context['max_length'], 'character')}"
         case _ if kind in _SHAPES:
-            return f"{given} has the wrong shape; write {_SHAPES[kind]}"
+            return f"{given} has the wrong type; write {_SHAPES[kind]}"
     return f"{given} is not allowed; {detail['msg']}"
 
 

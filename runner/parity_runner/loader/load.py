@@ -32,15 +32,15 @@ _MAX_MESSAGES = 50
 class LoadedSpec:
     resource: ParityExperiment | ParitySchedule
     warnings: tuple[str, ...]
-    """About spellings that are ambiguous, or that kubectl refuses."""
+    """Warnings about spellings that are ambiguous, or that kubectl refuses."""
     cluster_warnings: tuple[str, ...]
-    """About what a cluster needs, and a local run does not."""
+    """Warnings about what a cluster needs, and a local run does not."""
     config_maps: dict[tuple[str, str], bytes]
     """The data of the ConfigMaps beside it in the file, by name and key."""
 
     @property
     def spec(self) -> Spec:
-        """The experiment's, or the schedule's template's."""
+        """The experiment's spec, or the one in the schedule's template."""
         return _spec_of(self.resource)[1]
 
     @property
@@ -71,34 +71,34 @@ def parse(data: bytes, name: str) -> LoadedSpec:
     model = _MODELS[document.value["kind"]]
     document.value.pop("status", None)
 
-    def located(remarks: Iterable[tuple[Path, str]]) -> list[str]:
+    def located(field_warnings: Iterable[tuple[Path, str]]) -> list[str]:
         redact = Redactor(secrets_in_spec(document.value))
-        distinct = list(dict.fromkeys(remarks))[:_MAX_MESSAGES]
+        distinct = list(dict.fromkeys(field_warnings))[:_MAX_MESSAGES]
         return [f"{name}:{document.line(path)}: {dotted(path)}: {redact(text)}" for path, text in distinct]
 
     metadata = document.value.get("metadata")
-    faults = list(unknown_metadata_fields(metadata)) if isinstance(metadata, dict) else []
+    errors = list(unknown_metadata_fields(metadata)) if isinstance(metadata, dict) else []
     try:
-        remarks = resolve_scalars(document, model)
+        field_warnings = resolve_scalars(document, model)
         resource = model.model_validate(document.value)
     except Problem as problem:
-        faults.append((problem.path, str(problem)))
+        errors.append((problem.path, str(problem)))
     except ValidationError as error:
-        faults += problems(error, model)
-    if faults:
-        raise BadInput("\n".join(located(faults)))
+        errors += problems(error, model)
+    if errors:
+        raise BadInput("\n".join(located(errors)))
 
     root, spec = _spec_of(resource)
-    needs = [((*root, *path), text) for path, text in cluster_problems(spec)]
-    needs += metadata_problems(document.value["metadata"])
+    cluster_needs = [((*root, *path), text) for path, text in cluster_problems(spec)]
+    cluster_needs += metadata_problems(document.value["metadata"])
     if len(json.dumps(document.value["spec"], ensure_ascii=False, separators=(",", ":")).encode()) > _MAX_APPLIED_BYTES:
-        needs.append((("spec",), "is too large for a plain kubectl apply; use kubectl apply --server-side"))
+        cluster_needs.append((("spec",), "is too large for a plain kubectl apply; use kubectl apply --server-side"))
     warnings = (
         *parsed.warnings[:_MAX_MESSAGES],
-        *located(remarks),
+        *located(field_warnings),
         *list(_stray_documents(documents, name))[:_MAX_MESSAGES],
     )
-    return LoadedSpec(resource, warnings, tuple(located(needs)), _config_maps(documents, name))
+    return LoadedSpec(resource, warnings, tuple(located(cluster_needs)), _config_maps(documents, name))
 
 
 def _spec_of(resource: ParityExperiment | ParitySchedule) -> tuple[Path, Spec]:
@@ -121,7 +121,7 @@ def _only_resource(documents: list[ParsedResource], name: str) -> ParsedResource
     for document in documents:
         for close in difflib.get_close_matches(_kind(document)[:100], _MODELS, n=1, cutoff=0.8):
             raise BadInput(
-                f'{name}:{document.line(("kind",))}: kind: "{_kind(document)}" is no kind; did you mean {close}?'
+                f'{name}:{document.line(("kind",))}: kind: "{_kind(document)}" is unknown; did you mean {close}?'
             )
     raise BadInput(
         f"{name}: kind: no document is a {KIND}; begin with `apiVersion: {GROUP}/{VERSION}` and `kind: {KIND}`"
@@ -129,7 +129,7 @@ def _only_resource(documents: list[ParsedResource], name: str) -> ParsedResource
 
 
 def _stray_documents(documents: list[ParsedResource], name: str) -> Iterator[str]:
-    """A --- in the wrong place would otherwise cut the rest of a spec off, its gates perhaps."""
+    """Without a warning, a misplaced --- would silently cut off the rest of a spec, such as its gates."""
     for document in documents:
         if not (_kind(document) and "apiVersion" in document.value):
             yield (

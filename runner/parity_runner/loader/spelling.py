@@ -1,4 +1,4 @@
-"""Settles what each unquoted word means, by the type of its field, and says where that may not be what was meant."""
+"""Resolves each unquoted word by the type of its field, and warns where the result may not be what was meant."""
 
 import json
 import math
@@ -15,7 +15,7 @@ _Warnings = list[tuple[Path, str]]
 
 
 def resolve_scalars(resource: ParsedResource, model: type[BaseModel]) -> _Warnings:
-    """Changes the source's value, and gives the warnings. Raises Problem for a value that JSON cannot hold."""
+    """Changes the resource's value, and returns the warnings. Raises Problem for a value that JSON cannot hold."""
     warnings = [
         (path, f'kubectl apply does not keep this key, and reads it as {key}; write it as "{path[-1]}"')
         for path, key in resource.converted_keys.items()
@@ -30,7 +30,7 @@ def _resolved(resource: ParsedResource, value: Any, wanted: Any, path: Path, war
         inner = _item_type(wanted, None)
         return [_resolved(resource, item, inner, (*path, index), warnings) for index, item in enumerate(value)]
     if isinstance(value, dict):
-        # As the API server does, take an empty field as left out. In a free-form part, null has a meaning.
+        # As the API server does, treat an empty field as left out. In a free-form part, null has a meaning.
         return {
             key: _resolved(resource, item, _item_type(wanted, key), (*path, key), warnings)
             for key, item in value.items()
@@ -44,7 +44,7 @@ def _resolved(resource: ParsedResource, value: Any, wanted: Any, path: Path, war
         warnings.append((path, f'read as the text "{word}"; put it in quotes, or kubectl apply refuses it'))
         return word
     if isinstance(value, float) and not math.isfinite(value):
-        raise Problem(path, f"{word} is no number that a resource can hold; write one, or put it in quotes")
+        raise Problem(path, f"{word} is not a finite number; write one, or put it in quotes")
     if is_ambiguous(word) or (wanted is Any and value is not None and word.lower() != read):
         otherwise = f', or "{word}" if it is text' if wanted is Any else ""
         warnings.append((path, f"{word} is read as {read}, as kubectl reads it; write {read}{otherwise}"))

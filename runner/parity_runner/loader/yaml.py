@@ -32,7 +32,7 @@ from parity_runner.model.fields import Path
 MAX_BYTES = 1 << 20
 MAX_VALUES = 200_000
 MAX_CHARACTERS = 4 << 20
-"""Both count an alias as all that it stands for."""
+"""Both limits count an alias at its expanded size."""
 MAX_DEPTH = 64
 
 _TAG = "tag:yaml.org,2002:"
@@ -46,7 +46,7 @@ _ONLY_IN_JSON = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 class YamlNode:
     line: int
     text: str | None = None
-    """A scalar's."""
+    """None unless it is a scalar."""
     unquoted: bool = False
     is_map: bool = False
     children: list["YamlNode"] = field(default_factory=list)
@@ -60,7 +60,7 @@ class YamlNode:
 class ParsedFile:
     documents: list[YamlNode]
     warnings: list[str]
-    """About syntax that is sound YAML, and that kubectl refuses."""
+    """Warnings about valid YAML that kubectl refuses."""
 
 
 def parse_nodes(data: bytes, name: str) -> ParsedFile:
@@ -129,10 +129,10 @@ class _Composer:
         if tag not in _TAGS:
             raise self._refuse(line, f"the tag {tag} has no meaning here; remove it, or quote the value")
         if isinstance(event, ScalarEvent):
-            text = self._whole_characters(event.value, line)
+            text = self._join_surrogates(event.value, line)
             unquoted = tag not in _TEXT_TAGS and (tag is not None or event.style is None)
             if in_brackets and event.style is None and ("?" in text or text.startswith(":")):
-                self.warn(line, "between brackets, put a word in quotes that holds ? or begins with :")
+                self.warn(line, "between brackets, quote a word that contains ? or begins with :")
             spelling = self._text[event.start_mark.index : event.end_mark.index]
             if event.style == '"' and not self._is_json and "\\/" in spelling.replace("\\\\", ""):
                 self.warn(line, "write / in place of \\/")
@@ -161,8 +161,8 @@ class _Composer:
             raise self._refuse(line, f"nested more than {MAX_DEPTH} levels deep; flatten it")
         return node
 
-    def _whole_characters(self, text: str, line: int) -> str:
-        """JSON writes an emoji as two escapes, which the parser leaves apart."""
+    def _join_surrogates(self, text: str, line: int) -> str:
+        """JSON writes an emoji as two escapes, which the parser does not join."""
         try:
             joined = text.encode("utf-16", "surrogatepass").decode("utf-16")
         except UnicodeDecodeError:
@@ -212,7 +212,7 @@ def is_ambiguous(word: str) -> bool:
 
 
 def as_key(word: str) -> str:
-    """JSON's keys are text, so kubectl spells a key's meaning out again."""
+    """JSON's keys are text, so kubectl turns a key's value back into text."""
     value = scalar_value(word)
     return value if isinstance(value, str) else json.dumps(value)
 
@@ -229,10 +229,10 @@ class ParsedResource:
     unquoted: dict[Path, str] = field(default_factory=dict)
     """The spelling of each value that is not text to kubectl."""
     converted_keys: dict[Path, str] = field(default_factory=dict)
-    """What kubectl makes of each key that it does not keep as it is spelt."""
+    """The keys that kubectl changes, each with what it becomes."""
 
     def line(self, path: Path) -> int:
-        """The line of `path`, or of the nearest thing around it that the file has."""
+        """The line of `path`, or of its nearest ancestor in the file."""
         return next(self.lines[path[:end]] for end in range(len(path), -1, -1) if path[:end] in self.lines)
 
 

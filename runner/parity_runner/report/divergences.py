@@ -1,4 +1,4 @@
-"""One mismatch in words: where two outputs part, and how each went on."""
+"""Describes one mismatch: where two outputs diverge, and how each continues."""
 
 from dataclasses import dataclass
 
@@ -27,7 +27,7 @@ class Branch:
 
     label: str
     side: Side
-    own: str | None
+    tail: str | None
     """Its text after the shared part."""
 
 
@@ -40,17 +40,17 @@ class Divergence:
 
     @property
     def place(self) -> str | None:
-        found = self.mismatch
-        places = {"token": found.token, "character": found.character, "byte": found.byte}
+        mismatch = self.mismatch
+        places = {"token": mismatch.token, "character": mismatch.character, "byte": mismatch.byte}
         return next((f"{unit} {index}" for unit, index in places.items() if index is not None), None)
 
     @property
     def kind(self) -> str | None:
-        """A margin says nothing of a reply that broke a rule, or of bytes."""
-        found = self.mismatch
-        if found.kind not in KINDS:
-            return found.kind
-        return None if found.problem or found.byte is not None else KINDS[found.kind]
+        """None for a reply that broke a rule and for bytes, since a margin says nothing about those."""
+        mismatch = self.mismatch
+        if mismatch.kind not in KINDS:
+            return mismatch.kind
+        return None if mismatch.problem or mismatch.byte is not None else KINDS[mismatch.kind]
 
     @property
     def first_logprob(self) -> str | None:
@@ -61,75 +61,76 @@ class Divergence:
         return f"log-probs first differed at token {first.token}: {figures}{source}"
 
     @property
-    def company(self) -> str:
-        found = self.mismatch
-        names = [name.removeprefix(f"{found.workload}/") for name in found.batch[:8]]
-        unnamed = found.batch_size - 1 - len(names)
+    def batch_names(self) -> str:
+        mismatch = self.mismatch
+        names = [name.removeprefix(f"{mismatch.workload}/") for name in mismatch.batch[:8]]
+        unnamed = mismatch.batch_size - 1 - len(names)
         return listed([*names, *([f"{unnamed:,} more"] if unnamed > 0 else [])], most=9)
 
 
-def divergence_of(found: Mismatch) -> Divergence:
-    sides = [(_label(found, found.output, _setting(found)), found.output)]
-    if found.reference:
-        sides.insert(0, (_label(found, found.reference, "alone"), found.reference))
+def divergence_of(mismatch: Mismatch) -> Divergence:
+    sides = [(_label(mismatch, mismatch.output, _setting(mismatch)), mismatch.output)]
+    if mismatch.reference:
+        sides.insert(0, (_label(mismatch, mismatch.reference, "alone"), mismatch.reference))
     texts = [side.continuation for _, side in sides if side.continuation is not None]
     differ = len(set(texts)) == 2
-    # Continuations begin at a word's start, which can lie before the first character that differs.
-    alike = texts[0][: first_difference(*texts)] if differ else ""
-    shared = (found.context or "") + alike
+    # Continuations begin at a word's start, which can be before the first character that differs.
+    common = texts[0][: first_difference(*texts)] if differ else ""
+    shared = (mismatch.context or "") + common
     branches = [
-        Branch(label, side, None if side.continuation is None else side.continuation[len(alike) :])
+        Branch(label, side, None if side.continuation is None else side.continuation[len(common) :])
         for label, side in sides
     ]
-    return Divergence(found, "…" * (differ and (found.character or 0) > len(shared)) + shared, branches, differ)
+    return Divergence(mismatch, "…" * (differ and (mismatch.character or 0) > len(shared)) + shared, branches, differ)
 
 
 def gating_faults(summary: Summary) -> set[tuple[str | None, str]]:
-    """The arms and reasons whose mismatches lie behind the verdict."""
+    """The arms and reasons whose mismatches decided the verdict."""
     return {(finding.arm, finding.reason) for finding in summary.findings if finding.gating}
 
 
 def top_mismatches(summary: Summary) -> list[Mismatch]:
-    """Those behind the verdict come first."""
+    """Those that decided the verdict come first."""
     gating = gating_faults(summary)
     return sorted(summary.mismatches, key=lambda each: (each.output.arm, each.reason) not in gating)[:MAX_EXAMPLES]
 
 
-def mismatch_lines(found: Mismatch) -> list[str]:
-    """A heading, and the outputs in columns that line up where they part."""
-    divergence = divergence_of(found)
-    margin = None if found.margin is None else f"margin {found.margin:.3g}"
-    problem = found.problem and literal(shortened(found.problem, _MAX_PROBLEM_LENGTH))
+def mismatch_lines(mismatch: Mismatch) -> list[str]:
+    """A heading, and the outputs aligned at the point of divergence."""
+    divergence = divergence_of(mismatch)
+    margin = None if mismatch.margin is None else f"margin {mismatch.margin:.3g}"
+    problem = mismatch.problem and literal(shortened(mismatch.problem, _MAX_PROBLEM_LENGTH))
     facts = [divergence.place, divergence.kind and literal(divergence.kind), margin, problem]
     if divergence.place is None and divergence.first_logprob:
         facts.append(divergence.first_logprob)
-    heading = literal(f"{found.reason} [{found.output.arm}, {found.request}]: ") + ", ".join(filter(None, facts))
+    where = literal(f"{mismatch.reason} [{mismatch.output.arm}, {mismatch.request}]")
+    heading = f"{where}: {', '.join(filter(None, facts))}"
     shared = divergence.shared if len(divergence.shared) <= _LINE_CONTEXT else "…" + divergence.shared[-_LINE_CONTEXT:]
     labels = [b.label + ("" if b.side.token_id is None else f", ID {b.side.token_id}") for b in divergence.branches]
     width, mark = max(map(len, labels)), "▸" * divergence.texts_differ
     lines = [
-        f'  {label:<{width}}  "{literal(shared)}{mark}{literal(shortened(branch.own, _LINE_CONTINUATION))}"'
+        f'  {label:<{width}}  "{literal(shared)}{mark}{literal(shortened(branch.tail, _LINE_CONTINUATION))}"'
         for label, branch in zip(labels, divergence.branches, strict=True)
-        if branch.own is not None
+        if branch.tail is not None
     ]
     return [printable(line) for line in (heading, *lines)]
 
 
-def _label(found: Mismatch, side: Side, setting: str) -> str:
-    if found.wave is not None:
+def _label(mismatch: Mismatch, side: Side, setting: str) -> str:
+    if mismatch.wave is not None:
         return setting
-    return side.arm if found.reason == Reason.ARMS_DIFFER else f"block {side.block}"
+    return side.arm if mismatch.reason == Reason.ARMS_DIFFER else f"block {side.block}"
 
 
-def _setting(found: Mismatch) -> str:
-    if found.batch_size > 1:
-        setting = f"with {counted(found.batch_size - 1, 'other')}"
-    elif found.reason == Reason.CACHE_DEPENDENT:
+def _setting(mismatch: Mismatch) -> str:
+    if mismatch.batch_size > 1:
+        setting = f"with {counted(mismatch.batch_size - 1, 'other')}"
+    elif mismatch.reason == Reason.CACHE_DEPENDENT:
         setting = "from the cache"
-    elif found.reason == Reason.BATCH_DEPENDENT:
+    elif mismatch.reason == Reason.BATCH_DEPENDENT:
         setting = "under load"
-    elif found.reason not in set(Reason):
+    elif mismatch.reason not in set(Reason):
         setting = "output"
     else:
-        setting = "alone again" if found.reference else "alone"
-    return setting + ", streamed" * found.streamed
+        setting = "alone again" if mismatch.reference else "alone"
+    return setting + ", streamed" * mismatch.streamed

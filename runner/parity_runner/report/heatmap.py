@@ -9,7 +9,7 @@ from parity_runner.formats.summary import CellResult, Summary
 
 _MAX_COLUMNS = 10
 _SHARES = (0, 0.05, 0.25, 0.5)
-"""The highest share of each colour but the last. One mismatch in a million is never coloured as none."""
+"""The upper bound of each colour but the last. Even one mismatch in a million is never coloured as none."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +27,12 @@ class Tile:
 class HeatMap:
     arm: str
     columns: list[int]
-    """The concurrencies. With none, the tiles carry their own labels and wrap."""
+    """The concurrencies. If empty, the tiles have their own labels and wrap."""
     rows: dict[str, list[Tile]]
 
 
 def heat_maps(summary: Summary) -> dict[str, list[HeatMap]]:
-    """By workload, so that the arms lie side by side."""
+    """By workload, so that the arms are side by side."""
     cells: dict[str, dict[str, list[CellResult]]] = defaultdict(lambda: defaultdict(list))
     for cell in summary.cells:
         cells[cell.workload][cell.arm].append(cell)

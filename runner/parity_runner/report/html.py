@@ -16,7 +16,7 @@ from parity_runner.report.divergences import KINDS, divergence_of, gating_faults
 from parity_runner.report.heatmap import heat_maps
 from parity_runner.report.lead import lead
 from parity_runner.report.limitations import limitations
-from parity_runner.report.plots import forest, margins, timeline
+from parity_runner.report.plots import forest_plot, margin_plot, timeline
 from parity_runner.report.ratios import figure, interval, metric_name
 from parity_runner.report.tables import NOT_MEASURED, blocks_table, headline, shown_findings, tables
 
@@ -28,8 +28,8 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
     templates = Environment(
         loader=PackageLoader("parity_runner.report"),
         autoescape=True,
-        finalize=_finalized,
-        # Each template is compiled for one use.
+        finalize=_printable_value,
+        # Each template is rendered once, so optimizing it does not pay.
         optimized=False,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -54,11 +54,11 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
         lead=lead(spec, summary),
         findings=shown_findings(summary),
         heat_maps=heat_maps(summary),
-        forest=forest(summary),
+        forest=forest_plot(summary),
         timeline=timeline(summary),
-        margins=margins(summary, mismatches),
+        margins=margin_plot(summary, mismatches),
         near_tie=NEAR_TIE,
-        partings=[divergence_of(each) for each in _examples(summary, mismatches)],
+        divergences=[divergence_of(each) for each in _examples(summary, mismatches)],
         listed_mismatches=len(mismatches),
         limitations=limitations(spec, summary),
         starts=_distinct_starts(summary),
@@ -66,8 +66,8 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
     )
 
 
-def _finalized(value: object) -> object:
-    """Applies to everything that a template prints, so that no field can be forgotten."""
+def _printable_value(value: object) -> object:
+    """Escapes control characters in everything that a template prints, so that no field is missed."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
@@ -78,11 +78,11 @@ def _percent(share: float | None, sign: str = "") -> str:
 def _examples(summary: Summary, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
     """A fault that an arm expects must not crowd out the one that failed the experiment."""
     gating = gating_faults(summary)
-    behind = _best([each for each in mismatches if (each.output.arm, each.reason) in gating])
+    deciding = _best([each for each in mismatches if (each.output.arm, each.reason) in gating])
     others = _best([each for each in mismatches if (each.output.arm, each.reason) not in gating])
     others.sort(key=lambda each: each.reason == Reason.ARMS_DIFFER)
-    behind = behind[: _MAX_EXAMPLES - min(len(others), _MAX_EXAMPLES // 3)]
-    return [*behind, *others][:_MAX_EXAMPLES]
+    deciding = deciding[: _MAX_EXAMPLES - min(len(others), _MAX_EXAMPLES // 3)]
+    return [*deciding, *others][:_MAX_EXAMPLES]
 
 
 def _best(mismatches: Sequence[Mismatch]) -> list[Mismatch]:
@@ -92,7 +92,7 @@ def _best(mismatches: Sequence[Mismatch]) -> list[Mismatch]:
 
 
 def _distinct_starts(summary: Summary) -> list[BlockResult]:
-    """Each arm's first start, and any later one with another build, other files or another device."""
+    """Each arm's first start, and any later one with a different build, files or device."""
     starts: dict[str, BlockResult] = {}
     for block in summary.blocks:
         if found := block.provenance:

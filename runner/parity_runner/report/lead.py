@@ -1,4 +1,4 @@
-"""The one sentence that a reader who reads nothing else should take away."""
+"""The report's lead sentence, which states the result."""
 
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.summary import Summary
@@ -9,25 +9,25 @@ _FAIL_PHRASES: dict[str, str] = {
     Reason.NOT_REPEATABLE: "gave different outputs for the same request, even when it ran alone",
     Reason.BATCH_DEPENDENT: "gave different output under load than for the same request alone",
     Reason.ARMS_DIFFER: "gave different output than an arm that it must agree with",
-    Reason.REQUEST_ERRORS: "failed to answer some requests properly",
+    Reason.REQUEST_ERRORS: "failed some requests",
     Reason.SERVER_CRASHED: "crashed or stopped answering",
     Reason.CACHE_DEPENDENT: "gave different output when the prompt came from the prefix cache",
     Reason.PREFILL_DECODE_DIFFER: "scored generated tokens differently when they were fed back as a prompt",
     Reason.INVALID_OUTPUT: "gave replies that broke the rules of their request",
-    Reason.QUALITY_DROPPED: "lost more of a score than is allowed",
+    Reason.QUALITY_DROPPED: "scored lower by more than the limit",
     Reason.SLOWER: "ran slower than the baseline by more than the limit",
     Reason.MORE_MISMATCHES: "had more mismatches under load than the baseline",
 }
 _INCONCLUSIVE_PHRASES: dict[str, str] = {
     Reason.CONCURRENCY_NOT_REACHED: "the server was not seen to reach the load that was asked for",
     Reason.MISSING_EVIDENCE: "some of the evidence that the comparison needs is missing",
-    Reason.DEGENERATE_OUTPUT: "the outputs were such that a fault could not have shown",
+    Reason.DEGENERATE_OUTPUT: "the outputs were degenerate, so they could not have shown a fault",
     Reason.CACHE_NOT_ISOLATED: "the prefix cache may have hidden or caused a difference",
     Reason.SEED_IGNORED: "the server did not honour the seed",
-    Reason.TIMING_UNRESOLVED: "the timing could not be placed on either side of its limit",
+    Reason.TIMING_UNRESOLVED: "the timing was not precise enough to tell whether it is within its limit",
     Reason.DEVICE_UNPROVEN: "the blocks cannot be shown to have used one device",
     Reason.PROVENANCE_CHANGED: "the server or its inputs changed during the experiment",
-    Reason.NOT_REPRODUCED: "the fault that was expected did not show",
+    Reason.NOT_REPRODUCED: "the expected fault did not appear",
     Reason.INCOMPLETE: "the experiment did not finish",
 }
 
@@ -53,13 +53,13 @@ def _pass_sentence(spec: Spec, summary: Summary) -> str:
     gated = [arm for arm in summary.arms if arm.gating]
     arms = gated or summary.arms
     checks, mismatches = sum(arm.checks for arm in arms), sum(arm.mismatches for arm in arms)
-    said = f"{mismatches:,} of {counted(checks, 'output')} differed under these conditions"
+    tally = f"{mismatches:,} of {counted(checks, 'output')} differed under these conditions"
     if not gated:
-        return f"No arm was gated on its own output, and {said}."
+        return f"No arm was gated on its own output, and {tally}."
     others = [
         f"{arm.name} showed {arm.expect} as expected" if arm.expect != "Observe" else f"{arm.name} was only observed"
         for arm in summary.arms
         if not arm.gating
     ]
     names = listed(arm.name for arm in gated)
-    return f"In {'arm' if len(gated) == 1 else 'arms'} {names}, {said}" + (f"; {listed(others)}." if others else ".")
+    return f"In {'arm' if len(gated) == 1 else 'arms'} {names}, {tally}" + (f"; {listed(others)}." if others else ".")

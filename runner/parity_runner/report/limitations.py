@@ -1,4 +1,4 @@
-"""What an experiment did and did not prove, worked out from its spec and its summary."""
+"""What an experiment did and did not prove, derived from its spec and its summary."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ def limitations(spec: Spec, summary: Summary) -> dict[str, list[str]]:
         "Causes": _causes(summary),
         "Build": _build(summary),
     }
-    return {topic: lines for topic, said in topics.items() if (lines := list(said))}
+    return {topic: lines for topic, sentences in topics.items() if (lines := list(sentences))}
 
 
 def _messages(summary: Summary, reason: str) -> list[str]:
@@ -42,7 +42,7 @@ def _messages(summary: Summary, reason: str) -> list[str]:
 
 
 def _scope(summary: Summary) -> Iterator[str]:
-    yield "The result covers these prompts, lengths and batch sizes, and says nothing of others."
+    yield "The result covers these prompts, lengths and batch sizes, and no others."
     yield from (f"{message}." for message in _messages(summary, Reason.INCOMPLETE))
 
 
@@ -50,34 +50,33 @@ def _compared(summary: Summary) -> Iterator[str]:
     kinds: dict[str, set[str]] = defaultdict(set)
     for cell in summary.cells:
         kinds[cell.workload].update(kind for kind in _EVIDENCE if getattr(cell, kind))
-    alike = defaultdict(list)
+    grouped = defaultdict(list)
     for workload, own in kinds.items():
-        alike[frozenset(own)].append(workload)
-    for held, workloads in alike.items():
-        if not held:
+        grouped[frozenset(own)].append(workload)
+    for covered, workloads in grouped.items():
+        if not covered:
             yield f"Nothing was checked in {listed(workloads)}."
             continue
-        said = f"In {listed(workloads)}, the checks covered {listed(w for k, w in _EVIDENCE.items() if k in held)}"
-        lacking = [_EVIDENCE[kind] for kind in ("tokens", "text", "logprobs") if kind not in held]
-        yield said + (f", and not {listed(lacking, last='or')}." if lacking and "bytes" not in held else ".")
+        text = f"In {listed(workloads)}, the checks covered {listed(w for k, w in _EVIDENCE.items() if k in covered)}"
+        lacking = [_EVIDENCE[kind] for kind in ("tokens", "text", "logprobs") if kind not in covered]
+        yield text + (f", and not {listed(lacking, last='or')}." if lacking and "bytes" not in covered else ".")
     if any(own & {"tokens", "text"} and "logprobs" not in own for own in kinds.values()):
-        yield "Without log-probs, a numerical change shows only where it tips the choice of a token."
-    if any(kinds.values()) and (idle := sum(not (c.outputs.checks or c.scores) for c in summary.cells)):
-        yield f"{idle:,} of {counted(len(summary.cells), 'cell')} over all arms had no check."
+        yield "Without log-probs, a numerical change shows only where it changes which token is chosen."
+    if any(kinds.values()) and (unchecked := sum(not (c.outputs.checks or c.scores) for c in summary.cells)):
+        yield f"{unchecked:,} of {counted(len(summary.cells), 'cell')} over all arms had no check."
 
 
 def _load(summary: Summary) -> Iterator[str]:
-    alike = defaultdict(list)
+    grouped = defaultdict(list)
     for arm in summary.arms:
         cells = [cell for cell in summary.cells if cell.arm == arm.name]
         reached = max((cell.achieved_concurrency or 0 for cell in cells), default=0)
         asked = max((cell.concurrency for cell in cells), default=0)
-        said = f"reached a concurrency of {reached}" if reached else "had no measured concurrency"
+        text = f"reached a concurrency of {reached}" if reached else "had no measured concurrency"
         short = sum(cell.concurrency_reached is False for cell in cells)
-        alike[f"{said}, of {asked} asked for" + (f"; {counted(short, 'cell')} fell short" if short else "")].append(
-            arm.name
-        )
-    yield from (f"{listed(arms)} {said}." for said, arms in alike.items())
+        shortfall = f"; {counted(short, 'cell')} fell short" if short else ""
+        grouped[f"{text}, of {asked} asked for{shortfall}"].append(arm.name)
+    yield from (f"{listed(arms)} {text}." for text, arms in grouped.items())
 
 
 def _missed(summary: Summary) -> Iterator[str]:
@@ -88,7 +87,7 @@ def _missed(summary: Summary) -> Iterator[str]:
                 f"hits up to {percent_bound(arm.missed_fault_rate)}% of waves (95% confidence)."
             )
         elif not arm.mismatches:
-            yield f"{arm.name} ran no wave under load, so any fault of batching could have been missed."
+            yield f"{arm.name} ran no wave under load, so any batching fault could have been missed."
 
 
 def _gates(spec: Spec, summary: Summary) -> Iterator[str]:
@@ -104,30 +103,30 @@ def _gates(spec: Spec, summary: Summary) -> Iterator[str]:
     if any(each.reason == Reason.ARMS_DIFFER and not each.gating for each in summary.findings):
         yield "Some arms' lone outputs differed from each other, and that did not gate."
     for reason in spec.gates.tolerate:
-        arose = "it arose" if _messages(summary, reason) else "it did not arise"
-        yield f"{reason} was tolerated, and {arose}."
+        occurrence = "it occurred" if _messages(summary, reason) else "it did not occur"
+        yield f"{reason} was tolerated, and {occurrence}."
 
 
 def _device(summary: Summary) -> Iterator[str]:
     devices = {device.id: device for b in summary.blocks if b.provenance for device in b.provenance.devices}
-    if doubts := _messages(summary, Reason.DEVICE_UNPROVEN):
-        yield f"One device is not proven: {doubts[0]}."
+    if problems := _messages(summary, Reason.DEVICE_UNPROVEN):
+        yield f"The blocks are not proven to have used one device: {problems[0]}."
     elif not devices:
         yield "No device was identified."
     elif len({block.series for block in summary.blocks}) > 1:
         yield "The experiment started over on another device. Blocks were compared only within one series."
     else:
-        yield f"Every measured block ran on {listed(devices)}. Another device may behave otherwise."
+        yield f"Every measured block ran on {listed(devices)}. Another device may behave differently."
 
 
 def _cache(summary: Summary) -> Iterator[str]:
     modes = sorted({b.provenance.prefix_cache for b in summary.blocks if b.provenance and b.provenance.prefix_cache})
-    if doubts := _messages(summary, Reason.CACHE_NOT_ISOLATED):
-        yield f"Isolation is not proven: {doubts[0]}."
+    if problems := _messages(summary, Reason.CACHE_NOT_ISOLATED):
+        yield f"Isolation is not proven: {problems[0]}."
     elif modes and any(cell.tokens or cell.text or cell.logprobs for cell in summary.cells):
         yield f"No unwanted hit was seen where isolation was needed (mode {listed(modes)})."
     else:
-        yield "Isolation was not put to the test."
+        yield "Isolation was not tested."
 
 
 def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
@@ -135,25 +134,25 @@ def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
     if gate := spec.gates.max_slowdown:
         outcomes = [ratio.outcome for ratio in ratios if ratio.outcome]
         tally = listed(f"{outcomes.count(each):,} {_OUTCOMES.get(each, each)}" for each in dict.fromkeys(outcomes))
-        yield f"The limit on a slowdown was {gate.in_words}. Ratios held against it: {tally or 'none'}."
-        if doubts := _messages(summary, Reason.TIMING_UNRESOLVED):
-            yield f"It was not resolved: {doubts[0]}."
+        yield f"The limit on a slowdown was {gate.in_words}. Ratios compared with it: {tally or 'none'}."
+        if problems := _messages(summary, Reason.TIMING_UNRESOLVED):
+            yield f"It was not resolved: {problems[0]}."
     elif len(summary.arms) == 1:
-        yield "With one arm, speed was compared with nothing."
+        yield "With one arm, speed was not compared."
     else:
-        yield "Speed was not gated" + (", so this Pass says nothing of it." if summary.verdict is Verdict.PASS else ".")
-        if vague := sum(ratio.low is None or ratio.rounds_needed is not None for ratio in ratios):
+        yield "Speed was not gated" + (", so this Pass does not cover it." if summary.verdict is Verdict.PASS else ".")
+        if unresolved := sum(ratio.low is None or ratio.rounds_needed is not None for ratio in ratios):
             total = counted(len(ratios), "ratio")
-            yield f"For {vague:,} of {total}, the blocks were too few to resolve {NOTICEABLE:.0%}."
+            yield f"For {unresolved:,} of {total}, there were too few blocks to resolve {NOTICEABLE:.0%}."
     if any(each.timing and not each.equal_output for each in summary.comparisons):
         yield "Some ratios are between arms whose outputs were not shown to be equal."
 
 
 def _causes(summary: Summary) -> Iterator[str]:
     if summary.analysis_version < 2:
-        yield "This summary is of analysis 1, which has no margins and no timing intervals."
+        yield "This summary is from analysis 1, which has no margins and no timing intervals."
     if unexplained := sum(each.unexplained for each in summary.forensics):
-        yield f"No margin is known for {counted(unexplained, 'mismatch')}, so rounding cannot be told from corruption."
+        yield f"No margin is known for {counted(unexplained, 'mismatch')}, so the cause may be rounding or corruption."
     if any(each.near_ties or each.confident_flips for each in summary.forensics):
         yield "A margin suggests a cause and does not prove one. A near-tie counts like any other mismatch."
 
@@ -164,4 +163,5 @@ def _build(summary: Summary) -> Iterator[str]:
         yield f"No file was hashed for {listed(unhashed)}, so the weights are not pinned."
     if unpinned := dict.fromkeys(arm for arm, found in started if not found.image_digest):
         yield f"No image digest pins the build of {listed(unpinned)}."
-    yield from (f"It did not stay the same: {message}." for message in _messages(summary, Reason.PROVENANCE_CHANGED))
+    for message in _messages(summary, Reason.PROVENANCE_CHANGED):
+        yield f"It changed during the experiment: {message}."

@@ -33,7 +33,7 @@ def _table(table: Table) -> str:
 
 
 def _text(text: str) -> str:
-    """A forge links addresses and mentions even when they are escaped, but never inside a code span."""
+    """GitHub and GitLab turn addresses and mentions into links even when escaped, but never inside a code span."""
     pieces = _WORD.split(" ".join(printable(text).split()))
     return "".join(f"`{piece}`" if _LINKABLE.search(piece) else _escaped(piece) for piece in pieces)
 

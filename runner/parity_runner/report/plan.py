@@ -84,7 +84,7 @@ def print_plan(document: dict[str, Any], console: Console) -> None:
 
 
 def plan_warnings(plan: ExperimentPlan) -> Iterator[str]:
-    """Specs that are valid, and probably not what was meant."""
+    """Warnings about specs that are valid but probably not what was meant."""
     spec = plan.spec
     for index, arm in enumerate(spec.arms):
         server = spec.server_for(arm.name)
@@ -149,11 +149,11 @@ def schedule_document(spec: ScheduleSpec, now: datetime) -> dict[str, Any]:
 
 
 def schedule_lines(document: dict[str, Any]) -> list[str]:
-    held = " (suspended)" if document["suspend"] else ""
-    lines = [f"Fires at {document['schedule']} in {document['timeZone']}{held}; next:"]
+    suspended = " (suspended)" if document["suspend"] else ""
+    lines = [f"Fires at {document['schedule']} in {document['timeZone']}{suspended}; next:"]
     lines += (f"  {each}" for each in document["nextTimes"])
     if not (fleet := document["fleet"]):
-        return [*lines, "Each run is one such experiment, wherever there is room:"]
+        return [*lines, "Each run is this experiment, on any node with room:"]
     unit = {"Auto": "node, or under DRA device,", "Node": "node", "Device": "device"}[fleet["per"]]
     labels = listed(f"{key}={value}" for key, value in fleet["nodeSelector"].items())
     sample = f", {fleet['sample']} a run in rotation" if fleet["sample"] else ""

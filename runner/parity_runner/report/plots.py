@@ -75,22 +75,22 @@ class Axis:
         return svg.format(self.width, _HEIGHT, Markup().join(elements))
 
 
-_MAX_CELLS = 24
+_MAX_FOREST_CELLS = 24
 _RATIO_AXIS_ENDS = {1.02: 1.01, 1.1: 1.05, 1.25: 1.1, 1.5: 1.25, 2: 1.5, 4: 2, 10: 3, 100: 10}
-"""The ends that the axis can have, each with the tick before it."""
+"""The possible upper ends of the ratio axis, each with the tick before it."""
 _MAX_DRAWN_RATIO = 2
-"""An interval that reaches further is cut off, or one noisy cell would flatten all the others."""
+"""An interval that reaches further is cut off, or one noisy cell would squeeze all the others together."""
 
 
 @dataclass(frozen=True)
-class Forest:
+class ForestPlot:
     axis: Markup
     groups: list[tuple[Comparison, list[tuple[Ratio, Markup]]]]
-    cells_left_out: int
+    omitted_cells: int
 
 
-def forest(summary: Summary) -> Forest | None:
-    rows, left = notable_rows(summary, _MAX_CELLS)
+def forest_plot(summary: Summary) -> ForestPlot | None:
+    rows, left = notable_rows(summary, _MAX_FOREST_CELLS)
     if not rows:
         return None
     axis = _ratio_axis([ratio for _, ratios in rows for ratio in ratios])
@@ -98,17 +98,17 @@ def forest(summary: Summary) -> Forest | None:
         (comparison, [(ratio, axis.strip(list(_ratio_shapes(ratio, axis)))) for _, ratios in own for ratio in ratios])
         for comparison, own in groupby(rows, key=lambda row: row[0])
     ]
-    return Forest(axis.labels(), groups, left)
+    return ForestPlot(axis.labels(), groups, left)
 
 
-def _position(value: float) -> float:
+def _log_ratio(value: float) -> float:
     """The summary rounds to six places, so the low end of a very wide interval can be 0."""
     return math.log(max(value, 1e-6))
 
 
 def _ratio_axis(ratios: Sequence[Ratio]) -> Axis:
-    points = [abs(_position(value)) for each in ratios for value in (each.estimate, 1 + (each.limit or 0))]
-    ends = [abs(_position(end)) for each in ratios for end in (each.low, each.high) if end is not None]
+    points = [abs(_log_ratio(value)) for each in ratios for value in (each.estimate, 1 + (each.limit or 0))]
+    ends = [abs(_log_ratio(end)) for each in ratios for end in (each.low, each.high) if end is not None]
     needed = max(max(points) * 1.05, min(max(ends, default=0), math.log(_MAX_DRAWN_RATIO)))
     reach = next((each for each in _RATIO_AXIS_ENDS if math.log(each) >= needed), max(_RATIO_AXIS_ENDS))
     ticks = (1 / reach, 1 / _RATIO_AXIS_ENDS[reach], 1, _RATIO_AXIS_ENDS[reach], reach)
@@ -119,16 +119,16 @@ def _ratio_shapes(ratio: Ratio, axis: Axis) -> Iterator[Shape]:
     style = ratio.outcome or "ungated"
     yield vertical_line("unity", 0)
     if ratio.limit is not None:
-        yield vertical_line("limit", _position(1 + ratio.limit))
+        yield vertical_line("limit", _log_ratio(1 + ratio.limit))
     if ratio.low is not None and ratio.high is not None:
-        ends = _position(ratio.low), _position(ratio.high)
+        ends = _log_ratio(ratio.low), _log_ratio(ratio.high)
         yield Shape(f"whisker {style}", [(axis.clamped(end), 0) for end in ends])
         for end in ends:
             tip = axis.clamped(end)
             back = tip if tip == end else tip * 0.94
             yield Shape(f"whisker {style}" + " cut" * (tip != end), [(back, -0.3), (tip, 0), (back, 0.3)])
     hollow = " hollow" * (ratio.low is None)
-    yield Shape(f"estimate {style}{hollow}", [(axis.clamped(_position(ratio.estimate)), 0)], dots=True)
+    yield Shape(f"estimate {style}{hollow}", [(axis.clamped(_log_ratio(ratio.estimate)), 0)], dots=True)
 
 
 _MARGIN_AXIS = Axis(-3, 1.5, {-3: "≤0.001", -2: "0.01", -1: "0.1", 0: "1", 1: "10"}, 300)
@@ -137,19 +137,19 @@ _STEPS_PER_DECADE = 25
 
 
 @dataclass(frozen=True)
-class Margins:
+class MarginPlot:
     axis: Markup | None
     rows: list[tuple[Forensics, Markup | None]]
 
 
-def margins(summary: Summary, mismatches: Sequence[Mismatch]) -> Margins:
+def margin_plot(summary: Summary, mismatches: Sequence[Mismatch]) -> MarginPlot:
     places: dict[tuple[str, str], set[tuple[str, float]]] = defaultdict(set)
     for each in mismatches:
         if each.margin is not None:
             at = _MARGIN_AXIS.clamped(math.log10(max(each.margin, 1e-9)))
             places[each.output.arm, each.reason].add((each.kind, round(at * _STEPS_PER_DECADE) / _STEPS_PER_DECADE))
     rows = [(each, _margin_strip(places[each.arm, each.reason])) for each in summary.forensics]
-    return Margins(_MARGIN_AXIS.labels() if any(strip for _, strip in rows) else None, rows)
+    return MarginPlot(_MARGIN_AXIS.labels() if any(strip for _, strip in rows) else None, rows)
 
 
 def _margin_strip(places: set[tuple[str, float]]) -> Markup | None:
@@ -160,9 +160,9 @@ def _margin_strip(places: set[tuple[str, float]]) -> Markup | None:
     return _MARGIN_AXIS.strip([vertical_line("limit", math.log10(NEAR_TIE)), *dots]) if dots else None
 
 
-_UNITS = ((2 * 86400, 86400, "d"), (4 * 3600, 3600, "h"), (300, 60, "min"), (0, 1, "s"))
-_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)
-_MAX_TICKS = 7
+_TIME_UNITS = ((2 * 86400, 86400, "d"), (4 * 3600, 3600, "h"), (300, 60, "min"), (0, 1, "s"))
+_TIME_STEPS = (0.1, 0.2, 0.5, 1, 2, 5, 10, 20, 30, 60)
+_MAX_TIME_TICKS = 7
 
 
 @dataclass(frozen=True)
@@ -198,13 +198,13 @@ def _seconds(moment: str) -> float:
 
 
 def _time_axis(length: float) -> Axis:
-    size, unit = next((size, unit) for least, size, unit in _UNITS if length >= least)
-    step = next((each for each in _STEPS if length / size / each < _MAX_TICKS), length // size)
+    size, unit = next((size, unit) for least, size, unit in _TIME_UNITS if length >= least)
+    step = next((each for each in _TIME_STEPS if length / size / each < _MAX_TIME_TICKS), length // size)
     ticks = {index * step * size: f"{index * step:g} {unit}" for index in range(int(length / size / step) + 1)}
     return Axis(0, length, ticks, 560)
 
 
 def _bar(block: BlockResult, start: float, end: float, axis: Axis) -> Shape:
-    """A gap parts two blocks of one arm, and a block with no known end still shows."""
+    """Leaves a gap between two blocks of one arm, and keeps a block with no known end visible."""
     pixel = axis.high / axis.width
     return Shape(f"bar {block.outcome}", [(start, 0), (max(end - 2 * pixel, start + 2 * pixel), 0)])

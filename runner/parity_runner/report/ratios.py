@@ -1,4 +1,4 @@
-"""The arms' timing ratios in words, and which of many are worth showing."""
+"""Formats the arms' timing ratios, and picks the ones to show when there are many."""
 
 import math
 from collections import defaultdict
@@ -24,7 +24,7 @@ def figure(value: float) -> str:
 def interval(ratio: Ratio, to: str = " to ") -> str:
     if ratio.low is None or ratio.high is None:
         return "no interval"
-    # Beside a limit, two decimals could show an end on the wrong side of it.
+    # With two decimals, an end of the interval could appear on the wrong side of the limit.
     if ratio.limit is not None and 0.1 <= ratio.low <= ratio.high < 10:
         return f"{ratio.low:.3f}{to}{ratio.high:.3f}"
     return f"{figure(ratio.low)}{to}{figure(ratio.high)}"
@@ -37,8 +37,8 @@ def ratio_line(ratio: Ratio, against: str) -> str:
     return f"{metric_name(ratio.metric)}: {figure(ratio.estimate)} times that of {against} ({bounds}){limit}{outcome}"
 
 
-def notable_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
-    """The cells that are beyond or near a limit, or else furthest from 1, in the plan's order; and how many are not."""
+def notable_rows(summary: Summary, max_rows: int) -> tuple[list[CellRatios], int]:
+    """The cells beyond or near a limit, or else furthest from 1, in plan order; and how many were left out."""
     rows: list[CellRatios] = []
     for comparison in summary.comparisons:
         by_cell = defaultdict(list)
@@ -46,13 +46,13 @@ def notable_rows(summary: Summary, most: int) -> tuple[list[CellRatios], int]:
             by_cell[ratio.cell].append(ratio)
         rows += ((comparison, ratios) for ratios in by_cell.values())
     ranked = sorted(range(len(rows)), key=lambda index: max(map(_importance, rows[index][1])), reverse=True)
-    kept = [rows[index] for index in sorted(ranked[:most])]
+    kept = [rows[index] for index in sorted(ranked[:max_rows])]
     return kept, len(rows) - len(kept)
 
 
-def ratio_tables(summary: Summary, most: int) -> list[Table]:
-    """None for a lone arm."""
-    kept, left = notable_rows(summary, most)
+def ratio_tables(summary: Summary, max_rows: int) -> list[Table]:
+    """Empty for an experiment with one arm."""
+    kept, omitted = notable_rows(summary, max_rows)
     metrics = dict.fromkeys([*_METRICS, *(each.metric for _, ratios in kept for each in ratios)])
     rows = [
         [
@@ -62,16 +62,17 @@ def ratio_tables(summary: Summary, most: int) -> list[Table]:
         ]
         for comparison, ratios in sorted(kept, key=lambda row: (row[0].against, row[0].arm))
     ]
-    note = "Above 1 is slower. 95% intervals." + (f" summary.json has {counted(left, 'more row')}." if left else "")
+    more = f" summary.json has {counted(omitted, 'more row')}." if omitted else ""
+    note = f"Above 1 is slower. 95% intervals.{more}"
     return [Table("Timing ratios", note, ["arms", "cell", *map(metric_name, metrics)], rows, 2)] if rows else []
 
 
 def _importance(ratio: Ratio) -> tuple[bool, bool, bool, float]:
-    shown = (ratio.low or 0) > 1 or (ratio.high is not None and ratio.high < 1)
+    significant = (ratio.low or 0) > 1 or (ratio.high is not None and ratio.high < 1)
     return (
         ratio.outcome == "Slower",
         ratio.outcome not in (None, "Within", "Slower"),
-        shown,
+        significant,
         abs(math.log(ratio.estimate or 1e-6)),
     )
 

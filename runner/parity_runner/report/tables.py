@@ -33,12 +33,12 @@ def headline(summary: Summary) -> str:
 
 def finding_line(finding: Finding) -> str:
     where = ", ".join(filter(None, [finding.arm, finding.cell or finding.workload]))
-    standing = "" if finding.gating else ", not gating"
-    return printable(f"{finding.reason}{standing}" + (f" [{where}]" if where else "") + f": {finding.message}")
+    gating = "" if finding.gating else ", not gating"
+    return printable(f"{finding.reason}{gating}" + (f" [{where}]" if where else "") + f": {finding.message}")
 
 
 def shown_findings(summary: Summary) -> list[Finding]:
-    """Those that gate come first. An Inconclusive one that does not is among the caveats."""
+    """Gating findings come first. An Inconclusive one that does not gate is left out, since it is a caveat."""
     shown = [f for f in summary.findings if f.gating or f.reason not in _INCONCLUSIVE_REASONS]
     return sorted(shown, key=lambda finding: not finding.gating)
 
@@ -112,12 +112,13 @@ def _scores(cells: list[CellResult]) -> Table:
         ]
         for cell in cells
     ]
-    return Table("Scores", "flipped: items marked otherwise than alone.", ["arm", "cell", "flipped", *marks], rows, 3)
+    note = "flipped: items graded differently than when run alone."
+    return Table("Scores", note, ["arm", "cell", "flipped", *marks], rows, 3)
 
 
 def _growth(cell: CellResult) -> Value:
-    stretches = cell.seconds_per_token or ()
-    return Value(f"{stretches[-1].p50 / stretches[0].p50:.2f}" if stretches and stretches[0].p50 else NOT_MEASURED)
+    segments = cell.seconds_per_token or ()
+    return Value(f"{segments[-1].p50 / segments[0].p50:.2f}" if segments and segments[0].p50 else NOT_MEASURED)
 
 
 def _timing(cells: list[CellResult]) -> Table:

@@ -65,7 +65,7 @@ def _rich_table(columns: list[str], rows: list[list[Value]], text_columns: int) 
 
 
 def standard_output() -> Console:
-    """A file or a pipe has no width, so its rows are never folded."""
+    """A file or a pipe has no width, so its rows are never wrapped."""
     console = Console(highlight=False)
     return console if console.is_terminal else Console(highlight=False, width=_UNLIMITED_WIDTH)
 
@@ -83,7 +83,7 @@ def print_comparison(result: Compared, console: Console) -> None:
         for each in result.bundles
     ]
     columns = ["bundle", "node", "devices", "", "references", "latency"]
-    print_table(Table("Bundles", "latency: over the median of its peers.", columns, rows, 4), console)
+    print_table(Table("Bundles", "latency: relative to the median of its peers.", columns, rows, 4), console)
     _print_outcome("comparison", result, console)
 
 
@@ -97,7 +97,7 @@ def print_rollup(rollup: Rollup, console: Console) -> None:
         ]
         for each in sorted(rollup.targets, key=lambda each: each.state == "Pass")
     ]
-    note = f"baseline: {rollup.baseline or 'none'}. latency: over the median of its peers."
+    note = f"baseline: {rollup.baseline or 'none'}. latency: relative to the median of its peers."
     print_table(Table("Targets", printable(note), ["target", "state", "reasons", "latency"], rows, 3), console)
     _print_outcome(rollup.run, rollup, console)
 

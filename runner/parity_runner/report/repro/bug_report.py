@@ -1,4 +1,4 @@
-"""The bug report, in Markdown. Whatever a server or a spec said stands inside a fence or a code span."""
+"""The bug report, in Markdown. Text from a server or a spec always goes inside a code block or a code span."""
 
 import re
 import shlex
@@ -17,7 +17,7 @@ _SETTINGS: dict[str, str] = {
 _TITLES: dict[str, str] = {
     Reason.BATCH_DEPENDENT: "a request's output depends on what else is in the batch",
     Reason.CACHE_DEPENDENT: "a prefix cache hit changes a request's output",
-    Reason.NOT_REPEATABLE: "a lone request's output differs from itself",
+    Reason.NOT_REPEATABLE: "a request sent alone gives different outputs",
 }
 _MAX_REQUESTS = 8
 _MAX_CHARACTERS = 1500
@@ -68,14 +68,14 @@ def _summary(reduction: Reduction) -> str:
         Reason.CACHE_DEPENDENT: "once its prefix is cached",
         Reason.NOT_REPEATABLE: "when it is sent again",
     }.get(reduction.reason, f"as sent below ({code_span(reduction.reason)})")
-    often = (
+    frequency = (
         f"It reproduced in {reduction.reproduced} of {reduction.tries} tries."
         if reduction.tries
         else "It differed while it was being shrunk, and could not be confirmed afterwards."
     )
     return (
         f"Request {divergence.member + 1} below gives one output alone and another {setting}. "
-        f"They part at {divergence.place}, counted from 0. {often}"
+        f"They diverge at {divergence.place}, counted from 0. {frequency}"
     )
 
 
@@ -91,15 +91,15 @@ def _server(provenance: Provenance) -> Iterator[str]:
     lines += (f"- SHA-256 of {code_span(path)}: {code_span(digest)}" for path, digest in provenance.file_hashes.items())
     yield "\n".join(lines)
     if provenance.attached:
-        yield "The server was running already, so its command is not known."
+        yield "The server was already running, so its command is not known."
     else:
         variables = (f"{name}={shlex.quote(v)}" for name, v in provenance.env.items() if name not in ("HOST", "PORT"))
         yield code_block(" ".join([*variables, shlex.join(provenance.command)]), "sh")
 
 
 def _requests(reduction: Reduction, script: str) -> Iterator[str]:
-    def shown(label: str, posting: WireRequest) -> str:
-        return f"# {label}\nPOST {posting.path}\n{shortened(posting.body, _MAX_CHARACTERS)}"
+    def shown(label: str, request: WireRequest) -> str:
+        return f"# {label}\nPOST {request.path}\n{shortened(request.body, _MAX_CHARACTERS)}"
 
     blocks = [shown("First, to fill the cache", each) for each in reduction.fills]
     for number, member in enumerate(reduction.members[:_MAX_REQUESTS], 1):
@@ -113,8 +113,8 @@ def _requests(reduction: Reduction, script: str) -> Iterator[str]:
         "Every try has fresh cache salts.": reduction.salt is not None,
         "The prefix cache is emptied before the lone requests and before the others.": reduction.resets_cache,
     }
-    if said := [note for note, applies in notes.items() if applies]:
-        yield " ".join(said)
+    if sentences := [note for note, applies in notes.items() if applies]:
+        yield " ".join(sentences)
 
 
 def _outputs(reduction: Reduction) -> Iterator[str]:
@@ -128,12 +128,12 @@ def _outputs(reduction: Reduction) -> Iterator[str]:
             yield f"{label} tokens {code_span(shortened(str(tokens), _MAX_CHARACTERS))}" if tokens else label
         if text is not None:
             yield code_block(shortened(text, _MAX_CHARACTERS))
-    said = [f"What differs: {listed(divergence.differing)}."]
+    sentences = [f"What differs: {listed(divergence.differing)}."]
     if divergence.logprobs:
-        said.append("The first log-prob that differs is {!r} alone and {!r} here.".format(*divergence.logprobs))
+        sentences.append("The first log-prob that differs is {!r} alone and {!r} here.".format(*divergence.logprobs))
     if divergence.margin is not None:
-        said.append(f"Alone, {divergence.place} led the runner-up by a margin of {divergence.margin:.3g} nats.")
-    yield " ".join(said)
+        sentences.append(f"Alone, {divergence.place} led the runner-up by a margin of {divergence.margin:.3g} nats.")
+    yield " ".join(sentences)
 
 
 def _origin(reduction: Reduction, shortfall: str | None) -> str:

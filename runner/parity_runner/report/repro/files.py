@@ -44,7 +44,7 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
             unshrunk.append(f"- {arm} ({listed(reasons)}): {why}.")
     if unshrunk or not files:
         lines = (
-            [*unshrunk, "", "`parity replay` sends failing waves again, whole."]
+            [*unshrunk, "", "`parity replay` sends the whole failing waves again."]
             if fails
             else ["No output differed from its reference."]
         )
@@ -54,7 +54,7 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
 
 _EMPTY = "CASE: dict[str, Any] = {}"
 _TRIES = 5
-"""For a wave that differed every time. A rarer fault gets more, in proportion."""
+"""The tries for a wave that differed every time. A rarer fault gets more, in proportion."""
 
 
 def render_script(reduction: Reduction, engine_name: str) -> str:

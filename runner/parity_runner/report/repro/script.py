@@ -1,4 +1,4 @@
-"""Sends some requests to an LLM server, first alone and then together, and shows where their outputs part.
+"""Sends some requests to an LLM server, first alone and then together, and shows where their outputs diverge.
 
 Written by Fleet Parity. It needs only Python's standard library.
 Exit status: 0 not reproduced, 1 reproduced, 2 an error.
@@ -25,11 +25,11 @@ CASE: dict[str, Any] = {}
 UNITS = {"tokens": "token", "text": "character", "logprobs": "the log-prob of token", "bytes": "byte"}
 
 
-class Failed(Exception):
+class ReplyError(Exception):
     """The server gave nothing that could be compared."""
 
 
-class Reply:
+class ReplyBuffer:
     def __init__(self) -> None:
         self.parts: dict[str, Any] = {"tokens": [], "text": "", "logprobs": [], "bytes": b""}
         self.count: int | None = None
@@ -37,11 +37,11 @@ class Reply:
         self.over = False
         self.progress = threading.Condition()
 
-    def take(self, data: bytes) -> None:
+    def add(self, data: bytes) -> None:
         """Add one event, or a whole reply."""
         document, where = json.loads(data), CASE["reply"]
         if document.get("error") is not None or document.get("object") == "error":
-            raise Failed(f"the server reported an error: {data[:500]!r}")
+            raise ReplyError(f"the server reported an error: {data[:500]!r}")
         tokens, count = find(document, where["tokens"]) or [], find(document, where["token_count"])
         with self.progress:
             if where["may_repeat"] and len(tokens) >= (count or 1):
@@ -82,11 +82,11 @@ def follow(value: Any, steps: list[str]) -> Any:
     return follow(value[int(steps[0])], steps[1:]) if value else None
 
 
-class Server:
+class Client:
     def __init__(self, url: str, key: str, model: str | None, timeout: float) -> None:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise Failed("URL is no HTTP address; write it like http://localhost:8000")
+            raise ReplyError("URL is not an HTTP address; write it like http://localhost:8000")
         kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         self._connection = partial(kind, parts.netloc, timeout=timeout)
         self._root = parts.path.rstrip("/").removesuffix("/v1")
@@ -106,7 +106,7 @@ class Server:
         connection.request("POST", self._root + request["path"], body.encode(), headers)
 
     def clean_cache(self) -> str:
-        """Keeps earlier requests from being served out of the prefix cache. Gives a fresh salt."""
+        """Keeps earlier requests from being served out of the prefix cache. Returns a fresh salt."""
         for retries in range(50, -1, -1) if CASE["reset"] else ():
             with closing(self.connect()) as connection:
                 connection.request("POST", self._root + CASE["reset"], headers=self._headers)
@@ -114,47 +114,49 @@ class Server:
                 if b'"success":false' not in response.read().replace(b" ", b"") and response.status == 200:
                     break
             if not retries:
-                raise Failed(f"{CASE['reset']} did not empty the prefix cache (HTTP {response.status})")
+                raise ReplyError(f"{CASE['reset']} did not empty the prefix cache (HTTP {response.status})")
             time.sleep(0.1)
         return secrets.token_hex(16)
 
-    def ask(self, request: dict[str, Any], salt: str, reply: Reply | None = None) -> Reply:
+    def ask(self, request: dict[str, Any], salt: str, reply: ReplyBuffer | None = None) -> ReplyBuffer:
         connection = self.connect()
         self.post(connection, request, salt)
-        return receive(connection, request, reply or Reply())
+        return receive(connection, request, reply or ReplyBuffer())
 
 
-def receive(connection: HTTPConnection, request: dict[str, Any], reply: Reply) -> Reply:
+def receive(connection: HTTPConnection, request: dict[str, Any], reply: ReplyBuffer) -> ReplyBuffer:
     with closing(connection):
         response = connection.getresponse()
         if response.status != 200:
-            raise Failed(f"{request['path']} gave HTTP {response.status}: {response.read(500)!r}")
+            raise ReplyError(f"{request['path']} gave HTTP {response.status}: {response.read(500)!r}")
         if CASE["compare"] == ["bytes"]:
             data = reply.parts["bytes"] = response.read()
             if not data or data.lstrip().startswith(b'{"error"'):
-                raise Failed(f"{request['path']} gave {data[:500]!r}")
+                raise ReplyError(f"{request['path']} gave {data[:500]!r}")
             return reply
         if not request["streamed"]:
-            reply.take(response.read())
+            reply.add(response.read())
         for line in response if request["streamed"] else ():
             if line.startswith(b"error:"):
-                raise Failed(f"the server reported an error: {line[:500]!r}")
+                raise ReplyError(f"the server reported an error: {line[:500]!r}")
             if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
-                reply.take(line[5:])
+                reply.add(line[5:])
     wanted = request["outputTokens"]
     if reply.finish not in CASE["finishes"] or wanted not in (None, reply.length):
-        raise Failed(f"a reply is not whole: it has {reply.length} tokens, and its finish reason is {reply.finish!r}")
+        raise ReplyError(
+            f"a reply is incomplete: it has {reply.length} tokens, and its finish reason is {reply.finish!r}"
+        )
     return reply
 
 
-def together(server: Server) -> list[Reply]:
+def together(client: Client) -> list[ReplyBuffer]:
     """The first `width` requests connect and then go in order. Each later one goes when another has finished."""
-    members, shared = CASE["members"], server.clean_cache()
+    members, shared = CASE["members"], client.clean_cache()
     for request in CASE["fills"]:
-        server.ask(request, shared)
+        client.ask(request, shared)
     salts = [shared if CASE["sharesSalt"] else secrets.token_hex(16) for _ in members]
-    replies = [Reply() for _ in members]
-    connections = [server.connect() for _ in range(CASE["width"])]
+    replies = [ReplyBuffer() for _ in members]
+    connections = [client.connect() for _ in range(CASE["width"])]
     later = iter(range(CASE["width"], len(members)))
     outcomes: queue.Queue[Exception | None] = queue.Queue()
 
@@ -162,17 +164,17 @@ def together(server: Server) -> list[Reply]:
         try:
             if members[slot]["releaseAt"]:
                 replies[0].wait_for(members[slot]["releaseAt"])
-                server.post(connections[slot], members[slot]["together"], salts[slot])
+                client.post(connections[slot], members[slot]["together"], salts[slot])
             receive(connections[slot], members[slot]["together"], replies[slot]).end()
             for following in later:
-                server.ask(members[following]["together"], salts[following], replies[following])
+                client.ask(members[following]["together"], salts[following], replies[following])
             outcomes.put(None)
         except Exception as error:
             outcomes.put(error)
 
     for slot, connection in enumerate(connections):
         if not members[slot]["releaseAt"]:
-            server.post(connection, members[slot]["together"], salts[slot])
+            client.post(connection, members[slot]["together"], salts[slot])
     for slot in range(len(connections)):
         threading.Thread(target=work, args=[slot], daemon=True).start()
     for _ in connections:
@@ -181,17 +183,18 @@ def together(server: Server) -> list[Reply]:
     return replies
 
 
-def parting(expected: Reply, actual: Reply, streamed: bool) -> tuple[str, int] | None:
+def divergence(expected: ReplyBuffer, actual: ReplyBuffer, streamed: bool) -> tuple[str, int] | None:
     """The first kind of evidence that differs, and where."""
     # A stream may drop token IDs.
     dropped = streamed and len(actual.parts["tokens"]) != actual.length
     kinds = [kind for kind in UNITS if kind in CASE["compare"] and not (kind == "tokens" and dropped)]
     # Tokens may have no text, so empty text is evidence as long as there is other evidence too.
-    owed = [kind for kind in kinds if kind != "text"]
-    if not all(expected.parts[kind] and actual.parts[kind] for kind in owed) or not (owed or expected.parts["text"]):
-        raise Failed(f"the replies lack {' or '.join(CASE['compare'])}; check that the server is {CASE['engine']}")
+    required = [kind for kind in kinds if kind != "text"]
+    complete = all(expected.parts[kind] and actual.parts[kind] for kind in required)
+    if not complete or not (required or expected.parts["text"]):
+        raise ReplyError(f"the replies lack {' or '.join(CASE['compare'])}; check that the server is {CASE['engine']}")
     if not kinds:
-        raise Failed("a stream dropped token IDs, and nothing else is compared")
+        raise ReplyError("a stream dropped token IDs, and nothing else is compared")
     for kind in kinds:
         old, new = expected.parts[kind], actual.parts[kind]
         # A stream holds back a last character that is incomplete.
@@ -202,12 +205,12 @@ def parting(expected: Reply, actual: Reply, streamed: bool) -> tuple[str, int] |
     return None
 
 
-def reproduces(server: Server, label: str) -> bool:
-    held = {slot: member for slot, member in enumerate(CASE["members"]) if member["alone"]}
-    alone = {slot: server.ask(member["alone"], server.clean_cache()) for slot, member in held.items()}
-    replies = together(server)
-    for slot, member in held.items():
-        if found := parting(alone[slot], replies[slot], member["together"]["streamed"]):
+def reproduces(client: Client, label: str) -> bool:
+    checked = {slot: member for slot, member in enumerate(CASE["members"]) if member["alone"]}
+    alone = {slot: client.ask(member["alone"], client.clean_cache()) for slot, member in checked.items()}
+    replies = together(client)
+    for slot, member in checked.items():
+        if found := divergence(alone[slot], replies[slot], member["together"]["streamed"]):
             kind, at = found
             print(f"{label}: request {slot + 1} differs from {UNITS[kind]} {at} on, counted from 0")
             for part in dict.fromkeys([kind, kind if kind == "bytes" else "text"]):
@@ -229,17 +232,17 @@ def main() -> int:
     options = parser.parse_args()
     key = os.environ.get(options.api_key_env, "").strip() if options.api_key_env else ""
     if options.api_key_env and not (key and key.isascii() and key.isprintable()):
-        parser.error(f"{options.api_key_env} holds no key; export a variable of that name with the key in it")
+        parser.error(f"{options.api_key_env} has no valid key; export a variable of that name with the key in it")
     if options.tries < 1:
         parser.error("--tries must be at least 1")
     try:
         sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-        server = Server(options.url, key, options.model, options.timeout)
-        found = any(reproduces(server, f"try {number + 1}") for number in range(options.tries))
+        client = Client(options.url, key, options.model, options.timeout)
+        found = any(reproduces(client, f"try {number + 1}") for number in range(options.tries))
         print("Reproduced." if found else "Not reproduced.", flush=True)
     except Exception as error:
         # Python's own status for an exception is 1, which would read as reproduced.
-        message = str(error) if isinstance(error, Failed) else f"{error!r}; check the URL and the server"
+        message = str(error) if isinstance(error, ReplyError) else f"{error!r}; check the URL and the server"
         print("error:", message.replace(key, "[redacted]") if key else message, file=sys.stderr)
         return 2
     return int(found)
