@@ -7,7 +7,8 @@ from functools import cached_property
 from parity_runner.base.errors import BadInput
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.sampling import Sampling
-from parity_runner.model.waves import Cell, Chat, Prompt, Request, Wave
+from parity_runner.model.waves import Cell, Request, Wave
+from parity_runner.request_kinds.completion import Prompt
 from parity_runner.spec.experiment import MAX_REQUESTS_PER_BLOCK, Spec
 from parity_runner.spec.workload import Workload
 from parity_runner.workloads.kind import WorkloadContext
@@ -44,11 +45,6 @@ class WorkloadPlan:
     def sources(self) -> frozenset[str]:
         """The requests whose outputs later ones are built from."""
         return frozenset(each.follow_up.source for wave in self.waves for each in wave.requests if each.follow_up)
-
-    @cached_property
-    def needs_isolation(self) -> bool:
-        """A prefix cache can hide a mismatch only where prompts are held against references."""
-        return any(isinstance(request.input, Prompt) for request in self.requests)
 
     def lead_up(self, number: int) -> list[int]:
         """The waves that must be sent just before this one: the sources of its sequels, and a cache's filling."""
@@ -124,7 +120,7 @@ def _check_limits(plan: ExperimentPlan) -> None:
         load = [wave for wave in workload.waves if wave.cell]
         waves += len(load) * sum(block.stage == workload.stage for block in plan.blocks)
         # A chat reply may end long before its limit, so only outputs of a fixed length are counted.
-        outputs = (sum(r.output_tokens for r in wave.requests if isinstance(r.input, Prompt)) for wave in load)
+        outputs = (sum(r.output_tokens for r in wave.requests if r.input.has_fixed_length) for wave in load)
         if (tokens := max(outputs, default=0)) > MAX_WAVE_TOKENS:
             raise BadInput(
                 f"spec.workloads[{index}]: plans {tokens:,} output tokens in one wave, which is more than "
@@ -148,7 +144,7 @@ def blocks_of(spec: Spec) -> tuple[Block, ...]:
 
 def _plan_workload(spec: Spec, workload: Workload, dataset: Dataset | None) -> WorkloadPlan:
     kind, rows = workload.kind, dataset.rows if dataset else workload.inline_rows
-    compare = kind.evidence if kind.evidence is not None else workload.compare or spec.compared
+    compare = workload.compared(spec.compared)
     if workload.source and rows is None:
         return WorkloadPlan(workload.name, compare, (), (), (), workload.only_if_effect)
     cells = tuple(kind.cells(WorkloadContext(workload.name, spec.seed, workload.sampling, rows)))
@@ -182,20 +178,14 @@ def _stream_control(load: list[Wave]) -> list[Wave]:
 
 
 def _warm_ups(workload: str, requests: tuple[Request, ...], load: list[Wave]) -> list[Wave]:
-    """One lone request per shape, and one stream. Synthetic prompts are their own, so they warm no cache.
+    """One lone request per shape, and one stream.
 
     Shapes that otherwise come only under load are among them, so that a refusal reads as a fault of the spec.
     """
     unreferenced = (each for wave in load for each in wave.requests if each.check != "reference" and not each.follow_up)
     lone: dict[str, Request] = {}
     for request in (*requests, *unreferenced):
-        content, shape = request.input, ""
-        if isinstance(content, Prompt):
-            shape = str(content.tokens or "")
-            if content.given is None:
-                content = Prompt(f"in{shape}/warmup", content.tokens)
-        elif isinstance(content, Chat):
-            shape = "".join(f"-{option}" for option in content.options)
+        shape, content = request.input.warm_up()
         key = f"{workload}/in{shape}-out{request.output_tokens}/warmup"
         lone.setdefault(key, replace(request, key=key, input=content, check=None, release_at=None))
     first = next(iter(lone.values()))

@@ -7,8 +7,11 @@ import json
 from parity_runner.loader.datasets import fetch_datasets
 from parity_runner.loader.load import load
 from parity_runner.model.prose import prose
-from parity_runner.model.waves import Chat, Grader, Prompt, Request, Validator, Wave
+from parity_runner.model.waves import Grader, Request, Validator, Wave
 from parity_runner.plan import WorkloadPlan, make_plan
+from parity_runner.request_kinds.chat import Chat
+from parity_runner.request_kinds.completion import Prompt
+from parity_runner.request_kinds.post import Post
 from testbed.compatibility import STORED
 from testbed.compatibility.promises import Facts, Surface
 
@@ -57,6 +60,7 @@ def _input(request: Request) -> object:
         return content.key, content.tokens, content.given, content.stem
     if isinstance(content, Chat):
         return content.messages, content.options
+    assert isinstance(content, Post)
     return content.path, content.body, content.content_type
 
 

@@ -5,9 +5,9 @@ import asyncio
 import pytest
 
 from parity_runner.base.errors import BadInput, CouldNotRun
-from parity_runner.engines import ENGINES
+from parity_runner.engines import ENGINES, IN_DETECTION_ORDER
+from parity_runner.engines.engine import ServerTraits
 from parity_runner.quickcheck.address import base_url
-from parity_runner.quickcheck.detectors import DETECTORS, ServerTraits
 from parity_runner.quickcheck.load import CheckLoad, choose
 
 MODELS = {"/v1/models": {"data": [{"id": "m", "max_model_len": 4096}, {"id": "adapter", "max_model_len": 512}]}}
@@ -20,7 +20,7 @@ def recognized(routes, model=None):
     async def get(path):
         return routes.get(path, {})
 
-    found = ((engine, asyncio.run(detect(get, model))) for engine, detect in DETECTORS.items())
+    found = ((engine.name, asyncio.run(engine.detect(get, model))) for engine in IN_DETECTION_ORDER)
     return next(((engine, t.model, t.context, t.slots) for engine, t in found if t.recognized), None)
 
 
@@ -47,7 +47,7 @@ def test_a_named_model_brings_its_own_context():
 
 
 def test_every_engine_has_a_detector():
-    assert set(DETECTORS) == set(ENGINES)
+    assert {engine.name for engine in IN_DETECTION_ORDER} == set(ENGINES)
 
 
 @pytest.mark.parametrize(

@@ -15,13 +15,15 @@ from parity_runner.client.replies import Exchange, output_of
 from parity_runner.client.transport import Trace
 from parity_runner.devices import identify
 from parity_runner.engines import ENGINES
-from parity_runner.engines.engine import Call
 from parity_runner.loader.datasets import parse_dataset
 from parity_runner.loader.load import parse
+from parity_runner.model.calls import Call
 from parity_runner.model.sampling import Sampling
-from parity_runner.model.waves import Chat, Scored
 from parity_runner.plan import make_plan
 from parity_runner.pod.transcript import Transcript
+from parity_runner.request_kinds.chat import Chat
+from parity_runner.request_kinds.completion import Completion
+from parity_runner.request_kinds.scoring import Scoring
 from parity_runner.sealing.verify import verify
 from parity_runner.spec.cron import checked_line, times_after
 from testbed.images import CHECKOUT
@@ -108,7 +110,7 @@ REPLIES = {
 
 
 def decoded(name, body, *, streamed=False, payload=None):
-    payload = Chat(()) if name == "chat" else payload or [1]
+    payload = Chat(()) if name == "chat" else payload or Completion((1,))
     call = Call(payload, 1, name != "chat", streamed, True, Sampling(), 0, None, None, "Isolated")
     chunks = [b"data: %b\n\n" % body, b"data: [DONE]\n\n"] if streamed else [body]
     trace = Trace(sent=1.0, ended=2.0, status=200, chunks=chunks, arrivals=[1.5] * len(chunks))
@@ -123,7 +125,7 @@ def test_the_replies_that_are_damaged_below_are_sound(name):
 
 
 @seeded(500)
-@given(st.sampled_from(sorted(REPLIES)), st.booleans(), st.sampled_from([[1], Scored((1, 7))]), st.data())
+@given(st.sampled_from(sorted(REPLIES)), st.booleans(), st.sampled_from([Completion((1,)), Scoring((1, 7))]), st.data())
 def test_a_damaged_reply_becomes_a_record_that_reads_back(name, streamed, payload, data):
     sound = REPLIES[name]
     body = data.draw(damaged(json.dumps(sound).encode()) | changed(sound).map(lambda v: json.dumps(v).encode()))

@@ -12,8 +12,8 @@ from parity_operator.experiments.manifests.jobs import runner_job
 from parity_operator.resources.status import BlockStatus, ExperimentStatus
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.variables import expand
-from parity_runner.client.replies import http_error_text
 from parity_runner.formats.jobs import API_KEY_VARIABLE, Turn
+from parity_runner.model.calls import http_error_text
 from tests.operator.world import SETTINGS
 from tests.support import bundles
 from tests.support.cli import FAIL, PASS

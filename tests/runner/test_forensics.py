@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from parity_runner.engines.engine import margin
+from parity_runner.model.output import margin
 from tests.support.cli import parity
 from tests.support.specs import arm, experiment, fault, matrix, quirk
 

@@ -1,8 +1,6 @@
 """Sends one wave and records what came back. It never retries, reorders or drops a request."""
 
 import asyncio
-import hashlib
-import json
 import secrets
 import time
 from collections.abc import Mapping
@@ -15,11 +13,12 @@ from parity_runner.client.lag import Lag, watched
 from parity_runner.client.release import release
 from parity_runner.client.replies import Exchange, output_of
 from parity_runner.client.transport import Trace
-from parity_runner.engines.engine import Call
+from parity_runner.evidence_kinds import kinds_in
 from parity_runner.formats.records import Inputs, WaveRecord
+from parity_runner.model.calls import Call, Payload
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.output import Output
-from parity_runner.model.waves import Payload, Prompt, Request, Wave
+from parity_runner.model.waves import Request, Wave
 from parity_runner.plan import WorkloadPlan
 
 _RESET_RETRIES = 50
@@ -92,13 +91,12 @@ class Driver:
         return result
 
     def payload_of(self, request: Request) -> Payload:
-        content = request.input
-        return self._inputs.prompts[content.key] if isinstance(content, Prompt) else content
+        return request.input.payload(self._inputs.prompts)
 
     def _prepare(
         self, workload: WorkloadPlan, wave: Wave, request: Request, payloads: Mapping[str, Payload]
     ) -> Exchange | None:
-        """None for a sequel to an output that is unusable, which is a finding already."""
+        """None for a follow-up to an output that is unusable, which is a finding already."""
         payload: Payload | None = payloads.get(request.key) or self.payload_of(request)
         if request.follow_up and payload:
             earlier = self._earlier.get(request.follow_up.source)
@@ -107,16 +105,15 @@ class Driver:
             return None
         salt = secrets.token_hex(16) if wave.cache == "Isolated" else self._salt
         call = self.call_of(workload, wave, request, payload, salt)
-        digest = hashlib.sha256(json.dumps(payload, default=vars).encode()).hexdigest()
-        return Exchange(request.key, digest, call, Trace(), time.perf_counter())
+        return Exchange(request.key, payload.sha256, call, Trace(), time.perf_counter())
 
     def call_of(self, workload: WorkloadPlan, wave: Wave, request: Request, payload: Payload, salt: str) -> Call:
         return Call(
             payload=payload,
             output_tokens=request.output_tokens,
-            fixed_length=self._exact and isinstance(request.input, Prompt),
+            fixed_length=self._exact and payload.has_fixed_length,
             streamed=wave.streamed or request.streamed,
-            logprobs="logprobs" in workload.compare
+            logprobs=any(kind.needs_logprobs for kind in kinds_in(workload.compare))
             and not (wave.streamed and (wave.as_timed or wave.role == "warmup")),
             sampling=request.sampling,
             seed=self._seed if request.sampling.seed is None else request.sampling.seed,

@@ -7,9 +7,9 @@ from typing import Any
 import httpx
 
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.client.replies import http_error_text
 from parity_runner.client.transport import TimingClient, Trace
 from parity_runner.engines.engine import Engine, NoJson
+from parity_runner.model.calls import http_error_text
 
 _GLANCE_SECONDS = 5.0
 

@@ -1,7 +1,6 @@
 """Sends a wave's requests, each when its release rule says."""
 
 import asyncio
-import json
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -13,9 +12,8 @@ from parity_runner.client.endpoint import Endpoint
 from parity_runner.client.replies import Exchange, ReplyBuilder
 from parity_runner.client.sse import MAX_EVENT_BYTES, events
 from parity_runner.client.transport import WaveBytes
-from parity_runner.engines.chat import encode_chat
-from parity_runner.engines.engine import Call, Engine
-from parity_runner.model.waves import Chat, Post, Request
+from parity_runner.engines.engine import Engine
+from parity_runner.model.waves import Request
 
 
 class _Line:
@@ -114,20 +112,8 @@ async def release(
             watcher.cancel()
 
 
-def encoded(engine: Engine, call: Call) -> tuple[str, bytes, str]:
-    """The path, the body and its media type."""
-    payload = call.payload
-    if isinstance(payload, Post):
-        return payload.path, payload.body.encode(), payload.content_type
-    path, body = (
-        encode_chat(call, payload, engine.extensions(call)) if isinstance(payload, Chat) else engine.encode(call)
-    )
-    given = {key: value for key, value in body.items() if value is not None}
-    return path, json.dumps(given, separators=(",", ":")).encode(), "application/json"
-
-
 async def _exchange(endpoint: Endpoint, exchange: Exchange, go: Callable[[], Awaitable[None]] | None) -> None:
-    path, body, content_type = encoded(endpoint.engine, exchange.call)
+    path, body, content_type = exchange.call.payload.encode(exchange.call, endpoint.engine)
     exchange.trace.release = go
     try:
         await endpoint.client.exchange(path, exchange.trace, (body, content_type))

@@ -3,8 +3,8 @@
 import base64
 import hashlib
 import json
-from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -12,13 +12,12 @@ from parity_runner.base.redaction import Redactor
 from parity_runner.base.wording import shortened
 from parity_runner.client.sse import MAX_EVENT_BYTES, bounded, events
 from parity_runner.client.transport import Trace
-from parity_runner.engines.chat import decode_chat
-from parity_runner.engines.engine import Call, Engine, ReplyPart, error_text
-from parity_runner.model.output import Output, ToolCall
-from parity_runner.model.waves import Chat, Post
+from parity_runner.engines.engine import Engine
+from parity_runner.model.calls import Call, ReplyPart, http_error_text
+from parity_runner.model.output import Candidate, Output, ToolCall, margin
 
 _NOTHING_ELSE = ReplyPart()[2:]
-"""A piece's fields after its tokens and its text."""
+"""A part's fields after its tokens and its text."""
 
 
 @dataclass
@@ -26,11 +25,12 @@ class ReplyBuilder:
     tokens: list[int] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     logprobs: list[float | None] = field(default_factory=list)
-    margins: list[float | None] = field(default_factory=list)
+    candidates: list[list[Candidate]] = field(default_factory=list)
     pieces: list[str] = field(default_factory=list)
     prompt_logprobs: list[float | None] | None = None
     reasoning: list[str] = field(default_factory=list)
     tool_calls: dict[int, ToolCall] = field(default_factory=dict)
+    extra: dict[str, Any] = field(default_factory=dict)
     event_times: list[float] = field(default_factory=list)
     event_tokens: list[int] = field(default_factory=list)
     """The count of tokens after each event; 0 where the engine did not say."""
@@ -47,52 +47,53 @@ class ReplyBuilder:
         return (len(self.tokens) or None) if self.reported_count is None else self.reported_count
 
     def take(self, engine: Engine, call: Call, data: bytes, arrival: float) -> None:
-        piece = decode_chat(data) if isinstance(call.payload, Chat) else engine.decode(data, call)
-        if piece[2:] == _NOTHING_ELSE and (piece.tokens or piece.text):
+        part = call.payload.decode(data, call, engine)
+        if part[2:] == _NOTHING_ELSE and (part.tokens or part.text):
             # Nearly every event is a token and no more, and this is the client's innermost loop.
-            self.tokens += piece.tokens or ()
-            if piece.text is not None:
-                self.texts.append(piece.text)
+            self.tokens += part.tokens or ()
+            if part.text is not None:
+                self.texts.append(part.text)
             self.sent_tokens = None
             self.event_times.append(arrival)
             self.event_tokens.append(len(self.tokens))
             return
-        if self._add_content(piece):
-            self.sent_tokens = piece.tokens_so_far
+        if self._add_content(part):
+            self.sent_tokens = part.tokens_so_far
             self.event_times.append(arrival)
-            self.event_tokens.append(piece.tokens_so_far or len(self.tokens))
-        if piece.tokens_so_far is not None:
-            self.reported_count = piece.tokens_so_far
-        if piece.cached_tokens is not None:
-            self.cached_tokens = max(piece.cached_tokens, self.cached_tokens or 0)
-        self.prompt_logprobs = piece.prompt_logprobs or self.prompt_logprobs
-        self.prompt_tokens = piece.prompt_tokens or self.prompt_tokens
-        self.finish_reason = piece.finish_reason or self.finish_reason
-        self.error = self.error or piece.error
+            self.event_tokens.append(part.tokens_so_far or len(self.tokens))
+        if part.tokens_so_far is not None:
+            self.reported_count = part.tokens_so_far
+        if part.cached_tokens is not None:
+            self.cached_tokens = max(part.cached_tokens, self.cached_tokens or 0)
+        self.prompt_logprobs = part.prompt_logprobs or self.prompt_logprobs
+        self.prompt_tokens = part.prompt_tokens or self.prompt_tokens
+        self.finish_reason = part.finish_reason or self.finish_reason
+        self.error = self.error or part.error
+        self.extra |= part.extra or {}
 
-    def _add_content(self, piece: ReplyPart) -> bool:
-        """Whether the piece bore a token. A role alone does not; reasoning and tool calls do."""
+    def _add_content(self, part: ReplyPart) -> bool:
+        """Whether the part bore a token. A role alone does not; reasoning and tool calls do."""
         known = 0
-        if piece.cumulative:
+        if part.cumulative:
             known = len(self.tokens)
-            self.tokens, self.texts, self.logprobs, self.margins = [], [], [], []
-        self.tokens += piece.tokens or ()
-        if piece.logprobs:
-            self.logprobs += piece.logprobs
-            self.margins += piece.margins or ()
-            self.pieces += piece.pieces or ()
-        if piece.text is not None:
-            self.texts.append(piece.text)
-        if piece.reasoning:
-            self.reasoning.append(piece.reasoning)
-        for delta in piece.tool_calls:
+            self.tokens, self.texts, self.logprobs, self.candidates = [], [], [], []
+        self.tokens += part.tokens or ()
+        if part.logprobs:
+            self.logprobs += part.logprobs
+            self.candidates += part.candidates or ()
+            self.pieces += part.pieces or ()
+        if part.text is not None:
+            self.texts.append(part.text)
+        if part.reasoning:
+            self.reasoning.append(part.reasoning)
+        for delta in part.tool_calls:
             old = self.tool_calls.get(delta.position) or ToolCall(id="", name="", arguments="")
             self.tool_calls[delta.position] = ToolCall(
                 id=delta.id or old.id, name=delta.name or old.name, arguments=old.arguments + delta.arguments
             )
-        if piece.cumulative:
+        if part.cumulative:
             return len(self.tokens) > known
-        return bool(piece.tokens or piece.text or piece.reasoning or piece.tool_calls)
+        return bool(part.tokens or part.text or part.reasoning or part.tool_calls)
 
 
 REFUSALS = (400, 401, 403, 404, 405, 413, 415, 422)
@@ -119,9 +120,9 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
     data = None
     if trace.oversized:
         error = exchange.failure
-    elif trace.status in (200, None) and isinstance(call.payload, Post):
+    elif trace.status in (200, None) and call.payload.is_binary:
         data, reply.event_times = b"".join(trace.chunks), trace.arrivals
-        error = exchange.failure or _binary_fault(data)
+        error = exchange.failure or call.payload.decode(data, call, engine).error
     elif trace.status in (200, None):
         _assemble(reply, exchange, engine)
         error = reply.error or exchange.failure or _shortfall(reply, call, engine)
@@ -138,6 +139,9 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         )
     sent = trace.sent or exchange.began
     count = reply.count or 0
+    margins = [
+        margin(own, (each[0] for each in top)) for own, top in zip(reply.logprobs, reply.candidates, strict=False)
+    ]
     return Output(
         request=exchange.request,
         input_sha256=exchange.input_sha256,
@@ -150,7 +154,8 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         tokens=reply.tokens or None,
         text="".join(reply.texts) if reply.texts else None,
         logprobs=reply.logprobs or None,
-        margins=reply.margins if any(value is not None for value in reply.margins) else None,
+        candidates=reply.candidates if any(reply.candidates) else None,
+        margins=margins if any(value is not None for value in margins) else None,
         pieces=reply.pieces or None,
         excused_logprobs=_excused_logprobs(reply, engine),
         prompt_logprobs=reply.prompt_logprobs,
@@ -158,6 +163,7 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         tool_calls=list(reply.tool_calls.values()) or None,
         data=base64.b64encode(data).decode() if data else None,
         data_sha256=hashlib.sha256(data).hexdigest() if data else None,
+        extra=reply.extra or None,
         prompt_tokens=reply.prompt_tokens,
         token_count=reply.count,
         cached_tokens=reply.cached_tokens,
@@ -177,18 +183,11 @@ def _tells_a_secret(reply: ReplyBuilder, data: bytes | None, redact: Redactor) -
     parts = (
         *map("".join, (reply.texts, reply.pieces, reply.reasoning)),
         *calls,
+        "".join(text or "" for top in reply.candidates for _, _, text in top),
+        json.dumps(reply.extra) if reply.extra else "",
         (data or b"").decode(errors="replace"),
     )
     return any(map(redact.finds, filter(None, parts)))
-
-
-def _binary_fault(data: bytes) -> str | None:
-    if not data:
-        return "the reply is empty"
-    with suppress(ValueError, RecursionError):
-        if data.lstrip().startswith(b"{") and json.loads(data).get("error"):
-            return http_error_text(data)
-    return None
 
 
 def _excused_logprobs(reply: ReplyBuilder, engine: Engine) -> int:
@@ -196,15 +195,6 @@ def _excused_logprobs(reply: ReplyBuilder, engine: Engine) -> int:
     if not (engine.skips_cut_characters and reply.logprobs):
         return 0
     return sum(byte > 0x7F for text in reply.texts for byte in text.encode())
-
-
-def http_error_text(body: bytes) -> str:
-    try:
-        return error_text(json.loads(body)).encode(errors="replace").decode()
-    except (ValueError, RecursionError):
-        words = body[:2000].decode(errors="replace").split()
-        # A word that is cut may be half of a secret, which would escape redaction.
-        return " ".join(words[:-1] if len(body) > 2000 else words) or "no message"
 
 
 def _assemble(reply: ReplyBuilder, exchange: Exchange, engine: Engine) -> None:
@@ -244,7 +234,7 @@ def _shortfall(reply: ReplyBuilder, call: Call, engine: Engine) -> str | None:
         return f"the reply counts {reply.count} tokens and lists {len(reply.tokens)}"
     if reply.finish_reason != engine.full_length:
         return f"the request ended with {reply.finish_reason!r} instead of {engine.full_length!r}"
-    if reply.prompt_tokens not in (None, len(call.prompt)):
+    if not isinstance(call.prompt, str) and reply.prompt_tokens not in (None, len(call.prompt)):
         return f"the server read {reply.prompt_tokens} prompt tokens, but {len(call.prompt)} were sent"
     if call.streamed and not reply.event_times:
         return "the stream bore no token"

@@ -53,10 +53,10 @@ class Trace:
 
 
 class TimingTransport(httpx.AsyncBaseTransport):
-    """Fills in the request's `timing` extension, a Trace. The read time-out covers the whole reply."""
+    """The read time-out covers the whole reply."""
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        trace: Trace = request.extensions.get("timing") or Trace()
+        trace = Trace()
         limit: float | None = request.extensions["timeout"]["read"]
         status, headers = await _carry(request.url, _head(request) + b"\r\n" + await request.aread(), trace, limit)
         return httpx.Response(status, headers=headers, stream=httpx.ByteStream(b"".join(trace.chunks)))

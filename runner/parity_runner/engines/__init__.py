@@ -1,16 +1,16 @@
-"""Engines encode a request and decode a reply. Elsewhere, only the spec and `parity check` name one."""
+"""The engines. Each module detects its server, encodes a completion and decodes the reply."""
 
+from parity_runner.base.registry import registered
 from parity_runner.engines.engine import Engine
-from parity_runner.engines.furiosa_llm import FuriosaLlm
-from parity_runner.engines.llama_cpp import LlamaCpp
-from parity_runner.engines.openai import OpenAi
-from parity_runner.engines.sglang import Sglang
-from parity_runner.engines.vllm import Vllm
 
-ENGINES: dict[str, Engine] = {
-    "llama.cpp": LlamaCpp(),
-    "vllm": Vllm(),
-    "sglang": Sglang(),
-    "furiosa-llm": FuriosaLlm(),
-    "openai": OpenAi(),
-}
+_CLASSES = registered(
+    __name__,
+    "llama_cpp.LlamaCpp",
+    "vllm.Vllm",
+    "sglang.Sglang",
+    "furiosa_llm.FuriosaLlm",
+    "openai.OpenAi",
+)
+
+ENGINES: dict[str, Engine] = {name: engine() for name, engine in _CLASSES.items()}
+IN_DETECTION_ORDER = sorted(ENGINES.values(), key=lambda engine: engine.detection_order)

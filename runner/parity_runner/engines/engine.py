@@ -1,16 +1,15 @@
 """What every engine provides."""
 
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
-
 from parity_runner.base.errors import CouldNotRun
+from parity_runner.model.calls import Call, ReplyPart
 from parity_runner.model.capabilities import CacheMode, Capability
-from parity_runner.model.sampling import Sampling
-from parity_runner.model.waves import CacheUse, Payload, Scored
+from parity_runner.model.output import Candidate
 
 Ask = Callable[[str, str, dict[str, Any] | None], Awaitable[Any]]
 """Sends (method, path, JSON body) and gives the JSON reply, None for an empty one, or raises CouldNotRun."""
@@ -27,67 +26,26 @@ class NoJson(CouldNotRun):
         self.status = status
 
 
-class ReplyModel(BaseModel):
-    """The part of an engine's JSON that is read. A field of the wrong type makes the request an error."""
-
-    model_config = ConfigDict(strict=True, allow_inf_nan=False, defer_build=True)
-
-
 @dataclass(frozen=True)
 class Identity:
     version: str | None
     model: str | None
 
 
+Get = Callable[[str], Awaitable[dict[str, Any]]]
+"""The JSON object at a path, or an empty one if the server has none there."""
+
+
 @dataclass(frozen=True)
-class Call:
-    payload: Payload
-    output_tokens: int
-    fixed_length: bool
-    streamed: bool
-    logprobs: bool
-    sampling: Sampling
-    seed: int
-    model: str | None
-    salt: str | None
-    cache: CacheUse
-
-    @property
-    def scores_prompt(self) -> bool:
-        return isinstance(self.payload, Scored)
-
-    @property
-    def prompt(self) -> Sequence[int] | str:
-        """The prompt of a completion."""
-        payload = self.payload
-        return payload.tokens if isinstance(payload, Scored) else payload if isinstance(payload, list | str) else ()
-
-
-class ToolDelta(NamedTuple):
-    position: int
-    id: str
-    name: str
-    arguments: str
-
-
-class ReplyPart(NamedTuple):
-    """What one event, or one whole reply, adds to an output. None means that it did not say."""
-
-    tokens: list[int] | None = None
-    text: str | None = None
-    logprobs: list[float | None] | None = None
-    margins: list[float | None] | None = None
-    pieces: list[str] | None = None
-    tokens_so_far: int | None = None
-    prompt_tokens: int | None = None
-    cached_tokens: int | None = None
-    finish_reason: str | None = None
-    error: str | None = None
-    prompt_logprobs: list[float | None] | None = None
-    reasoning: str | None = None
-    tool_calls: Sequence[ToolDelta] = ()
-    cumulative: bool = False
-    """Its tokens, text and log-probs repeat those of the earlier events."""
+class ServerTraits:
+    recognized: bool
+    model: str | None = None
+    context: int | None = None
+    """The most tokens that one request may have."""
+    slots: int | None = None
+    """The most requests that run at once."""
+    shares_context: bool = False
+    """Whether the requests of a batch may have to fit into one context together."""
 
 
 class ReplyMap(NamedTuple):
@@ -106,6 +64,10 @@ class ReplyMap(NamedTuple):
 
 
 class Engine(ABC):
+    name: ClassVar[str]
+    """Its word in server.engine."""
+    detection_order: ClassVar[int] = 0
+    """Higher for an engine whose routes others imitate, so that those are tried first."""
     reply_map: ClassVar[ReplyMap]
     reset_path: ClassVar[str] = ""
     """Where a POST empties the prefix cache, for an engine with the mode Reset."""
@@ -121,6 +83,10 @@ class Engine(ABC):
     """Whether a token that ends inside a character gets no log-prob."""
     full_length: ClassVar[str] = "length"
     """The finish reason of an output that reached its length."""
+
+    @abstractmethod
+    async def detect(self, get: Get, model: str | None) -> ServerTraits:
+        """Whether a running server is of this engine, and the limits that it publishes."""
 
     @abstractmethod
     async def identify(self, ask: Ask) -> Identity: ...
@@ -164,21 +130,6 @@ async def reset_by_status(ask: Ask, path: str, busy: int) -> bool:
     return True
 
 
-def margin(chosen: float | None, candidates: Iterable[float | None]) -> float | None:
-    """How far the chosen token's log-prob lay above the next one down. The chosen one is among the candidates."""
-    if chosen is None:
-        return None
-    ranked = sorted((value for value in candidates if value is not None and value <= chosen), reverse=True)
-    return round(chosen - ranked[1], 9) if len(ranked) > 1 and ranked[0] == chosen else None
-
-
-def error_text(error: object) -> str:
-    """The message in any of the shapes that engines give their errors."""
-    while isinstance(error, dict) and (key := next((k for k in ("error", "message", "detail") if k in error), None)):
-        error = error[key]
-    return str(error)
-
-
 def text_at(document: object, *path: str | int) -> str | None:
     """The string at `path` in a JSON value, if there is one."""
     value: Any = document
@@ -188,3 +139,27 @@ def text_at(document: object, *path: str | int) -> str | None:
     except (LookupError, TypeError):
         return None
     return value if isinstance(value, str) else None
+
+
+def count_at(document: object, key: str) -> int | None:
+    """The positive whole number under `key` in a JSON object, if there is one."""
+    value = document.get(key) if isinstance(document, dict) else None
+    return value if isinstance(value, int) and value > 0 else None
+
+
+async def listed_model(get: Get, model: str | None) -> tuple[str | None, int | None]:
+    """The model to use and its context, from /v1/models."""
+    entries = (await get("/v1/models")).get("data")
+    for entry in entries if isinstance(entries, list) else ():
+        if (name := text_at(entry, "id")) and model in (None, name):
+            return name, count_at(entry, "max_model_len")
+    return model, None
+
+
+def candidate(logprob: object, token_id: object, text: object) -> Candidate:
+    """Candidates explain and never decide, so a part of the wrong type is left out and is no error."""
+    return (
+        float(logprob) if isinstance(logprob, int | float) and abs(logprob) <= sys.float_info.max else None,
+        token_id if isinstance(token_id, int) else None,
+        text if isinstance(text, str) else None,
+    )

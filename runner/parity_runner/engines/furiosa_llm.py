@@ -2,15 +2,21 @@
 
 from typing import Any
 
-from parity_runner.engines.engine import Ask, Call, reset_by_status
+from parity_runner.engines.engine import Ask, Get, ServerTraits, listed_model, reset_by_status
 from parity_runner.engines.vllm import Vllm
+from parity_runner.model.calls import Call
 
 
 class FuriosaLlm(Vllm):
+    name = "furiosa-llm"
+    detection_order = 0
     capabilities = ("token IDs", "prompt log-probs")
     running_gauge = "furiosa_llm_num_requests_running"
     hit_counter = None
     cache_modes = ("Disabled", "Reset")
+
+    async def detect(self, get: Get, model: str | None) -> ServerTraits:
+        return ServerTraits("furiosa-llm" in await get("/version"), *await listed_model(get, model))
 
     def extensions(self, call: Call) -> dict[str, Any]:
         # A model must be named, though the name is not read.

@@ -8,20 +8,23 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.engines.engine import (
     CANDIDATES,
     Ask,
-    Call,
     Engine,
+    Get,
     Identity,
     ReplyMap,
-    ReplyModel,
-    ReplyPart,
-    error_text,
-    margin,
+    ServerTraits,
+    candidate,
+    count_at,
     text_at,
 )
+from parity_runner.model.calls import Call, ReplyModel, ReplyPart, error_text
+from parity_runner.model.output import Candidate
 
 
 class _Candidate(ReplyModel):
     logprob: float | None = None
+    id: Any = None
+    token: Any = None
 
 
 class _Scored(_Candidate):
@@ -29,8 +32,8 @@ class _Scored(_Candidate):
     top_logprobs: list[_Candidate] | None = None
 
     @property
-    def margin(self) -> float | None:
-        return margin(self.logprob, (each.logprob for each in self.top_logprobs or ()))
+    def candidates(self) -> list[Candidate]:
+        return [candidate(each.logprob, each.id, each.token) for each in self.top_logprobs or ()]
 
 
 class _Timings(ReplyModel):
@@ -50,11 +53,23 @@ class _Completion(ReplyModel):
 
 
 class LlamaCpp(Engine):
+    name = "llama.cpp"
     running_gauge = "llamacpp:requests_processing"
     capabilities = ("token IDs", "a seed")
     skips_cut_characters = True
     full_length = "limit"
     reply_map = ReplyMap("content", "tokens", "completion_probabilities.*.logprob", "tokens_predicted", "stop_type")
+
+    async def detect(self, get: Get, model: str | None) -> ServerTraits:
+        props = await get("/props")
+        return ServerTraits(
+            "total_slots" in props,
+            model or text_at(props, "model_path"),
+            count_at(props.get("default_generation_settings"), "n_ctx"),
+            count_at(props, "total_slots"),
+            # With a unified cache each slot reports the whole context, and /props does not say which kind it is.
+            shares_context=True,
+        )
 
     async def identify(self, ask: Ask) -> Identity:
         props = None
@@ -104,7 +119,7 @@ class LlamaCpp(Engine):
             tokens=reply.tokens,
             text=reply.content,
             logprobs=[entry.logprob if entry else None for entry in scored] or None,
-            margins=[entry.margin if entry else None for entry in scored] or None,
+            candidates=[entry.candidates if entry else [] for entry in scored] or None,
             tokens_so_far=reply.tokens_predicted,
             prompt_tokens=reply.tokens_evaluated,
             cached_tokens=reply.timings.cache_n if reply.timings else None,

@@ -10,29 +10,35 @@ from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.engines.chat import Envelope, standard_fields
 from parity_runner.engines.engine import (
     CANDIDATES,
     Ask,
-    Call,
     Engine,
+    Get,
     Identity,
     ReplyMap,
-    ReplyModel,
-    ReplyPart,
-    margin,
+    ServerTraits,
+    candidate,
+    listed_model,
     text_at,
 )
+from parity_runner.model.calls import Call, ReplyModel, ReplyPart
 from parity_runner.model.capabilities import Capability
+from parity_runner.model.output import Candidate
+from parity_runner.request_kinds.openai_format import Envelope, standard_fields
 
 
 class _Scored(ReplyModel):
     logprob: float | None = None
 
 
-class _Entry(_Scored):
+class _Candidate(_Scored):
+    id: Any = None
     token: Any = None
-    top_logprobs: list[_Scored] | None = None
+
+
+class _Entry(_Candidate):
+    top_logprobs: list[_Candidate] | None = None
 
 
 class _Logprobs(ReplyModel):
@@ -43,13 +49,20 @@ class _Logprobs(ReplyModel):
     top_logprobs: list[Any] | None = None
     content: list[_Entry] | None = None
 
-    def entries(self) -> list[tuple[Any, float | None, list[Any]]]:
-        """Each token's text, its log-prob, and those of its candidates."""
+    def entries(self) -> list[tuple[Any, float | None, list[Candidate]]]:
+        """Each token's text, its log-prob and its candidates."""
         if not self.token_logprobs:
-            return [(e.token, e.logprob, [top.logprob for top in e.top_logprobs or ()]) for e in self.content or ()]
+            return [
+                (each.token, each.logprob, [candidate(c.logprob, c.id, c.token) for c in each.top_logprobs or ()])
+                for each in self.content or ()
+            ]
         rows = zip_longest(self.tokens or (), self.token_logprobs, self.top_logprobs or ())
-        found = [(token, logprob, [*top.values()] if isinstance(top, dict) else []) for token, logprob, top in rows]
+        found = [(token, logprob, _by_text(top)) for token, logprob, top in rows]
         return found[: len(self.token_logprobs)]
+
+
+def _by_text(top: object) -> list[Candidate]:
+    return [candidate(logprob, None, text) for text, logprob in top.items()] if isinstance(top, dict) else []
 
 
 class _Choice(ReplyModel):
@@ -73,7 +86,7 @@ class _PlainChoice(TypedDict, total=False):
 
 
 class _PlainEvent(TypedDict, total=False):
-    """A token and no more, as nearly every event of a stream is. Reading it into dicts takes a third of the time."""
+    """A token and no more, as nearly every event of a stream is. Reading it into dicts takes half the time."""
 
     choices: Required[tuple[_PlainChoice]]
     object: Literal["text_completion"]
@@ -87,6 +100,8 @@ def _plain_events() -> Callable[..., _PlainEvent]:
 
 
 class OpenAi(Engine):
+    name = "openai"
+    detection_order = 2
     health_paths: ClassVar[tuple[str, ...]] = ("/health", "/v1/models")
     capabilities: ClassVar[tuple[Capability, ...]] = ("a seed",)
     reply_map = ReplyMap(
@@ -96,6 +111,9 @@ class OpenAi(Engine):
         token_count="usage.completion_tokens",
         finish="choices.0.finish_reason",
     )
+
+    async def detect(self, get: Get, model: str | None) -> ServerTraits:
+        return ServerTraits("data" in await get("/v1/models"), *await listed_model(get, model))
 
     async def identify(self, ask: Ask) -> Identity:
         version = models = None
@@ -121,17 +139,17 @@ class OpenAi(Engine):
                 return ReplyPart(plain.get("token_ids"), plain["text"])
         reply = _Completion.model_validate_json(data)
         if not reply.choices:
-            return reply.piece()
+            return reply.part()
         choice = reply.choices[0]
         entries = choice.logprobs.entries() if choice.logprobs else []
         # Each position lists several tokens, keyed by ID.
         positions = zip(call.prompt, choice.prompt_logprobs or (), strict=False)
         prompt_scores = [(found := (listed or {}).get(str(token))) and found.logprob for token, listed in positions]
-        return reply.piece(
+        return reply.part(
             tokens=choice.token_ids,
             text=choice.text,
             logprobs=[logprob for _, logprob, _ in entries] or None,
-            margins=[margin(own, (v for v in top if isinstance(v, int | float))) for _, own, top in entries] or None,
+            candidates=[top for _, _, top in entries] or None,
             pieces=None if choice.token_ids else [text for text, _, _ in entries if isinstance(text, str)],
             prompt_logprobs=prompt_scores or None,
             finish_reason=choice.finish_reason,

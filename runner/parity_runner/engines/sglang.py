@@ -8,17 +8,17 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.engines.engine import (
     CANDIDATES,
     Ask,
-    Call,
     Engine,
+    Get,
     Identity,
     ReplyMap,
-    ReplyModel,
-    ReplyPart,
-    error_text,
-    margin,
+    ServerTraits,
+    count_at,
+    listed_model,
     reset_by_status,
     text_at,
 )
+from parity_runner.model.calls import Call, ReplyModel, ReplyPart, error_text
 
 _Scored = tuple[float | None, int, str | None]
 """A log-prob, its token's ID and that token's text."""
@@ -47,6 +47,7 @@ class _Generation(ReplyModel):
 
 
 class Sglang(Engine):
+    name = "sglang"
     # /health generates a token and takes a second, so it is only for releases without /ready.
     health_paths = ("/ready", "/health")
     capabilities = ("token IDs", "prompt log-probs", "a seed")
@@ -62,6 +63,13 @@ class Sglang(Engine):
         finish="meta_info.finish_reason.type",
         may_repeat=True,
     )
+
+    async def detect(self, get: Get, model: str | None) -> ServerTraits:
+        # vLLM's development mode has a /server_info too, without a version.
+        info = await get("/server_info") or await get("/get_server_info")
+        name, context = await listed_model(get, model)
+        context = context or count_at(info, "context_length")
+        return ServerTraits("version" in info, name, context, count_at(info, "max_running_requests"))
 
     async def identify(self, ask: Ask) -> Identity:
         for path in ("/server_info", "/get_server_info"):
@@ -106,12 +114,11 @@ class Sglang(Engine):
         if finish and finish.type == "abort":
             return ReplyPart(error=f"the server aborted the request: {finish.message or 'no message'}")
         logprobs = _logprobs(meta.output_token_logprobs)
-        candidates = zip(logprobs or (), meta.output_top_logprobs or (), strict=False)
         return ReplyPart(
             tokens=reply.output_ids,
             text=reply.text,
             logprobs=logprobs,
-            margins=[margin(own, _logprobs(top) or ()) for own, top in candidates],
+            candidates=[[*(top or ())] for top in (meta.output_top_logprobs or [])[: len(logprobs or ())]],
             prompt_logprobs=_logprobs(meta.input_token_logprobs) if call.scores_prompt else None,
             tokens_so_far=meta.completion_tokens,
             prompt_tokens=meta.prompt_tokens,

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-from parity_runner.engines.engine import Ask, Call
+from parity_runner.engines.engine import Ask, Get, ServerTraits, listed_model
 from parity_runner.engines.openai import OpenAi
+from parity_runner.model.calls import Call
 from parity_runner.model.capabilities import CacheMode, Capability
 
 
 class Vllm(OpenAi):
+    name = "vllm"
+    detection_order = 1
     health_paths = ("/health",)
     capabilities: ClassVar[tuple[Capability, ...]] = ("token IDs", "prompt log-probs", "a seed")
     running_gauge = "vllm:num_requests_running"
@@ -16,6 +19,11 @@ class Vllm(OpenAi):
     cache_modes: ClassVar[tuple[CacheMode, ...]] = ("Disabled", "Salt", "Reset")
     reset_path = "/reset_prefix_cache"
     ends_with_done = True
+
+    async def detect(self, get: Get, model: str | None) -> ServerTraits:
+        # Other servers have a /version as well, and list no context.
+        _, context = await listed_model(get, None)
+        return ServerTraits("version" in await get("/version") and context is not None, *await listed_model(get, model))
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         return await ask("POST", "/tokenize", {"prompt": text} | ({"model": model} if model else {}))

@@ -4,10 +4,10 @@ import shlex
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
-from parity_runner.analysis.compare import first_difference
 from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.formats.baseline import Profile, Setup
 from parity_runner.formats.fleet import Change
+from parity_runner.model.output import first_difference
 
 SETTINGS = ("flags", "environment")
 _NOTHING = "(none)"

@@ -4,9 +4,10 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from parity_runner.analysis import Analysis
-from parity_runner.analysis.compare import fingerprint, lacking
+from parity_runner.analysis.compare import fingerprint, missing_evidence
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.store import Store
 from parity_runner.formats.baseline import Profile, Reference, Setup
@@ -61,7 +62,7 @@ class Profiler:
                 found = analysis.series.references[arm, workload.name]
                 for request, (_, output) in found.first.items() if found.repeatable else ():
                     # Two outputs that both lack what is compared would look equal.
-                    if lacking(output, workload.compare, streamed=False, timed=False):
+                    if missing_evidence(output, workload.compare):
                         continue
                     key = (output.input_sha256, fingerprint(output, workload.compare))
                     if key not in self._known:
@@ -75,7 +76,7 @@ def _inputs(plan: ExperimentPlan) -> str:
     """Fields that are not set are left out, so that a release which adds one can use the stored baselines."""
     requests = {
         each.key: [
-            {name: value for name, value in vars(each.input).items() if value},
+            _without_unset(each.input.hashed()),
             each.output_tokens,
             each.sampling.model_dump(exclude_defaults=True),
             sorted(workload.compare),
@@ -85,6 +86,10 @@ def _inputs(plan: ExperimentPlan) -> str:
     }
     described = json.dumps([plan.spec.seed, sorted(plan.spec.arm_names), requests], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()
+
+
+def _without_unset(hashed: Any) -> Any:
+    return {name: value for name, value in hashed.items() if value} if isinstance(hashed, dict) else hashed
 
 
 def _setup(found: Provenance) -> Setup:

@@ -15,6 +15,9 @@ ANALYSIS_VERSION = 2
 default, so that the summaries of earlier versions still open."""
 
 
+OWN_COUNTS = ("tokens", "text", "logprobs", "bytes", "validity")
+
+
 class Finding(Document):
     reason: Reason
     arm: str | None = None
@@ -69,6 +72,8 @@ class Measures(Document):
     logprobs: Count | None
     bytes: Count | None
     validity: Count | None
+    other_evidence: dict[str, Count] = Field(default_factory=dict)
+    """The kinds of evidence that have no field of their own."""
     scores: dict[str, Score] | None
     flipped: list[Flip] | None
     distinct_outputs: dict[str, int] | None
@@ -85,6 +90,12 @@ class Measures(Document):
     """The longest that the client's own event loop was held up in a timed wave."""
     client_bound: list[Metric] = Field(default_factory=list)
     """The metrics whose median that could have moved by more than 5%, in some block."""
+
+    @property
+    def counts(self) -> dict[str, Count]:
+        """By each kind of evidence that was checked, and `validity`."""
+        own = {name: getattr(self, name) for name in OWN_COUNTS}
+        return {name: count for name, count in own.items() if count} | self.other_evidence
 
 
 class BlockMeasures(Measures):

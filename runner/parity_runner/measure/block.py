@@ -27,8 +27,9 @@ from parity_runner.measure.server import ExitCause, RunningServer, Stopped, awai
 from parity_runner.measure.shrink.reduce import shrink_if_due
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.fields import seconds
-from parity_runner.model.waves import Prompt, Wave
+from parity_runner.model.waves import Wave
 from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan
+from parity_runner.request_kinds.completion import Prompt
 
 _QUICK_LOOK_SECONDS = 5.0
 

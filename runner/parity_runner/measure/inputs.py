@@ -6,8 +6,8 @@ from parity_runner.client.endpoint import Endpoint
 from parity_runner.formats import layout
 from parity_runner.formats.records import Inputs
 from parity_runner.model.prose import prose
-from parity_runner.model.waves import Prompt
 from parity_runner.plan import ExperimentPlan
+from parity_runner.request_kinds.completion import Prompt
 
 _NO_TOKENS = "the server's /tokenize gave too few token IDs; check that server.engine names this server"
 _WORDS_PER_TOKEN = 0.85

@@ -9,10 +9,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from parity_runner.analysis.compare import check, fingerprint
+from parity_runner.analysis.compare import compare_outputs, fingerprint
 from parity_runner.bundle.reader import read
 from parity_runner.bundle.store import Store
 from parity_runner.client.driver import Driver
+from parity_runner.evidence_kinds import kinds_in
 from parity_runner.formats import layout
 from parity_runner.formats.records import Fingerprints, WaveRecord
 from parity_runner.model.output import CheckResult, Output
@@ -41,7 +42,9 @@ class Suspects:
             if output.error or output.request not in held or wave.role in ("warmup", "setup"):
                 continue
             if reference := self.references.get(output.request):
-                result = check(reference, output, workload.compare, streamed=wave.streamed, timed=wave.as_timed)
+                result = compare_outputs(
+                    reference, output, workload.compare, streamed=wave.streamed, timed=wave.as_timed
+                )
                 differing += [(output.request, result)] if result.differing else []
             elif wave.role in ("before", "after") and not wave.streamed:
                 self.references[output.request] = output
@@ -70,7 +73,7 @@ def changed_references(store: Store, own: Fingerprints) -> set[str]:
 async def rerun(
     driver: Driver, workloads: Sequence[WorkloadPlan], suspects: Suspects, changed: set[str], budget: float
 ) -> list[WaveRecord]:
-    lacking = {each.name: each for each in workloads if not {"logprobs", "bytes"} & set(each.compare)}
+    lacking = {each.name: each for each in workloads if not any(kind.is_bitwise for kind in kinds_in(each.compare))}
     records: list[WaveRecord] = []
     with suppress(TimeoutError):
         async with asyncio.timeout(budget):

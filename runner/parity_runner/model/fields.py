@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Hashable, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, ConfigDict, Field
 
@@ -68,6 +68,3 @@ Whole = Annotated[int, Field(strict=True)]
 Flag = Annotated[bool, Field(strict=True)]
 Labels = Annotated[dict[str, Annotated[str, Field(max_length=63)]], Field(max_length=32)]
 FreeForm = dict[str, Any]
-
-Evidence = Literal["tokens", "text", "logprobs"]
-Compare = Annotated[tuple[Evidence, ...], Field(min_length=1, max_length=3)]

@@ -1,8 +1,14 @@
 """One request's result, and what came of checking it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from parity_runner.base.document import Document
+from parity_runner.base.wording import listed
+
+Candidate = tuple[float | None, int | None, str | None]
+"""One of the likeliest tokens at a position: its log-prob, its ID and its text, as far as the engine gave them."""
 
 
 class ToolCall(Document):
@@ -28,6 +34,8 @@ class Output(Document):
     text: str | None = None
     logprobs: list[float | None] | None = None
     """One per token; None where the engine gave none."""
+    candidates: list[list[Candidate]] | None = None
+    """One list per token, where log-probs were asked for."""
     margins: list[float | None] | None = None
     """One per token: how far its log-prob lay above that of the next best candidate."""
     pieces: list[str] | None = None
@@ -40,6 +48,8 @@ class Output(Document):
     data: str | None = None
     """A binary reply, in Base64."""
     data_sha256: str | None = None
+    extra: dict[str, Any] | None = None
+    """What its kind of request decoded and no field here holds."""
     prompt_tokens: int | None = None
     """The prompt's length as the server counted it."""
     token_count: int | None = None
@@ -69,4 +79,22 @@ class CheckResult:
     def place(self) -> str:
         if self.token is not None:
             return f"token {self.token}" if self.differing != ("logprobs",) else f"the log-prob of token {self.token}"
-        return f"character {self.character}" if self.byte is None else f"byte {self.byte}"
+        if self.byte is not None:
+            return f"byte {self.byte}"
+        return f"its {listed(self.differing)}" if self.character is None else f"character {self.character}"
+
+
+def margin(chosen: float | None, candidates: Iterable[float | None]) -> float | None:
+    """How far the chosen token's log-prob lay above the next one down. The chosen one is among the candidates."""
+    if chosen is None:
+        return None
+    ranked = sorted((value for value in candidates if value is not None and value <= chosen), reverse=True)
+    return round(chosen - ranked[1], 9) if len(ranked) > 1 and ranked[0] == chosen else None
+
+
+def first_difference(left: Sequence[object], right: Sequence[object]) -> int | None:
+    """The shorter length, when one is a prefix of the other."""
+    for index, (one, other) in enumerate(zip(left, right, strict=False)):
+        if one != other:
+            return index
+    return None if len(left) == len(right) else min(len(left), len(right))

@@ -1,57 +1,22 @@
 """What a workload plans: cells, their waves, and the requests in those."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, Literal
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal
 
+from pydantic import Field
+
+from parity_runner.model.calls import CacheUse, Input, Payload
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.sampling import Sampling
+from parity_runner.model.tagged import STORED, UNKNOWN, Tagged
 from parity_runner.model.verdict import Reason
 
 Role = Literal["probe", "warmup", "before", "setup", "checked", "timed", "after"]
-CacheUse = Literal["Isolated", "Fill", "Hit", "Shared"]
-"""Isolated: no request may hit the prefix cache. Fill: the same, and the next wave may use what it leaves.
-Hit: each request must hit what the last Fill left. Shared: hits within the wave are part of the load."""
 
 
-@dataclass(frozen=True)
-class Prompt:
-    """Becomes token IDs once a tokenizer is at hand. Without `given`, its key and the seed choose its words."""
-
-    key: str
-    tokens: int | None
-    """The length to cut it to."""
-    given: str | tuple[int, ...] | None = None
-    stem: str | None = None
-    """Synthetic prompts of one stem are cuts of one text."""
-
-
-@dataclass(frozen=True)
-class Chat:
-    messages: tuple[dict[str, Any], ...]
-    options: dict[str, Any] = field(default_factory=dict)
-    """Further fields of the request, such as response_format."""
-
-
-@dataclass(frozen=True)
-class Scored:
-    """Token IDs whose own log-probs are wanted."""
-
-    tokens: tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class Post:
-    path: str
-    body: str
-    content_type: str
-
-
-Payload = list[int] | str | Chat | Scored | Post
-
-
-class FollowUp(ABC):
-    """Builds a request from the block's latest output of another one."""
+class FollowUp(Tagged, ABC):
+    """Builds a request from the block's latest output of another one, its `source`."""
 
     source: str
 
@@ -60,15 +25,19 @@ class FollowUp(ABC):
         """None if the earlier output gives nothing to go on with."""
 
 
-class Validator(ABC):
+class Rule(Tagged, ABC):
+    """A check that needs no reference: a Validator or a Grader."""
+
+
+class Validator(Rule):
     reason: ClassVar[Reason]
 
     @abstractmethod
     def check(self, output: Output, reference: Output | None) -> CheckResult:
-        """`reference` is that of the request's sequel's source. An empty Check means missing evidence."""
+        """`reference` is that of the source of the request's follow-up. An empty result means missing evidence."""
 
 
-class Grader(ABC):
+class Grader(Rule):
     """Marks an output. Marks are compared between a request alone and under load, and between arms."""
 
     tolerance: int
@@ -80,14 +49,35 @@ class Grader(ABC):
 
 
 @dataclass(frozen=True)
+class _UnknownFollowUp(FollowUp):
+    name = UNKNOWN
+    source: str = ""
+
+    def build(self, payload: Payload, earlier: Output) -> None:
+        return None
+
+
+@dataclass(frozen=True)
+class _UnknownRule(Validator):
+    name = UNKNOWN
+    reason = Reason.MISSING_EVIDENCE
+
+    def check(self, output: Output, reference: Output | None) -> CheckResult:
+        return CheckResult((), ())
+
+
+@dataclass(frozen=True)
 class Request:
     """Requests with one key have one input and one setting."""
 
+    __pydantic_config__ = STORED
+
     key: str
-    input: Prompt | Chat | Post
+    input: Input
     output_tokens: int
     sampling: Sampling
-    check: Literal["reference"] | Validator | Grader | None = "reference"
+    check: Annotated[Literal["reference"] | Rule | None, Field(union_mode="left_to_right")]
+    """What its output is compared with. None for a request that only adds load."""
     follow_up: FollowUp | None = None
     release_at: int | None = None
     """Held back until the wave's first request has this many tokens."""

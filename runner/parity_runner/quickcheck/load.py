@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.quickcheck.detectors import ServerTraits
+from parity_runner.engines.engine import ServerTraits
 
 _BUDGET_SECONDS = 40
 _BLOCKS = 2

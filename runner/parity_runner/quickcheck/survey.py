@@ -9,10 +9,9 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.endpoint import Endpoint
 from parity_runner.client.transport import TimingClient
-from parity_runner.engines import ENGINES
-from parity_runner.engines.engine import NoJson
+from parity_runner.engines import ENGINES, IN_DETECTION_ORDER
+from parity_runner.engines.engine import NoJson, ServerTraits
 from parity_runner.local.attached import require_listener
-from parity_runner.quickcheck.detectors import DETECTORS, ServerTraits
 from parity_runner.quickcheck.load import CheckLoad, choose, smallest
 from parity_runner.quickcheck.trial import Trial
 from parity_runner.spec.experiment import GROUP, KIND, VERSION
@@ -83,10 +82,10 @@ async def _survey(target: CheckTarget, routes: "_Routes", redact: Redactor) -> S
 
 
 async def _detect(target: CheckTarget, routes: "_Routes") -> tuple[str, ServerTraits]:
-    for engine in [target.engine] if target.engine else DETECTORS:
-        traits = await DETECTORS[engine](routes.get, target.model)
+    for engine in [ENGINES[target.engine]] if target.engine else IN_DETECTION_ORDER:
+        traits = await engine.detect(routes.get, target.model)
         if traits.recognized or target.engine:
-            return engine, traits
+            return engine.name, traits
     raise CouldNotRun("it has the routes of no known engine; check the address, or give --engine and --model")
 
 

@@ -13,9 +13,10 @@ from parity_runner.formats.records import Inputs
 from parity_runner.model.output import Output
 from parity_runner.model.prose import prose
 from parity_runner.model.sampling import Sampling
-from parity_runner.model.waves import Prompt, Request, Wave
+from parity_runner.model.waves import Request, Wave
 from parity_runner.plan import WorkloadPlan
 from parity_runner.quickcheck.load import CheckLoad
+from parity_runner.request_kinds.completion import Prompt
 
 _INVALID = (400, 422, 501)
 
@@ -55,7 +56,7 @@ class Trial:
 
     async def _send(self, length: int, output: int, *, width: int = 1, logprobs: bool = False) -> list[Output]:
         prompts = {f"trial/{slot}": await self._prompt(length) for slot in range(width)}
-        requests = tuple(Request(key, Prompt(key, length), output, Sampling(), check=None) for key in prompts)
+        requests = tuple(Request(key, Prompt(key, length), output, Sampling(), None) for key in prompts)
         workload = WorkloadPlan("trial", ("logprobs",) if logprobs else (), (), (), (), None)
         driver = Driver(self.endpoint, Inputs(prompts=prompts), self.model, 0, self.exact, self.redact)
         return (await driver.send(workload, Wave("probe", requests, streamed=width > 1), None)).outputs

@@ -5,7 +5,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator, Mapping
 
-from parity_runner.analysis.compare import check
+from parity_runner.analysis.compare import compare_outputs
 from parity_runner.analysis.evidence.attempt import attempt_evidence
 from parity_runner.analysis.evidence.streams import stream_timing
 from parity_runner.analysis.evidence.workload import WorkloadEvidence
@@ -124,7 +124,7 @@ def _differed(seen: WorkloadEvidence, record: WaveRecord, output: Output) -> boo
             output, seen.references.get(request.follow_up.source) if request.follow_up else None
         )
     elif request.check == "reference" and (reference := seen.references.get(output.request, output)) != output:
-        result = check(reference, output, seen.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
+        result = compare_outputs(reference, output, seen.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
     else:
         return None
     return bool(result.differing) if result.compared else None

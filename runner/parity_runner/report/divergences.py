@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from parity_runner.analysis.compare import first_difference
 from parity_runner.base.wording import counted, listed, literal, printable, shortened
 from parity_runner.formats.mismatch import Mismatch, Side
 from parity_runner.formats.summary import Summary
+from parity_runner.model.output import first_difference
 from parity_runner.model.verdict import Reason
 
 MAX_EXAMPLES = 3

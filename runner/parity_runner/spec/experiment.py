@@ -9,7 +9,6 @@ from pydantic import AfterValidator, ConfigDict, Field, model_validator
 from parity_runner.base.wording import listed
 from parity_runner.engines import ENGINES
 from parity_runner.model.fields import (
-    Compare,
     Duration,
     Flag,
     Labels,
@@ -23,7 +22,7 @@ from parity_runner.model.fields import (
 from parity_runner.model.verdict import BETWEEN_ARMS, Reason
 from parity_runner.spec.gates import Gates
 from parity_runner.spec.server import MAX_ARMS, Arm, Server, ServerSettings, server_of
-from parity_runner.spec.workload import Workload
+from parity_runner.spec.workload import Compare, Workload
 
 GROUP = "fleetparity.dev"
 VERSION = "v1alpha1"
@@ -200,9 +199,7 @@ class Spec(Section):
             raise Problem(where, f"{server.engine} has no {server.prefix_cache}; use {choices}")
 
     def _check_workload(self, index: int, workload: Workload) -> None:
-        needs = workload.needs
-        if "tokens" in (self.compare or ()) and not workload.compare and workload.kind.evidence is None:
-            needs.append("token IDs")
+        needs = workload.needs(self.compare or ())
         for engine, need in product({self.server_for(arm).engine: 0 for arm in self.arm_names}, needs):
             if need not in ENGINES[engine].capabilities:
                 able = listed((name for name, each in ENGINES.items() if need in each.capabilities), last="or")

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from parity_runner.engines import ENGINES
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.fields import URL_PATTERN, FreeForm, Line, Name, Problem, Section, Whole, Word
 from parity_runner.model.verdict import FAIL_REASONS
@@ -11,12 +12,13 @@ from parity_runner.spec.merge import strategic_merge
 
 MAX_ARMS = 6
 
-EngineName = Literal["llama.cpp", "vllm", "sglang", "furiosa-llm", "openai"]
 Words = Annotated[tuple[Word, ...], Field(max_length=256)]
 
 if TYPE_CHECKING:
+    EngineName = str
     Expectation = str
 else:
+    EngineName = Literal[tuple(ENGINES)]
     Expectation = Literal[("Exact", "Observe", *map(str, FAIL_REASONS))]
 
 

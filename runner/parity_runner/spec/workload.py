@@ -1,40 +1,34 @@
 """A workload in the spec: a name and exactly one kind."""
 
-from typing import Self
+import inspect
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from pydantic import model_validator
+from pydantic import Field, create_model, model_validator
+from pydantic.alias_generators import to_snake
 
 from parity_runner.base.wording import listed
+from parity_runner.evidence_kinds import EVIDENCE_KINDS, kinds_in
 from parity_runner.model.capabilities import Capability
 from parity_runner.model.datasets import TOKEN_IDS, Row
-from parity_runner.model.fields import Compare, Name, Problem, Section
+from parity_runner.model.fields import Name, Problem, Section
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.sources import Prompts
-from parity_runner.workloads.binary import Binary
-from parity_runner.workloads.cache_hit import CacheHit
-from parity_runner.workloads.intruder import Intruder
+from parity_runner.workloads import WORKLOAD_KINDS
 from parity_runner.workloads.kind import DatasetSource, WorkloadKind
-from parity_runner.workloads.matrix import Matrix
-from parity_runner.workloads.prefill_vs_decode import PrefillVsDecode
-from parity_runner.workloads.quality import Quality
-from parity_runner.workloads.shared_prefix import SharedPrefix
-from parity_runner.workloads.split_point import SplitPoint
-from parity_runner.workloads.structured import Structured
 
-KINDS = (
-    "matrix",
-    "intruder",
-    "splitPoint",
-    "sharedPrefix",
-    "cacheHit",
-    "prefillVsDecode",
-    "structured",
-    "quality",
-    "binary",
-)
+KINDS = tuple(WORKLOAD_KINDS)
+_SELECTABLE = tuple(name for name, kind in EVIDENCE_KINDS.items() if kind.is_selectable)
+
+if TYPE_CHECKING:
+    EvidenceName = str
+else:
+    EvidenceName = Literal[_SELECTABLE]
+
+Compare = Annotated[tuple[EvidenceName, ...], Field(min_length=1, max_length=len(_SELECTABLE))]
 
 
-class Workload(Section):
+class _CommonSettings(Section):
     name: Name
     """The workload's name in results and metrics."""
     compare: Compare | None = None
@@ -45,24 +39,6 @@ class Workload(Section):
     """How tokens are chosen. By default greedily."""
     only_if_effect: Name | None = None
     """Runs it in a second stage of full rounds, and only if the arms differed in the workload of this name."""
-    matrix: Matrix | None = None
-    """Every combination of input length, output length and concurrency."""
-    intruder: Intruder | None = None
-    """Another request's prefill at a chosen decode step."""
-    split_point: SplitPoint | None = None
-    """A long prompt behind one neighbour."""
-    shared_prefix: SharedPrefix | None = None
-    """Random batches over shared prefixes."""
-    cache_hit: CacheHit | None = None
-    """A cached prefix against an uncached one."""
-    prefill_vs_decode: PrefillVsDecode | None = None
-    """Generated tokens, scored again as a prompt."""
-    structured: Structured | None = None
-    """Concurrent strict-JSON chat requests."""
-    quality: Quality | None = None
-    """A dataset with expected answers, alone and under load."""
-    binary: Binary | None = None
-    """Any POST, compared byte for byte."""
 
     @property
     def kind(self) -> WorkloadKind:
@@ -70,19 +46,23 @@ class Workload(Section):
 
     @property
     def source(self) -> DatasetSource | None:
-        return (
-            DatasetSource(self.prompts, {"prompt": ["prompt", TOKEN_IDS, "text"]}) if self.prompts else self.kind.source
-        )
+        if self.prompts:
+            return DatasetSource(self.prompts, {"prompt": ["prompt", TOKEN_IDS, "text"]})
+        return self.kind.source
 
     @property
     def inline_rows(self) -> list[Row] | None:
         given = self.prompts and (self.prompts.texts or self.prompts.token_ids)
         return [{"prompt": each} for each in given] if given else None
 
-    @property
-    def needs(self) -> list[Capability]:
-        needs = list(self.kind.needs)
-        if (self.prompts and self.prompts.token_ids) or "tokens" in (self.compare or ()):
+    def compared(self, default: Sequence[str]) -> tuple[str, ...]:
+        """The kinds of evidence that its references are compared by."""
+        return self.kind.evidence if self.kind.evidence is not None else tuple(self.compare or default)
+
+    def needs(self, compare: Sequence[str]) -> list[Capability]:
+        """What it needs of an engine, under the spec's `compare`."""
+        needs = [*self.kind.needs, *(need for kind in kinds_in(self.compared(compare)) for need in kind.needs)]
+        if self.prompts and self.prompts.token_ids:
             needs.append("token IDs")
         if self.sampling.temperature and (self.kind.evidence != () or self.kind.source):
             needs.append("a seed")
@@ -102,3 +82,17 @@ class Workload(Section):
         if self.compare and self.kind.evidence is not None:
             raise Problem(("compare",), "this kind decides itself what it compares; leave it out")
         return self
+
+
+if TYPE_CHECKING:
+    Workload = _CommonSettings
+else:
+    # Each registered kind is one optional field, which its docstring describes.
+    Workload = create_model(
+        "Workload",
+        __base__=_CommonSettings,
+        **{
+            to_snake(name): (kind | None, Field(None, alias=name, description=inspect.getdoc(kind)))
+            for name, kind in WORKLOAD_KINDS.items()
+        },
+    )

@@ -1,1 +1,17 @@
-"""Workloads turn their settings into waves. Outside this package, only the spec's fields name one."""
+"""The kinds of workload. Each module turns its settings into waves, and nothing outside this package names one."""
+
+from parity_runner.base.registry import registered
+from parity_runner.workloads.kind import WorkloadKind
+
+WORKLOAD_KINDS: dict[str, type[WorkloadKind]] = registered(
+    __name__,
+    "matrix.Matrix",
+    "intruder.Intruder",
+    "split_point.SplitPoint",
+    "shared_prefix.SharedPrefix",
+    "cache_hit.CacheHit",
+    "prefill_vs_decode.PrefillVsDecode",
+    "structured.Structured",
+    "quality.Quality",
+    "binary.Binary",
+)

@@ -6,11 +6,15 @@ from pydantic import Field
 
 from parity_runner.model.fields import Line
 from parity_runner.model.sources import Text
-from parity_runner.model.waves import Cell, Post, Wave
+from parity_runner.model.waves import Cell, Wave
+from parity_runner.request_kinds.post import Post
 from parity_runner.workloads.kind import Repeats, Widths, WorkloadContext, WorkloadKind
 
 
 class Binary(WorkloadKind):
+    """Any POST, compared byte for byte."""
+
+    name = "binary"
     evidence = ("bytes",)
     takes_prompts = False
 

@@ -10,6 +10,9 @@ from parity_runner.workloads.kind import Length, Lengths, Repeats, WorkloadConte
 
 
 class CacheHit(WorkloadKind):
+    """A cached prefix against an uncached one."""
+
+    name = "cacheHit"
     needs = ("token IDs",)
 
     prefix_tokens: Lengths = (64, 100, 257)

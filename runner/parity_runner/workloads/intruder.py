@@ -13,6 +13,9 @@ _INTRUDER_TOKENS = (15, 255)
 
 
 class Intruder(WorkloadKind):
+    """Another request's prefill at a chosen decode step."""
+
+    name = "intruder"
     needs = ("token IDs",)
 
     input_tokens: Length | None = None

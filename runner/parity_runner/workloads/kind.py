@@ -9,12 +9,14 @@ from pydantic import AfterValidator, Field
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import counted
+from parity_runner.model.calls import Input
 from parity_runner.model.capabilities import Capability
 from parity_runner.model.datasets import Row
 from parity_runner.model.fields import Section, Whole
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.sources import Location
-from parity_runner.model.waves import Cell, Chat, Post, Prompt, Request
+from parity_runner.model.waves import Cell, Request
+from parity_runner.request_kinds.completion import Prompt
 
 _PROMPT_TOKENS = 128
 
@@ -66,11 +68,15 @@ class WorkloadContext:
         """None stands for the workload's own prompts, whole."""
         return [*(given or default)] if given or self.rows is None else [None]
 
-    def request(self, label: str, content: Prompt | Chat | Post, output_tokens: int, **how: Any) -> Request:
-        return Request(f"{self.name}/{label}", content, output_tokens, self.sampling, **how)
+    def request(self, label: str, content: Input, output_tokens: int, **how: Any) -> Request:
+        return Request(f"{self.name}/{label}", content, output_tokens, self.sampling, **{"check": "reference", **how})
 
 
 class WorkloadKind(Section):
+    """Its fields are its settings in the spec, and its docstring describes it there."""
+
+    name: ClassVar[str]
+    """Its field in a workload of the spec."""
     needs: ClassVar[tuple[Capability, ...]] = ()
     evidence: ClassVar[tuple[str, ...] | None] = None
     """What its references are compared by, where the spec has no say."""

@@ -26,6 +26,10 @@ class Range(Section):
 
 
 class Matrix(WorkloadKind):
+    """Every combination of input length, output length and concurrency."""
+
+    name = "matrix"
+
     input_tokens: Lengths | None = None
     """Prompt lengths, in tokens. By default 128, or each of the workload's own prompts whole."""
     output_tokens: Lengths = (64,)

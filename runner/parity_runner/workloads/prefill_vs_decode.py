@@ -2,21 +2,29 @@
 
 from dataclasses import dataclass
 
+from parity_runner.model.calls import Payload
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import Cell, FollowUp, Payload, Scored, Validator, Wave
+from parity_runner.model.waves import Cell, FollowUp, Validator, Wave
+from parity_runner.request_kinds.completion import Completion
+from parity_runner.request_kinds.scoring import Scoring
 from parity_runner.workloads.kind import Length, Lengths, Width, WorkloadContext, WorkloadKind
 
 
 @dataclass(frozen=True)
 class _FedBack(FollowUp):
+    name = "feedBack"
     source: str
 
     def build(self, payload: Payload, earlier: Output) -> Payload | None:
-        return Scored((*payload, *earlier.tokens)) if isinstance(payload, list) and earlier.tokens else None
+        if isinstance(payload, Completion) and isinstance(payload.prompt, tuple) and earlier.tokens:
+            return Scoring((*payload.prompt, *earlier.tokens))
+        return None
 
 
+@dataclass(frozen=True)
 class _SameScores(Validator):
+    name = "sameScores"
     reason = Reason.PREFILL_DECODE_DIFFER
 
     def check(self, output: Output, reference: Output | None) -> CheckResult:
@@ -32,6 +40,9 @@ class _SameScores(Validator):
 
 
 class PrefillVsDecode(WorkloadKind):
+    """Generated tokens, scored again as a prompt."""
+
+    name = "prefillVsDecode"
     needs = ("token IDs", "prompt log-probs")
     evidence = ("tokens", "text", "logprobs")
 

@@ -10,7 +10,8 @@ from parity_runner.base.errors import BadInput
 from parity_runner.model.fields import Line, Whole
 from parity_runner.model.output import Output
 from parity_runner.model.sources import Location, Text
-from parity_runner.model.waves import Cell, Chat, Grader, Wave, twins
+from parity_runner.model.waves import Cell, Grader, Wave, twins
+from parity_runner.request_kinds.chat import Chat
 from parity_runner.workloads.kind import DatasetSource, Length, Widths, WorkloadContext, WorkloadKind
 
 
@@ -24,6 +25,7 @@ def _compiles(pattern: str) -> str:
 
 @dataclass(frozen=True)
 class _Answer(Grader):
+    name = "answer"
     expected: str
     pattern: str
     tolerance: int
@@ -39,6 +41,9 @@ class _Answer(Grader):
 
 
 class Quality(WorkloadKind):
+    """A dataset with expected answers, alone and under load."""
+
+    name = "quality"
     evidence = ()
     takes_prompts = False
 

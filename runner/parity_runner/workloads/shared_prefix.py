@@ -12,6 +12,9 @@ from parity_runner.workloads.kind import Length, Lengths, Repeats, Width, Worklo
 
 
 class SharedPrefix(WorkloadKind):
+    """Random batches over shared prefixes."""
+
+    name = "sharedPrefix"
     needs = ("token IDs",)
 
     prefix_tokens: Lengths = (16, 64, 255, 513)

@@ -5,6 +5,9 @@ from parity_runner.workloads.kind import Length, Lengths, Repeats, WorkloadConte
 
 
 class SplitPoint(WorkloadKind):
+    """A long prompt behind one neighbour."""
+
+    name = "splitPoint"
     needs = ("token IDs",)
 
     input_tokens: Length | None = None

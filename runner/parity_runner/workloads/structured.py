@@ -10,7 +10,8 @@ from pydantic import AfterValidator, Field
 from parity_runner.base.errors import BadInput
 from parity_runner.model.prose import prose
 from parity_runner.model.sources import Text
-from parity_runner.model.waves import Cell, Chat, Request, Wave, twins
+from parity_runner.model.waves import Cell, Request, Wave, twins
+from parity_runner.request_kinds.chat import Chat
 from parity_runner.workloads.kind import Length, Repeats, Widths, WorkloadContext, WorkloadKind
 from parity_runner.workloads.validity import CallsTheTool, Finishes, MatchesSchema, ToolResult, usable_schema
 
@@ -81,6 +82,9 @@ class _Asker:
 
 
 class Structured(WorkloadKind):
+    """Concurrent strict-JSON chat requests."""
+
+    name = "structured"
     evidence = ()
 
     json_schema: Annotated[Text, AfterValidator(usable_schema)] = Field(_SCHEMA, alias="schema")

@@ -3,12 +3,14 @@
 import functools
 import json
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any, ClassVar, NoReturn
 
 from parity_runner.base.wording import shortened
+from parity_runner.model.calls import Payload
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import Chat, FollowUp, Payload, Validator
+from parity_runner.model.waves import FollowUp, Validator
+from parity_runner.request_kinds.chat import Chat
 
 
 @functools.lru_cache(maxsize=32)
@@ -27,6 +29,8 @@ def _validator(schema: str) -> Any:
 def usable_schema(schema: str) -> str:
     try:
         _validator(schema)
+        # It is stored as JSON, which has no infinity and no half of a character.
+        json.dumps(json.loads(schema), ensure_ascii=False, allow_nan=False).encode()
     except Exception as error:
         raise ValueError(f"is no JSON Schema ({str(error).splitlines()[0]}); give one as a JSON string") from None
     if any(not reference.startswith("#") for reference in _references(json.loads(schema))):
@@ -58,7 +62,7 @@ def _violation(text: str, schema: str) -> str | None:
 
 class _Validity(Validator):
     reason = Reason.INVALID_OUTPUT
-    finishes: tuple[str, ...] = ("stop",)
+    finishes: ClassVar[tuple[str, ...]] = ("stop",)
 
     def check(self, output: Output, reference: Output | None) -> CheckResult:
         problem = (
@@ -72,14 +76,17 @@ class _Validity(Validator):
         return None if output.text or output.reasoning or output.tool_calls else "it is empty"
 
 
+@dataclass(frozen=True)
 class Finishes(_Validity):
     """Free text may run to its limit, and a model may go on to call a tool again."""
 
+    name = "finishes"
     finishes = ("stop", "length", "tool_calls")
 
 
 @dataclass(frozen=True)
 class MatchesSchema(_Validity):
+    name = "matchesSchema"
     schema: str
 
     def _problem(self, output: Output) -> str | None:
@@ -88,7 +95,8 @@ class MatchesSchema(_Validity):
 
 @dataclass(frozen=True)
 class CallsTheTool(_Validity):
-    name: str
+    name = "callsTool"
+    tool: str
     schema: str
     finishes = ("stop", "tool_calls")
 
@@ -98,7 +106,7 @@ class CallsTheTool(_Validity):
         for call in output.tool_calls:
             if (
                 problem := _violation(call.arguments, self.schema)
-                if call.name == self.name
+                if call.name == self.tool
                 else f"it called {call.name!r}"
             ):
                 return problem
@@ -107,6 +115,7 @@ class CallsTheTool(_Validity):
 
 @dataclass(frozen=True)
 class ToolResult(FollowUp):
+    name = "toolResult"
     source: str
 
     def build(self, payload: Payload, earlier: Output) -> Payload | None:

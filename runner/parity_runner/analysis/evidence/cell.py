@@ -11,8 +11,9 @@ from statistics import median, median_low
 from parity_runner.analysis.compare import fingerprint
 from parity_runner.analysis.evidence.concurrency import landing, of_checked_wave, peak_overlap
 from parity_runner.analysis.evidence.streams import CellTiming
+from parity_runner.evidence_kinds import EVIDENCE_KINDS
 from parity_runner.formats.records import WaveRecord
-from parity_runner.formats.summary import Count, FirstDivergence, Flip, Measures, Quantiles, Score, Stretch
+from parity_runner.formats.summary import OWN_COUNTS, Count, FirstDivergence, Flip, Measures, Quantiles, Score, Stretch
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.waves import Wave
 
@@ -138,6 +139,7 @@ def measures(counted: Sequence[CellEvidence], timed: Sequence[CellEvidence]) -> 
         logprobs=count("logprobs"),
         bytes=count("bytes"),
         validity=count("validity"),
+        other_evidence={name: each for name in EVIDENCE_KINDS if name not in OWN_COUNTS and (each := count(name))},
         scores=_scores([tally.marks for tally in counted]),
         flipped=list(dict.fromkeys(flip for tally in counted for flip in tally.marks.flips)) or None,
         distinct_outputs=_distinct(counted),

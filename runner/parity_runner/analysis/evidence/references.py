@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from parity_runner.analysis.compare import check
+from parity_runner.analysis.compare import compare_outputs
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.plan import WorkloadPlan
@@ -65,7 +65,7 @@ def references_of(workload: WorkloadPlan, attempts: Sequence[AttemptEvidence]) -
             earlier, reference = first.setdefault(request, (attempt, output))
             if reference.input_sha256 != output.input_sha256:
                 inputs_changed = True
-            elif (result := check(reference, output, workload.compare)).differing:
+            elif (result := compare_outputs(reference, output, workload.compare)).differing:
                 differences.setdefault(request, Difference(request, earlier, attempt, result))
     return References(first, list(differences.values()), stable, inputs_changed)
 
@@ -79,7 +79,7 @@ def agreement(workload: WorkloadPlan, earlier: References, later: References) ->
             if reference.input_sha256 != output.input_sha256:
                 inputs_differ = True
                 continue
-            result = check(reference, output, workload.compare)
+            result = compare_outputs(reference, output, workload.compare)
             compared += bool(result.compared)
             if result.differing:
                 differences.append(Difference(request, one, other, result))

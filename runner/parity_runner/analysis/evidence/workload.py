@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from parity_runner.analysis.compare import check, lacking
+from parity_runner.analysis.compare import compare_outputs, missing_evidence
 from parity_runner.analysis.evidence.cell import CellEvidence
 from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.formats.mismatch import Mismatch
@@ -130,7 +130,7 @@ class WorkloadEvidence:
             if hit > 1:
                 return Reason.CACHE_DEPENDENT
             self.missing["cache hit"] += len(answered)
-        elif wave.cache == "Isolated" and self.plan.needs_isolation:
+        elif wave.cache == "Isolated" and any(each.input.needs_cache_isolation for each in wave.requests):
             if hit:
                 self.cache_hits += 1
             elif not (cache_is_off or record.cache_reset or record.cache_hits == 0):
@@ -148,7 +148,9 @@ class WorkloadEvidence:
         elif isinstance(request.check, Grader):
             self._grade(wave, request.check, output)
         elif request.check == "reference":
-            self.missing.update(lacking(output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed))
+            self.missing.update(
+                missing_evidence(output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
+            )
             if output.request in self.references:
                 self._hold_against_reference(answer)
             elif wave.role in ("before", "after") and not wave.streamed:
@@ -164,7 +166,7 @@ class WorkloadEvidence:
     def _hold_against_reference(self, answer: _Answer) -> None:
         wave, output = answer.wave, answer.output
         reference = self.references[output.request]
-        result = check(reference, output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
+        result = compare_outputs(reference, output, self.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
         if wave.cell and not wave.streamed:
             self.cells[wave.cell].add_variant(output, reference, self.plan.compare)
         self._count(answer, reference, result)

@@ -1,6 +1,5 @@
 """Inconclusive findings about the measurements: ways in which equal outputs could mean nothing."""
 
-import base64
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -8,11 +7,13 @@ from collections.abc import Iterator, Sequence
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.wording import counted, listed
+from parity_runner.evidence_kinds import kinds_in
+from parity_runner.evidence_kinds.kind import MIN_DISTINCT_VALUES
 from parity_runner.formats.summary import CellResult, Finding
+from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.plan import WorkloadPlan
 
-_MIN_DISTINCT_TOKENS = 8
 _TOKEN_LIKE = re.compile(r"\w{1,4}|\S")
 
 
@@ -30,10 +31,7 @@ def findings_of_weak_evidence(series: Series, cells: Sequence[CellResult]) -> It
             if any(attempt.complete and attempt.workloads[workload.name].numbers for attempt in attempts):
                 doubts[Reason.CONCURRENCY_NOT_REACHED] = _concurrency(own_cells)
                 doubts[Reason.DEGENERATE_OUTPUT] = (
-                    _degenerate(workload, every)
-                    or _constant_bytes(every)
-                    or _never_sampled(workload, every)
-                    or _cannot_fall(every)
+                    _degenerate(workload, every) or _never_sampled(workload, every) or _cannot_fall(every)
                 )
                 if not (doubts[Reason.MISSING_EVIDENCE] or any(evidence.failures for evidence in every)):
                     doubts[Reason.MISSING_EVIDENCE] = _unchecked(own_cells, several_arms=len(series.spec.arms) > 1)
@@ -52,10 +50,12 @@ def _missing(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str |
     if missing:
         gaps = "; ".join(f"no {kind} in {counted(count, 'output')}" for kind, count in missing.items())
         return f"the server returned {gaps}; make it return them, or take them out of compare"
-    references = [output for evidence in every for output in evidence.references.values()]
-    if "text" in workload.compare and references and not any(output.text for output in references):
-        return "the text of every reference is empty; make the server return it, or take it out of compare"
-    return None
+    references = _references(every)
+    return next(filter(None, (kind.why_empty(references) for kind in kinds_in(workload.compare))), None)
+
+
+def _references(every: Sequence[WorkloadEvidence]) -> list[Output]:
+    return [output for evidence in every for output in evidence.references.values()]
 
 
 def _unchecked(cells: Sequence[CellResult], *, several_arms: bool) -> str | None:
@@ -130,27 +130,18 @@ def _never_sampled(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) ->
     return None
 
 
-def _constant_bytes(every: Sequence[WorkloadEvidence]) -> str | None:
-    replies = {each.input_sha256: each.data for evidence in every for each in evidence.references.values() if each.data}
-    distinct = set(replies.values())
-    if len(replies) > 1 and len(distinct) == 1:
-        return f"all {len(replies)} requests got one and the same reply, so a fault could hide; check the route"
-    data = b"".join(map(base64.b64decode, distinct))
-    if len(set(data)) < _MIN_DISTINCT_TOKENS <= len(data):
-        values = counted(len(set(data)), "distinct byte")
-        return f"the references hold only {values} in {len(data):,}, as silence does; check the requests"
-    return None
-
-
 def _degenerate(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str | None:
-    if not workload.compare or {"logprobs", "bytes"} & set(workload.compare):
+    kinds = kinds_in(workload.compare)
+    if cause := next(filter(None, (kind.why_degenerate(_references(every)) for kind in kinds)), None):
+        return cause
+    if not kinds or any(kind.is_bitwise for kind in kinds):
         return None
     references = {request: output for evidence in every for request, output in evidence.references.items()}.values()
     if any(evidence.missing for evidence in every) or not any(output.tokens or output.text for output in references):
         return None
     distinct = {token for output in references for token in output.tokens or _TOKEN_LIKE.findall(output.text or "")}
     length = sum(output.token_count or len(_TOKEN_LIKE.findall(output.text or "")) for output in references)
-    if len(distinct) < _MIN_DISTINCT_TOKENS <= length:
+    if len(distinct) < MIN_DISTINCT_VALUES <= length:
         return (
             f"the references hold only {counted(len(distinct), 'distinct token')} in {length:,}, so a fault could "
             "hide; use a real model and longer outputs, or add logprobs to compare"

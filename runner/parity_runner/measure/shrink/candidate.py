@@ -6,9 +6,11 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from parity_runner.formats.shrink import Size
+from parity_runner.model.calls import Payload
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import Payload, Request, Wave
+from parity_runner.model.waves import Request, Wave
 from parity_runner.plan import WorkloadPlan
+from parity_runner.request_kinds.completion import Completion
 
 _WORD = re.compile(r"\s*\S+")
 
@@ -21,16 +23,15 @@ class Slot:
 
     @classmethod
     def of(cls, request: Request, payload: Payload) -> Self:
-        prompt = tuple(payload) if isinstance(payload, list) else payload if isinstance(payload, str) else None
-        return cls(request, prompt)
+        return cls(request, payload.prompt if type(payload) is Completion else None)
 
     @property
     def held(self) -> bool:
         return self.request.check == "reference"
 
     @property
-    def payload(self) -> list[int] | str | None:
-        return list(self.prompt) if isinstance(self.prompt, tuple) else self.prompt
+    def payload(self) -> Completion | None:
+        return None if self.prompt is None else Completion(self.prompt)
 
     @property
     def prompt_length(self) -> int:

@@ -5,7 +5,6 @@ import secrets
 from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.driver import Driver
-from parity_runner.client.release import encoded
 from parity_runner.formats.records import AttemptClaim
 from parity_runner.formats.shrink import Reduction, ShrunkDivergence, ShrunkRequest, WireRequest
 from parity_runner.measure.shrink.candidate import Candidate, Slot
@@ -27,7 +26,7 @@ def reduction_of(
 
     def posting(manner: Wave, slot: Slot) -> WireRequest:
         call = driver.call_of(workload, manner, slot.request, slot.payload or driver.payload_of(slot.request), salt)
-        path, body, content_type = encoded(driver.engine, call)
+        path, body, content_type = call.payload.encode(call, driver.engine)
         return WireRequest(
             path=redact(path),
             body=redact(body.decode()),

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from parity_runner.analysis.compare import check
+from parity_runner.analysis.compare import compare_outputs
 from parity_runner.client.driver import Driver
 from parity_runner.measure.shrink.candidate import Candidate, Slot
 from parity_runner.model.output import CheckResult, Output
@@ -74,7 +74,7 @@ class CandidateTester:
 
     def _check(self, slot: Slot, output: Output, wave: Wave) -> CheckResult:
         reference, compare = self._references[slot], self._workload.compare
-        return check(reference, output, compare, streamed=wave.streamed, timed=wave.as_timed)
+        return compare_outputs(reference, output, compare, streamed=wave.streamed, timed=wave.as_timed)
 
     async def _send(self, manner: Wave, slots: Sequence[Slot], workload: WorkloadPlan | None = None) -> list[Output]:
         """Empty if a request failed."""

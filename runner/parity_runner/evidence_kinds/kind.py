@@ -1,0 +1,57 @@
+"""What every kind of evidence provides. Only `name`, `label` and `value` have no default."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal
+
+from parity_runner.model.capabilities import Capability
+from parity_runner.model.output import Output
+
+Unit = Literal["token", "character", "byte"]
+
+MIN_DISTINCT_VALUES = 8
+"""References with fewer different tokens or bytes than this could hide a fault."""
+
+
+class EvidenceKind(ABC):
+    name: ClassVar[str]
+    """Its word in `compare`, in results and in metrics."""
+    label: ClassVar[str]
+    """Its words in a sentence."""
+    is_selectable: ClassVar[bool] = True
+    """Whether a spec may name it in `compare`. If not, only a kind of workload can ask for it."""
+    needs: ClassVar[tuple[Capability, ...]] = ()
+    needs_logprobs: ClassVar[bool] = False
+    """Whether requests must ask for log-probs."""
+    is_bitwise: ClassVar[bool] = False
+    """Whether a numerical change shows in it even where no token changes."""
+    replaced_when_timed_by: ClassVar[str | None] = None
+    """The kind that a timed stream is compared by in its place, if `compare` has that one too."""
+    unit: ClassVar[Unit | None] = None
+    """What `first_difference` counts."""
+
+    @abstractmethod
+    def value(self, output: Output) -> Any:
+        """A JSON value, or None. Baselines hold its hash, so it never changes once it is released."""
+
+    def is_present(self, output: Output) -> bool:
+        return self.value(output) is not None
+
+    def is_missing_from_stream(self, output: Output, *, timed: bool) -> bool:
+        """Whether a stream lacks what it should have had."""
+        return not self.is_present(output)
+
+    def is_equal(self, reference: Output, output: Output, *, streamed: bool) -> bool:
+        return bool(self.value(reference) == self.value(output))
+
+    def first_difference(self, reference: Output, output: Output, *, differs: bool) -> int | None:
+        """It is asked whenever two outputs differ in any way. `differs` says whether they do in this one."""
+        return None
+
+    def why_empty(self, references: Sequence[Output]) -> str | None:
+        """Why an arm's references hold none of it after all, and what to do. That is MissingEvidence."""
+        return None
+
+    def why_degenerate(self, references: Sequence[Output]) -> str | None:
+        """Why a fault could not have shown in an arm's references, and what to do. That is DegenerateOutput."""
+        return None

@@ -1,0 +1,29 @@
+"""The IDs of the generated tokens."""
+
+from typing import Any
+
+from parity_runner.evidence_kinds.kind import EvidenceKind
+from parity_runner.model.output import Output, first_difference
+
+
+class Tokens(EvidenceKind):
+    name = "tokens"
+    label = "token IDs"
+    needs = ("token IDs",)
+    replaced_when_timed_by = "text"
+    unit = "token"
+
+    def value(self, output: Output) -> Any:
+        return output.tokens
+
+    def is_present(self, output: Output) -> bool:
+        return len(output.tokens or ()) == output.token_count
+
+    def is_missing_from_stream(self, output: Output, *, timed: bool) -> bool:
+        """Sound servers drop IDs from streams."""
+        return False
+
+    def first_difference(self, reference: Output, output: Output, *, differs: bool) -> int | None:
+        if self.is_present(reference) and self.is_present(output):
+            return first_difference(reference.tokens or (), output.tokens or ())
+        return None
