@@ -84,8 +84,7 @@ def _fill(bundle: Path, matrix: dict[str, Any]) -> None:
         journal.provenance(setting)
         for number, wave in enumerate(plan.workloads[0].waves):
             outputs = [_output(request, wave, chance, block.arm == "b") for request in wave.requests]
-            place = {"role": wave.role, "cell": wave.cell, "repeat": wave.repeat, "streamed": wave.streamed}
-            journal.add(WaveRecord.model_validate(place | {"workload": "matrix", "number": number, "outputs": outputs}))
+            journal.add(WaveRecord.of(plan.workloads[0], wave, number, outputs=outputs))
         journal.close(ExitCause("Complete", ""))
 
 

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import uvloop
 
-from parity_runner.analysis import analyse
 from parity_runner.base.document import Document
 from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
 from parity_runner.bundle import reader
@@ -20,7 +19,7 @@ from parity_runner.fleet.profile import Profiler
 from parity_runner.formats import layout
 from parity_runner.formats.fleet import Compared
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import AttemptEnd, ExperimentEnd
+from parity_runner.formats.records import AttemptEnd
 from parity_runner.formats.summary import Summary
 from parity_runner.loader.datasets import fetch_datasets
 from parity_runner.loader.load import load as load_file
@@ -28,7 +27,7 @@ from parity_runner.local.run import run_locally
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.plan import Block, make_plan
 from parity_runner.report.plan import plan_document, plan_warnings
-from parity_runner.sealing.verify import Verification
+from parity_runner.sealing.verify import Verification, analyse_sealed
 from parity_runner.sealing.verify import verify as verify_store
 
 __all__ = [
@@ -68,7 +67,7 @@ class Experiment:
     @property
     def warnings(self) -> list[str]:
         """What `parity plan` warns of."""
-        return [*self._loaded.warnings, *plan_warnings(self._plan)]
+        return [*self._loaded.warnings, *plan_warnings(self._loaded.spec)]
 
 
 class PlannedBlock(Document):
@@ -95,7 +94,7 @@ def load(file: str | PathLike[str]) -> Experiment:
 
 
 def plan(experiment: Experiment) -> Plan:
-    return Plan.model_validate(plan_document(experiment.name, experiment._plan))
+    return Plan.model_validate(plan_document(experiment.name, experiment._loaded.spec, experiment._plan))
 
 
 def run(experiment: Experiment, out: str | PathLike[str], *, sign_key: str | PathLike[str] | None = None) -> Summary:
@@ -106,7 +105,7 @@ def run(experiment: Experiment, out: str | PathLike[str], *, sign_key: str | Pat
     """
     resource = experiment._loaded.experiment
     sign = None if sign_key is None else Signer(fspath(sign_key))
-    return uvloop.run(run_locally(resource, experiment._datasets, fspath(out), _Unwatched(), sign)).summary
+    return uvloop.run(run_locally(resource, experiment._datasets, fspath(out), _NoProgress(), sign)).summary
 
 
 def verify(bundle: str | PathLike[str], *, key: str | PathLike[str] | None = None) -> Verification:
@@ -125,12 +124,11 @@ def read_mismatches(bundle: str | PathLike[str]) -> Iterator[Mismatch]:
     if reader.require(store, layout.SUMMARY, Summary).analysis_version > 1:
         return reader.read_mismatches(store)
     # Analysis 1 listed none, which must not read as there being none.
-    ending = reader.require(store, layout.ENDING, ExperimentEnd)
-    return iter(analyse(reader.read_header(store), reader.read_attempts(store), ending).mismatches)
+    return iter(analyse_sealed(store).mismatches)
 
 
 def compare(bundles: Sequence[str | PathLike[str]], *, max_slowdown: float | None = None) -> Compared:
-    """Verify the bundles, and hold their references against each other and against the first."""
+    """Verify the bundles, and compare their references with each other and with the first's."""
     if isinstance(bundles, str | PathLike) or len(bundles) < 2:
         raise BadInput("bundles: there is nothing to compare; give a list of two or more")
     if max_slowdown is not None and not 0 <= max_slowdown <= 1:
@@ -147,7 +145,7 @@ def _distinct(bundles: Sequence[str | PathLike[str]]) -> list[Store]:
     return list(stores.values())
 
 
-class _Unwatched:
+class _NoProgress:
     """A library prints no progress."""
 
     def skipped(self, block: Block) -> None: ...

@@ -1,6 +1,6 @@
 """The plan: which blocks run in which order, and which waves each gets. A pure function of the spec and its data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -35,7 +35,7 @@ class WorkloadPlan:
     name: str
     compare: tuple[str, ...]
     cells: tuple[Cell, ...]
-    requests: tuple[Request, ...]
+    references: tuple[Request, ...]
     """Each distinct request that gets a reference."""
     waves: tuple[Wave, ...]
     """Warm-ups, references, the cells' waves, and references again."""
@@ -46,14 +46,38 @@ class WorkloadPlan:
         """The requests whose outputs later ones are built from."""
         return frozenset(each.follow_up.source for wave in self.waves for each in wave.requests if each.follow_up)
 
+    @cached_property
+    def reference_waves(self) -> dict[str, int]:
+        """By request, the first wave that can give its reference."""
+        lone = [(at, wave) for at, wave in enumerate(self.waves) if wave.role in ("before", "after")]
+        return {request.key: at for at, wave in reversed(lone) for request in wave.requests}
+
     def lead_up(self, number: int) -> list[int]:
-        """The waves that must be sent just before this one: the sources of its sequels, and a cache's filling."""
+        """The waves that must be sent just before this one: the sources of its follow-ups, and a cache's filling."""
         wave = self.waves[number]
         sources = {each.follow_up.source for each in wave.requests if each.follow_up}
         latest = {each.key: at for at in range(number) for each in self.waves[at].requests if each.key in sources}
         fills = [at for at in range(number) if wave.cache == "Hit" and self.waves[at].cache == "Fill"]
         earlier = sorted({*latest.values(), *fills[-1:]})
         return [each for at in earlier for each in (*self.lead_up(at), at)]
+
+    def extended_by(self, chosen: Sequence[Wave]) -> "WorkloadPlan":
+        """With the waves that the workload chose as it ran, and the cells and references that they add."""
+        if not chosen:
+            return self
+        planned = {cell.id for cell in self.cells}
+        cells: dict[str, list[Wave]] = {}
+        references = {request.key: request for request in self.references}
+        for wave in chosen:
+            if wave.cell and wave.cell not in planned:
+                cells.setdefault(wave.cell, []).append(wave)
+            references |= {each.key: each for each in wave.requests if each.check == "reference"}
+        return replace(
+            self,
+            cells=(*self.cells, *(Cell(cell, {}, tuple(waves)) for cell, waves in cells.items())),
+            references=tuple(references.values()),
+            waves=(*self.waves, *chosen),
+        )
 
     @property
     def stage(self) -> int:
@@ -62,10 +86,19 @@ class WorkloadPlan:
 
 @dataclass(frozen=True)
 class ExperimentPlan:
-    spec: Spec
     blocks: tuple[Block, ...]
     workloads: tuple[WorkloadPlan, ...]
-    prompts: tuple[Prompt, ...]
+
+    @cached_property
+    def prompts(self) -> tuple[Prompt, ...]:
+        """Those that a tokenizer must make, in the order of their first use."""
+        inputs = (request.input for workload in self.workloads for wave in workload.waves for request in wave.requests)
+        return tuple({each.key: each for each in inputs if isinstance(each, Prompt)}.values())
+
+    @property
+    def width(self) -> int:
+        """Of the widest wave."""
+        return max(wave.width for workload in self.workloads for wave in workload.waves)
 
     def workloads_of(self, stage: int) -> list[WorkloadPlan]:
         return [workload for workload in self.workloads if workload.stage == stage]
@@ -79,13 +112,6 @@ class ExperimentPlan:
         stages = {workload.stage for workload in due}
         return replace(self, workloads=due, blocks=tuple(block for block in self.blocks if block.stage in stages))
 
-    def input_owner(self, arm: str) -> str:
-        """The arm whose tokenizer makes this arm's inputs: the first of those it is linked to by armsAgree."""
-        linked = {arm}
-        for _ in self.spec.arms:
-            linked |= {name for pair in self.spec.agreeing_pairs if linked & set(pair) for name in pair}
-        return next(name for name in self.spec.arm_names if name in linked)
-
 
 def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> ExperimentPlan:
     """A workload whose dataset is not at hand gets no waves."""
@@ -98,9 +124,7 @@ def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> ExperimentPlan:
         )
     _check_prompts(sum(workload.kind.filler_words for workload in spec.workloads))
     workloads = tuple(_plan_workload(spec, workload, datasets.get(workload.name)) for workload in spec.workloads)
-    requests = [request for workload in workloads for wave in workload.waves for request in wave.requests]
-    prompts = dict.fromkeys(request.input for request in requests if isinstance(request.input, Prompt))
-    plan = ExperimentPlan(spec, blocks_of(spec), workloads, tuple(prompts))
+    plan = ExperimentPlan(blocks_of(spec), workloads)
     _check_limits(plan)
     return plan
 
@@ -142,12 +166,18 @@ def blocks_of(spec: Spec) -> tuple[Block, ...]:
     return tuple(Block(index, *rest) for index, rest in enumerate(order))
 
 
+def context_of(spec: Spec, workload: Workload, dataset: Dataset | None) -> WorkloadContext:
+    return WorkloadContext(
+        workload.name, spec.seed, workload.sampling, dataset.rows if dataset else workload.inline_rows
+    )
+
+
 def _plan_workload(spec: Spec, workload: Workload, dataset: Dataset | None) -> WorkloadPlan:
-    kind, rows = workload.kind, dataset.rows if dataset else workload.inline_rows
+    context = context_of(spec, workload, dataset)
     compare = workload.compared(spec.compared)
-    if workload.source and rows is None:
+    if workload.source and context.rows is None:
         return WorkloadPlan(workload.name, compare, (), (), (), workload.only_if_effect)
-    cells = tuple(kind.cells(WorkloadContext(workload.name, spec.seed, workload.sampling, rows)))
+    cells = tuple(workload.kind.cells(context))
     load = [wave for cell in cells for wave in cell.waves]
     held = [request for wave in load for request in wave.requests if request.check == "reference"]
     held += (request for cell in cells for request in cell.references)

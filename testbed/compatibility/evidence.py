@@ -18,8 +18,8 @@ from parity_runner import api
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import FIRST_CONTACT_TIMEOUT, Store
 from parity_runner.fleet.archive import Archive, RunInputs, accept, store_rollup
+from parity_runner.formats.fields import FORMAT_VERSION
 from parity_runner.formats.fleet import Target
-from parity_runner.formats.records import FORMAT_VERSION
 from parity_runner.formats.summary import ANALYSIS_VERSION
 from parity_runner.spec.schedule import FleetSettings
 from testbed import cache, model, tools

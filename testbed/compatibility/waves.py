@@ -1,14 +1,16 @@
-"""What the frozen specs plan. A stored record is matched to its wave by number, in a plan that is rebuilt from the
-bundle's spec, so a spec must go on planning the very same waves."""
+"""What the frozen specs planned under format 1. A record of that format names its wave by number, so its reader must
+go on working out the very same waves. Today's workloads are free to plan others."""
 
 import hashlib
 import json
 
+from parity_runner.bundle import format1
+from parity_runner.formats.plan import StoredPlan
 from parity_runner.loader.datasets import fetch_datasets
 from parity_runner.loader.load import load
 from parity_runner.model.prose import prose
 from parity_runner.model.waves import Grader, Request, Validator, Wave
-from parity_runner.plan import WorkloadPlan, make_plan
+from parity_runner.plan import WorkloadPlan
 from parity_runner.request_kinds.chat import Chat
 from parity_runner.request_kinds.completion import Prompt
 from parity_runner.request_kinds.post import Post
@@ -21,7 +23,8 @@ def waves() -> Surface:
     surface: Surface = {"synthetic prose": {"sha256": _digest(prose("seed", 2000))}}
     for file in (STORED / "specs").glob("*.yaml"):
         loaded = load(str(file))
-        plan = make_plan(loaded.spec, fetch_datasets(loaded.spec, file.parent, loaded.config_map))
+        rows = {name: each.rows for name, each in fetch_datasets(loaded.spec, file.parent, loaded.config_map).items()}
+        plan = StoredPlan.model_validate(format1.plan(loaded.spec.plain(), rows)).plan()
         blocks = [(block.index, block.round, block.arm, block.stage) for block in plan.blocks]
         surface[file.stem] = {"blocks": len(blocks), "sha256": _digest(blocks)}
         surface |= {f"{file.stem} {workload.name}": _workload(workload) for workload in plan.workloads}

@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from parity_runner.analysis import analyse
-from parity_runner.bundle.reader import read_attempts, read_header, require
+from parity_runner.bundle.reader import read_attempts, read_header, read_plan, require
 from parity_runner.bundle.store import Store
+from parity_runner.formats.plan import StoredPlan
 from parity_runner.formats.records import ExperimentEnd
 from parity_runner.plan import make_plan
 from parity_runner.spec.experiment import Spec
@@ -52,6 +53,14 @@ def test_a_steady_drift_weighs_on_every_arm_alike(spec):
 
 @seeded(40)
 @given(specs())
+def test_a_stored_plan_has_the_same_blocks_and_waves(spec):
+    plan = make_plan(spec, {})
+
+    assert StoredPlan.model_validate_json(StoredPlan.of(plan).encoded()).plan() == plan
+
+
+@seeded(40)
+@given(specs())
 def test_a_stored_spec_gives_the_same_plan(spec):
     assert make_plan(Spec.model_validate_json(spec.encoded()), {}) == make_plan(spec, {})
 
@@ -73,12 +82,13 @@ def verdict_with(passing):
     """The records of a passing bundle by attempt, and the verdict once one of them is replaced by others."""
     store = Store(str(passing))
     header, attempts, ending = read_header(store), read_attempts(store), require(store, "ending.json", ExperimentEnd)
+    plan = read_plan(store, header)
     records = [list(attempt.waves()) for attempt in attempts]
 
     def verdict(block, number, *instead):
         waves = [*records[block][:number], *instead, *records[block][number + 1 :]]
         spoilt = [*attempts[:block], replace(attempts[block], waves=lambda: iter(waves)), *attempts[block + 1 :]]
-        return analyse(header, spoilt, ending).summary.verdict
+        return analyse(header, plan, spoilt, ending).summary.verdict
 
     assert verdict(0, 0, records[0][0]) == "Pass"
     # As a function, so that hypothesis does not print them all with a failure.

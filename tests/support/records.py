@@ -13,7 +13,8 @@ from math import nextafter
 
 from parity_runner.analysis import analyse
 from parity_runner.bundle.reader import Attempt
-from parity_runner.formats.records import AttemptClaim, AttemptEnd, ExperimentEnd, Header, Provenance, WaveRecord
+from parity_runner.formats.header import Header
+from parity_runner.formats.records import AttemptClaim, AttemptEnd, ExperimentEnd, Provenance, WaveRecord
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import exit_status
@@ -45,24 +46,26 @@ def analysed(document: Json) -> Result:
 
     attempts, error = [], None
     for block in plan.blocks:
-        attempts.append(attempt := _attempt(plan, block))
+        attempts.append(attempt := _attempt(experiment.spec, plan, block))
         if attempt.end.outcome == "CouldNotRun":
             error = f"block {block.index} ({block.arm}): {attempt.end.message}"
             break
-    header = Header(generator="tests", created_at=_NOW, plan_sha256="", experiment=experiment, datasets=datasets)
-    summary = analyse(header, attempts, ExperimentEnd(error=error, sealed_at=_NOW)).summary
+    header = Header(
+        generator="tests", created_at=_NOW, plan_sha256="", experiment=experiment.plain(), datasets=datasets
+    )
+    summary = analyse(header, plan, attempts, ExperimentEnd(error=error, sealed_at=_NOW)).summary
     return Result(exit_status(summary.verdict, ended_early=error is not None), summary.model_dump_json(), "")
 
 
-def _attempt(plan, block) -> Attempt:
-    settings = plan.spec.server_for(block.arm)
-    (arm,) = (each for each in plan.spec.arms if each.name == block.arm)
+def _attempt(spec, plan, block) -> Attempt:
+    settings = spec.server_for(block.arm)
+    (arm,) = (each for each in spec.arms if each.name == block.arm)
     server = _Server(arm.args, start=block.index + 1)
     records = [] if server.plants.find("exit-at-start") else list(server.records(plan.workloads))
     outcome = "CouldNotRun" if not records else records[-1].errors_explained_by or "Complete"
     message = "" if outcome == "Complete" else "the server exited with status 1"
     # As on a machine with no accelerator, only its CPU can be identified.
-    devices = [{"id": "cpu"}] if plan.spec.accelerator.type == "cpu" else []
+    devices = [{"id": "cpu"}] if spec.accelerator.type == "cpu" else []
     provenance = Provenance(
         command=settings.argv, env={}, file_hashes={}, node="node", devices=devices, engine=settings.engine, client=""
     )
@@ -104,13 +107,10 @@ class _Server:
                 ]
                 self._late |= wave.streamed and batch > 1
                 crashed = any(output.error and not output.status for output in outputs)
-                yield WaveRecord(
-                    workload=workload.name,
-                    number=number,
-                    role=wave.role,
-                    cell=wave.cell,
-                    repeat=wave.repeat,
-                    streamed=wave.streamed,
+                yield WaveRecord.of(
+                    workload,
+                    wave,
+                    number,
                     running=[batch] * 5 if wave.width > 1 and not wave.streamed else [],
                     errors_explained_by="Crashed" if crashed else None,
                     outputs=outputs,

@@ -14,11 +14,12 @@ from parity_runner.analysis.results import arm_result, block_result, cell_result
 from parity_runner.analysis.timing import timed
 from parity_runner.base.wording import counted, listed
 from parity_runner.bundle.reader import Attempt
+from parity_runner.formats.header import Header
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import ExperimentEnd, Header, WaveRecord
+from parity_runner.formats.records import ExperimentEnd, WaveRecord
 from parity_runner.formats.summary import ArmResult, CellResult, Summary, Totals
 from parity_runner.model.verdict import Verdict
-from parity_runner.plan import make_plan
+from parity_runner.plan import ExperimentPlan
 
 
 @dataclass(frozen=True)
@@ -28,24 +29,23 @@ class Analysis:
     series: Series
 
 
-def analyse(header: Header, attempts: Sequence[Attempt], ending: ExperimentEnd) -> Analysis:
+def analyse(header: Header, plan: ExperimentPlan, attempts: Sequence[Attempt], ending: ExperimentEnd) -> Analysis:
     if ending.error:
         attempts = [_without_unsettled_errors(attempt) for attempt in attempts]
-    whole = make_plan(header.experiment.spec, header.datasets)
+    spec = header.experiment.spec
     *earlier, last = (
         [attempt for attempt in attempts if attempt.claim.series == number]
         for number in sorted({ending.series, *(attempt.claim.series for attempt in attempts)})
     )
-    series = series_of(whole, last, [series_of(whole, each) for each in earlier])
-    plan = series.plan
-    skipped = [each for each in whole.workloads if each.name not in {due.name for due in plan.workloads}]
+    series = series_of(spec, plan, last, [series_of(spec, plan, each) for each in earlier])
+    skipped = [each for each in plan.workloads if each.name not in {due.name for due in series.plan.workloads}]
     cells = [
         cell_result(series, arm, workload.name, cell)
-        for arm in plan.spec.arm_names
-        for workload in plan.workloads
+        for arm in spec.arm_names
+        for workload in series.plan.workloads
         for cell in workload.cells
     ]
-    arms = [arm_result(series, arm, cells) for arm in plan.spec.arm_names]
+    arms = [arm_result(series, arm, cells) for arm in spec.arm_names]
     timings = [(pair, timed(series, pair)) for pair in series.pairs]
     judgement = judge(series, cells, timings, ending.error)
     mismatches = list(every_mismatch(series))

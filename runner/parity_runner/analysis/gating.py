@@ -87,7 +87,7 @@ def _fails(series: Series, timings: Timings = ()) -> list[Finding]:
 
 def _is_vouched_for(series: Series) -> bool:
     """A lone arm at a URL is one server, which cannot have moved between two cards that are compared."""
-    lone_and_attached = len(series.spec.arms) == 1 and series.spec.server_for(series.spec.arms[0].name).url is not None
+    lone_and_attached = len(series.spec.arms) == 1 and series.spec.url_of(series.spec.arms[0].name) is not None
     return lone_and_attached or Reason.DEVICE_UNPROVEN in series.spec.gates.tolerate
 
 

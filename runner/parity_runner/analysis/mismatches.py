@@ -15,7 +15,7 @@ def every_mismatch(latest: Series) -> Iterator[Mismatch]:
     for series in (*latest.earlier, latest):
         for attempt in series.attempts:
             for evidence in attempt.workloads.values():
-                yield from evidence.accounts()
+                yield from evidence.attributed_mismatches()
         for workload in series.plan.workloads:
             for arm in series.spec.arm_names:
                 differences = series.references[arm, workload.name].between_starts
@@ -27,7 +27,7 @@ def every_mismatch(latest: Series) -> Iterator[Mismatch]:
 def _between_blocks(
     series: Series, workload: WorkloadPlan, reason: Reason, differences: list[Difference]
 ) -> Iterator[Mismatch]:
-    greedy = {request.key for request in workload.requests if not request.sampling.temperature} if differences else ()
+    greedy = {request.key for request in workload.references if not request.sampling.temperature} if differences else ()
 
     def witness(attempt: AttemptEvidence, request: str) -> ObservedOutput:
         # Only a later block can know that a reference differs, so the rerun may be of another start of the arm.

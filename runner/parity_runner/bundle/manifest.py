@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from parity_runner.base.document import Document
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
-from parity_runner.formats.records import FORMAT_VERSION
 
 Sign = Callable[[bytes], bytes]
 """Gives the signature of a manifest."""
@@ -19,7 +18,7 @@ class Entry(Document):
 
 
 class Manifest(Document):
-    format_version: int = FORMAT_VERSION
+    format_version: int = 1
     files: dict[str, Entry]
 
     def sums(self) -> bytes:
@@ -28,7 +27,7 @@ class Manifest(Document):
         return "".join(lines).encode()
 
 
-def write_manifest(store: Store, sign: Sign | None) -> bytes:
+def write_manifest(store: Store, sign: Sign | None, format_version: int) -> bytes:
     """Seal the files that a directory holds, and give its manifest."""
     for path in store.paths():
         # A signature that is there already is of a sealing that was cut short.
@@ -37,7 +36,7 @@ def write_manifest(store: Store, sign: Sign | None) -> bytes:
     files = entries(store, [path for path in store.paths() if path != layout.SUMS])
     sums = Manifest(files=files).sums()
     store.put(layout.SUMS, sums)
-    manifest = Manifest(files={layout.SUMS: _entry_of([sums])} | files).encoded()
+    manifest = Manifest(format_version=format_version, files={layout.SUMS: _entry_of([sums])} | files).encoded()
     if sign:
         store.put(layout.SIGNATURE, sign(manifest))
     store.create(layout.MANIFEST, manifest)

@@ -7,11 +7,13 @@ from parity_runner import __version__
 from parity_runner.base.clock import timestamp
 from parity_runner.base.errors import BadInput
 from parity_runner.base.redaction import Redactor, secrets_in_spec
-from parity_runner.bundle.reader import read_header
+from parity_runner.bundle.reader import read_full_header
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
-from parity_runner.formats.records import Header
+from parity_runner.formats.header import FullHeader
+from parity_runner.formats.plan import StoredPlan
 from parity_runner.model.datasets import Dataset
+from parity_runner.plan import make_plan
 from parity_runner.spec.experiment import ParityExperiment
 
 # These change nothing that is measured, so a run may resume under other values.
@@ -23,32 +25,35 @@ _MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
 
 
 def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, Dataset]) -> None:
-    header = _header(experiment, datasets)
+    """An unfinished bundle keeps the plan that it has, whatever this release would plan."""
+    header, plan = _header(experiment, datasets), StoredPlan.of(make_plan(experiment.spec, datasets))
     paths = [path for path in store.paths() if not layout.is_partial_write(path)]
     if layout.MANIFEST in paths:
         raise BadInput(
             f"{store.url}: holds a sealed bundle, which is never changed; remove it, or choose another --out"
         )
-    if not paths and store.create(layout.HEADER, header.encoded()):
-        return
     if paths and layout.HEADER not in paths:
         raise BadInput(f"{store.url}: holds files that are no bundle, such as {paths[0]}; choose an empty --out")
-    # The stored hash may be of a release whose spec had fewer fields.
-    stored = read_header(store)
-    if _plan_sha256(stored.experiment, stored.datasets) != header.plan_sha256:
-        raise BadInput(
-            f"{store.url}: holds an unfinished bundle of another plan; choose another --out, "
-            f"or resume with the spec in its {layout.HEADER}"
-        )
+    if paths or not store.create(layout.HEADER, header.encoded()):
+        # The stored hash may be of a release whose spec had fewer fields.
+        stored = read_full_header(store)
+        if _plan_sha256(stored.experiment, stored.datasets) != header.plan_sha256:
+            raise BadInput(
+                f"{store.url}: holds an unfinished bundle of another plan; choose another --out, "
+                f"or resume with the spec in its {layout.HEADER}"
+            )
+        header = stored
+    if header.format_version > 1 and layout.PLAN not in paths:
+        store.create(layout.PLAN, plan.encoded())
 
 
-def _header(experiment: ParityExperiment, datasets: dict[str, Dataset]) -> Header:
+def _header(experiment: ParityExperiment, datasets: dict[str, Dataset]) -> FullHeader:
     document = experiment.plain(exclude_none=True)
     redact = Redactor(secrets_in_spec(document))
     for server in (document["spec"]["server"], *document["spec"]["arms"]):
         server.update({key: redact.within(server[key]) for key in server.keys() & _MAY_HOLD_SECRETS})
     stored = ParityExperiment.model_validate(document)
-    return Header(
+    return FullHeader(
         generator=f"fleet-parity {__version__}",
         created_at=timestamp(),
         plan_sha256=_plan_sha256(stored, datasets),

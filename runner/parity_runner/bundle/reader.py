@@ -1,22 +1,34 @@
 """Reads a bundle's raw evidence. Records are read one file at a time, when they are asked for."""
 
+import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from io import BytesIO
 from typing import TypeVar
 
 from pydantic import ValidationError
+from pydantic_core import ErrorDetails
 
 from parity_runner.base.document import Document
 from parity_runner.base.errors import BadInput
+from parity_runner.base.unknown import note_unknown
+from parity_runner.base.wording import listed, shortened
+from parity_runner.bundle import format1
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
+from parity_runner.formats.fields import FORMAT_VERSION
+from parity_runner.formats.header import FullHeader, Header
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import FORMAT_VERSION, AttemptClaim, AttemptEnd, Header, Provenance, WaveRecord
+from parity_runner.formats.plan import StoredPlan, settings_of
+from parity_runner.formats.records import AttemptClaim, AttemptEnd, Provenance, WaveRecord
+from parity_runner.plan import ExperimentPlan, WorkloadPlan
 
 D = TypeVar("D", bound=Document)
+
+_OF_A_LATER_RELEASE = ("extra_forbidden", "literal_error", "enum")
+"""The errors that a new field or a new choice gives."""
 
 
 class Unreadable(BadInput):
@@ -61,8 +73,37 @@ def read_header(store: Store) -> Header:
     return require(store, layout.HEADER, Header)
 
 
-def read_attempts(store: Store) -> list[Attempt]:
+def read_full_header(store: Store) -> FullHeader:
+    """With the whole spec, which this release must be able to run."""
+    return require(store, layout.HEADER, FullHeader)
+
+
+def read_plan(store: Store, header: Header) -> ExperimentPlan:
+    if header.format_version > 1:
+        plan = require(store, layout.PLAN, StoredPlan).plan()
+    else:
+        try:
+            rows = {name: dataset.rows for name, dataset in header.datasets.items()}
+            spec = json.loads(store.get(layout.HEADER) or b"")["experiment"]["spec"]
+            plan = StoredPlan.model_validate(format1.plan(spec, rows)).plan()
+        except (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
+            cause = shortened(" ".join(repr(error).split()), 200)
+            raise Unreadable(f"{store.url}/{layout.HEADER}: its spec cannot be planned: {cause}") from None
+    arms = set(header.experiment.spec.arm_names)
+    if not {block.arm for block in plan.blocks} == {block.arm for block in plan.blocks if not block.stage} == arms:
+        raise Unreadable(f"{store.url}/{layout.PLAN}: its blocks are not of the arms in {layout.HEADER}")
+    return plan
+
+
+def read_attempts(store: Store, plan: ExperimentPlan | None = None) -> list[Attempt]:
+    """Records of format 1 need the bundle's `plan`, which is read if it is not given."""
     paths = store.paths()
+    workloads = cache(lambda: {each.name: each for each in (plan or read_plan(store, read_header(store))).workloads})
+
+    def waves(files: list[str]) -> Iterator[WaveRecord]:
+        for record in _lines(store, files, WaveRecord):
+            yield record if record.requests else _with_requests(record, workloads().get(record.workload))
+
     record_files: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for found in filter(None, map(layout.RECORDS_PATH.fullmatch, paths)):
         record_files[found[1]].append((int(found[2]), found[0]))
@@ -71,13 +112,21 @@ def read_attempts(store: Store) -> list[Attempt]:
             claim=require(store, found[0], AttemptClaim),
             provenance=read(store, f"{found[1]}/{layout.PROVENANCE}", Provenance),
             end=read(store, f"{found[1]}/{layout.END}", AttemptEnd),
-            waves=partial(_lines, store, [path for _, path in sorted(record_files[found[1]])], WaveRecord),
+            waves=partial(waves, [path for _, path in sorted(record_files[found[1]])]),
             reruns=partial(_lines, store, [f"{found[1]}/{layout.RERUNS}"], WaveRecord),
             directory=found[1],
         )
         for found in filter(None, map(layout.CLAIM_PATH.fullmatch, paths))
     ]
     return sorted(attempts, key=lambda attempt: (attempt.claim.series, attempt.claim.index, attempt.claim.attempt))
+
+
+def _with_requests(record: WaveRecord, workload: WorkloadPlan | None) -> WaveRecord:
+    """A record of format 1 names its wave by number. One that names none is left with no number, as a probe has."""
+    if workload is None or record.number is None or not 0 <= record.number < len(workload.waves):
+        return record.model_copy(update={"number": None})
+    wave = workload.waves[record.number]
+    return record.model_copy(update=settings_of(wave) | {"compare": workload.compare, "requests": wave.requests})
 
 
 def read_mismatches(store: Store) -> Iterator[Mismatch]:
@@ -95,6 +144,15 @@ def _parse(store: Store, path: str, data: bytes, kind: type[D]) -> D:
     try:
         return kind.model_validate_json(data)
     except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        raise Unreadable(f"{store.url}/{path}: cannot be read: {where} {first['msg']}") from None
+        details = error.errors()
+    unknown = [_named(each) for each in details if each["type"] in _OF_A_LATER_RELEASE]
+    for each in unknown:
+        note_unknown(each)
+    if unknown:
+        raise Unreadable(f"{store.url}/{path}: has {listed(unknown, most=3)} of a later release; upgrade fleet-parity")
+    raise Unreadable(f"{store.url}/{path}: cannot be read: {'.'.join(map(str, details[0]['loc']))} {details[0]['msg']}")
+
+
+def _named(detail: ErrorDetails) -> str:
+    field = ".".join(step for step in detail["loc"] if isinstance(step, str)).removeprefix("experiment.")
+    return field if detail["type"] == "extra_forbidden" else f"{field} {shortened(str(detail['input']), 60)}"

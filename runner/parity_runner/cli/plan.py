@@ -20,7 +20,7 @@ from parity_runner.spec.schedule import ParitySchedule
 def command(arguments: Namespace) -> int:
     loaded = load(arguments.file)
     _, plan = plan_and_warn(loaded, arguments.file, for_a_run=False)
-    document = plan_document(loaded.resource.metadata.name, plan)
+    document = plan_document(loaded.resource.metadata.name, loaded.spec, plan)
     if isinstance(loaded.resource, ParitySchedule):
         document["schedule"] = schedule_document(loaded.resource.spec, datetime.now(UTC))
     if arguments.json:
@@ -43,6 +43,6 @@ def plan_and_warn(loaded: LoadedSpec, file: str, *, for_a_run: bool) -> tuple[di
             raise
         warnings.append(f"{error}; until then its requests cannot be counted")
     plan = make_plan(loaded.spec, datasets)
-    for warning in (*warnings, *plan_warnings(plan)):
+    for warning in (*warnings, *plan_warnings(loaded.spec)):
         print(f"warning: {printable(warning)}", file=sys.stderr)
     return datasets, plan

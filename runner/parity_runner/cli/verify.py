@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 
-from parity_runner.base.wording import counted, printable
+from parity_runner.base.wording import counted, listed, printable
 from parity_runner.bundle.signing import SignatureVerifier
 from parity_runner.bundle.store import Store
 from parity_runner.formats.summary import ANALYSIS_VERSION
@@ -29,17 +29,25 @@ def _words(result: Verification) -> str:
         return "\n  ".join(["Not intact:", *result.problems])
     hashes = f"Intact: {counted(result.files, 'file')} match the manifest (SHA-256 {result.manifest_sha256})."
     hashes += _SIGNATURES.get(result.signature, "")
+    if result.unknown or (result.analysis_version or 0) > ANALYSIS_VERSION:
+        return f"{hashes}\n{_of_a_later_release(result)}"
     if result.analysis_version is None:
         return hashes
     if result.analysis_version == ANALYSIS_VERSION:
-        return f"{hashes}\nThe summary follows from the records. Its verdict is {result.verdict}."
-    if result.analysis_version < ANALYSIS_VERSION:
-        figures = "the figures were not compared"
-    else:
-        figures = (
-            "the figures agree" if result.confirmed else "the summary is NOT confirmed; verify it with a later release"
-        )
+        return f"{hashes}\nThe summary's findings and figures follow from the records. Its verdict is {result.verdict}."
     return (
         f"{hashes}\nIts verdict is {result.verdict}, by analysis {result.analysis_version}. This release has "
-        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}; {figures}."
+        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}; the figures were not compared."
     )
+
+
+def _of_a_later_release(result: Verification) -> str:
+    unknown = f", and has {listed(result.unknown)}, which this one does not know" if result.unknown else ""
+    lines = [f"It is of a later release{unknown}."]
+    if result.verdict:
+        current = f"gives {result.current_verdict}" if result.current_verdict else "cannot read its evidence"
+        lines.append(f"Its verdict is {result.verdict}, and this release {current}.")
+    lines.append(
+        "The figures agree." if result.confirmed else "The summary is NOT confirmed; verify it with a later release."
+    )
+    return "\n".join(lines)

@@ -59,13 +59,10 @@ class Driver:
         lag = Lag()
 
         def record(hits: int | None) -> WaveRecord:
-            return WaveRecord(
-                workload=workload.name,
-                number=number,
-                role=wave.role,
-                cell=wave.cell,
-                repeat=wave.repeat,
-                streamed=wave.streamed,
+            return WaveRecord.of(
+                workload,
+                wave,
+                number,
                 running=running,
                 cache_reset=reset,
                 cache_hits=hits,

@@ -3,11 +3,10 @@
 import resource
 
 from parity_runner.base.errors import CouldNotRun
-from parity_runner.plan import ExperimentPlan
 
 
-def allow_many_sockets(plan: ExperimentPlan) -> None:
-    needed = 256 + max(wave.width for workload in plan.workloads for wave in workload.waves)
+def allow_sockets(width: int) -> None:
+    needed = 256 + width
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     if 0 <= hard < needed:
         raise CouldNotRun(f"the widest wave needs {needed} open files and the limit is {hard}; raise ulimit -Hn")

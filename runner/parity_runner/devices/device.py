@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from parity_runner.base.document import Document
+from parity_runner.base.unknown import Extensible
 
 Sharing = Literal["mig", "time-slicing", "mps", "partition"]
 
@@ -17,7 +18,7 @@ class Device(Document):
     firmware: str | None = None
     parent: str | None = None
     """The card of a MIG slice or of a partition."""
-    sharing: Sharing | None = None
+    sharing: Annotated[Sharing, Extensible()] | None = None
     """How other tenants may be using the same card."""
 
     def with_defaults(self, **details: str | None) -> Self:

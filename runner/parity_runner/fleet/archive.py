@@ -18,6 +18,7 @@ from parity_runner.fleet.profile import Profiler
 from parity_runner.fleet.rollup import roll_up
 from parity_runner.formats import layout
 from parity_runner.formats.baseline import Baseline, Profile
+from parity_runner.formats.fields import FLEET_FORMAT_VERSION
 from parity_runner.formats.fleet import FleetFinding, FleetReason, Rollup, Target
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.sealing.verify import verify_and_analyse
@@ -48,7 +49,7 @@ class Archive:
         store = self._store(_baseline_path(number))
         if not store.create(layout.REFERENCES, baseline.encoded()):
             raise StoreUnavailable(f"{store.url}: another Job is storing a baseline")
-        write_manifest(store, self._sign)
+        write_manifest(store, self._sign, FLEET_FORMAT_VERSION)
 
     def rollup(self, run: str) -> tuple[Rollup, Baseline, str] | None:
         """The roll-up, the references that the run agreed on, and the SHA-256 of the manifest."""
@@ -62,7 +63,7 @@ class Archive:
         store = self._store(rollup_path(rollup.run))
         store.put(layout.ROLLUP, rollup.encoded())
         store.put(layout.REFERENCES, references.encoded())
-        write_manifest(store, self._sign)
+        write_manifest(store, self._sign, FLEET_FORMAT_VERSION)
 
     def _store(self, path: str) -> Store:
         return Store(f"{self._url}/{path}", retry_timeout=self._retry_timeout, create=True)

@@ -1,4 +1,4 @@
-"""What is kept of a bundle to hold it against others: its references, its speed, and what it ran on."""
+"""What is kept of a bundle to compare it with others: its references, its speed, and what it ran on."""
 
 import hashlib
 import json
@@ -8,13 +8,13 @@ from typing import Any
 
 from parity_runner.analysis import Analysis
 from parity_runner.analysis.compare import fingerprint, missing_evidence
+from parity_runner.analysis.evidence.series import Series
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.store import Store
 from parity_runner.formats.baseline import Profile, Reference, Setup
 from parity_runner.formats.records import Provenance
 from parity_runner.model.verdict import LEAVES_NO_REFERENCE
-from parity_runner.plan import ExperimentPlan
-from parity_runner.sealing.verify import verify_and_analyse
+from parity_runner.sealing.verify import analyse_intact
 
 
 class Profiler:
@@ -24,13 +24,9 @@ class Profiler:
         self._known: dict[tuple[str, str], Reference] = {}
 
     def read(self, store: Store, name: str, manifest_sha256: str | None = None) -> Profile:
-        checked, analysis = verify_and_analyse(store)
-        if not checked.intact:
-            raise BadInput(f"{store.url}: is not intact ({checked.problems[0]}); see `parity verify`")
+        checked, analysis = analyse_intact(store)
         if manifest_sha256 not in (None, checked.manifest_sha256):
             raise BadInput(f"{store.url}: is not the bundle that its experiment sealed; its manifest has changed")
-        if analysis is None:
-            raise BadInput(f"{store.url}: is a roll-up or a baseline; give an experiment's bundle")
         series, summary = analysis.series, analysis.summary
         servers = {each.arm: each.provenance for each in series.attempts if each.measured and each.provenance}
         anywhere = next(iter(servers.values()), None)
@@ -45,12 +41,12 @@ class Profiler:
         }
         return Profile(
             name=name,
-            verdict=summary.verdict,
+            verdict=(checked.unknown and checked.verdict) or summary.verdict,
             node=anywhere.node if anywhere else None,
             devices=anywhere.devices if anywhere else [],
-            inputs=_inputs(series.plan),
+            inputs=_inputs(series),
             setups={arm: _setup(found) for arm, found in servers.items()},
-            owed=len(arms) * sum(len(workload.requests) for workload in series.plan.workloads_of(0)),
+            owed=len(arms) * sum(len(workload.references) for workload in series.plan.workloads_of(0)),
             references=dict(self._references(analysis, arms)),
             latencies={key: values for key, values in latencies.items() if values},
         )
@@ -72,19 +68,19 @@ class Profiler:
                     yield f"{arm} {request}", self._known[key]
 
 
-def _inputs(plan: ExperimentPlan) -> str:
+def _inputs(series: Series) -> str:
     """Fields that are not set are left out, so that a release which adds one can use the stored baselines."""
     requests = {
         each.key: [
             _without_unset(each.input.hashed()),
             each.output_tokens,
-            each.sampling.model_dump(exclude_defaults=True),
+            each.sampling.hashed(),
             sorted(workload.compare),
         ]
-        for workload in plan.workloads_of(0)
-        for each in workload.requests
+        for workload in series.plan.workloads_of(0)
+        for each in workload.references
     }
-    described = json.dumps([plan.spec.seed, sorted(plan.spec.arm_names), requests], sort_keys=True)
+    described = json.dumps([series.spec.seed, sorted(series.spec.arm_names), requests], sort_keys=True)
     return hashlib.sha256(described.encode()).hexdigest()
 
 

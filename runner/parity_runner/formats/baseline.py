@@ -2,7 +2,7 @@
 
 from parity_runner.base.document import Document
 from parity_runner.devices.device import Device
-from parity_runner.formats.records import FORMAT_VERSION
+from parity_runner.formats.fields import FLEET_FORMAT_VERSION
 from parity_runner.model.verdict import Verdict
 
 
@@ -55,7 +55,7 @@ class Profile(Document):
 
 
 class Baseline(Document):
-    format_version: int = FORMAT_VERSION
+    format_version: int = FLEET_FORMAT_VERSION
     run: str
     standards: dict[str, Profile]
     """By type of device. Each bears the name of the run that it is from."""

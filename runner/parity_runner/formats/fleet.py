@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
 from parity_runner.base.document import Described, Document
-from parity_runner.formats.records import FORMAT_VERSION
+from parity_runner.base.unknown import Extensible
+from parity_runner.formats.fields import FLEET_FORMAT_VERSION
 from parity_runner.model.verdict import FAIL_REASONS, Verdict
 
 
@@ -79,7 +80,7 @@ class Target(Described):
     """Its node."""
     devices: tuple[str, ...] = ()
     """The devices that it stands for, or else those that its experiment got."""
-    state: TargetState = "Waiting"
+    state: Annotated[TargetState, Extensible()] = "Waiting"
     """Its experiment's verdict, and once the run has ended also what the comparisons made of it."""
     reasons: tuple[str, ...] = ()
     """Why it did not pass, and SlowDevice if it was flagged."""
@@ -105,7 +106,7 @@ class Target(Described):
 
 
 class Rollup(FleetResult):
-    format_version: int = FORMAT_VERSION
+    format_version: int = FLEET_FORMAT_VERSION
     schedule: str
     run: str
     run_uid: str

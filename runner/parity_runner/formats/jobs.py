@@ -6,10 +6,11 @@ from pydantic import Field
 
 from parity_runner.base.document import Document
 from parity_runner.devices.device import Device
+from parity_runner.formats.fields import StoredReason
 from parity_runner.formats.fleet import FleetResult, TargetState
 from parity_runner.formats.records import AttemptOutcome
 from parity_runner.formats.summary import CellIdentity, Interval, Measures, Summary, Totals
-from parity_runner.model.verdict import Reason, Verdict
+from parity_runner.model.verdict import Verdict
 from parity_runner.spec.experiment import GROUP
 
 ORDER_VARIABLE = "PARITY_ORDER"
@@ -88,7 +89,7 @@ class Digest(Document):
     """As much of a summary as status and metrics need, within a ConfigMap's size."""
 
     verdict: Verdict
-    reasons: list[Reason]
+    reasons: list[StoredReason]
     statement: str
     error: str | None
     totals: Totals

@@ -5,6 +5,7 @@ import re
 from parity_runner.plan import Block
 
 HEADER = "experiment.json"
+PLAN = "plan.json"
 ENDING = "ending.json"
 SUMMARY = "summary.json"
 MISMATCHES = "mismatches.jsonl"

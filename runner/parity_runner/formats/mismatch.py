@@ -1,9 +1,10 @@
-"""The account of one mismatch, as a line of mismatches.jsonl holds it. It explains, and never excuses."""
+"""One mismatch, as a line of mismatches.jsonl holds it. It explains, and never excuses."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from parity_runner.base.document import Document
-from parity_runner.model.verdict import Reason
+from parity_runner.base.unknown import Extensible
+from parity_runner.formats.fields import StoredReason, Wording
 
 NEAR_TIE = 0.5
 """In nats. One step of a bfloat16 logit from 16 to 32 is 0.125, so a few roundings can close such a gap."""
@@ -12,7 +13,7 @@ MismatchKind = Literal["NearTie", "ConfidentFlip", "LogprobsOnly", "Unexplained"
 
 
 class Side(Document):
-    """One of the two outputs, at the place where they part."""
+    """One of the two outputs, at the place where they diverge."""
 
     arm: str
     block: int
@@ -32,7 +33,7 @@ class LogprobDifference(Document):
 
 
 class Mismatch(Document):
-    reason: Reason
+    reason: StoredReason
     workload: str
     cell: str | None
     request: str
@@ -46,7 +47,7 @@ class Mismatch(Document):
     """The first token that differs."""
     character: int | None
     byte: int | None
-    problem: str | None
+    problem: Wording | None
     """What a validator objected to."""
     context: str | None
     """The end of the text that both outputs share."""
@@ -54,7 +55,7 @@ class Mismatch(Document):
     output: Side
     margin: float | None
     """How far the reference's token lay above the runner-up, in nats."""
-    kind: MismatchKind
+    kind: Annotated[MismatchKind, Extensible()]
     first_logprob: LogprobDifference | None
     batch: tuple[str, ...]
     """The other requests that were in flight with it; of many, the first 32."""

@@ -1,47 +1,38 @@
-"""The raw evidence in a bundle. Analysis reads nothing else."""
+"""The raw evidence of an attempt."""
 
-from typing import Literal
+from functools import cached_property
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field
 
 from parity_runner.base.document import Document
+from parity_runner.base.unknown import Extensible
 from parity_runner.devices.device import Device
-from parity_runner.model.datasets import Dataset
+from parity_runner.formats.plan import WaveSettings, settings_of
 from parity_runner.model.output import Output
-from parity_runner.model.waves import Role
-from parity_runner.spec.experiment import ParityExperiment
-
-FORMAT_VERSION = 1
+from parity_runner.model.waves import Request, Wave
+from parity_runner.plan import WorkloadPlan
 
 AttemptOutcome = Literal["Complete", "Crashed", "Interrupted", "CouldNotRun", "DeviceChanged"]
+StoredOutcome = Annotated[AttemptOutcome, Extensible()]
 FINISHED: tuple[AttemptOutcome, ...] = ("Complete", "Crashed")
 """A crash is a finding, so its block is not run again."""
-
-
-class Header(Document):
-    """What the bundle is evidence of."""
-
-    format_version: int = FORMAT_VERSION
-    generator: str
-    created_at: str
-    plan_sha256: str
-    experiment: ParityExperiment
-    datasets: dict[str, Dataset] = Field(default_factory=dict)
-    """By workload."""
 
 
 class Inputs(Document):
     prompts: dict[str, list[int] | str]
 
 
-class WaveRecord(Document):
+class WaveRecord(WaveSettings):
+    """One wave: what was asked, how it is checked, and what came back."""
+
     workload: str
     number: int | None = None
-    """Its place among the workload's planned waves. A probe has none."""
-    role: Role
-    cell: str | None = None
-    repeat: int = 0
-    streamed: bool = False
+    """Its place among the workload's waves: first the planned ones, then those that it chose. A probe has none."""
+    compare: tuple[str, ...] = ()
+    """The kinds of evidence that an output is compared with its reference by."""
+    requests: tuple[Request, ...] = ()
+    """Format 1 stored none, and its reader fills them in."""
     running: list[int] = Field(default_factory=list)
     """The readings of the engine's running gauge that were above zero."""
     cache_reset: bool = False
@@ -51,11 +42,20 @@ class WaveRecord(Document):
     """In a timed wave, the longest that the client's event loop was held up."""
     stalls: list[tuple[float, float]] = Field(default_factory=list)
     """When it was, in the outputs' times."""
-    errors_explained_by: AttemptOutcome | None = None
+    errors_explained_by: StoredOutcome | None = None
     """Set when the server died, was evicted or refused in this wave, so that its errors are no finding of their own."""
     unsettled: bool = False
     """The runner died before it knew what had become of the server."""
     outputs: list[Output]
+
+    @classmethod
+    def of(cls, workload: WorkloadPlan, wave: Wave, number: int | None, **observed: Any) -> Self:
+        asked = {"workload": workload.name, "number": number, "compare": workload.compare, "requests": wave.requests}
+        return cls(**settings_of(wave), **asked, **observed)
+
+    @cached_property
+    def wave(self) -> Wave:
+        return self.wave_of(self.requests)
 
     def failures(self) -> list[Output]:
         """The errors that are the server's to answer for."""
@@ -107,7 +107,7 @@ class Provenance(Launch):
 
 
 class AttemptEnd(Document):
-    outcome: AttemptOutcome
+    outcome: StoredOutcome
     message: str = ""
     waves: int
     ended_at: str

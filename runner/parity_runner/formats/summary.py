@@ -1,30 +1,33 @@
 """The result of an experiment, as summary.json holds it. None means not measured, and is never 0."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from parity_runner.base.document import Document
+from parity_runner.base.unknown import Extensible
+from parity_runner.evidence_kinds.kind import Unit
+from parity_runner.formats.fields import FORMAT_VERSION, StoredReason, Wording
 from parity_runner.formats.mismatch import Mismatch
-from parity_runner.formats.records import FORMAT_VERSION, AttemptOutcome, Provenance
-from parity_runner.model.verdict import Reason, Verdict
+from parity_runner.formats.records import Provenance, StoredOutcome
+from parity_runner.model.verdict import UnknownReason, Verdict
 from parity_runner.spec.gates import Metric
 
 ANALYSIS_VERSION = 2
-"""Raise this with any change to what analysis makes of the same records, its messages included. A new field needs a
-default, so that the summaries of earlier versions still open."""
+"""Raise this when the same records give other findings or figures. Wording does not count, nor does a new field that
+keeps its default for earlier records. Every new field needs a default, so that earlier summaries still open."""
 
-
+StoredMetric = Annotated[Metric, Extensible()]
 OWN_COUNTS = ("tokens", "text", "logprobs", "bytes", "validity")
 
 
 class Finding(Document):
-    reason: Reason
+    reason: StoredReason
     arm: str | None = None
     workload: str | None = None
     cell: str | None = None
     gating: bool = True
-    message: str
+    message: Wording
 
 
 class Count(Document):
@@ -35,7 +38,7 @@ class Count(Document):
 class FirstDivergence(Document):
     min: int
     p50: int
-    unit: Literal["token", "character", "byte"]
+    unit: Annotated[Unit, Extensible()]
 
 
 class Quantiles(Document):
@@ -66,7 +69,7 @@ class Measures(Document):
     timed_concurrency: int | None
     errors: int
     outputs: Count
-    """Outputs held against their reference, and those that differed in any compared way."""
+    """Outputs compared with their reference, and those that differed in any compared way."""
     tokens: Count | None
     text: Count | None
     logprobs: Count | None
@@ -88,7 +91,7 @@ class Measures(Document):
     output_tokens_per_second: float | None
     client_lag_seconds: float | None = None
     """The longest that the client's own event loop was held up in a timed wave."""
-    client_bound: list[Metric] = Field(default_factory=list)
+    client_bound: list[StoredMetric] = Field(default_factory=list)
     """The metrics whose median that could have moved by more than 5%, in some block."""
 
     @property
@@ -124,8 +127,8 @@ class BlockResult(Document):
     arm: str
     node: str | None
     devices: list[str]
-    outcome: AttemptOutcome
-    message: str
+    outcome: StoredOutcome
+    message: Wording
     started_at: str
     ended_at: str | None
     provenance: Provenance | None
@@ -141,7 +144,7 @@ class ArmResult(Document):
     loaded_waves: int
     missed_fault_rate: float | None
     """With no mismatch: the share of waves that a fault could hit and still go unseen one time in twenty."""
-    statement: str
+    statement: Wording
 
 
 class Interval(Document):
@@ -154,7 +157,7 @@ class Ratio(Document):
     """An arm's time over the baseline's, in one cell and metric. Above 1 is slower."""
 
     cell: str
-    metric: Metric
+    metric: StoredMetric
     estimate: float
     low: float | None
     high: float | None
@@ -167,7 +170,7 @@ class Ratio(Document):
     baseline_spread: float | None
     limit: float | None
     """Its limit in gates.maxSlowdown."""
-    outcome: Literal["Within", "Slower", "Unresolved", "ClientBound"] | None
+    outcome: Annotated[Literal["Within", "Slower", "Unresolved", "ClientBound"], Extensible()] | None
     """Against that limit."""
     rounds_needed: int | None
     """If the rounds were too few: how many would resolve the limit, or without one a change of 5%."""
@@ -185,19 +188,19 @@ class Comparison(Document):
     latency_ratio_interval: Interval | None = None
     timing: list[Ratio] = Field(default_factory=list)
     equal_output: bool
-    statement: str
+    statement: Wording
 
 
 class Forensics(Document):
     """One arm's mismatches of one reason, by what lay behind them."""
 
     arm: str
-    reason: Reason
+    reason: StoredReason
     near_ties: int
     confident_flips: int
     logprobs_only: int
     unexplained: int
-    statement: str
+    statement: Wording
 
 
 class Totals(Document):
@@ -211,13 +214,13 @@ class Summary(Document):
     analysis_version: int = ANALYSIS_VERSION
     name: str
     verdict: Verdict
-    reasons: list[Reason]
-    statement: str
+    reasons: list[StoredReason]
+    statement: Wording
     error: str | None
     """Why the experiment ended early."""
     totals: Totals
     findings: list[Finding]
-    caveats: list[str]
+    caveats: list[Wording]
     skipped: list[str]
     """The workloads whose onlyIfEffect showed no effect."""
     datasets: dict[str, str]
@@ -228,4 +231,11 @@ class Summary(Document):
     comparisons: list[Comparison]
     forensics: list[Forensics] = Field(default_factory=list)
     mismatches: list[Mismatch] = Field(default_factory=list)
-    """The most telling few. mismatches.jsonl has them all."""
+    """The best examples. mismatches.jsonl has them all."""
+
+    @model_validator(mode="after")
+    def _rank_unknown_reasons(self) -> Self:
+        for finding in self.findings:
+            if isinstance(finding.reason, UnknownReason) and finding.gating:
+                finding.reason.verdict = self.verdict if finding.reason in self.reasons else Verdict.INCONCLUSIVE
+        return self

@@ -12,7 +12,7 @@ from parity_runner.analysis.evidence.stages import plan_that_is_due
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
-from parity_runner.bundle.reader import read_attempts
+from parity_runner.bundle.reader import read_attempts, read_header, read_plan
 from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
 from parity_runner.formats.records import FINISHED, AttemptEnd
 from parity_runner.local.attached import AttachedServer, require_listener
@@ -21,9 +21,9 @@ from parity_runner.local.process import LocalServer
 from parity_runner.measure.block import BlockTask, measure
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.fields import seconds
-from parity_runner.plan import Block, ExperimentPlan, make_plan
+from parity_runner.plan import Block
 from parity_runner.sealing.seal import Sealed, seal
-from parity_runner.spec.experiment import ParityExperiment
+from parity_runner.spec.experiment import ParityExperiment, Spec
 
 
 class ProgressListener(Protocol):
@@ -53,20 +53,21 @@ async def run_locally(
         total = experiment.spec.timeouts.total
         try:
             async with asyncio.timeout(seconds(total)):
-                error = await _run_blocks(make_plan(experiment.spec, datasets), store, listener)
+                error = await _run_blocks(experiment.spec, store, listener)
         except TimeoutError:
             error = f"the experiment took longer than {total}; raise timeouts.total"
         return seal(store, error, sign=sign)
 
 
-async def _run_blocks(plan: ExperimentPlan, store: Store, listener: ProgressListener) -> str | None:
+async def _run_blocks(spec: Spec, store: Store, listener: ProgressListener) -> str | None:
     """Gives the reason for an early end."""
-    earlier = read_attempts(store)
-    redact = local_redactor(plan.spec, os.environ)
+    header = read_header(store)
+    plan, earlier = read_plan(store, header), read_attempts(store)
+    redact = local_redactor(spec, os.environ)
     stage = 0
     for block in plan.blocks:
         if block.stage != stage:
-            stage, plan = block.stage, plan_that_is_due(plan, read_attempts(store))
+            stage, plan = block.stage, plan_that_is_due(header.experiment.spec, plan, read_attempts(store, plan))
             if block not in plan.blocks:
                 break
         own = [attempt for attempt in earlier if attempt.claim.index == block.index]
@@ -75,14 +76,16 @@ async def _run_blocks(plan: ExperimentPlan, store: Store, listener: ProgressList
             continue
         number = max((attempt.claim.attempt + 1 for attempt in own), default=0)
         listener.starting(block, number)
-        settings = plan.spec.server_for(block.arm)
+        settings = spec.server_for(block.arm)
         progressed = partial(listener.progressed, block)
-        assignment = BlockTask(plan, block, number, store, redact, progressed, api_key=api_key(settings, os.environ))
+        task = BlockTask(
+            spec, header.datasets, plan, block, number, store, redact, progressed, api_key=api_key(settings, os.environ)
+        )
         if settings.url:
-            end = await measure(assignment, AttachedServer(settings.url))
+            end = await measure(task, AttachedServer(settings.url))
         else:
-            with LocalServer(settings, plan.spec.accelerator) as server:
-                end = await measure(assignment, server)
+            with LocalServer(settings, spec.accelerator) as server:
+                end = await measure(task, server)
         listener.ended(block, end)
         if end.outcome not in FINISHED:
             return f"block {block.index} ({block.arm}): {end.message}"

@@ -2,9 +2,10 @@
 
 import asyncio
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 from parity_runner import __version__
 from parity_runner.base.clock import timestamp
@@ -15,27 +16,32 @@ from parity_runner.bundle.store import Store
 from parity_runner.client.driver import Driver
 from parity_runner.client.endpoint import Endpoint
 from parity_runner.client.replies import REFUSALS
-from parity_runner.client.sockets import allow_many_sockets
+from parity_runner.client.sockets import allow_sockets
 from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
 from parity_runner.formats.records import AttemptEnd, Launch, Provenance, WaveRecord
 from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
-from parity_runner.measure.reruns import Suspects, changed_references, fingerprints_of, rerun
+from parity_runner.measure.reruns import changed_references, fingerprints_of, rerun
 from parity_runner.measure.server import ExitCause, RunningServer, Stopped, await_ready, check_health, log_tail
 from parity_runner.measure.shrink.reduce import shrink_if_due
+from parity_runner.measure.workload_run import WorkloadRun
 from parity_runner.model.capabilities import CacheMode
+from parity_runner.model.datasets import Dataset
 from parity_runner.model.fields import seconds
 from parity_runner.model.waves import Wave
-from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan
+from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan, context_of
 from parity_runner.request_kinds.completion import Prompt
+from parity_runner.spec.experiment import Spec
 
 _QUICK_LOOK_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
 class BlockTask:
+    spec: Spec
+    datasets: Mapping[str, Dataset]
     plan: ExperimentPlan
     block: Block
     attempt: int
@@ -49,20 +55,18 @@ class BlockTask:
     """If the server has other devices than these, the attempt ends before it measures anything."""
 
 
-async def measure(assignment: BlockTask, server: RunningServer) -> AttemptEnd:
+async def measure(task: BlockTask, server: RunningServer) -> AttemptEnd:
     """Every way out but SIGKILL and a failing store leaves an end record."""
-    journal = Journal(
-        assignment.store, assignment.block, assignment.attempt, assignment.series, server, assignment.redact
-    )
+    journal = Journal(task.store, task.block, task.attempt, task.series, server, task.redact)
     try:
-        allow_many_sockets(assignment.plan)
+        allow_sockets(task.plan.width)
         url, launch = await server.launch()
-        async with TimingClient(url, seconds(assignment.plan.spec.timeouts.request), assignment.api_key) as client:
-            engine = ENGINES[assignment.plan.spec.server_for(assignment.block.arm).engine]
-            attempt = _Attempt(assignment, server, Endpoint(client, engine), journal)
+        async with TimingClient(url, seconds(task.spec.timeouts.request), task.api_key) as client:
+            engine = ENGINES[task.spec.server_for(task.block.arm).engine]
+            attempt = _Attempt(task, server, Endpoint(client, engine), journal)
             driver = await attempt.run(launch)
             end = journal.close(ExitCause("Complete", ""))
-            await attempt.follow_up(driver)
+            await attempt.explain(driver)
     except Stopped as stopped:
         return journal.close(stopped.exit_cause)
     except StoreUnavailable:
@@ -81,16 +85,16 @@ def _explained(record: WaveRecord, exit_cause: ExitCause | None) -> WaveRecord:
 
 
 class _Attempt:
-    def __init__(self, assignment: BlockTask, server: RunningServer, endpoint: Endpoint, journal: Journal) -> None:
-        self._assignment = assignment
-        self._plan = assignment.plan
-        self._settings = assignment.plan.spec.server_for(assignment.block.arm)
-        self._workloads = assignment.plan.workloads_of(assignment.block.stage)
+    def __init__(self, task: BlockTask, server: RunningServer, endpoint: Endpoint, journal: Journal) -> None:
+        self._task = task
+        self._spec = task.spec
+        self._settings = task.spec.server_for(task.block.arm)
+        self._workloads = task.plan.workloads_of(task.block.stage)
         self._server = server
         self._endpoint = endpoint
         self._journal = journal
         self._accepted: set[str] = set()
-        self._suspects = Suspects()
+        self._runs = [self._run_of(workload) for workload in self._workloads]
 
     async def run(self, launch: Launch) -> Driver:
         provenance = Provenance(
@@ -100,13 +104,13 @@ class _Attempt:
             client=f"fleet-parity {__version__} on Python {platform.python_version()}",
         )
         self._journal.provenance(provenance)
-        expected, found = self._assignment.expected_devices, {device.id for device in launch.devices}
+        expected, found = self._task.expected_devices, {device.id for device in launch.devices}
         if expected and found and found != expected:
             was, now = listed(sorted(expected)), listed(sorted(found))
             raise Stopped(ExitCause("DeviceChanged", f"the server got {now}, and the earlier blocks had {was}"))
-        await await_ready(self._server, self._endpoint, self._plan.spec.timeouts.startup, self._assignment.redact)
+        await await_ready(self._server, self._endpoint, self._spec.timeouts.startup, self._task.redact)
         ready_at = timestamp()
-        self._assignment.on_progress(0)
+        self._task.on_progress(0)
 
         identity = await self._endpoint.engine.identify(self._endpoint.ask)
         model = self._settings.model or identity.model
@@ -121,35 +125,39 @@ class _Attempt:
         self._journal.provenance(provenance.model_copy(update=learned))
 
         done = 0
-        for workload in self._workloads:
-            for number, wave in enumerate(workload.waves):
-                self._suspects.note(workload, number, await self._send(driver, workload, wave, number))
+        for run in self._runs:
+            for number, wave in enumerate(run.waves()):
+                allow_sockets(wave.width)
+                run.note(await self._send(driver, run.planned, wave, number))
                 done += len(wave.requests)
-                self._assignment.on_progress(done)
+                self._task.on_progress(done)
             # After the last one every record is in, so only the server's own death can still change the attempt.
-            if (exit_cause := await self._examine()) and (
-                exit_cause.outcome == "Crashed" or workload is not self._workloads[-1]
+            if (exit_cause := await self._check_health()) and (
+                exit_cause.outcome == "Crashed" or run is not self._runs[-1]
             ):
                 raise Stopped(exit_cause)
         return driver
 
-    async def follow_up(self, driver: Driver) -> None:
-        """Uses the server a little longer, to explain what was found."""
-        own = fingerprints_of(self._workloads, self._suspects)
-        changed = changed_references(self._assignment.store, own)
+    def _run_of(self, planned: WorkloadPlan) -> WorkloadRun:
+        (workload,) = (each for each in self._spec.workloads if each.name == planned.name)
+        context = context_of(self._spec, workload, self._task.datasets.get(workload.name))
+        return WorkloadRun(planned, partial(workload.kind.choose_waves, context))
+
+    async def explain(self, driver: Driver) -> None:
+        """Uses the server a little longer, to explain and shrink what was found."""
+        task, own = self._task, fingerprints_of(self._runs)
+        changed = changed_references(task.store, own)
         self._journal.put(layout.FINGERPRINTS, own.encoded())
-        budget = seconds(self._plan.spec.timeouts.explain)
-        self._journal.reruns(await rerun(driver, self._workloads, self._suspects, changed, budget))
-        task = self._assignment
+        self._journal.reruns(await rerun(driver, self._runs, changed, seconds(self._spec.timeouts.explain)))
         if shrunk := await shrink_if_due(
-            self._plan, self._journal.claim, task.store, driver, self._suspects, task.redact
+            self._spec, task.plan.blocks, self._journal.claim, task.store, driver, self._runs, task.redact
         ):
             self._journal.put(layout.SHRINK, shrunk.encoded())
 
-    async def _examine(self) -> ExitCause | None:
-        exit_cause = await check_health(self._server, self._endpoint, self._plan.spec.timeouts.unhealthy)
+    async def _check_health(self) -> ExitCause | None:
+        exit_cause = await check_health(self._server, self._endpoint, self._spec.timeouts.unhealthy)
         if exit_cause and exit_cause.outcome == "Crashed":
-            return replace(exit_cause, message=exit_cause.message + log_tail(self._server, self._assignment.redact))
+            return replace(exit_cause, message=exit_cause.message + log_tail(self._server, self._task.redact))
         return exit_cause
 
     async def _eviction(self) -> ExitCause | None:
@@ -160,14 +168,14 @@ class _Attempt:
         return ExitCause("Interrupted", "nothing is known of the server")
 
     async def _driver(self, model: str | None) -> Driver:
-        task = self._assignment
+        task = self._task
         try:
-            inputs = await inputs_for(self._plan, task.block.arm, task.store, self._endpoint, model)
+            inputs = await inputs_for(self._spec, task.plan, task.block.arm, task.store, self._endpoint, model)
         except CouldNotRun:
-            if exit_cause := await self._examine():
+            if exit_cause := await self._check_health():
                 raise Stopped(exit_cause) from None
             raise
-        return Driver(self._endpoint, inputs, model, self._plan.spec.seed, self._plan.spec.exact, task.redact)
+        return Driver(self._endpoint, inputs, model, self._spec.seed, self._spec.exact, task.redact)
 
     async def _isolate_cache(self, driver: Driver, off_by_flag: bool) -> None:
         """Choose the first mode in which sending the longest prompt twice provably hits no cache."""
@@ -206,9 +214,9 @@ class _Attempt:
         try:
             record = await driver.send(workload, wave, number)
             if any(output.error for output in record.outputs):
-                # A sick server is given time to recover, and the runner may be killed meanwhile.
+                # An unhealthy server is given time to recover, and the runner may be killed meanwhile.
                 self._journal.draft(_explained(record, await self._eviction()))
-                exit_cause = await self._examine() or self._refusal(record)
+                exit_cause = await self._check_health() or self._refusal(record)
         except asyncio.CancelledError:
             if record := record or driver.unfinished:
                 with suppress(CouldNotRun):

@@ -8,6 +8,7 @@ from parity_runner.formats.records import Inputs
 from parity_runner.model.prose import prose
 from parity_runner.plan import ExperimentPlan
 from parity_runner.request_kinds.completion import Prompt
+from parity_runner.spec.experiment import Spec
 
 _NO_TOKENS = "the server's /tokenize gave too few token IDs; check that server.engine names this server"
 _WORDS_PER_TOKEN = 0.85
@@ -17,24 +18,26 @@ _OPENING = 12
 """Prompts differ within this many tokens, less than one block of a prefix cache, if a few draws get there."""
 
 
-async def inputs_for(plan: ExperimentPlan, arm: str, store: Store, endpoint: Endpoint, model: str | None) -> Inputs:
-    path = layout.inputs(plan.input_owner(arm))
+async def inputs_for(
+    spec: Spec, plan: ExperimentPlan, arm: str, store: Store, endpoint: Endpoint, model: str | None
+) -> Inputs:
+    path = layout.inputs(spec.input_owner(arm))
     if store.get(path) is None:
-        store.create(path, (await _make(plan, endpoint, model)).model_dump_json().encode())
+        store.create(path, (await _make(spec, plan, endpoint, model)).model_dump_json().encode())
     return Inputs.model_validate_json(store.get(path) or b"")
 
 
-async def _make(plan: ExperimentPlan, endpoint: Endpoint, model: str | None) -> Inputs:
-    maker = _Maker(plan, endpoint, model)
+async def _make(spec: Spec, plan: ExperimentPlan, endpoint: Endpoint, model: str | None) -> Inputs:
+    maker = _Maker(spec, endpoint, model)
     # Warm-ups come last, so that they take no opening from a prompt that counts.
     ordered = sorted(plan.prompts, key=lambda prompt: prompt.key.endswith("warmup"))
     return Inputs(prompts={prompt.key: await maker.make(prompt) for prompt in ordered})
 
 
 class _Maker:
-    def __init__(self, plan: ExperimentPlan, endpoint: Endpoint, model: str | None) -> None:
-        self._seed = plan.spec.seed
-        self._exact = plan.spec.exact
+    def __init__(self, spec: Spec, endpoint: Endpoint, model: str | None) -> None:
+        self._seed = spec.seed
+        self._exact = spec.exact
         self._endpoint = endpoint
         self._model = model
         self._taken: set[tuple[int | str, ...]] = set()

@@ -2,6 +2,7 @@
 
 import time
 
+from parity_runner.analysis.compare import fingerprint
 from parity_runner.base.clock import timestamp
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
@@ -27,7 +28,7 @@ class Journal:
         self._redact = redact
         self._directory = layout.attempt(block, attempt)
         self._pending: list[bytes] = []
-        self._references: dict[str, int] = {}
+        self._references: dict[str, str] = {}
         self._waves = self._files = 0
         self._flushed = time.monotonic()
         self._log = ("", 0.0)
@@ -89,11 +90,11 @@ class Journal:
         """Unremarkable lone requests are written in batches: a file for each would make thousands."""
         if wave.cell or any(output.error for output in wave.outputs):
             return True
-        output = wave.outputs[0]
         if wave.role not in ("before", "after"):
             return False
-        fingerprint = hash((tuple(output.tokens or ()), output.text, output.data_sha256, tuple(output.logprobs or ())))
-        return self._references.setdefault(output.request, fingerprint) != fingerprint
+        output = wave.outputs[0]
+        own = fingerprint(output, wave.compare)
+        return self._references.setdefault(output.request, own) != own
 
     def _write(self, lines: list[bytes]) -> None:
         self.put(layout.records(self._files), b"".join(lines))

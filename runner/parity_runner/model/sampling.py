@@ -16,3 +16,13 @@ class Sampling(Section):
     """How many tokens to choose among. By default all."""
     seed: Annotated[Whole, Field(ge=0, le=2**31 - 1)] | None = None
     """The requests' seed. By default spec.seed."""
+
+    def hashed(self) -> dict[str, float | None]:
+        """The settings that are not neutral. Baselines hold their hash, so these names never change."""
+        given = {
+            "temperature": (self.temperature, 0),
+            "topP": (self.top_p, 1),
+            "topK": (self.top_k, None),
+            "seed": (self.seed, None),
+        }
+        return {name: value for name, (value, neutral) in given.items() if value != neutral}

@@ -55,6 +55,16 @@ BETWEEN_ARMS = (Reason.ARMS_DIFFER, Reason.SLOWER, Reason.MORE_MISMATCHES)
 """These belong to the later arm of a pair."""
 
 
+class UnknownReason(str):
+    """A reason of a later release. It counts as a Fail unless its summary shows otherwise."""
+
+    verdict = Verdict.FAIL
+
+    @property
+    def value(self) -> str:
+        return str(self)
+
+
 class Exit(IntEnum):
     PASS = 0
     FAIL = 1

@@ -12,7 +12,7 @@ from parity_runner.base.errors import StoreUnavailable
 from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
-from parity_runner.bundle.reader import Attempt, read_attempts, read_header
+from parity_runner.bundle.reader import Attempt, read_attempts, read_full_header, read_header, read_plan
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
 from parity_runner.fleet.archive import Archive, RunInputs, accept, store_rollup
@@ -32,7 +32,6 @@ from parity_runner.formats.jobs import (
 from parity_runner.loader.datasets import fetch_datasets
 from parity_runner.measure.block import BlockTask, measure
 from parity_runner.measure.journal import AttemptTaken
-from parity_runner.plan import make_plan
 from parity_runner.pod.api import ApiUnavailable, JobApi
 from parity_runner.pod.server import PodServer
 from parity_runner.sealing.seal import seal
@@ -56,8 +55,6 @@ async def carry_out(order: JobOrder, api: JobApi) -> JobResult:
         datasets = fetch_datasets(
             experiment.spec, Path(CONFIG_MAPS), lambda at: Path(CONFIG_MAPS, at.name, at.key).read_bytes()
         )
-        # This finds too few prompts before a device is taken.
-        make_plan(experiment.spec, datasets)
         open_bundle(Store(order.bundle, retry_timeout=_OPENING_TIMEOUT), experiment, datasets)
         return JobResult(job=order.job, outcome="Complete")
     try:
@@ -77,16 +74,17 @@ def pod_redactor(spec: object = None) -> Redactor:
 async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
     # Giving up would lose the wave in hand, which may hold a finding. The operator's deadline ends the wait.
     store = Store(order.bundle, retry_timeout=math.inf)
-    # The stored spec has its defaults filled in, so an upgrade in mid-experiment cannot change the plan.
-    header = read_header(store)
-    plan = make_plan(header.experiment.spec, header.datasets)
+    # The spec and the plan are the stored ones, so an upgrade in mid-experiment changes neither.
+    header, spec = read_header(store), read_full_header(store).experiment.spec
+    plan = read_plan(store, header)
+    due = partial(plan_that_is_due, header.experiment.spec, plan)
     block, series = plan.blocks[turn.index], order.series
     if block.stage:
-        plan = plan_that_is_due(plan, _attempts(store, series))
+        plan = due(_attempts(store, series))
     requests_planned = plan.requests_per_block(block.stage)
     redact = pod_redactor((await api.owner(PLURAL))["spec"])
     setting = await api.start_signal(turn)
-    server = PodServer(api, plan.spec, block.arm, turn, setting)
+    server = PodServer(api, spec, block.arm, turn, setting)
     progress: list[str] = []
 
     def progressed(requests: int) -> None:
@@ -104,7 +102,17 @@ async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
     try:
         end = await measure(
             BlockTask(
-                plan, block, turn.attempt, store, redact, progressed, series, os.environ.get(API_KEY_VARIABLE), expected
+                spec,
+                header.datasets,
+                plan,
+                block,
+                turn.attempt,
+                store,
+                redact,
+                progressed,
+                series,
+                os.environ.get(API_KEY_VARIABLE),
+                expected,
             ),
             server,
         )
@@ -116,7 +124,7 @@ async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
             task.cancel()
         await asyncio.wait(background)
     ends_the_stage = any(later.stage > block.stage for later in plan.blocks[turn.index + 1 : turn.index + 2])
-    is_last = ends_the_stage and not plan_that_is_due(plan, _attempts(store, series)).workloads_of(1)
+    is_last = ends_the_stage and not due(_attempts(store, series)).workloads_of(1)
     return JobResult(job=order.job, outcome=end.outcome, message=end.message, devices=server.devices, is_last=is_last)
 
 

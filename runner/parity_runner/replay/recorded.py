@@ -5,7 +5,15 @@ from dataclasses import dataclass, field, replace
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import listed
-from parity_runner.bundle.reader import Attempt, Unreadable, read_attempts, read_header, require
+from parity_runner.bundle.reader import (
+    Attempt,
+    Unreadable,
+    read_attempts,
+    read_full_header,
+    read_header,
+    read_plan,
+    require,
+)
 from parity_runner.bundle.store import Store
 from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
@@ -16,8 +24,8 @@ from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.model.waves import Wave
-from parity_runner.plan import ExperimentPlan, WorkloadPlan, make_plan
-from parity_runner.sealing.verify import verify_and_analyse
+from parity_runner.plan import WorkloadPlan
+from parity_runner.sealing.verify import analyse_intact
 
 
 @dataclass
@@ -50,20 +58,20 @@ class FailingWave:
 
 class Recorded:
     def __init__(self, store: Store, only: str | None) -> None:
-        checked, analysis = verify_and_analyse(store)
-        if not checked.intact:
-            raise BadInput(f"{store.url}: is not intact ({listed(checked.problems, most=3)}); get an unchanged copy")
-        if analysis is None:
-            raise BadInput(f"{store.url}: holds no waves; give the bundle of one experiment")
-        header = read_header(store)
-        self.plan: ExperimentPlan = make_plan(header.experiment.spec, header.datasets)
-        self.spec = self.plan.spec
+        _, analysis = analyse_intact(store)
+        self.spec = read_full_header(store).experiment.spec
+        self.plan = read_plan(store, read_header(store))
         if only not in (None, *self.spec.arm_names):
             raise BadInput(f'--arm: the bundle has no arm "{only}"; use {listed(self.spec.arm_names, last="or")}')
         self.scope = f" of arm {only}" if only else ""
         self._store = store
-        self._attempts = read_attempts(store)
-        self._workloads = {workload.name: workload for workload in self.plan.workloads}
+        self._attempts = read_attempts(store, self.plan)
+        self._workloads = {
+            (attempt.claim.index, attempt.claim.attempt, name): evidence.plan.extended_by(evidence.chosen)
+            for attempt in analysis.series.ever()
+            for name, evidence in attempt.workloads.items()
+        }
+        """By block, attempt and name, since each attempt may have chosen waves of its own."""
         self.summary: Summary = analysis.summary
         self._found: dict[object, FailingWave] = {}
 
@@ -73,9 +81,8 @@ class Recorded:
         self._note_mismatches(analysis.mismatches, fails)
         self._note_errors({each.arm for each in fails})
         self._note_drops(fails)
-        self.failing = sorted(
-            self._found.values(), key=lambda each: (self.plan.workloads.index(each.workload), each.number)
-        )
+        names = [workload.name for workload in self.plan.workloads]
+        self.failing = sorted(self._found.values(), key=lambda each: (names.index(each.workload.name), each.number))
         self.not_replayable = [f"{f.arm}, {f.reason}: {f.message}" for f in fails if not self._is_covered(f)]
         self.notes = [
             f"ArmsDiffer of {arm} is left out, since gates.armsAgree allows it."
@@ -83,7 +90,7 @@ class Recorded:
         ]
 
     def inputs(self, arm: str) -> Inputs:
-        path = layout.inputs(self.plan.input_owner(arm))
+        path = layout.inputs(self.spec.input_owner(arm))
         inputs = require(self._store, path, Inputs)
         if lacking := [prompt.key for prompt in self.plan.prompts if prompt.key not in inputs.prompts]:
             raise Unreadable(f"{self._store.url}/{path}: lacks {listed(lacking)}; use the release that wrote it")
@@ -130,26 +137,23 @@ class Recorded:
 
     def _note_mismatches(self, mismatches: list[Mismatch], fails: list[Finding]) -> None:
         found = {(each.arm, each.workload, each.reason) for each in fails}
-        references = {
-            (workload.name, wave.requests[0].key): number
-            for workload in self.plan.workloads
-            for number, wave in enumerate(workload.waves)
-            if wave.role == "before"
-        }
         for each in mismatches:
-            arm, workload = each.output.arm, self._workloads[each.workload]
+            arm, workload = each.output.arm, self._workloads[each.output.block, each.output.attempt, each.workload]
             if (arm, each.workload, each.reason) not in found:
                 continue
             if each.wave is not None:
                 self._failing(arm, workload, each.wave, each.reason).mismatches.append(each)
             elif (other := each.reference) and (other.arm == arm or self._counts(other.arm, arm)):
-                number = references[each.workload, each.request]
+                number = workload.reference_waves[each.request]
                 self._failing(arm, workload, number, each.reason, other.arm).mismatches.append(each)
 
     def _note_errors(self, arms: set[str | None]) -> None:
         for attempt in (each for each in self._attempts if each.claim.arm in arms):
             for record in attempt.waves():
-                workload, number = self._workloads.get(record.workload), record.number
+                workload, number = (
+                    self._workloads.get((attempt.claim.index, attempt.claim.attempt, record.workload)),
+                    record.number,
+                )
                 if workload is None or number is None or not 0 <= number < len(workload.waves):
                     continue
                 if record.errors_explained_by == "Crashed":
@@ -163,7 +167,8 @@ class Recorded:
         for cell in self.summary.cells:
             lost = {(flip.request, flip.mark) for flip in cell.flipped or () if flip.alone}
             if lost and (cell.arm, cell.id) in dropped:
-                workload = self._workloads[cell.workload]
+                block = next(each for each in cell.per_block if any(flip.alone for flip in each.flipped or ()))
+                workload = self._workloads[block.index, block.attempt, cell.workload]
                 for number in _numbers_in(workload, cell.id):
                     self._failing(cell.arm, workload, number, Reason.QUALITY_DROPPED).lost = lost
 

@@ -5,11 +5,12 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 
+from parity_runner.analysis.checker import Checker
 from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.replies import REFUSALS
-from parity_runner.client.sockets import allow_many_sockets
+from parity_runner.client.sockets import allow_sockets
 from parity_runner.local.environment import local_redactor
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
@@ -36,7 +37,7 @@ class Resender:
         ]
         scores = [score for own in by_arm for score in own]
         try:
-            allow_many_sockets(recorded.plan)
+            allow_sockets(max([recorded.plan.width, *(each.wave.width for each in recorded.failing)]))
             other_sides = await self._other_sides(scores)
             for own in filter(None, by_arm):
                 await self._replay_arm(own, other_sides)
@@ -120,13 +121,13 @@ class Resender:
         self, start: ReplayServer, score: WaveTries, lone: WorkloadEvidence, references: dict[str, Output]
     ) -> None:
         failing, workload = score.failing, lone.plan
-        # A sequel must be held against the very output that it was built from.
+        # A follow-up must be compared with the very output that it was built from.
         sources = {each.follow_up.source for each in failing.wave.requests if each.follow_up}
         evidence = None
         while score.tries < self.times:
             kept = {key: output for key, output in references.items() if key not in sources}
-            evidence = WorkloadEvidence(workload, lone.claim, references=kept, marks_alone=dict(lone.marks_alone))
-            evidence.missing.update(lone.missing)
+            checker = Checker(kept, dict(lone.checker.marks_alone), lone.missing)
+            evidence = WorkloadEvidence(workload, lone.claim, checker)
             for number in _provocation(failing):
                 await start.send(workload, number)
             for number in (*workload.lead_up(failing.number), failing.number):
@@ -134,7 +135,7 @@ class Resender:
                 known = dict(evidence.references)
                 evidence.add(record, start.cache_is_off)
             # A wave without a reference must not become its own.
-            evidence.references = known
+            checker.references = known
             score.add(evidence, record)
         if evidence and score.fell_short and (twin := _timed_twin(failing)) is not None:
             # A gauge can be absent or too slow, and then only streams show the overlap.
@@ -143,14 +144,14 @@ class Resender:
 
 
 def _by_workload(failing: list[FailingWave]) -> list[list[FailingWave]]:
-    groups: dict[str, list[FailingWave]] = {}
+    groups: dict[int, list[FailingWave]] = {}
     for each in failing:
-        groups.setdefault(each.workload.name, []).append(each)
+        groups.setdefault(id(each.workload), []).append(each)
     return [*groups.values()]
 
 
 def _references_of(failing: FailingWave) -> Iterator[int]:
-    """The lone waves that its outputs are held against."""
+    """The lone waves that its outputs are compared with."""
     if failing.against:
         return
     wanted = {each.key for each in failing.wave.requests if each.check == "reference" or isinstance(each.check, Grader)}

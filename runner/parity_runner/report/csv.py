@@ -3,20 +3,19 @@
 import csv
 import io
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
-from parity_runner.analysis.compare import compare_outputs
+from parity_runner.analysis.checker import CheckedOutput, Checker
 from parity_runner.analysis.evidence.attempt import attempt_evidence
 from parity_runner.analysis.evidence.streams import stream_timing
-from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.wording import literal
-from parity_runner.bundle.reader import Attempt, read_attempts, read_header, read_mismatches
+from parity_runner.bundle.reader import Attempt, read_attempts, read_header, read_mismatches, read_plan
 from parity_runner.bundle.store import Store
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import WaveRecord
 from parity_runner.model.output import Output
-from parity_runner.model.waves import Grader, Validator
-from parity_runner.plan import ExperimentPlan, make_plan
+from parity_runner.plan import ExperimentPlan
 
 COLUMNS = (
     *("block", "attempt", "round", "series", "arm", "outcome"),
@@ -35,36 +34,43 @@ _BetweenBlocks = Mapping[tuple[int, int, str, str], Mismatch]
 
 
 def csv_lines(store: Store) -> Iterator[str]:
-    header = read_header(store)
-    plan, attempts = make_plan(header.experiment.spec, header.datasets), read_attempts(store)
+    plan = read_plan(store, read_header(store))
     between = {
         (each.output.block, each.output.attempt, each.workload, each.request): each
         for each in read_mismatches(store)
         if each.wave is None
     }
     yield _line(COLUMNS)
-    for attempt in attempts:
+    for attempt in read_attempts(store, plan):
         for row in _rows(plan, attempt, between):
             yield _line(map(row.get, COLUMNS))
 
 
 def _rows(plan: ExperimentPlan, attempt: Attempt, between: _BetweenBlocks) -> Iterator[_Row]:
-    claim, studied = attempt.claim, attempt_evidence(plan, attempt, owed=(), known={})
-    within = {(m.workload, m.wave, m.slot): m for seen in studied.workloads.values() for m in seen.accounts()}
+    claim, evidence = attempt.claim, attempt_evidence(plan, attempt, owed=(), known={})
+    within = {
+        (m.workload, m.wave, m.slot): m for each in evidence.workloads.values() for m in each.attributed_mismatches()
+    }
+    # An output that was compared with nothing is not a match, and gets no entry.
+    differed = {
+        (each.record.workload, each.record.number, each.slot): bool(each.result.differing)
+        for each in _checked_outputs(attempt)
+        if each.result.compared
+    }
     block = {"block": claim.index, "attempt": claim.attempt, "round": claim.round, "series": claim.series}
     for wave in attempt.waves():
-        seen = studied.workloads.get(wave.workload)
+        workload = evidence.workloads.get(wave.workload)
         for slot, output in enumerate(wave.outputs):
-            found = within.get((wave.workload, wave.number, slot))
-            if seen and output == seen.references.get(output.request):
+            found = within.get(place := (wave.workload, wave.number, slot))
+            if workload and output == workload.references.get(output.request):
                 found = between.get((claim.index, claim.attempt, wave.workload, output.request))
             yield {
                 **block,
                 "arm": claim.arm,
-                "outcome": studied.outcome,
+                "outcome": evidence.outcome,
                 "slot": slot,
                 **_of_request(wave, output),
-                **(_of_mismatch(found) if found else {"mismatch": seen and _differed(seen, wave, output)}),
+                **(_of_mismatch(found) if found else {"mismatch": differed.get(place)}),
             }
 
 
@@ -108,26 +114,12 @@ def _of_mismatch(found: Mismatch) -> _Row:
     }
 
 
-def _differed(seen: WorkloadEvidence, record: WaveRecord, output: Output) -> bool | None:
-    """For an output that has no account of a mismatch. None if it was held against nothing, which is not a match."""
-    if output.error or record.number is None or not 0 <= record.number < len(seen.plan.waves):
-        return None
-    wave = seen.plan.waves[record.number]
-    request = next((each for each in wave.requests if each.key == output.request), None)
-    if request is None or wave.role in ("warmup", "setup"):
-        return None
-    if isinstance(request.check, Grader):
-        alone = seen.marks_alone.get(output.request)
-        return request.check.marks(output) != alone if alone and wave.width > 1 else None
-    if isinstance(request.check, Validator):
-        result = request.check.check(
-            output, seen.references.get(request.follow_up.source) if request.follow_up else None
-        )
-    elif request.check == "reference" and (reference := seen.references.get(output.request, output)) != output:
-        result = compare_outputs(reference, output, seen.plan.compare, streamed=wave.streamed, timed=wave.as_timed)
-    else:
-        return None
-    return bool(result.differing) if result.compared else None
+def _checked_outputs(attempt: Attempt) -> Iterator[CheckedOutput]:
+    checkers: dict[str, Checker] = defaultdict(Checker)
+    for record in attempt.waves():
+        yield from checkers[record.workload].check(record)
+    for checker in checkers.values():
+        yield from checker.finish()
 
 
 def _line(values: Iterable[object]) -> str:

@@ -8,8 +8,8 @@ from markupsafe import Markup
 
 from parity_runner.analysis.forensics import best_examples
 from parity_runner.base.wording import counted, literal, printable, shortened
+from parity_runner.formats.header import Header
 from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
-from parity_runner.formats.records import Header
 from parity_runner.formats.summary import BlockResult, Summary
 from parity_runner.model.verdict import Reason
 from parity_runner.report.divergences import KINDS, divergence_of, gating_faults

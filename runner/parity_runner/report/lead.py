@@ -1,9 +1,9 @@
 """The report's lead sentence, which states the result."""
 
 from parity_runner.base.wording import counted, listed
+from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason, Verdict
-from parity_runner.spec.experiment import Spec
 
 _FAIL_PHRASES: dict[str, str] = {
     Reason.NOT_REPEATABLE: "gave different outputs for the same request, even when it ran alone",
@@ -32,7 +32,7 @@ _INCONCLUSIVE_PHRASES: dict[str, str] = {
 }
 
 
-def lead(spec: Spec, summary: Summary) -> str:
+def lead(spec: StoredSpec, summary: Summary) -> str:
     if summary.verdict is Verdict.PASS:
         return _pass_sentence(spec, summary)
     reason = summary.reasons[0]
@@ -44,7 +44,7 @@ def lead(spec: Spec, summary: Summary) -> str:
     return summary.statement
 
 
-def _pass_sentence(spec: Spec, summary: Summary) -> str:
+def _pass_sentence(spec: StoredSpec, summary: Summary) -> str:
     if spec.gates.no_worse:
         return (
             "This is not parity: mismatches under load were allowed, and no gated arm was shown to have more of "

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from parity_runner.analysis.timing import NOTICEABLE
 from parity_runner.base.wording import counted, listed, percent_bound
+from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason, Verdict
-from parity_runner.spec.experiment import Spec
 
 _EVIDENCE = {
     "tokens": "token IDs",
@@ -20,7 +20,7 @@ _EVIDENCE = {
 _OUTCOMES = {"Within": "within", "Slower": "slower", "Unresolved": "unresolved", "ClientBound": "client-bound"}
 
 
-def limitations(spec: Spec, summary: Summary) -> dict[str, list[str]]:
+def limitations(spec: StoredSpec, summary: Summary) -> dict[str, list[str]]:
     """Sentences by topic."""
     topics = {
         "Scope": _scope(summary),
@@ -90,7 +90,7 @@ def _missed(summary: Summary) -> Iterator[str]:
             yield f"{arm.name} ran no wave under load, so any batching fault could have been missed."
 
 
-def _gates(spec: Spec, summary: Summary) -> Iterator[str]:
+def _gates(spec: StoredSpec, summary: Summary) -> Iterator[str]:
     if spec.gates.no_worse:
         yield "gates.noWorse allows mismatches under load, so a Pass is not parity."
     for arm in summary.arms:
@@ -129,7 +129,7 @@ def _cache(summary: Summary) -> Iterator[str]:
         yield "Isolation was not tested."
 
 
-def _timing(spec: Spec, summary: Summary) -> Iterator[str]:
+def _timing(spec: StoredSpec, summary: Summary) -> Iterator[str]:
     ratios = [ratio for comparison in summary.comparisons for ratio in comparison.timing]
     if gate := spec.gates.max_slowdown:
         outcomes = [ratio.outcome for ratio in ratios if ratio.outcome]

@@ -18,12 +18,12 @@ from parity_runner.plan import ExperimentPlan, WorkloadPlan
 from parity_runner.report.tables import Table, Value
 from parity_runner.report.terminal import print_line, print_table
 from parity_runner.spec.cron import times_after
+from parity_runner.spec.experiment import Spec
 from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import Server
 
 
-def plan_document(name: str, plan: ExperimentPlan) -> dict[str, Any]:
-    spec = plan.spec
+def plan_document(name: str, spec: Spec, plan: ExperimentPlan) -> dict[str, Any]:
     redact = Redactor(secrets_in_spec(spec.plain()))
     baseline = spec.server_for(spec.arms[0].name)
     return {
@@ -83,9 +83,8 @@ def print_plan(document: dict[str, Any], console: Console) -> None:
     print_table(Table("Requests per block", "", ["workload", "compare", *counts], rows, 2), console)
 
 
-def plan_warnings(plan: ExperimentPlan) -> Iterator[str]:
+def plan_warnings(spec: Spec) -> Iterator[str]:
     """Warnings about specs that are valid but probably not what was meant."""
-    spec = plan.spec
     for index, arm in enumerate(spec.arms):
         server = spec.server_for(arm.name)
         words = [*server.argv, *(variable.value or "" for variable in server.env)]

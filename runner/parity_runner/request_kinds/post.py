@@ -3,9 +3,15 @@
 import json
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import Field
 
 from parity_runner.model.calls import Call, Dialect, HttpRequest, Payload, ReplyPart, http_error_text
+from parity_runner.model.fields import Line
+
+Route = Annotated[str, Field(pattern=r"^/([A-Za-z0-9._~%=&?-][A-Za-z0-9._~%=&?/-]*)?$", max_length=1024)]
+MediaType = Annotated[Line, Field(pattern=r"^[ -~]+$")]
 
 
 @dataclass(frozen=True)
@@ -13,9 +19,9 @@ class Post(Payload):
     name = "post"
     is_binary = True
 
-    path: str
+    path: Route
     body: str
-    content_type: str
+    content_type: MediaType
 
     def hashed(self) -> Any:
         return {"path": self.path, "body": self.body, "content_type": self.content_type}

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from parity_runner.analysis import analyse
 from parity_runner.base.clock import timestamp
 from parity_runner.bundle.manifest import Sign, write_manifest
-from parity_runner.bundle.reader import read_attempts, read_header, require
+from parity_runner.bundle.reader import read_attempts, read_header, read_plan, require
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
+from parity_runner.formats.fields import FORMAT_VERSION
 from parity_runner.formats.records import ExperimentEnd
 from parity_runner.formats.summary import Summary
 from parity_runner.report.html import render_html
@@ -29,12 +30,13 @@ def seal(store: Store, error: str | None, series: int = 0, sign: Sign | None = N
 
 
 def _write(store: Store, ending: ExperimentEnd, sign: Sign | None) -> bytes:
-    header, attempts = read_header(store), read_attempts(store)
-    analysis = analyse(header, attempts, ending)
+    header = read_header(store)
+    attempts = read_attempts(store, plan := read_plan(store, header))
+    analysis = analyse(header, plan, attempts, ending)
     store.put(layout.ENDING, ending.encoded())
     store.put(layout.SUMMARY, analysis.summary.encoded())
     store.put(layout.MISMATCHES, b"".join(each.model_dump_json().encode() + b"\n" for each in analysis.mismatches))
     for path, text in repro_files(store, header.experiment.spec, attempts, analysis.summary.findings).items():
         store.put(path, text.encode())
     store.put(layout.REPORT, render_html(header, analysis.summary, analysis.mismatches, store.paths()).encode())
-    return write_manifest(store, sign)
+    return write_manifest(store, sign, FORMAT_VERSION)

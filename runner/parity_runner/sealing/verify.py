@@ -4,21 +4,36 @@ import hashlib
 import json
 import math
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import zip_longest
 from typing import Any, Literal
+
+from pydantic import Field
 
 from parity_runner.analysis import Analysis, analyse
 from parity_runner.base.document import Document
 from parity_runner.base.errors import BadInput
+from parity_runner.base.unknown import note_unknown, noting_unknown
 from parity_runner.base.wording import listed
 from parity_runner.bundle.manifest import Manifest, entries
-from parity_runner.bundle.reader import Unreadable, read_attempts, read_header, read_mismatches, require
+from parity_runner.bundle.reader import (
+    Unreadable,
+    read_attempts,
+    read_full_header,
+    read_header,
+    read_mismatches,
+    read_plan,
+    require,
+)
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
+from parity_runner.formats.fields import WITHOUT_WORDING
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import ExperimentEnd
-from parity_runner.formats.summary import ANALYSIS_VERSION
+from parity_runner.formats.summary import ANALYSIS_VERSION, Summary
 from parity_runner.model.verdict import Verdict
+
+_VERSIONS = ("formatVersion", "analysisVersion")
 
 
 class Verification(Document):
@@ -33,6 +48,8 @@ class Verification(Document):
     analysis_version: int | None = None
     confirmed: bool = False
     """Whether this release stands behind the stated result: all of it, or for an older analysis its verdict."""
+    unknown: list[str] = Field(default_factory=list)
+    """The fields and values of a later release that it holds. With any, it is not confirmed."""
     signature: Literal["Absent", "Unchecked", "Valid", "Invalid"] = "Absent"
 
 
@@ -59,7 +76,11 @@ def verify(store: Store, is_signed: Callable[[bytes, bytes], bool] | None = None
 
 
 def verify_and_analyse(store: Store) -> tuple[Verification, Analysis | None]:
-    """With today's analysis of an intact bundle. A roll-up or a baseline has none: only its hashes are checked."""
+    """With today's analysis of an intact bundle.
+
+    A roll-up or a baseline has none, since only its hashes are checked. Nor has a bundle of a later release whose
+    evidence this one cannot read.
+    """
     paths = store.paths()
     if not {layout.MANIFEST, layout.HEADER, layout.SUMS} & set(paths):
         raise BadInput(f"{store.url}: is not a bundle; give the directory or URL that holds {layout.MANIFEST}")
@@ -78,8 +99,7 @@ def verify_and_analyse(store: Store) -> tuple[Verification, Analysis | None]:
         )
         if _is_of_a_fleet(manifest):
             return hashed, None
-        analysis = analyse(read_header(store), read_attempts(store), require(store, layout.ENDING, ExperimentEnd))
-        return _recomputed(store, hashed, analysis), analysis
+        return _recomputed(store, hashed)
     except Unreadable as error:
         return Verification(intact=False, problems=[str(error)]), None
 
@@ -107,35 +127,73 @@ def _file_problems(store: Store, manifest: Manifest, present: set[str]) -> Itera
         yield f"{layout.SUMS}: does not list what the manifest lists"
 
 
-def _recomputed(store: Store, hashed: Verification, analysis: Analysis) -> Verification:
-    stated = require(store, layout.SUMMARY, _Stated)
-    current = analysis.summary
-    stored = json.loads(store.get(layout.SUMMARY) or b"")
-    differences = [path for path in _differences(stored, current.plain(), "") if path != "analysisVersion"]
-    problems = []
+def analyse_sealed(store: Store) -> Analysis:
+    header = read_header(store)
+    plan = read_plan(store, header)
+    return analyse(header, plan, read_attempts(store, plan), require(store, layout.ENDING, ExperimentEnd))
+
+
+def _recomputed(store: Store, hashed: Verification) -> tuple[Verification, Analysis | None]:
+    """What this release cannot recompute of a later one's bundle is left unconfirmed, and is no sign of damage."""
+    stated = analysis = None
+    with noting_unknown() as unknown:
+        # Only the unknown fields matter here. A stored spec need not meet today's rules.
+        with suppress(Unreadable):
+            read_full_header(store)
+        try:
+            stated = require(store, layout.SUMMARY, _Stated)
+            analysis = analyse_sealed(store)
+            problems = list(_result_problems(store, stated, analysis))
+        except Unreadable as error:
+            problems = [str(error)]
+    is_later = bool(unknown or (stated and stated.analysis_version > ANALYSIS_VERSION))
+    found = {
+        "intact": is_later or not problems,
+        "problems": [] if is_later else problems,
+        "verdict": stated and stated.verdict,
+        "current_verdict": analysis and analysis.summary.verdict,
+        "analysis_version": stated and stated.analysis_version,
+        "confirmed": bool(stated and analysis and stated.verdict == analysis.summary.verdict)
+        and not (problems or unknown),
+        "unknown": sorted(unknown),
+    }
+    return hashed.model_copy(update=found), analysis
+
+
+def _result_problems(store: Store, stated: _Stated, analysis: Analysis) -> Iterator[str]:
+    """Findings and figures are compared, and wording is not. Of an older analysis, only the verdict is."""
     if stated.analysis_version < 1:
-        problems.append(f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}")
-    elif differences and stated.analysis_version == ANALYSIS_VERSION:
-        problems.append(f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}")
-    elif stated.analysis_version == ANALYSIS_VERSION and not _lists(store, analysis.mismatches):
-        problems.append(f"{layout.MISMATCHES}: does not follow from the records")
-    older = stated.analysis_version < ANALYSIS_VERSION
-    return Verification(
-        intact=not problems,
-        problems=problems,
-        files=hashed.files,
-        manifest_sha256=hashed.manifest_sha256,
-        verdict=stated.verdict,
-        current_verdict=current.verdict,
-        confirmed=not problems and (stated.verdict == current.verdict if older else not differences),
-        analysis_version=stated.analysis_version,
-    )
+        yield f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}"
+    if stated.analysis_version < ANALYSIS_VERSION:
+        return
+    summary = require(store, layout.SUMMARY, Summary)
+    stored, current = _figures(summary), _figures(analysis.summary)
+    for path in _unread_fields(json.loads(store.get(layout.SUMMARY) or b""), stored, "summary"):
+        note_unknown(path)
+    if differences := [path for path in _differences(stored, current, "") if path not in _VERSIONS]:
+        yield f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}"
+    elif not _lists(store, analysis.mismatches):
+        yield f"{layout.MISMATCHES}: does not follow from the records"
+
+
+def _figures(document: Document) -> dict[str, Any]:
+    return document.model_dump(mode="json", context=WITHOUT_WORDING)
 
 
 def _lists(store: Store, mismatches: list[Mismatch]) -> bool:
     return store.get(layout.MISMATCHES) is not None and all(
-        stored == current for stored, current in zip_longest(read_mismatches(store), mismatches)
+        stored == current or (stored and current and _figures(stored) == _figures(current))
+        for stored, current in zip_longest(read_mismatches(store), mismatches)
     )
+
+
+def _unread_fields(stored: Any, read: Any, path: str) -> Iterator[str]:
+    if isinstance(stored, dict) and isinstance(read, dict):
+        for key, value in stored.items():
+            yield from _unread_fields(value, read[key], f"{path}.{key}") if key in read else [f"{path}.{key}"]
+    elif isinstance(stored, list) and isinstance(read, list):
+        for pair in zip(stored, read, strict=True):
+            yield from _unread_fields(*pair, path)
 
 
 def _differences(stored: Any, current: Any, path: str) -> Iterator[str]:
@@ -151,3 +209,17 @@ def _differences(stored: Any, current: Any, path: str) -> Iterator[str]:
             yield path
     elif stored != current:
         yield path
+
+
+def analyse_intact(store: Store) -> tuple[Verification, Analysis]:
+    """For commands that build on an experiment's evidence. Anything else is refused."""
+    checked, analysis = verify_and_analyse(store)
+    if not checked.intact:
+        raise BadInput(f"{store.url}: is not intact ({listed(checked.problems, most=3)}); get an unchanged copy")
+    if analysis is None and checked.confirmed:
+        raise BadInput(f"{store.url}: is a roll-up or a baseline, and holds no waves; give an experiment's bundle")
+    if analysis is None:
+        raise BadInput(
+            f"{store.url}: is of a later release, and this one cannot read its evidence; upgrade fleet-parity"
+        )
+    return checked, analysis

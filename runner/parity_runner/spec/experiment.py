@@ -1,6 +1,6 @@
 """The whole ParityExperiment, and the checks that span its sections."""
 
-from itertools import combinations, product
+from itertools import product
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
@@ -20,7 +20,7 @@ from parity_runner.model.fields import (
     refuse_repeats,
 )
 from parity_runner.model.verdict import BETWEEN_ARMS, Reason
-from parity_runner.spec.gates import Gates
+from parity_runner.spec.gates import Gates, agreeing_pairs
 from parity_runner.spec.server import MAX_ARMS, Arm, Server, ServerSettings, server_of
 from parity_runner.spec.workload import Compare, Workload
 
@@ -163,9 +163,14 @@ class Spec(Section):
 
     @property
     def agreeing_pairs(self) -> list[tuple[str, str]]:
-        """The pairs whose references must be equal, the earlier arm first."""
-        groups = [self.arm_names] if self.gates.arms_agree is None else self.gates.arms_agree
-        return [pair for pair in combinations(self.arm_names, 2) if any(set(pair) <= set(g) for g in groups)]
+        return agreeing_pairs(self.arm_names, self.gates.arms_agree)
+
+    def input_owner(self, arm: str) -> str:
+        """The arm whose tokenizer makes this arm's inputs: the first of those it is linked to by armsAgree."""
+        linked = {arm}
+        for _ in self.arms:
+            linked |= {name for pair in self.agreeing_pairs if linked & set(pair) for name in pair}
+        return next(name for name in self.arm_names if name in linked)
 
     @model_validator(mode="after")
     def _check(self) -> Self:

@@ -1,9 +1,12 @@
 """What decides an experiment's verdict."""
 
+from collections.abc import Sequence
+from itertools import combinations
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, WithJsonSchema, model_serializer, model_validator
 
+from parity_runner.base.document import Document
 from parity_runner.base.wording import listed
 from parity_runner.model.fields import Flag, Name, Problem, Section
 from parity_runner.spec.server import MAX_ARMS
@@ -17,7 +20,7 @@ _MAX_SLOWDOWN = 4.0
 """So that a 5 which means 5% is refused, and does not let an arm be six times as slow."""
 
 
-class Slowdown(Section):
+class SlowdownLimits(Document):
     latency: _Limit | None = None
     ttft: _Limit | None = None
     tpot: _Limit | None = None
@@ -31,6 +34,12 @@ class Slowdown(Section):
     def in_words(self) -> str:
         return listed(f"{limit * 100:g}% in {metric}" for metric, limit in self.limits.items())
 
+    @model_serializer
+    def _as_a_map(self) -> dict[Metric, float]:
+        return self.limits
+
+
+class Slowdown(SlowdownLimits, Section):
     @model_validator(mode="before")
     @classmethod
     def _from_a_number(cls, given: Any) -> Any:
@@ -49,10 +58,6 @@ class Slowdown(Section):
                 raise Problem((), f"{limit:g} is not a share from 0 to {_MAX_SLOWDOWN:g}; write 0.05 for 5%")
         return self
 
-    @model_serializer
-    def _as_a_map(self) -> dict[Metric, float]:
-        return self.limits
-
 
 class Gates(Section):
     arms_agree: Annotated[tuple[Group, ...], Field(max_length=16)] | None = None
@@ -65,3 +70,9 @@ class Gates(Section):
     no_worse: Flag = False
     """For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatch rate
     under load is above the baseline's. Such a Pass is not parity."""
+
+
+def agreeing_pairs(arms: Sequence[str], groups: Sequence[Sequence[str]] | None) -> list[tuple[str, str]]:
+    """The pairs whose references must be equal under gates.armsAgree, the earlier arm first."""
+    pairs = combinations(arms, 2)
+    return [pair for pair in pairs if groups is None or any(set(pair) <= set(group) for group in groups)]

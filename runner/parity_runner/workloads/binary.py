@@ -4,10 +4,9 @@ from typing import Annotated
 
 from pydantic import Field
 
-from parity_runner.model.fields import Line
 from parity_runner.model.sources import Text
 from parity_runner.model.waves import Cell, Wave
-from parity_runner.request_kinds.post import Post
+from parity_runner.request_kinds.post import MediaType, Post, Route
 from parity_runner.workloads.kind import Repeats, Widths, WorkloadContext, WorkloadKind
 
 
@@ -18,13 +17,11 @@ class Binary(WorkloadKind):
     evidence = ("bytes",)
     takes_prompts = False
 
-    path: Annotated[str, Field(pattern=r"^/([A-Za-z0-9._~%=&?-][A-Za-z0-9._~%=&?/-]*)?$", max_length=1024)] = (
-        "/v1/audio/speech"
-    )
+    path: Route = "/v1/audio/speech"
     """The route to post to."""
     bodies: Annotated[tuple[Text, ...], Field(min_length=1, max_length=256)]
     """The requests' bodies, exactly as they are sent. They fill the slots in turn."""
-    content_type: Annotated[Line, Field(pattern=r"^[ -~]+$")] = "application/json"
+    content_type: MediaType = "application/json"
     """Their media type."""
     concurrency: Widths = (1,)
     """How many are sent at once. Above 1, the server needs a running gauge or must stream its replies."""

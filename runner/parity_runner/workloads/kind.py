@@ -1,8 +1,8 @@
 """What every kind of workload provides, and what it is given."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field
@@ -13,9 +13,10 @@ from parity_runner.model.calls import Input
 from parity_runner.model.capabilities import Capability
 from parity_runner.model.datasets import Row
 from parity_runner.model.fields import Section, Whole
+from parity_runner.model.output import Output
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.sources import Location
-from parity_runner.model.waves import Cell, Request
+from parity_runner.model.waves import Cell, Request, Wave
 from parity_runner.request_kinds.completion import Prompt
 
 _PROMPT_TOKENS = 128
@@ -72,6 +73,16 @@ class WorkloadContext:
         return Request(f"{self.name}/{label}", content, output_tokens, self.sampling, **{"check": "reference", **how})
 
 
+@dataclass
+class WorkloadHistory:
+    """What a workload's waves have given so far in this attempt. It is updated after each wave."""
+
+    references: Mapping[str, Output]
+    mismatched: set[str] = field(default_factory=set)
+    """The requests that have differed from their reference."""
+    last_outputs: Sequence[Output] = ()
+
+
 class WorkloadKind(Section):
     """Its fields are its settings in the spec, and its docstring describes it there."""
 
@@ -83,7 +94,15 @@ class WorkloadKind(Section):
     takes_prompts: ClassVar[bool] = True
 
     @abstractmethod
-    def cells(self, context: WorkloadContext) -> list[Cell]: ...
+    def cells(self, context: WorkloadContext) -> list[Cell]:
+        """At least one. The planner adds warm-ups, and a reference before and after for each request that needs one."""
+
+    def choose_waves(self, context: WorkloadContext, history: WorkloadHistory) -> Iterator[Wave]:
+        """Further waves, chosen one at a time once the planned ones have been sent.
+
+        A new request's reference is a lone wave with the role `before`. Only planned prompts have been tokenized.
+        """
+        return iter(())
 
     @abstractmethod
     def size(self, rows: int | None) -> int:

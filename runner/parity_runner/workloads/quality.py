@@ -23,11 +23,14 @@ def _compiles(pattern: str) -> str:
     return pattern
 
 
+_Pattern = Annotated[Line, AfterValidator(_compiles)]
+
+
 @dataclass(frozen=True)
 class _Answer(Grader):
     name = "answer"
     expected: str
-    pattern: str
+    pattern: _Pattern
     tolerance: int
 
     def marks(self, output: Output) -> dict[str, bool]:
@@ -55,7 +58,7 @@ class Quality(WorkloadKind):
     """By default answer, expected or target."""
     system: Text | None = None
     """A system message for every item."""
-    pattern: Annotated[Line, AfterValidator(_compiles)] = ".+"
+    pattern: _Pattern = ".+"
     """The format: a regular expression that the whole reply must match. Its first group, if it has one, is the
     answer. By default, any one line."""
     concurrency: Widths = (8,)

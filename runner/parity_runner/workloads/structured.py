@@ -5,15 +5,14 @@ import math
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from parity_runner.base.errors import BadInput
 from parity_runner.model.prose import prose
-from parity_runner.model.sources import Text
 from parity_runner.model.waves import Cell, Request, Wave, twins
 from parity_runner.request_kinds.chat import Chat
 from parity_runner.workloads.kind import Length, Repeats, Widths, WorkloadContext, WorkloadKind
-from parity_runner.workloads.validity import CallsTheTool, Finishes, MatchesSchema, ToolResult, usable_schema
+from parity_runner.workloads.validity import CallsTheTool, Finishes, JsonSchema, MatchesSchema, ToolResult
 
 Variety = Literal["json", "streamedJson", "plain", "streamedPlain", "reasoning", "toolCall"]
 
@@ -87,7 +86,7 @@ class Structured(WorkloadKind):
     name = "structured"
     evidence = ()
 
-    json_schema: Annotated[Text, AfterValidator(usable_schema)] = Field(_SCHEMA, alias="schema")
+    json_schema: JsonSchema = Field(_SCHEMA, alias="schema")
     """A JSON Schema, as a string: the API server would sort an object's keys, and their order changes decoding.
     The default has three fields with few values each."""
     mix: Annotated[tuple[Variety, ...], Field(min_length=1, max_length=32)] = ("json", "streamedJson", "plain")

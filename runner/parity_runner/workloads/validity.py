@@ -3,11 +3,14 @@
 import functools
 import json
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, NoReturn
+from typing import Annotated, Any, ClassVar, NoReturn
+
+from pydantic import AfterValidator
 
 from parity_runner.base.wording import shortened
 from parity_runner.model.calls import Payload
 from parity_runner.model.output import CheckResult, Output
+from parity_runner.model.sources import Text
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import FollowUp, Validator
 from parity_runner.request_kinds.chat import Chat
@@ -26,7 +29,8 @@ def _validator(schema: str) -> Any:
     return kind(document, registry=Registry())
 
 
-def usable_schema(schema: str) -> str:
+@functools.lru_cache(maxsize=32)
+def _usable_schema(schema: str) -> str:
     try:
         _validator(schema)
         # It is stored as JSON, which has no infinity and no half of a character.
@@ -36,6 +40,9 @@ def usable_schema(schema: str) -> str:
     if any(not reference.startswith("#") for reference in _references(json.loads(schema))):
         raise ValueError("has a $ref to another document; put that into $defs")
     return schema
+
+
+JsonSchema = Annotated[Text, AfterValidator(_usable_schema)]
 
 
 def _references(value: Any) -> list[str]:
@@ -87,7 +94,7 @@ class Finishes(_Validity):
 @dataclass(frozen=True)
 class MatchesSchema(_Validity):
     name = "matchesSchema"
-    schema: str
+    schema: JsonSchema
 
     def _problem(self, output: Output) -> str | None:
         return _violation(output.text or "", self.schema)
@@ -97,7 +104,7 @@ class MatchesSchema(_Validity):
 class CallsTheTool(_Validity):
     name = "callsTool"
     tool: str
-    schema: str
+    schema: JsonSchema
     finishes = ("stop", "tool_calls")
 
     def _problem(self, output: Output) -> str | None:

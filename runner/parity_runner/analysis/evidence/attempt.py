@@ -3,6 +3,7 @@
 from collections.abc import Collection
 from dataclasses import dataclass
 
+from parity_runner.analysis.checker import Checker
 from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.bundle.reader import Attempt
 from parity_runner.formats.records import FINISHED, AttemptClaim, AttemptOutcome, Provenance
@@ -45,7 +46,9 @@ def attempt_evidence(
     plan: ExperimentPlan, attempt: Attempt, owed: Collection[str], known: dict[str, Output]
 ) -> AttemptEvidence:
     """`owed` names the workloads that a complete attempt has run. Attempts share `known`, to save memory."""
-    workloads = {workload.name: WorkloadEvidence(workload, attempt.claim, known) for workload in plan.workloads}
+    workloads = {
+        workload.name: WorkloadEvidence(workload, attempt.claim, Checker(known=known)) for workload in plan.workloads
+    }
     for wave in attempt.reruns():
         if wave.workload in workloads:
             workloads[wave.workload].add_rerun(wave)

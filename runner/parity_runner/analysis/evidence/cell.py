@@ -65,7 +65,8 @@ class CellEvidence:
     _gauges: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
     _overlaps: dict[int, int | None] = field(default_factory=dict)
 
-    def add_wave(self, wave: Wave, record: WaveRecord) -> None:
+    def add_wave(self, record: WaveRecord) -> None:
+        wave = record.wave
         self.errors += len(record.failures())
         if wave.role == "timed":
             self.timing.add(record)

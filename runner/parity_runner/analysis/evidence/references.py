@@ -83,4 +83,4 @@ def agreement(workload: WorkloadPlan, earlier: References, later: References) ->
             compared += bool(result.compared)
             if result.differing:
                 differences.append(Difference(request, one, other, result))
-    return Agreement(len(workload.requests), compared, differences, inputs_differ)
+    return Agreement(len(workload.references), compared, differences, inputs_differ)

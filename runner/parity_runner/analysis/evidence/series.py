@@ -1,12 +1,13 @@
 """Everything that the records show, gathered once for the parts of the analysis to draw on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.cell import CellEvidence
 from parity_runner.analysis.evidence.references import Agreement, References, agreement, references_of
 from parity_runner.analysis.stats import Waves, rate_change
+from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.summary import Interval
 from parity_runner.plan import ExperimentPlan, WorkloadPlan
 
@@ -24,11 +25,15 @@ class Series:
     """One series: the attempts between two starts of the whole experiment. Two series are never compared."""
 
     def __init__(
-        self, plan: ExperimentPlan, attempts: Sequence[AttemptEvidence], earlier: Sequence["Series"] = ()
+        self,
+        spec: StoredSpec,
+        plan: ExperimentPlan,
+        attempts: Sequence[AttemptEvidence],
+        earlier: Sequence["Series"] = (),
     ) -> None:
         self.earlier = earlier
-        self.plan = plan
-        self.spec = plan.spec
+        self.spec = spec
+        self.plan = plan = replace(plan, workloads=tuple(_as_run(workload, attempts) for workload in plan.workloads))
         self.attempts = attempts
         self.references: dict[tuple[str, str], References] = {
             (arm, workload.name): references_of(workload, self.of(arm))
@@ -72,6 +77,11 @@ class Series:
                     # A timed wave is compared in fewer ways, so it has a rate of its own.
                     waves.setdefault(f"{cell}, timed" if timed else cell, []).append(wave)
         return waves
+
+
+def _as_run(workload: WorkloadPlan, attempts: Sequence[AttemptEvidence]) -> WorkloadPlan:
+    """A reference that any block chose is owed by every arm."""
+    return workload.extended_by([wave for attempt in attempts for wave in attempt.workloads[workload.name].chosen])
 
 
 def mismatch_rate_change(series: Series, pair: Pair) -> Interval | None:

@@ -5,19 +5,22 @@ from collections.abc import Sequence
 from parity_runner.analysis.evidence.attempt import AttemptEvidence, attempt_evidence
 from parity_runner.analysis.evidence.series import Series, mismatch_rate_change
 from parity_runner.bundle.reader import Attempt
+from parity_runner.formats.header import StoredSpec
 from parity_runner.model.output import Output
 from parity_runner.plan import ExperimentPlan
 
 
-def plan_that_is_due(plan: ExperimentPlan, attempts: Sequence[Attempt]) -> ExperimentPlan:
+def plan_that_is_due(spec: StoredSpec, plan: ExperimentPlan, attempts: Sequence[Attempt]) -> ExperimentPlan:
     """`attempts` are those of one series."""
-    return _narrowed(plan, _evidence_of(plan, attempts, 0)) if plan.workloads_of(1) else plan
+    return _narrowed(spec, plan, _evidence_of(plan, attempts, 0)) if plan.workloads_of(1) else plan
 
 
-def series_of(plan: ExperimentPlan, attempts: Sequence[Attempt], earlier: Sequence[Series] = ()) -> Series:
+def series_of(
+    spec: StoredSpec, plan: ExperimentPlan, attempts: Sequence[Attempt], earlier: Sequence[Series] = ()
+) -> Series:
     first = _evidence_of(plan, attempts, 0)
-    due = _narrowed(plan, first) if plan.workloads_of(1) else plan
-    return Series(due, first + _evidence_of(plan, attempts, 1, due), earlier)
+    due = _narrowed(spec, plan, first) if plan.workloads_of(1) else plan
+    return Series(spec, due, first + _evidence_of(plan, attempts, 1, due), earlier)
 
 
 def _evidence_of(
@@ -31,8 +34,8 @@ def _evidence_of(
     ]
 
 
-def _narrowed(plan: ExperimentPlan, first_stage: Sequence[AttemptEvidence]) -> ExperimentPlan:
-    series = Series(plan.given_effects_in(()), first_stage)
+def _narrowed(spec: StoredSpec, plan: ExperimentPlan, first_stage: Sequence[AttemptEvidence]) -> ExperimentPlan:
+    series = Series(spec, plan.given_effects_in(()), first_stage)
     if series.unfinished:
         return plan
     effects = set()

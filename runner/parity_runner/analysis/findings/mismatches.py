@@ -71,8 +71,8 @@ def _earliest(differences: list[Difference]) -> str:
 def findings_of_ignored_seeds(series: Series) -> Iterator[Finding]:
     """Most sampled requests differ from one lone run to the next, while greedy ones never do."""
     for workload in series.plan.workloads:
-        sampled = {request.key for request in workload.requests if request.sampling.temperature}
-        greedy = {request.key for request in workload.requests} - sampled
+        sampled = {request.key for request in workload.references if request.sampling.temperature}
+        greedy = {request.key for request in workload.references} - sampled
         for arm in series.spec.arm_names if sampled and greedy else ():
             references = series.references[arm, workload.name]
             unstable = {request for attempt in series.of(arm) for request in attempt.workloads[workload.name].unstable}

@@ -15,7 +15,7 @@ def _gated(series: Series) -> Iterator[tuple[Pair, Waves, Waves]]:
     """Only a workload with references can be batch-dependent."""
     for pair in series.pairs if series.spec.gates.no_worse else ():
         workload = pair.workload
-        if pair.earlier == series.spec.arm_names[0] and workload.requests:
+        if pair.earlier == series.spec.arm_names[0] and workload.references:
             yield pair, series.loaded_waves(pair.earlier, workload.name), series.loaded_waves(pair.later, workload.name)
 
 

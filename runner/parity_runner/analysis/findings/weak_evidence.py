@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from parity_runner.analysis.evidence.series import Series
-from parity_runner.analysis.evidence.workload import WorkloadEvidence
+from parity_runner.analysis.evidence.workload import CACHE_HIT, WorkloadEvidence
 from parity_runner.base.wording import counted, listed
 from parity_runner.evidence_kinds import kinds_in
 from parity_runner.evidence_kinds.kind import MIN_DISTINCT_VALUES
@@ -42,7 +42,7 @@ def findings_of_weak_evidence(series: Series, cells: Sequence[CellResult]) -> It
 
 def _missing(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str | None:
     missing: Counter[str] = sum((evidence.missing for evidence in every), Counter())
-    if misses := missing.pop("cache hit", 0):
+    if misses := missing.pop(CACHE_HIT, 0):
         return (
             f"nothing shows a cache hit for {counted(misses, 'request')}; switch the server's prefix cache on, "
             "make it report hits, and cache at least one of its blocks"
@@ -99,11 +99,11 @@ def _concurrency(cells: Sequence[CellResult]) -> str | None:
 
 
 def _cannot_fall(every: Sequence[WorkloadEvidence]) -> str | None:
-    graded = [evidence for evidence in every if evidence.marks_alone]
+    graded = [evidence for evidence in every if evidence.checker.marks_alone]
     if not graded:
         return None
-    mark = next(name for marks in graded[0].marks_alone.values() for name in marks)
-    best = max(sum(marks[mark] for marks in evidence.marks_alone.values()) for evidence in graded)
+    mark = next(name for marks in graded[0].checker.marks_alone.values() for name in marks)
+    best = max(sum(marks[mark] for marks in evidence.checker.marks_alone.values()) for evidence in graded)
     tolerance = max(tally.marks.tolerance for tally in graded[0].cells.values())
     if not best:
         return f"no item got the mark {mark!r} alone, so that score could not fall; check the pattern and the answers"
@@ -113,10 +113,10 @@ def _cannot_fall(every: Sequence[WorkloadEvidence]) -> str | None:
 
 
 def _never_sampled(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str | None:
-    greedy = [each for each in workload.requests if not each.sampling.temperature]
+    greedy = [each for each in workload.references if not each.sampling.temperature]
     pairs = [
         (evidence.references[one.key], evidence.references[control.key])
-        for one in workload.requests
+        for one in workload.references
         for control in (greedy if one.sampling.temperature else ())
         if (one.input, one.output_tokens) == (control.input, control.output_tokens)
         for evidence in every

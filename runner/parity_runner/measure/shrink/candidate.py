@@ -21,6 +21,10 @@ class Slot:
     prompt: tuple[int, ...] | str | None
     """None for a body that cannot be cut."""
 
+    def __hash__(self) -> int:
+        """An input may hold dictionaries."""
+        return hash((self.request.key, self.request.output_tokens, self.prompt))
+
     @classmethod
     def of(cls, request: Request, payload: Payload) -> Self:
         return cls(request, payload.prompt if type(payload) is Completion else None)

@@ -11,56 +11,63 @@ from parity_runner.client.driver import Driver
 from parity_runner.formats import layout
 from parity_runner.formats.records import AttemptClaim
 from parity_runner.formats.shrink import ShrinkResult
-from parity_runner.measure.reruns import Failing, Suspects
 from parity_runner.measure.shrink.candidate import Candidate
 from parity_runner.measure.shrink.description import reduction_of
 from parity_runner.measure.shrink.search import Confirmation, Search
 from parity_runner.measure.shrink.tester import CandidateTester, ServerLost
+from parity_runner.measure.workload_run import MismatchedWave, WorkloadRun
 from parity_runner.model.fields import seconds
 from parity_runner.model.output import Output
-from parity_runner.plan import ExperimentPlan, WorkloadPlan
+from parity_runner.plan import Block, WorkloadPlan
+from parity_runner.spec.experiment import Spec
 
 _MAX_WAVES = 3
+_SEARCH_SHARE = 0.75
+"""The rest of the budget is kept for confirming."""
 
 
 async def shrink_if_due(
-    plan: ExperimentPlan, claim: AttemptClaim, store: Store, driver: Driver, suspects: Suspects, redact: Redactor
+    spec: Spec,
+    blocks: Sequence[Block],
+    claim: AttemptClaim,
+    store: Store,
+    driver: Driver,
+    runs: Sequence[WorkloadRun],
+    redact: Redactor,
 ) -> ShrinkResult | None:
-    if not (plan.spec.shrink and suspects.failing) or _had_its_turn(store, claim):
+    failing = [each for run in runs for each in run.mismatched] if spec.shrink else []
+    if not failing or _was_shrunk(store, claim):
         return None
-    url = plan.spec.server_for(claim.arm).url
-    if url and any(plan.spec.server_for(later.arm).url == url for later in plan.blocks[claim.index + 1 :]):
+    url = spec.server_for(claim.arm).url
+    if url and any(spec.server_for(later.arm).url == url for later in blocks[claim.index + 1 :]):
         # Nobody would start it again if shrinking killed it, and that would change the verdict.
         return ShrinkResult(shortfall="a server at a url is shrunk only in the last block that uses it")
     distinct = {
-        Candidate.of(each.workload, each.number, driver.payload_of): each.workload for each in _by_promise(suspects)
+        Candidate.of(each.workload, each.number, driver.payload_of): each.workload for each in _best_first(failing)
     }
     chosen = [(workload, candidate) for candidate, workload in distinct.items()][:_MAX_WAVES]
-    return await shrink(driver, chosen, suspects.references, claim, plan.spec.timeouts.shrink, redact)
+    references = {key: output for run in runs for key, output in run.references.items()}
+    return await shrink(driver, chosen, references, claim, spec.timeouts.shrink, redact)
 
 
-def _had_its_turn(store: Store, claim: AttemptClaim) -> bool:
+def _was_shrunk(store: Store, claim: AttemptClaim) -> bool:
     own = (each for each in read_attempts(store) if (each.claim.arm, each.claim.series) == (claim.arm, claim.series))
     results = (read(store, f"{each.directory}/{layout.SHRINK}", ShrinkResult) for each in own)
     return any(result and result.waves for result in results)
 
 
-def _by_promise(suspects: Suspects) -> list[Failing]:
-    """First what the load alone is to blame for, then what shows token IDs, then what is small already."""
-    lone = [each for each in suspects.failing if each.workload.waves[each.number].cell is None]
-    streams_differ = any(each.workload.waves[each.number].streamed for each in lone)
-    unstable = {request for each in lone for request, _ in each.differing}
+def _best_first(failing: list[MismatchedWave]) -> list[MismatchedWave]:
+    """First what only the load explains, then what shows token IDs, then what is small already."""
+    lone = [each for each in failing if each.wave.cell is None]
+    streams_differ = any(each.wave.streamed for each in lone)
+    unstable = {request for each in lone for request in each.requests}
 
-    def promise(failing: Failing) -> tuple[bool, bool, bool, int]:
-        wave = failing.workload.waves[failing.number]
-        also_alone = (wave.streamed and streams_differ) or all(key in unstable for key, _ in failing.differing)
+    def rank(each: MismatchedWave) -> tuple[bool, bool, bool, int]:
+        wave = each.wave
+        also_alone = (wave.streamed and streams_differ) or each.requests <= unstable
         return also_alone, also_alone and wave.width > 1, wave.streamed, len(wave.requests)
 
-    return sorted(suspects.failing, key=promise)
-
-
-_SEARCH_SHARE = 0.75
-"""The rest of the budget is kept for confirming."""
+    return sorted(failing, key=rank)
 
 
 async def shrink(

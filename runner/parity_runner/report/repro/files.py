@@ -10,14 +10,16 @@ from parity_runner.bundle.reader import Attempt, read
 from parity_runner.bundle.store import Store
 from parity_runner.engines import ENGINES
 from parity_runner.formats import layout
+from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.shrink import Reduction, ShrinkResult
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import FAIL_REASONS, Reason
 from parity_runner.report.repro.bug_report import code_span, render_bug_report, setting_of
-from parity_runner.spec.experiment import Spec
 
 
-def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings: Sequence[Finding]) -> dict[str, str]:
+def repro_files(
+    store: Store, spec: StoredSpec, attempts: Sequence[Attempt], findings: Sequence[Finding]
+) -> dict[str, str]:
     """By path. An arm that failed gets a script and a report, or else a line that says why not."""
     if not spec.shrink:
         return {}
@@ -35,7 +37,7 @@ def repro_files(store: Store, spec: Spec, attempts: Sequence[Attempt], findings:
             if result and result.reduction and attempt.provenance:
                 script, report = layout.repro(arm if files else None)
                 name = PurePosixPath(script).name
-                files[script] = render_script(result.reduction, spec.server_for(arm).engine)
+                files[script] = render_script(result.reduction, attempt.provenance.engine)
                 files[report] = render_bug_report(result.reduction, result.shortfall, attempt.provenance, name)
                 break
             if result and result.shortfall:

@@ -1,0 +1,95 @@
+"""Gives every output the check that its request names. The analysis, the reruns, replay and the CSV all use it."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from parity_runner.analysis.compare import compare_outputs, missing_evidence
+from parity_runner.formats.records import WaveRecord
+from parity_runner.model.output import CheckResult, Output
+from parity_runner.model.waves import Grader, Request, Validator
+
+UNCHECKED_ROLES = ("warmup", "setup")
+
+_UNTIMED = [name for name in Output.model_fields if name not in ("sent", "ended", "event_times")]
+
+
+@dataclass(frozen=True)
+class CheckedOutput:
+    record: WaveRecord
+    slot: int
+    request: Request
+    result: CheckResult
+    reference: Output | None = None
+    """What it was compared with."""
+    marks: dict[str, bool] | None = None
+    """What its grader gave it."""
+
+    @property
+    def output(self) -> Output:
+        return self.record.outputs[self.slot]
+
+
+@dataclass
+class Checker:
+    """For one workload in one attempt. It needs only the records, in the order in which they were sent."""
+
+    references: dict[str, Output] = field(default_factory=dict)
+    marks_alone: dict[str, dict[str, bool]] = field(default_factory=dict)
+    missing: Counter[str] = field(default_factory=Counter)
+    """By what was lacking, how many outputs lacked it."""
+    known: dict[str, Output] = field(default_factory=dict)
+    """The references of other attempts, which are reused where they are equal, to save memory."""
+    applies_rules: bool = True
+    """Without, it only compares with references, which is cheap enough to do between waves."""
+    _waiting: list[tuple[WaveRecord, int, Request]] = field(default_factory=list)
+
+    def check(self, record: WaveRecord) -> list[CheckedOutput]:
+        """Leaves out what failed, has no check, became a reference, or still waits for its reference."""
+        if record.number is None or record.role in UNCHECKED_ROLES:
+            return []
+        requests = {request.key: request for request in record.requests}
+        found = (
+            self._check(record, slot, requests[output.request])
+            for slot, output in enumerate(record.outputs)
+            if not output.error and output.request in requests
+        )
+        return [each for each in found if each]
+
+    def finish(self) -> Iterator[CheckedOutput]:
+        """Compares the outputs whose first reference failed with their second."""
+        waiting, self._waiting = self._waiting, []
+        return (self._compared(*each) for each in waiting if each[2].key in self.references)
+
+    def _check(self, record: WaveRecord, slot: int, request: Request) -> CheckedOutput | None:
+        rule, output, wave = request.check, record.outputs[slot], record.wave
+        if rule == "reference":
+            self.missing.update(missing_evidence(output, record.compare, streamed=wave.streamed, timed=wave.as_timed))
+            if request.key in self.references:
+                return self._compared(record, slot, request)
+            if wave.role in ("before", "after") and not wave.streamed:
+                self.references[request.key] = self._shared(output)
+            else:
+                self._waiting.append((record, slot, request))
+        elif self.applies_rules and isinstance(rule, Validator):
+            result = rule.check(output, self.references.get(request.follow_up.source) if request.follow_up else None)
+            self.missing.update(() if result.compared else ["scores to compare"])
+            return CheckedOutput(record, slot, request, result)
+        elif self.applies_rules and isinstance(rule, Grader):
+            marks, result = rule.marks(output), CheckResult((), ())
+            if wave.width == 1:
+                self.marks_alone.setdefault(request.key, marks)
+            elif alone := self.marks_alone.get(request.key):
+                result = CheckResult(("marks",), ("marks",) if marks != alone else ())
+            return CheckedOutput(record, slot, request, result, marks=marks)
+        return None
+
+    def _compared(self, record: WaveRecord, slot: int, request: Request) -> CheckedOutput:
+        reference, output, wave = self.references[request.key], record.outputs[slot], record.wave
+        result = compare_outputs(reference, output, record.compare, streamed=wave.streamed, timed=wave.as_timed)
+        return CheckedOutput(record, slot, request, result, reference)
+
+    def _shared(self, output: Output) -> Output:
+        """A reference's times are never read."""
+        known = self.known.setdefault(output.request, output)
+        return known if all(getattr(known, name) == getattr(output, name) for name in _UNTIMED) else output
