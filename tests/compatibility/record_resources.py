@@ -10,7 +10,8 @@ from parity_runner import __version__, api
 from parity_runner.formats.jobs import digest_of
 from testbed.compatibility import STORED
 from testbed.compatibility.evidence import CURRENT
-from tests.operator.test_schedules import DAY, Nights
+from tests.operator.test_schedules import DAY
+from tests.operator.world import Nights
 
 
 def real_digest():

@@ -5,62 +5,11 @@ from datetime import datetime, timedelta
 import pytest
 
 from parity_operator.kube.api import ApiError
-from parity_operator.resources.kinds import EXPERIMENT, NODE, POD, RUN, SCHEDULE, SLICE, name_of
+from parity_operator.resources.kinds import EXPERIMENT, NODE, POD, RUN, SLICE, name_of
 from parity_operator.schedules.firing import run_manifest
 from testbed.accelerators.kinds import DRA
 from tests.operator.actors import label
-from tests.operator.world import World
-from tests.support.metrics import Scraper
-from tests.support.specs import experiment, schedule
-
-HOUR, DAY = 3600, 86400
-
-
-class Nights(World):
-    """Its clock begins at midnight, and the schedule fires at two."""
-
-    def __init__(self, seed=0, nodes=("n1", "n2", "n3"), dra=False, spec=(), **fields):
-        super().__init__(seed, nodes, dra)
-        template = experiment(**{"accelerator": {"type": "nvidia"}, **dict(spec)})
-        template["spec"]["server"]["image"] = "server:nightly"
-        manifest = schedule("nightly", template, **fields)
-        manifest["metadata"]["namespace"] = "default"
-        self.schedule = self.store.create(SCHEDULE, manifest)
-        self.made = []
-        self.store.refuse = lambda body: self.made.append(name_of(body)) if body.get("kind") == RUN.name else None
-
-    def edit(self, **spec):
-        self.schedule["spec"] |= spec
-        self.schedule["metadata"]["generation"] += 1
-        self.store.changed(self.schedule)
-
-    def idle(self, seconds=0, moves=150):
-        self.store.pass_time(seconds)
-        for _ in range(moves):
-            self.move()
-
-    def runs(self):
-        return self.store.all(RUN)
-
-    def night(self, after=DAY):
-        """The status of the next run, once it has ended."""
-        known = set(map(name_of, self.runs()))
-        self.store.pass_time(after)
-        self.run_until(lambda: set(map(name_of, self.runs())) - known)
-        return self.ended(self.runs()[-1])
-
-    def ended(self, run):
-        self.run_until(lambda: "finishedAt" in run.get("status", {}))
-        self.idle(moves=100)
-        return run["status"]
-
-    def cordon(self, name):
-        node = self.store.get(NODE, name)
-        node["spec"] = {"unschedulable": True}
-        self.store.changed(node)
-
-    def series(self):
-        return [(s.name, *s.labels.values()) for f in Scraper(self.cache).collect() for s in f.samples]
+from tests.operator.world import DAY, HOUR, Nights
 
 
 def states(status):

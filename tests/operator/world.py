@@ -5,15 +5,28 @@ from contextlib import suppress
 from functools import partial
 
 from parity_operator.kube.api import ApiError
-from parity_operator.resources.kinds import CLAIM, DEVICE_CLASS, EXPERIMENT, JOB, NODE, POD, RECONCILED
+from parity_operator.resources.kinds import (
+    CLAIM,
+    DEVICE_CLASS,
+    EXPERIMENT,
+    JOB,
+    NODE,
+    POD,
+    RECONCILED,
+    RUN,
+    SCHEDULE,
+    name_of,
+)
 from parity_operator.resources.settings import Settings
 from parity_operator.runtime.cache import Cache
 from parity_operator.runtime.listing import relist
 from parity_operator.runtime.reconcile import Reconciler
 from tests.operator.actors import Actors
 from tests.operator.store import WATCHED, Store
-from tests.support.specs import experiment
+from tests.support.metrics import Scraper
+from tests.support.specs import experiment, schedule
 
+HOUR, DAY = 3600, 86400
 SETTINGS = Settings.model_validate(
     {"runner": {"image": "runner"}, "lease": {"namespace": "n", "name": "l"}, "artifacts": {"url": "s3://bucket"}}
 )
@@ -111,3 +124,50 @@ class World:
         self.run_until(
             lambda: all(e.get("status", {}).get("step") == "Done" for e in experiments()) and not self.children()
         )
+
+
+class Nights(World):
+    """Its clock begins at midnight, and the schedule fires at two."""
+
+    def __init__(self, seed=0, nodes=("n1", "n2", "n3"), dra=False, spec=(), **fields):
+        super().__init__(seed, nodes, dra)
+        template = experiment(**{"accelerator": {"type": "nvidia"}, **dict(spec)})
+        template["spec"]["server"]["image"] = "server:nightly"
+        manifest = schedule("nightly", template, **fields)
+        manifest["metadata"]["namespace"] = "default"
+        self.schedule = self.store.create(SCHEDULE, manifest)
+        self.made = []
+        self.store.refuse = lambda body: self.made.append(name_of(body)) if body.get("kind") == RUN.name else None
+
+    def edit(self, **spec):
+        self.schedule["spec"] |= spec
+        self.schedule["metadata"]["generation"] += 1
+        self.store.changed(self.schedule)
+
+    def idle(self, seconds=0, moves=150):
+        self.store.pass_time(seconds)
+        for _ in range(moves):
+            self.move()
+
+    def runs(self):
+        return self.store.all(RUN)
+
+    def night(self, after=DAY):
+        """The status of the next run, once it has ended."""
+        known = set(map(name_of, self.runs()))
+        self.store.pass_time(after)
+        self.run_until(lambda: set(map(name_of, self.runs())) - known)
+        return self.ended(self.runs()[-1])
+
+    def ended(self, run):
+        self.run_until(lambda: "finishedAt" in run.get("status", {}))
+        self.idle(moves=100)
+        return run["status"]
+
+    def cordon(self, name):
+        node = self.store.get(NODE, name)
+        node["spec"] = {"unschedulable": True}
+        self.store.changed(node)
+
+    def series(self):
+        return [(s.name, *s.labels.values()) for f in Scraper(self.cache).collect() for s in f.samples]

@@ -80,3 +80,20 @@ def test_what_may_not_be_read_is_not_shown_as_empty(plugin, api):
     assert (result.json["runs"], len(result.json["experiments"])) == (None, 1)
     assert "parityruns is forbidden" in result.stderr
     assert plugin("status", "gate").status == PASS
+
+
+def test_a_later_releases_fields_and_values_are_shown(plugin, api):
+    targets = [{"node": "fine", "state": "Pass"}, {"node": "odd", "state": "Quarantined", "laterField": 1}]
+    night = ended("Fail", "TooFar", evidence="rollup", targets=targets, per="Rack", laterField={"kl": 0.2})
+    answer = {"run": "r", "generation": 1, "state": "Verifying", "message": "", "since": "", "jobAttempt": 0}
+    api.put(SCHEDULES, schedule() | {"status": {"lastRun": "nightly-1", "acceptance": answer, "laterField": 1}})
+    api.put(RUNS, run("nightly-1", night))
+    api.put(EXPERIMENTS, experiment(name="lone") | {"status": RUNNING | {"phase": "Searching", "step": "Bisecting"}})
+
+    overview, page = plugin("status"), plugin("status", "nightly")
+
+    assert (overview.status, page.status) == (PASS, PASS)
+    assert "lone Searching 0/2" in overview.output
+    in_order = ["r (Verifying)", "Fail (TooFar)", "1 Quarantined, 1 Pass", "Quarantined odd", "Pass fine"]
+    assert sorted(in_order, key=page.output.index) == in_order
+    assert plugin("status", "run/nightly-1", "--json").json["status"]["laterField"] == {"kl": 0.2}

@@ -34,6 +34,9 @@ def gate(plugin, api, file):
         (ended("Pass", bundle={"url": "s3://parity/unsealed"}), COULD_NOT_RUN, "error"),
         (ended(None), COULD_NOT_RUN, "error"),
         (ended("Splendid"), COULD_NOT_RUN, "error"),
+        (ended("Fail", "FromALaterRelease", laterField=1), FAIL, "failure"),
+        (ended("Pass", phase="Cancelled", finishedAt="2030-01-01T00:00:00Z"), COULD_NOT_RUN, "error"),
+        (ended("Pass", checks="of another type"), COULD_NOT_RUN, "error"),
     ],
 )
 def test_the_ending_is_the_exit_status_and_the_junit_mark(gate, status, exit_status, mark):

@@ -13,29 +13,27 @@ from parity_runner.formats.jobs import SETTING_ANNOTATION, TURN_ANNOTATION, Bloc
 
 
 def desired_children(experiment: ExperimentState) -> list[Object]:
-    allocation = allocation_of(experiment)
     match experiment.status.step:
         case "Opening":
             return [results_config_map(experiment), runner_job(experiment, "open")]
         case "Starting":
-            # The runner starts beside the server, so that the device does not wait for it.
-            early = (
-                [results_config_map(experiment), runner_job(experiment, "measure", allocation.turn(experiment))]
-                if experiment.status.node_taken_at
-                else []
-            )
-            return [*allocation.serving(experiment), *early]
+            server = allocation_of(experiment).serving(experiment)
+            if not experiment.status.node_taken_at:
+                return server
+            # The runner starts alongside the server, so that the device does not wait for it.
+            return [*server, results_config_map(experiment), _measuring_job(experiment)]
         case "Measuring":
-            return [
-                _start_signal(experiment),
-                *allocation.serving(experiment),
-                runner_job(experiment, "measure", allocation.turn(experiment)),
-            ]
+            server = allocation_of(experiment).serving(experiment)
+            return [_start_signal(experiment), *server, _measuring_job(experiment)]
         case "Stopping":
-            return allocation.between_blocks(experiment)
+            return allocation_of(experiment).between_blocks(experiment)
         case "Sealing":
             return [results_config_map(experiment), runner_job(experiment, "seal")]
     return []
+
+
+def _measuring_job(experiment: ExperimentState) -> Object:
+    return runner_job(experiment, "measure", allocation_of(experiment).turn(experiment))
 
 
 def _start_signal(experiment: ExperimentState) -> Object:
@@ -85,6 +83,7 @@ def actions(experiment: ExperimentState) -> Iterator[Action]:
 def _creation(experiment: ExperimentState, manifest: Object) -> Create:
     if manifest["kind"] != JOB.name:
         return Create(manifest)
-    allocation, step = allocation_of(experiment), experiment.status.step
-    rights = runner_rbac(experiment, allocation.turn(experiment) if step in ("Starting", "Measuring") else None)
-    return Create(manifest, tuple(rights), tuple(allocation.dry_run_samples(experiment)) if step == "Opening" else ())
+    step = experiment.status.step
+    turn = allocation_of(experiment).turn(experiment) if step in ("Starting", "Measuring") else None
+    samples = allocation_of(experiment).dry_run_samples(experiment) if step == "Opening" else []
+    return Create(manifest, tuple(runner_rbac(experiment, turn)), tuple(samples))

@@ -7,15 +7,23 @@ from parity_operator.decision.actions import Decision, Delete, deletions, unwant
 from parity_operator.decision.observed import Observed
 from parity_operator.decision.owner import RECHECK_SECONDS, PendingEvent
 from parity_operator.experiments.admission import admit
+from parity_operator.experiments.allocations import ALLOCATIONS
 from parity_operator.experiments.children import actions
 from parity_operator.experiments.state import ExperimentState
 from parity_operator.experiments.steps.attempts import measuring, queued, starting, stopping
-from parity_operator.experiments.steps.ending import apply_overrides, releasing, sealing, suspended, unsealed_status
+from parity_operator.experiments.steps.ending import (
+    apply_overrides,
+    end_early,
+    releasing,
+    sealing,
+    suspended,
+    unsealed_status,
+)
 from parity_operator.experiments.steps.opening import accept, opening
-from parity_operator.resources.conditions import with_phase_and_conditions
+from parity_operator.resources.conditions import with_generation, with_phase_and_conditions
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings
-from parity_operator.resources.status import ExperimentStatus, Step
+from parity_operator.resources.status import ExperimentStatus, Step, later_release_error
 from parity_runner.base.errors import BadInput
 
 _QUEUED_RECHECK_SECONDS = 10.0
@@ -34,16 +42,21 @@ _STEPS: dict[Step, Callable[[ExperimentState], ExperimentState]] = {
 
 
 def decide(resource: Object, observed: Observed, settings: Settings, now: datetime) -> Decision:
-    status = ExperimentStatus.model_validate(resource.get("status") or {})
+    status, unknown = ExperimentStatus.read(resource)
     generation = resource["metadata"]["generation"]
-    if status.step == "Done":
-        return _clean_up(resource, with_phase_and_conditions(status, generation, now), observed, settings, now)
+    if status.finished_at:
+        return _clean_up(resource, with_generation(status, generation), observed, settings, now)
     try:
         experiment = admit(resource, status, observed, settings, now)
     except BadInput as error:
         ended = with_phase_and_conditions(unsealed_status(status, str(error), now), generation, now)
         return Decision(ended, [], (PendingEvent("InvalidSpec", str(error), warning=True),))
 
+    if status.allocation not in (None, *ALLOCATIONS):
+        unknown.append(f"allocation: {status.allocation}")
+    if unknown and status.step not in ("Releasing", "Sealing"):
+        # Ending it frees the device, and seals what was measured.
+        experiment = end_early(experiment, later_release_error(unknown))
     experiment = _advance(experiment if status.step_since else accept(experiment))
     experiment = experiment.update(progress=f"{experiment.finished_blocks}/{len(experiment.planned)}")
     return Decision(

@@ -88,7 +88,7 @@ def _answer(cluster: Cluster, asked: Subject, run: str, limits: WaitLimits) -> A
 
     with LiveLine() as line:
         states = follow(cluster, asked, limits, is_seen, line.say)
-        while not (answer := own(schedule := next(states))) or answer.state == "Pending":
+        while not (answer := own(schedule := next(states))) or answer.state not in ("Accepted", "Refused"):
             if schedule.resource["spec"].get("acceptedRun") != run:
                 raise CouldNotRun(
                     f"{schedule.title}: somebody changed spec.acceptedRun before the answer came; "

@@ -91,7 +91,7 @@ class Page:
                 self._cells(digest)
 
     def _targets(self, targets: Sequence[Target]) -> None:
-        ranked = sorted(targets, key=lambda each: (_ORDER.index(each.state), not each.reasons, each.place))
+        ranked = sorted(targets, key=lambda each: (_rank(each.state), not each.reasons, each.place))
         notable = [each for each in ranked if each.state not in _QUIET or each.reasons]
         quiet = [each for each in ranked if each.state in _QUIET and not each.reasons]
         shown = notable + quiet[:_MAX_QUIET_ROWS]
@@ -179,6 +179,11 @@ class Page:
         self._console.print(text, soft_wrap=True)
 
 
+def _rank(state: str) -> int:
+    """A later release's state comes first, since it may need attention."""
+    return _ORDER.index(state) if state in _ORDER else -1
+
+
 def _coloured(text: str) -> Text:
     return Text(one_line(text), _COLOURS.get(text.partition(" ")[0].rstrip(","), ""))
 
@@ -190,7 +195,7 @@ def _cron(schedule: Subject) -> str:
 
 def _tally(status: ExperimentStatus | RunStatus) -> str:
     counts = Counter[str](each.state for each in (status.targets if isinstance(status, RunStatus) else ()))
-    return ", ".join(f"{counts[state]} {state}" for state in _ORDER if counts[state])
+    return ", ".join(f"{counts[state]} {state}" for state in sorted(counts, key=_rank))
 
 
 def _baseline(run: Subject, status: RunStatus) -> str | None:

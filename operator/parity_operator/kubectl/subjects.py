@@ -31,6 +31,8 @@ from parity_runner.spec.experiment import GROUP
 
 NOUNS = {EXPERIMENT: "experiment", RUN: "run", SCHEDULE: "schedule"}
 
+_FINAL_PHASES = ("Completed", "Errored")
+
 _Model = TypeVar("_Model", bound=Document)
 
 
@@ -69,7 +71,8 @@ class Subject:
 
     @property
     def is_finished(self) -> bool:
-        return self.status.phase in ("Completed", "Errored")
+        status = self.status
+        return status.phase in _FINAL_PHASES or status.finished_at is not None
 
     @property
     def evidence(self) -> BundleLocation | None:
@@ -82,9 +85,11 @@ class Subject:
     def exit_status(self) -> Exit:
         """A Pass counts only if it is complete and has sealed evidence."""
         status = self.status
-        if not self.is_finished or status.verdict is None or (status.verdict == "Pass" and not self.evidence):
+        if not self.is_finished or status.verdict not in list(Verdict):
             return Exit.COULD_NOT_RUN
-        return exit_status(Verdict(status.verdict), ended_early=status.phase == "Errored")
+        if status.verdict == "Pass" and not self.evidence:
+            return Exit.COULD_NOT_RUN
+        return exit_status(Verdict(status.verdict), ended_early=status.phase != "Completed")
 
     @property
     def headline(self) -> str:
@@ -94,7 +99,9 @@ class Subject:
         verdict = f"{status.verdict} ({', '.join(status.reasons)})" if status.reasons else status.verdict
         if self.exit_status is not Exit.COULD_NOT_RUN:
             return str(verdict)
-        return f"Errored, {verdict}" if status.verdict == "Inconclusive" else "Errored, with no evidence for a verdict"
+        if status.verdict in (None, "Pass"):
+            return f"{status.phase}, with no evidence for a verdict"
+        return f"{status.phase}, {verdict}"
 
     def document(self) -> Object:
         """For --json. The spec is left out, since it may spell out a server's key."""
@@ -103,10 +110,8 @@ class Subject:
         return named | {"createdAt": self.created, "status": self.resource.get("status") or {}}
 
     def _parsed(self, model: type[_Model]) -> _Model:
-        # The values of step may change between releases, and no command needs it.
-        status = {key: value for key, value in (self.resource.get("status") or {}).items() if key != "step"}
         try:
-            return model.model_validate(status)
+            return model.model_validate(self.resource.get("status") or {})
         except ValidationError as error:
             field = dotted(("status", *error.errors()[0]["loc"]))
             raise CouldNotRun(

@@ -1,11 +1,10 @@
 """The samples of experiments. Those of a schedule carry its name, and only those of its latest run are exported."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import get_args
 
-from parity_operator.metrics.families import Sample, epoch
+from parity_operator.metrics.families import Sample, counts, epoch
 from parity_operator.metrics.schedules import LatestRuns
 from parity_operator.resources.kinds import EXPERIMENT, Object
 from parity_operator.resources.status import ExperimentPhase
@@ -63,8 +62,8 @@ def _by_place(cache: Cache, runs: LatestRuns) -> dict[_PlaceLabels, Object]:
 
 def progress_samples(cache: Cache) -> Iterator[Sample]:
     experiments = cache.all(EXPERIMENT)
-    phases = Counter(experiment["status"].get("phase", "Pending") for experiment in experiments)
-    yield from (("parity_experiments", (phase,), phases[phase]) for phase in get_args(ExperimentPhase))
+    phases = (experiment["status"].get("phase", "Pending") for experiment in experiments)
+    yield from counts("parity_experiments", (), get_args(ExperimentPhase), phases)
     for experiment in experiments:
         if "finishedAt" not in experiment["status"]:
             yield from _unfinished_samples(experiment)
@@ -87,7 +86,7 @@ def _unfinished_samples(experiment: Object) -> Iterator[Sample]:
 
 def _status_samples(place: _PlaceLabels, experiment: Object) -> Iterator[Sample]:
     status = experiment["status"]
-    yield from (("parity_verdict", (*place, each.value), each == status.get("verdict")) for each in Verdict)
+    yield from counts("parity_verdict", place, Verdict, [status.get("verdict")])
     yield from (("parity_reason", (*place, reason), 1) for reason in status.get("reasons", ()))
     yield "parity_finished_timestamp_seconds", place, epoch(status["finishedAt"])
     if "manifestSha256" in (bundle := status.get("bundle", {})):

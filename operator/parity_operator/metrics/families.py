@@ -1,5 +1,7 @@
 """Every result metric, with its labels and its meaning. The manual's table is generated from this."""
 
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 Sample = tuple[str, tuple[str, ...], float | None]
@@ -61,3 +63,9 @@ FAMILIES: dict[str, tuple[tuple[str, ...], str]] = {
 
 def epoch(time: str | None) -> float | None:
     return datetime.fromisoformat(time).timestamp() if time else None
+
+
+def counts(name: str, labels: tuple[str, ...], known: Iterable[str], found: Iterable[str | None]) -> Iterator[Sample]:
+    """How often each value was found. Known values always have a series, and a later release's while they occur."""
+    counted = Counter(filter(None, found))
+    return ((name, (*labels, str(value)), counted[value]) for value in dict.fromkeys([*known, *counted]))

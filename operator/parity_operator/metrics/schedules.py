@@ -1,9 +1,8 @@
 """The samples of schedules. Only a schedule's latest finished run has any, so nights add no series."""
 
-from collections import Counter
 from collections.abc import Iterator
 
-from parity_operator.metrics.families import Sample, epoch
+from parity_operator.metrics.families import Sample, counts, epoch
 from parity_operator.resources.kinds import RUN, SCHEDULE, Object
 from parity_operator.runtime.cache import Cache
 from parity_runner.model.verdict import Verdict
@@ -40,15 +39,14 @@ def _run_samples(name: tuple[str, str], run: str, status: Object) -> Iterator[Sa
     url = rollup["url"] if "manifestSha256" in rollup else ""
     started, finished = epoch(status.get("startedAt")), epoch(status["finishedAt"])
     yield "parity_run_info", (*name, run, status.get("baseline", ""), url), 1
-    yield from (("parity_run_verdict", (*name, each.value), each == status.get("verdict")) for each in Verdict)
+    yield from counts("parity_run_verdict", name, Verdict, [status.get("verdict")])
     yield from (("parity_run_reason", (*name, reason), 1) for reason in status.get("reasons", ()))
     yield "parity_run_finished_timestamp_seconds", name, finished
     yield "parity_run_duration_seconds", name, finished - started if started and finished else None
     yield "parity_run_latency_ratio", name, status.get("baselineLatencyRatio")
-    states = Counter(target["state"] for target in status.get("targets", ()))
-    yield from (("parity_run_targets", (*name, state), states[state]) for state in _STATES)
+    yield from counts("parity_run_targets", name, _STATES, (target["state"] for target in status.get("targets", ())))
     for target in status.get("targets", ()):
         place = (*name, target.get("node", ""), ",".join(target.get("devices", ())))
-        yield from (("parity_target_state", (*place, state), state == target["state"]) for state in _STATES)
+        yield from counts("parity_target_state", place, _STATES, [target["state"]])
         yield from (("parity_target_reason", (*place, reason), 1) for reason in target.get("reasons", ()))
         yield "parity_target_latency_ratio", place, target.get("latencyRatio")

@@ -19,25 +19,26 @@ def with_phase_and_conditions(status: ExperimentStatus, generation: int, now: da
 
 def with_conditions(status: S, generation: int, now: datetime) -> S:
     message, done = shortened(status.message, MAX_MESSAGE_LENGTH), status.phase in ("Completed", "Errored")
-    said: dict[str, tuple[bool | None, str]] = {
-        "Finished": (done, str(status.phase)),
-        "Passed": (None, str(status.phase)),
-    }
-    if done:
-        said["Passed"] = (status.verdict == "Pass", (*status.reasons, "Pass")[0])
-    conditions = tuple(
-        condition(kind, holds, reason, message, status.conditions, generation, now)
-        for kind, (holds, reason) in said.items()
-    )
+    passed, reason = (status.verdict == "Pass", (*status.reasons, "Pass")[0]) if done else (None, status.phase)
+    conditions = set_condition(status.conditions, "Finished", done, status.phase, message, generation, now)
+    conditions = set_condition(conditions, "Passed", passed, reason, message, generation, now)
     return status.model_copy(update={"message": message, "observed_generation": generation, "conditions": conditions})
 
 
-def condition(
-    kind: str, holds: bool | None, reason: str, message: str, old: Sequence[Condition], generation: int, now: datetime
-) -> Condition:
+def with_generation(status: ExperimentStatus, generation: int) -> ExperimentStatus:
+    """For a finished experiment, whose result stays as the release that ran it wrote it."""
+    update = {"observed_generation": generation}
+    conditions = tuple(each.model_copy(update=update) for each in status.conditions)
+    return status.model_copy(update={**update, "conditions": conditions})
+
+
+def set_condition(
+    old: Sequence[Condition], kind: str, holds: bool | None, reason: str, message: str, generation: int, now: datetime
+) -> tuple[Condition, ...]:
+    """Conditions of other types are kept."""
     status: Literal["True", "False", "Unknown"] = "Unknown" if holds is None else "True" if holds else "False"
     since = (each.last_transition_time for each in old if (each.type, each.status) == (kind, status))
-    return Condition(
+    new = Condition(
         type=kind,
         status=status,
         reason=reason,
@@ -45,6 +46,7 @@ def condition(
         last_transition_time=next(since, timestamp(now)[:19] + "Z"),
         observed_generation=generation,
     )
+    return tuple(({each.type: each for each in old} | {kind: new}).values())
 
 
 def _phase(status: ExperimentStatus) -> ExperimentPhase:

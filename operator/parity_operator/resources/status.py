@@ -1,9 +1,12 @@
 """The statuses of experiments, runs and schedules. They are also the operator's only memory of their progress."""
 
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import ConfigDict, ValidationError, ValidationInfo, ValidatorFunctionWrapHandler, field_validator
 
 from parity_operator.resources.kinds import Object
 from parity_runner.base.document import Described
+from parity_runner.base.wording import listed
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.records import AttemptOutcome
 
@@ -11,7 +14,38 @@ ExperimentPhase = Literal["Pending", "Running", "Suspended", "Sealing", "Complet
 Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
 
 
-class Condition(Described):
+class StatusModel(Described):
+    """Keeps the fields and the enum values of a later release, so that they can be shown and written back."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @field_validator("*", mode="wrap")
+    @classmethod
+    def _keep_unknown_value(cls, value: object, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> object:
+        try:
+            return validate(value)
+        except ValidationError as error:
+            if not isinstance(value, str) or error.errors()[0]["type"] != "literal_error":
+                raise
+        if info.context is not None:
+            info.context.append(f"{info.field_name}: {value}")
+        return value
+
+    @classmethod
+    def read(cls, resource: Object) -> tuple[Self, list[str]]:
+        """A resource's status, and the values in it that this release does not know."""
+        unknown: list[str] = []
+        return cls.model_validate(resource.get("status") or {}, context=unknown), unknown
+
+
+def later_release_error(unknown: list[str]) -> str:
+    """Why an unfinished experiment or run with such values cannot go on."""
+    return (
+        f"its status is from a later release ({listed(dict.fromkeys(unknown))}); upgrade the operator and run it again"
+    )
+
+
+class Condition(StatusModel):
     type: str
     """Finished is true at any end, and Passed for a Pass only. A schedule has Ready."""
     status: Literal["True", "False", "Unknown"]
@@ -26,7 +60,7 @@ class Condition(Described):
     """The generation of the spec that it is about."""
 
 
-class BlockStatus(Described):
+class BlockStatus(StatusModel):
     index: int
     """The block's place in the plan, from 0."""
     round: int
@@ -45,7 +79,7 @@ class BlockStatus(Described):
     """Why it did not complete."""
 
 
-class PinnedImage(Described):
+class PinnedImage(StatusModel):
     image: str
     """The image as the spec names it."""
     digest: str
@@ -58,7 +92,7 @@ def merge_pins(own: tuple[PinnedImage, ...], other: Object | None) -> tuple[Pinn
     return own + tuple(pin for pin in theirs if all(pin.image != known.image for known in own))
 
 
-class BundleLocation(Described):
+class BundleLocation(StatusModel):
     url: str
     """The bundle's root."""
     secret_name: str | None = None
@@ -71,7 +105,7 @@ class BundleLocation(Described):
     """The SHA-256 of manifest.json, once the bundle is sealed."""
 
 
-class ExperimentStatus(Described):
+class ExperimentStatus(StatusModel):
     phase: ExperimentPhase = "Pending"
     """Whether the experiment ran. What it found is its verdict."""
     verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
@@ -133,7 +167,11 @@ UNFINISHED_STATES = ("Waiting", "Running")
 """The states of a target that has no result yet."""
 
 
-class RunStatus(Described):
+class TargetStatus(Target, StatusModel):
+    pass
+
+
+class RunStatus(StatusModel):
     phase: RunPhase = "Pending"
     """Whether the run was carried out. What it found is its verdict."""
     verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
@@ -144,7 +182,7 @@ class RunStatus(Described):
     """What is happening, or how it ended."""
     progress: str | None = None
     """Targets that are settled, out of all."""
-    targets: tuple[Target, ...] = ()
+    targets: tuple[TargetStatus, ...] = ()
     """Each node or device that it is to cover."""
     per: Literal["Node", "Device"] | None = None
     """What a target stands for."""
@@ -176,7 +214,7 @@ class RunStatus(Described):
     """Finished and Passed."""
 
 
-class Acceptance(Described):
+class Acceptance(StatusModel):
     run: str
     """The run that spec.acceptedRun named."""
     generation: int
@@ -191,7 +229,7 @@ class Acceptance(Described):
     """The attempt of the Job that stores the baseline."""
 
 
-class ScheduleStatus(Described):
+class ScheduleStatus(StatusModel):
     message: str = ""
     """Why it starts no runs, if it does not."""
     active: tuple[str, ...] = ()

@@ -8,9 +8,9 @@ from parity_operator.decision.owner import RECHECK_SECONDS, PendingEvent, parse_
 from parity_operator.resources.conditions import with_conditions
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings
-from parity_operator.resources.status import RunStatus
+from parity_operator.resources.status import RunStatus, later_release_error
 from parity_operator.runs.planning import plan_targets
-from parity_operator.runs.rollup import comparing, errored_status, rollup_job
+from parity_operator.runs.rollup import comparing, end_errored, errored_status, rollup_job
 from parity_operator.runs.state import RunState
 from parity_operator.runs.targets import experiment_actions, limit_messages, running
 from parity_runner.base.clock import timestamp
@@ -19,7 +19,8 @@ from parity_runner.spec.schedule import RunSpec
 
 
 def decide_run(resource: Object, observed: Observed, settings: Settings, now: datetime) -> Decision:
-    status, metadata = RunStatus.model_validate(resource["status"]), resource["metadata"]
+    status, unknown = RunStatus.read(resource)
+    metadata = resource["metadata"]
     if status.finished_at:
         left = unwanted(observed, [])
         deletes = deletions(
@@ -40,6 +41,8 @@ def decide_run(resource: Object, observed: Observed, settings: Settings, now: da
     except BadInput as error:
         ended = with_conditions(errored_status(status, str(error), timestamp(now)), metadata["generation"], now)
         return Decision(ended, [], (PendingEvent("InvalidSpec", str(error), warning=True),))
+    if unknown:
+        run = end_errored(run, later_release_error(unknown))
     if run.status.phase == "Running":
         run = running(run)
     if run.status.phase == "Comparing":

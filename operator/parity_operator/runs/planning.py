@@ -7,13 +7,13 @@ from parity_operator.decision.artifacts import artifacts_of, bundle_at
 from parity_operator.decision.observed import ClusterView
 from parity_operator.experiments.allocations import choose_allocation
 from parity_operator.experiments.suitability import has_labels, nodes_with_devices
+from parity_operator.resources.status import TargetStatus
 from parity_operator.runs.state import RunState
 from parity_runner.base.clock import timestamp
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import counted
 from parity_runner.devices import PRESETS
 from parity_runner.fleet.archive import rollup_path
-from parity_runner.formats.fleet import Target
 from parity_runner.spec.experiment import Accelerator
 from parity_runner.spec.schedule import MAX_TARGETS, FleetSettings
 
@@ -25,7 +25,7 @@ def plan_targets(run: RunState) -> RunState:
         "Running", started_at=timestamp(run.now), rollup=bundle_at(artifacts_of(spec, run.settings), *place)
     )
     if not (settings and accelerator):
-        return run.update(targets=(Target(),)).report("Planned", "Planned one experiment")
+        return run.update(targets=(TargetStatus(),)).report("Planned", "Planned one experiment")
 
     per_device = _is_per_device(settings, accelerator, run.observed.cluster)
     targets = _targets(settings, accelerator, run.observed.cluster, per_device)
@@ -48,7 +48,9 @@ def _is_per_device(settings: FleetSettings, accelerator: Accelerator, cluster: C
     return has_dra and settings.per != "Node"
 
 
-def _targets(settings: FleetSettings, accelerator: Accelerator, cluster: ClusterView, per_device: bool) -> list[Target]:
+def _targets(
+    settings: FleetSettings, accelerator: Accelerator, cluster: ClusterView, per_device: bool
+) -> list[TargetStatus]:
     """A node that was picked by its labels and offers no device stays a target, to be reported as not covered."""
     nodes = cluster.nodes or {}
     candidates = nodes if settings.node_selector else nodes_with_devices(accelerator.plain(exclude_none=True), cluster)
@@ -61,7 +63,7 @@ def _targets(settings: FleetSettings, accelerator: Accelerator, cluster: Cluster
         if (device.sharing == "mig") == ("mig" in (accelerator.device_class or "")):
             offered[node].add(device.id)
     groups = ((node, _groups(sorted(offered[node]), accelerator.count)) for node in picked)
-    return sorted((Target(node=node, devices=each) for node, found in groups for each in found or [()]), key=_key)
+    return sorted((TargetStatus(node=node, devices=each) for node, found in groups for each in found or [()]), key=_key)
 
 
 def _groups(devices: list[str], size: int) -> list[tuple[str, ...]]:
@@ -70,5 +72,5 @@ def _groups(devices: list[str], size: int) -> list[tuple[str, ...]]:
     return [tuple(devices[min(at, len(devices) - size) :][:size]) for at in starts]
 
 
-def _key(target: Target) -> str:
+def _key(target: TargetStatus) -> str:
     return " ".join([target.node or "", *target.devices])

@@ -5,9 +5,8 @@ from typing import Any, Self
 
 from parity_operator.decision.owner import Owner
 from parity_operator.resources.kinds import RUN, RUN_LABEL, Object
-from parity_operator.resources.status import RunPhase, RunStatus
+from parity_operator.resources.status import RunPhase, RunStatus, TargetStatus
 from parity_runner.base.clock import timestamp
-from parity_runner.formats.fleet import Target
 from parity_runner.spec.schedule import RunSpec
 
 
@@ -32,7 +31,7 @@ class RunState(Owner[RunStatus]):
     def enter(self, phase: RunPhase, **fields: Any) -> Self:
         return self.clear_refusal().update(phase=phase, phase_since=timestamp(self.now), **fields)
 
-    def spec_for(self, target: Target) -> Object:
+    def spec_for(self, target: TargetStatus) -> Object:
         """Its experiment's spec. A target of a node gets whichever device is free there."""
         placed: Object = {"nodeName": target.node} if self.spec.fleet else {}
         if self.status.per == "Device" and target.devices:

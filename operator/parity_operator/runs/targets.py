@@ -13,11 +13,10 @@ from parity_operator.resources.kinds import (
     name_of,
     owner_reference,
 )
-from parity_operator.resources.status import UNFINISHED_STATES, merge_pins
+from parity_operator.resources.status import UNFINISHED_STATES, TargetStatus, merge_pins
 from parity_operator.runs.state import RunState
 from parity_runner.base.clock import timestamp
 from parity_runner.base.wording import shortened
-from parity_runner.formats.fleet import Target
 from parity_runner.model.verdict import Reason
 
 _MAX_MESSAGE_LENGTH = 240
@@ -47,12 +46,12 @@ def running(run: RunState) -> RunState:
     )
 
 
-def _with_result(target: Target, state: str, reasons: list[str], message: str) -> Target:
+def _with_result(target: TargetStatus, state: str, reasons: list[str], message: str) -> TargetStatus:
     update = {"state": state, "reasons": tuple(reasons), "message": shortened(message, _MAX_MESSAGE_LENGTH)}
     return target.model_copy(update=update)
 
 
-def _follow(run: RunState, target: Target, experiment: Object | None) -> Target:
+def _follow(run: RunState, target: TargetStatus, experiment: Object | None) -> TargetStatus:
     limit = run.spec.template.spec.timeouts.scheduling
     overdue, refusal = run.overdue(limit, target.started_at), run.observed.refusal
     if experiment is None or is_being_deleted(experiment):
@@ -80,7 +79,7 @@ def _follow(run: RunState, target: Target, experiment: Object | None) -> Target:
     return target
 
 
-def _finished_target(run: RunState, target: Target, status: Object) -> Target:
+def _finished_target(run: RunState, target: TargetStatus, status: Object) -> TargetStatus:
     bundle = status.get("bundle", {})
     found = {"node": target.node or status.get("node"), "devices": target.devices or tuple(status.get("devices", ()))}
     if "manifestSha256" in bundle:
@@ -91,10 +90,11 @@ def _finished_target(run: RunState, target: Target, status: Object) -> Target:
         return _with_result(target, "NotCovered", [unfit[0]], f"{unfit[1]}; {status['error']}")
     if status["verdict"] == "Pass":
         return target.model_copy(update={"state": "Pass"})
-    return _with_result(target, status["verdict"], status.get("reasons", []), status["message"])
+    state = "Fail" if status["verdict"] == "Fail" else "Inconclusive"
+    return _with_result(target, state, status.get("reasons", []), status["message"])
 
 
-def _unfit_reason(run: RunState, target: Target) -> tuple[str, str] | None:
+def _unfit_reason(run: RunState, target: TargetStatus) -> tuple[str, str] | None:
     if run.status.per == "Device" and not target.devices:
         return "NoDevice", "the node's DRA driver offers too few devices"
     return unfit_reason(run.spec_for(target), target.node, run.observed.cluster) if target.node else None
@@ -113,7 +113,7 @@ def _with_images(run: RunState, experiments: list[Object]) -> RunState:
     return run.update(images=pins, images_resolved=all("@" in image or image in begun for image in images))
 
 
-def _start_targets(run: RunState, targets: list[Target], experiments: dict[str, Object]) -> list[Target]:
+def _start_targets(run: RunState, targets: list[TargetStatus], experiments: dict[str, Object]) -> list[TargetStatus]:
     busy = [target for target in targets if target.state == "Running"]
     room = (run.spec.fleet.max_parallel if run.spec.fleet else 1) - len(busy)
     if not run.status.images_resolved:
@@ -137,7 +137,7 @@ def _start_targets(run: RunState, targets: list[Target], experiments: dict[str, 
     return targets
 
 
-def _is_stuck_in_queue(run: RunState, target: Target, experiments: dict[str, Object]) -> bool:
+def _is_stuck_in_queue(run: RunState, target: TargetStatus, experiments: dict[str, Object]) -> bool:
     """One that waits for its node must not keep the others from resolving the images."""
     status = experiments.get(target.experiment or "", {}).get("status", {})
     return _lacks_a_node(status) and run.overdue(_HEAD_START, target.started_at)
@@ -167,7 +167,7 @@ def experiment_actions(run: RunState) -> Iterator[Action]:
             yield from () if is_being_deleted(experiment) else [Delete(experiment)]
 
 
-def _manifest(run: RunState, target: Target) -> Object:
+def _manifest(run: RunState, target: TargetStatus) -> Object:
     theirs = run.spec.template.metadata
     metadata = {
         "name": target.experiment,

@@ -66,7 +66,7 @@ class Cache:
             self._children.setdefault(owner, {})[uid] = slim
             self._changed(owner)
         if kind is EXPERIMENT:
-            self._note_unfinished(uid, slim if slim["status"].get("step") != "Done" else None)
+            self._note_unfinished(uid, None if "finishedAt" in slim["status"] else slim)
         elif not kind.namespaced:
             self._cluster = None
         if kind in RECONCILED:

@@ -42,7 +42,7 @@ def slim_down(kind: Kind, resource: Object) -> Object:
     if kind is CONFIG_MAP:
         slim["results"] = tuple(pack_results(resource))
     elif kind is EXPERIMENT:
-        done = status.get("step") == "Done"
+        done = "finishedAt" in status
         slim["spec"] = {"ttlSecondsAfterFinished": spec.get("ttlSecondsAfterFinished")} if done else spec
     elif kind is RUN:
         slim["spec"] = {key: spec[key] for key in spec if key != "template" or "finishedAt" not in status}

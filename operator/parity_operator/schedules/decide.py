@@ -6,7 +6,7 @@ from parity_operator.decision.actions import Action, Decision, job_actions, unwa
 from parity_operator.decision.artifacts import artifacts_of
 from parity_operator.decision.observed import Observed
 from parity_operator.decision.owner import RECHECK_SECONDS, parse_spec
-from parity_operator.resources.conditions import MAX_MESSAGE_LENGTH, condition
+from parity_operator.resources.conditions import MAX_MESSAGE_LENGTH, set_condition
 from parity_operator.resources.kinds import Object
 from parity_operator.resources.settings import Settings
 from parity_operator.resources.status import ScheduleStatus
@@ -44,7 +44,7 @@ def decide_schedule(resource: Object, observed: Observed, settings: Settings, no
 def _decision(schedule: ScheduleState, actions: list[Action], *, ready: bool) -> Decision:
     status, generation, now = schedule.status, schedule.metadata["generation"], schedule.now
     reason = "Valid" if ready else "InvalidSpec"
-    conditions = (condition("Ready", ready, reason, status.message, status.conditions, generation, now),)
+    conditions = set_condition(status.conditions, "Ready", ready, reason, status.message, generation, now)
     waits = [_MAX_SLEEP]
     if status.next_schedule_time:
         waits.append((datetime.fromisoformat(status.next_schedule_time) - now).total_seconds())

@@ -10,7 +10,7 @@ from parity_runner.base.errors import BadInput
 from parity_runner.devices import PRESETS
 from parity_runner.spec.experiment import Accelerator
 
-_ALLOCATIONS: dict[str, Allocation] = {"DRA": Dra(), "Hold": Hold(), "PerPod": PerPod()}
+ALLOCATIONS: dict[str, Allocation] = {"DRA": Dra(), "Hold": Hold(), "PerPod": PerPod()}
 
 
 def choose_allocation(accelerator: Accelerator, cluster: ClusterView) -> str:
@@ -31,6 +31,6 @@ def choose_allocation(accelerator: Accelerator, cluster: ClusterView) -> str:
 
 
 def allocation_of(experiment: ExperimentState) -> Allocation:
-    return _ALLOCATIONS[
+    return ALLOCATIONS[
         experiment.status.allocation or choose_allocation(experiment.accelerator, experiment.observed.cluster)
     ]
