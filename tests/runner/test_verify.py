@@ -87,7 +87,7 @@ def test_redoing_the_hashes_alone_leaves_a_bundle_intact(bundle):
 
 @pytest.mark.parametrize(
     "change",
-    [{"verdict": "Pass", "reasons": [], "findings": []}, {"cells": []}, {"endorsement": "none was given"}],
+    [{"verdict": "Pass", "reasons": [], "findings": []}, {"cells": []}, {"caveats": ["none was given"]}],
     ids=lambda change: next(iter(change)),
 )
 def test_a_doctored_summary_is_found_though_its_hashes_were_redone(bundle, change):
@@ -144,3 +144,95 @@ def test_a_path_that_does_not_exist_is_bad_input_and_is_not_created(tmp_path, co
     parity(command, tmp_path / "absent").assert_error(BAD_INPUT, "absent")
 
     assert not (tmp_path / "absent").exists()
+
+
+def edit_json(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+def test_a_summary_in_other_words_is_confirmed(bundle):
+    def reword(summary):
+        for each in (summary, *summary["arms"], *summary["comparisons"], *summary["forensics"]):
+            each["statement"] = "in other words"
+        for each in (*summary["findings"], *summary["blocks"]):
+            each["message"] = "in other words"
+
+    edit_json(bundle / "summary.json", reword)
+    bundles.redo_hashes(bundle)
+
+    assert parity("verify", bundle, "--json").json["confirmed"]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("summary.json", lambda summary: summary["findings"][0].update(gating=False)),
+        ("summary.json", lambda summary: summary["findings"][0].update(arm="sound")),
+        ("summary.json", lambda summary: summary["cells"][-1]["tokens"].update(mismatches=0)),
+        ("summary.json", lambda summary: summary.pop("forensics")),
+        ("plan.json", lambda plan: plan.update(blocks=[each for each in plan["blocks"] if each["arm"] == "sound"])),
+        ("plan.json", lambda plan: plan["workloads"][0].update(requests=[])),
+        ("plan.json", lambda plan: plan["workloads"][0]["cells"].pop()),
+    ],
+)
+def test_a_doctored_finding_figure_or_plan_is_found(bundle, name, change):
+    edit_json(bundle / name, change)
+    bundles.redo_hashes(bundle)
+
+    assert_not_intact(bundle, name)
+
+
+def with_a_new_reason(summary):
+    summary["reasons"] = ["TooFar"]
+    for each in (*summary["findings"], *summary["forensics"], *summary["mismatches"]):
+        each["reason"] = "TooFar"
+
+
+def spec_of(header):
+    return header["experiment"]["spec"]
+
+
+LATER = {
+    "summary.endorsement": ("summary.json", lambda summary: summary.update(endorsement="none was given")),
+    "summary.comparisons.distance": ("summary.json", lambda summary: summary["comparisons"][0].update(distance={})),
+    "TooFar": ("summary.json", with_a_new_reason),
+    "Corrupted": ("summary.json", lambda summary: summary["mismatches"][0].update(kind="Corrupted")),
+    "Skipped": ("blocks/000-sound/attempt-0/end.json", lambda end: end.update(outcome="Skipped")),
+    "spec.gates.maxDistance": (
+        "experiment.json",
+        lambda header: spec_of(header)["gates"].update(maxDistance={"kl": 1}),
+    ),
+    "NotExercised": ("experiment.json", lambda header: spec_of(header)["gates"].update(tolerate=["NotExercised"])),
+    "spec.arms.expect TooFar": ("experiment.json", lambda header: spec_of(header)["arms"][0].update(expect="TooFar")),
+    "sampling.minP": ("plan.json", lambda plan: plan["workloads"][0]["requests"][0]["sampling"].update(minP=0.1)),
+}
+
+
+@pytest.mark.parametrize("unknown", LATER)
+def test_what_a_later_release_added_is_named_and_shown_and_never_confirmed(bundle, unknown):
+    name, change = LATER[unknown]
+    edit_json(bundle / name, change)
+    bundles.redo_hashes(bundle)
+    result = parity("verify", bundle)
+
+    assert result.status == INCONCLUSIVE, result
+    assert result.output.startswith("Intact") and unknown in result.output and "NOT confirmed" in result.output
+    for form in ("table", "markdown", "junit", "html"):
+        shown = parity("report", bundle, "--format", form)
+        assert shown.status == 0 and ("TooFar" if unknown == "TooFar" else "BatchDependent") in shown.stdout, shown
+        assert form != "junit" or "<failure" in shown.stdout
+
+
+def test_a_stored_spec_need_not_meet_todays_rules(bundle):
+    edit_json(bundle / "experiment.json", lambda header: spec_of(header).update(rounds="Auto", retries=1000))
+    bundles.redo_hashes(bundle)
+
+    assert parity("verify", bundle, "--json").json["confirmed"]
+
+
+def test_a_changed_file_is_found_in_a_later_releases_bundle_too(bundle):
+    bundles.edit(bundle / "summary.json", analysisVersion=99, endorsement="none was given")
+
+    assert_not_intact(bundle, "summary.json")

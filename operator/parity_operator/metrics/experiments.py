@@ -105,7 +105,7 @@ def _digest_samples(place: _PlaceLabels, digest: Digest) -> Iterator[Sample]:
 def _cell_samples(cell: CellDigest, labels: tuple[str, ...]) -> Iterator[Sample]:
     yield "parity_checks", labels, cell.outputs.checks
     yield "parity_mismatches", labels, cell.outputs.mismatches if cell.outputs.checks else None
-    for evidence, count in {"tokens": cell.tokens, "text": cell.text, "logprobs": cell.logprobs}.items():
+    for evidence, count in cell.counts.items():
         if count:
             yield "parity_evidence_checks", (*labels, evidence), count.checks
             yield "parity_evidence_mismatches", (*labels, evidence), count.mismatches

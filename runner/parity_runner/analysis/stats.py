@@ -14,9 +14,10 @@ from functools import cache
 from statistics import fmean, harmonic_mean, stdev
 from typing import NamedTuple
 
-from parity_runner.formats.summary import Interval
+from parity_runner.formats.summary import Interval, Quantiles
 
 CONFIDENCE = 0.95
+_MIN_FOR_P99 = 100
 
 
 @cache
@@ -31,6 +32,20 @@ Waves = Mapping[str, Sequence[Sequence[bool]]]
 """By cell, for each wave: whether each of its outputs differed."""
 
 _UPPER = (1 + CONFIDENCE) / 2
+
+
+def counted_quantiles(counts: Mapping[float, int]) -> Quantiles:
+    """The median and the p99 of values that are given with how often each occurred. The p99 is one of the values."""
+    import numpy as np
+
+    if not counts:
+        return Quantiles(p50=None, p99=None)
+    values = np.repeat(list(counts), list(counts.values()))
+    p50, p99 = (
+        np.median(values, overwrite_input=True),
+        np.quantile(values, 0.99, method="inverted_cdf", overwrite_input=True),
+    )
+    return Quantiles(p50=round(float(p50), 7), p99=round(float(p99), 7) if values.size >= _MIN_FOR_P99 else None)
 
 
 def missed_fault_rate(clean_waves: int) -> float | None:

@@ -14,7 +14,7 @@ from parity_runner.client.sse import MAX_EVENT_BYTES, bounded, events
 from parity_runner.client.transport import Trace
 from parity_runner.engines.engine import Engine
 from parity_runner.model.calls import Call, ReplyPart, http_error_text
-from parity_runner.model.output import Candidate, Output, ToolCall, margin
+from parity_runner.model.output import Output, TokenCandidate, ToolCall, margin
 
 _NOTHING_ELSE = ReplyPart()[2:]
 """A part's fields after its tokens and its text."""
@@ -25,7 +25,7 @@ class ReplyBuilder:
     tokens: list[int] = field(default_factory=list)
     texts: list[str] = field(default_factory=list)
     logprobs: list[float | None] = field(default_factory=list)
-    candidates: list[list[Candidate]] = field(default_factory=list)
+    candidates: list[list[TokenCandidate]] = field(default_factory=list)
     pieces: list[str] = field(default_factory=list)
     prompt_logprobs: list[float | None] | None = None
     reasoning: list[str] = field(default_factory=list)

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.model.calls import Call, ReplyPart
 from parity_runner.model.capabilities import CacheMode, Capability
-from parity_runner.model.output import Candidate
+from parity_runner.model.output import TokenCandidate
 
 Ask = Callable[[str, str, dict[str, Any] | None], Awaitable[Any]]
 """Sends (method, path, JSON body) and gives the JSON reply, None for an empty one, or raises CouldNotRun."""
@@ -156,7 +156,7 @@ async def listed_model(get: Get, model: str | None) -> tuple[str | None, int | N
     return model, None
 
 
-def candidate(logprob: object, token_id: object, text: object) -> Candidate:
+def candidate(logprob: object, token_id: object, text: object) -> TokenCandidate:
     """Candidates explain and never decide, so a part of the wrong type is left out and is no error."""
     return (
         float(logprob) if isinstance(logprob, int | float) and abs(logprob) <= sys.float_info.max else None,

@@ -18,7 +18,7 @@ from parity_runner.engines.engine import (
     text_at,
 )
 from parity_runner.model.calls import Call, ReplyModel, ReplyPart, error_text
-from parity_runner.model.output import Candidate
+from parity_runner.model.output import TokenCandidate
 
 
 class _Candidate(ReplyModel):
@@ -32,7 +32,7 @@ class _Scored(_Candidate):
     top_logprobs: list[_Candidate] | None = None
 
     @property
-    def candidates(self) -> list[Candidate]:
+    def candidates(self) -> list[TokenCandidate]:
         return [candidate(each.logprob, each.id, each.token) for each in self.top_logprobs or ()]
 
 

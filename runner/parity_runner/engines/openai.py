@@ -24,7 +24,7 @@ from parity_runner.engines.engine import (
 )
 from parity_runner.model.calls import Call, ReplyModel, ReplyPart
 from parity_runner.model.capabilities import Capability
-from parity_runner.model.output import Candidate
+from parity_runner.model.output import TokenCandidate
 from parity_runner.request_kinds.openai_format import Envelope, standard_fields
 
 
@@ -49,7 +49,7 @@ class _Logprobs(ReplyModel):
     top_logprobs: list[Any] | None = None
     content: list[_Entry] | None = None
 
-    def entries(self) -> list[tuple[Any, float | None, list[Candidate]]]:
+    def entries(self) -> list[tuple[Any, float | None, list[TokenCandidate]]]:
         """Each token's text, its log-prob and its candidates."""
         if not self.token_logprobs:
             return [
@@ -61,7 +61,7 @@ class _Logprobs(ReplyModel):
         return found[: len(self.token_logprobs)]
 
 
-def _by_text(top: object) -> list[Candidate]:
+def _by_text(top: object) -> list[TokenCandidate]:
     return [candidate(logprob, None, text) for text, logprob in top.items()] if isinstance(top, dict) else []
 
 

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 from pydantic import BaseModel, ConfigDict
 
 from parity_runner.base.errors import BadInput
-from parity_runner.model.output import Candidate
+from parity_runner.model.output import TokenCandidate
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.tagged import UNKNOWN, Tagged
 
@@ -135,7 +135,7 @@ class ReplyPart(NamedTuple):
     tokens: list[int] | None = None
     text: str | None = None
     logprobs: list[float | None] | None = None
-    candidates: list[list[Candidate]] | None = None
+    candidates: list[list[TokenCandidate]] | None = None
     """One list for each log-prob."""
     pieces: list[str] | None = None
     tokens_so_far: int | None = None

@@ -7,7 +7,7 @@ from typing import Any
 from parity_runner.base.document import Document
 from parity_runner.base.wording import listed
 
-Candidate = tuple[float | None, int | None, str | None]
+TokenCandidate = tuple[float | None, int | None, str | None]
 """One of the likeliest tokens at a position: its log-prob, its ID and its text, as far as the engine gave them."""
 
 
@@ -34,7 +34,7 @@ class Output(Document):
     text: str | None = None
     logprobs: list[float | None] | None = None
     """One per token; None where the engine gave none."""
-    candidates: list[list[Candidate]] | None = None
+    candidates: list[list[TokenCandidate]] | None = None
     """One list per token, where log-probs were asked for."""
     margins: list[float | None] | None = None
     """One per token: how far its log-prob lay above that of the next best candidate."""

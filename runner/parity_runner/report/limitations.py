@@ -5,15 +5,13 @@ from collections.abc import Iterator
 
 from parity_runner.analysis.timing import NOTICEABLE
 from parity_runner.base.wording import counted, listed, percent_bound
+from parity_runner.evidence_kinds import EVIDENCE_KINDS
 from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason, Verdict
 
 _EVIDENCE = {
-    "tokens": "token IDs",
-    "text": "text",
-    "logprobs": "log-probs",
-    "bytes": "bytes",
+    **{name: kind.label for name, kind in EVIDENCE_KINDS.items()},
     "validity": "the rules that a reply must meet",
     "scores": "scores",
 }
@@ -49,7 +47,7 @@ def _scope(summary: Summary) -> Iterator[str]:
 def _compared(summary: Summary) -> Iterator[str]:
     kinds: dict[str, set[str]] = defaultdict(set)
     for cell in summary.cells:
-        kinds[cell.workload].update(kind for kind in _EVIDENCE if getattr(cell, kind))
+        kinds[cell.workload].update(cell.counts, ["scores"] if cell.scores else [])
     grouped = defaultdict(list)
     for workload, own in kinds.items():
         grouped[frozenset(own)].append(workload)
@@ -57,7 +55,8 @@ def _compared(summary: Summary) -> Iterator[str]:
         if not covered:
             yield f"Nothing was checked in {listed(workloads)}."
             continue
-        text = f"In {listed(workloads)}, the checks covered {listed(w for k, w in _EVIDENCE.items() if k in covered)}"
+        labels = [label for kind, label in _EVIDENCE.items() if kind in covered] + sorted(covered - _EVIDENCE.keys())
+        text = f"In {listed(workloads)}, the checks covered {listed(labels)}"
         lacking = [_EVIDENCE[kind] for kind in ("tokens", "text", "logprobs") if kind not in covered]
         yield text + (f", and not {listed(lacking, last='or')}." if lacking and "bytes" not in covered else ".")
     if any(own & {"tokens", "text"} and "logprobs" not in own for own in kinds.values()):

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from parity_runner.base.wording import listed, printable
-from parity_runner.formats.summary import CellResult, Count, Finding, Summary
+from parity_runner.formats.summary import OWN_COUNTS, CellResult, Count, Finding, Summary
 from parity_runner.model.verdict import FAIL_REASONS, Reason
 
 NOT_MEASURED = "-"
@@ -78,11 +78,8 @@ def blocks_table(summary: Summary) -> Table:
 
 
 def _mismatches(cells: list[CellResult]) -> Table:
-    kinds = [
-        kind
-        for kind in ("tokens", "text", "logprobs", "bytes", "validity")
-        if any(getattr(cell, kind) for cell in cells)
-    ]
+    present = dict.fromkeys(kind for cell in cells for kind in cell.counts)
+    kinds = [kind for kind in dict.fromkeys([*OWN_COUNTS, *present]) if kind in present]
     rows = [
         [
             Value(cell.arm),
@@ -91,7 +88,7 @@ def _mismatches(cells: list[CellResult]) -> Table:
                 f"{cell.achieved_concurrency or NOT_MEASURED}/{cell.concurrency}",
                 not cell.concurrency_reached,
             ),
-            *(_share(getattr(cell, kind)) for kind in kinds),
+            *(_share(cell.counts.get(kind)) for kind in kinds),
             _first(cell),
             Value(str(cell.errors), cell.errors > 0),
         ]

@@ -1,16 +1,15 @@
 """Sums up one cell's waves in one attempt, and turns such tallies into the summary's measures."""
 
 import math
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
 from statistics import median, median_low
 
 from parity_runner.analysis.compare import fingerprint
 from parity_runner.analysis.evidence.concurrency import landing, of_checked_wave, peak_overlap
 from parity_runner.analysis.evidence.streams import CellTiming
+from parity_runner.analysis.stats import counted_quantiles
 from parity_runner.evidence_kinds import EVIDENCE_KINDS
 from parity_runner.formats.records import WaveRecord
 from parity_runner.formats.summary import OWN_COUNTS, Count, FirstDivergence, Flip, Measures, Quantiles, Score, Stretch
@@ -45,7 +44,6 @@ class Marks:
 
 
 _FEW_REQUESTS = 16
-_SAMPLES_FOR_P99 = 100
 
 
 @dataclass
@@ -150,7 +148,7 @@ def measures(counted: Sequence[CellEvidence], timed: Sequence[CellEvidence]) -> 
         ttft_seconds=_quantiles(value for timing in timings for value in timing.seen["ttft"]),
         tpot_seconds=_quantiles(value for timing in timings for value in timing.seen["tpot"]),
         latency_seconds=_quantiles(value for timing in timings for value in timing.seen["latency"]),
-        event_gap_seconds=_counted_quantiles({gap / 1e6: count for gap, count in gaps.items()}),
+        event_gap_seconds=counted_quantiles({gap / 1e6: count for gap, count in gaps.items()}),
         output_tokens_per_second=round(tokens / seconds, 3) if tokens and seconds else None,
         client_lag_seconds=max((each.lag for each in timings if each.lag is not None), default=None),
         client_bound=sorted({metric for each in timings for metric in each.client_bound}),
@@ -196,18 +194,4 @@ def _divergence(mismatches: Sequence[CheckResult]) -> FirstDivergence | None:
 
 
 def _quantiles(values: Iterable[float]) -> Quantiles:
-    return _counted_quantiles(Counter(values))
-
-
-def _counted_quantiles(counts: Mapping[float, int]) -> Quantiles:
-    values = sorted(counts)
-    ranks = [0, *accumulate(map(counts.__getitem__, values))]
-    size = ranks[-1]
-
-    def at(rank: int) -> float:
-        return values[bisect_right(ranks, rank) - 1]
-
-    return Quantiles(
-        p50=round((at(size // 2) + at((size - 1) // 2)) / 2, 7) if size else None,
-        p99=round(at(math.ceil(0.99 * size) - 1), 7) if size >= _SAMPLES_FOR_P99 else None,
-    )
+    return counted_quantiles(Counter(values))

@@ -218,6 +218,8 @@ def reproduces(client: Client, label: str) -> bool:
                 for setting, reply in (("alone", alone[slot]), (CASE["setting"], replies[slot])):
                     print(f"  {part:8} {setting + ':':9} {reply.parts[part][shown]!r}")
             return True
+    if unread := [kind for kind in CASE["compare"] if kind not in UNITS]:
+        raise ReplyError(f"this script cannot compare {' or '.join(unread)}; use `parity replay`")
     print(f"{label}: equal")
     return False
 
