@@ -52,14 +52,14 @@ class WorkloadPlan:
         lone = [(at, wave) for at, wave in enumerate(self.waves) if wave.role in ("before", "after")]
         return {request.key: at for at, wave in reversed(lone) for request in wave.requests}
 
-    def lead_up(self, number: int) -> list[int]:
+    def prerequisites(self, number: int) -> list[int]:
         """The waves that must be sent just before this one: the sources of its follow-ups, and a cache's filling."""
         wave = self.waves[number]
         sources = {each.follow_up.source for each in wave.requests if each.follow_up}
         latest = {each.key: at for at in range(number) for each in self.waves[at].requests if each.key in sources}
         fills = [at for at in range(number) if wave.cache == "Hit" and self.waves[at].cache == "Fill"]
         earlier = sorted({*latest.values(), *fills[-1:]})
-        return [each for at in earlier for each in (*self.lead_up(at), at)]
+        return [each for at in earlier for each in (*self.prerequisites(at), at)]
 
     def extended_by(self, chosen: Sequence[Wave]) -> "WorkloadPlan":
         """With the waves that the workload chose as it ran, and the cells and references that they add."""
@@ -179,9 +179,9 @@ def _plan_workload(spec: Spec, workload: Workload, dataset: Dataset | None) -> W
         return WorkloadPlan(workload.name, compare, (), (), (), workload.only_if_effect)
     cells = tuple(workload.kind.cells(context))
     load = [wave for cell in cells for wave in cell.waves]
-    held = [request for wave in load for request in wave.requests if request.check == "reference"]
-    held += (request for cell in cells for request in cell.references)
-    requests = tuple({request.key: request for request in held + _greedy_control(held)}.values())
+    compared = [request for wave in load for request in wave.requests if request.check == "reference"]
+    compared += (request for cell in cells for request in cell.references)
+    requests = tuple({request.key: request for request in compared + _greedy_control(compared)}.values())
     waves = (
         *_warm_ups(workload.name, requests, load),
         *(Wave("before", (request,)) for request in requests),
@@ -201,9 +201,9 @@ def _greedy_control(requests: list[Request]) -> list[Request]:
 def _stream_control(load: list[Wave]) -> list[Wave]:
     """Without one lone stream, a fault of streaming would be blamed on the batch."""
     streamed = [wave for wave in load if wave.streamed]
-    held = [(wave, request) for wave in streamed for request in wave.requests if request.check == "reference"]
+    compared = [(wave, request) for wave in streamed for request in wave.requests if request.check == "reference"]
     if all(wave.width > 1 for wave in streamed):
-        return [Wave("after", (request,), streamed=True, stands_for=wave.role) for wave, request in held[:1]]
+        return [Wave("after", (request,), streamed=True, stands_for=wave.role) for wave, request in compared[:1]]
     return []
 
 

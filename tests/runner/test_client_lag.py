@@ -8,7 +8,7 @@ import time
 import pytest
 
 from parity_runner.bundle.store import Store
-from parity_runner.client.lag import Lag, watched
+from parity_runner.client.lag import Lag, watch_event_loop
 from parity_runner.sealing.seal import seal
 from tests.support.lab import Lab
 from tests.support.specs import arm, experiment
@@ -16,7 +16,7 @@ from tests.support.specs import arm, experiment
 
 def test_a_blocked_loop_is_noted_and_no_garbage_is_collected_meanwhile():
     async def blocked(lag):
-        with watched(lag, origin := time.perf_counter()):
+        with watch_event_loop(lag, origin := time.perf_counter()):
             await asyncio.sleep(0.02)
             time.sleep(0.1)
             stamp = time.perf_counter() - origin

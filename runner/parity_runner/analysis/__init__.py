@@ -11,7 +11,7 @@ from parity_runner.analysis.forensics import best_examples, forensics_of
 from parity_runner.analysis.gating import Judgement, judge
 from parity_runner.analysis.mismatches import every_mismatch
 from parity_runner.analysis.results import arm_result, block_result, cell_result
-from parity_runner.analysis.timing import timed
+from parity_runner.analysis.timing import pair_timing
 from parity_runner.base.wording import counted, listed
 from parity_runner.bundle.reader import Attempt
 from parity_runner.formats.header import Header
@@ -46,7 +46,7 @@ def analyse(header: Header, plan: ExperimentPlan, attempts: Sequence[Attempt], e
         for cell in workload.cells
     ]
     arms = [arm_result(series, arm, cells) for arm in spec.arm_names]
-    timings = [(pair, timed(series, pair)) for pair in series.pairs]
+    timings = [(pair, pair_timing(series, pair)) for pair in series.pairs]
     judgement = judge(series, cells, timings, ending.error)
     mismatches = list(every_mismatch(series))
     summary = Summary(
@@ -68,7 +68,7 @@ def analyse(header: Header, plan: ExperimentPlan, attempts: Sequence[Attempt], e
         skipped=[each.name for each in skipped],
         datasets={name: dataset.sha256 for name, dataset in header.datasets.items()},
         arms=arms,
-        blocks=[block_result(attempt) for attempt in series.ever()],
+        blocks=[block_result(attempt) for attempt in series.all_attempts()],
         cells=cells,
         comparisons=[comparison(series, pair, timing, cells) for pair, timing in timings],
         forensics=list(forensics_of(mismatches)),
@@ -89,12 +89,18 @@ def _without_unsettled_errors(attempt: Attempt) -> Attempt:
 
 def _statement(series: Series, judgement: Judgement, arms: Sequence[ArmResult]) -> str:
     if judgement.verdict is Verdict.PASS:
-        said = [arm.statement for arm in sorted(arms, key=lambda arm: not arm.gating)]
+        sentences = [arm.statement for arm in sorted(arms, key=lambda arm: not arm.gating)]
         if gate := series.spec.gates.max_slowdown:
-            said.append(f"No gated arm was slower than {arms[0].name} by more than {gate.in_words} in any timed cell.")
+            sentences.append(
+                f"No gated arm was slower than {arms[0].name} by more than {gate.in_words} in any timed cell."
+            )
         if series.spec.gates.no_worse:
-            said = ["This is not parity: mismatches under load are allowed.", *no_worse_statements(series), *said]
-        return " ".join(said)
+            sentences = [
+                "This is not parity: mismatches under load are allowed.",
+                *no_worse_statements(series),
+                *sentences,
+            ]
+        return " ".join(sentences)
     first = next(f for f in judgement.findings if f.gating and f.reason is judgement.reasons[0])
     where = ", ".join(filter(None, [first.arm, first.cell or first.workload]))
     return f"{where}: {first.message}" if where else first.message
@@ -121,7 +127,7 @@ def _caveats(series: Series, judgement: Judgement, cells: Sequence[CellResult]) 
         yield "the device is known from its claim and was not seen in the container; check that the server used it"
     if series.spec.share_node:
         yield "shareNode is set, so other experiments on the node may have distorted the timing"
-    for attempt in series.ever():
+    for attempt in series.all_attempts():
         if attempt.outcome == "Interrupted":
             voided = f", except {counted(attempt.voided_errors, 'failed request')}" if attempt.voided_errors else ""
             yield f"{attempt.label} was interrupted ({attempt.message}); its checks count{voided}"

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from parity_runner.analysis.evidence.series import Pair, Series, mismatch_rate_change
 from parity_runner.analysis.findings.slowdown import more_rounds
 from parity_runner.analysis.stats import Fit
-from parity_runner.analysis.timing import NOTICEABLE, PairTiming, is_vague
+from parity_runner.analysis.timing import NOTICEABLE, PairTiming, is_imprecise
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import CellResult, Comparison, Count, Interval
 
@@ -25,7 +25,7 @@ def comparison(series: Series, pair: Pair, timing: PairTiming, cells: Sequence[C
         _of_rate(change, any(cell.concurrency > 1 for cell in new)),
         _of_speed(latency, bool(equal and clean) if pair.agreement.planned else None) if latency else None,
     ]
-    said = "; ".join(filter(None, clauses)) or "nothing to compare"
+    text = "; ".join(filter(None, clauses)) or "nothing to compare"
     return Comparison(
         workload=workload,
         arm=pair.later,
@@ -39,7 +39,7 @@ def comparison(series: Series, pair: Pair, timing: PairTiming, cells: Sequence[C
         ),
         timing=timing.ratios,
         equal_output=bool(equal and clean),
-        statement=f"{pair.later} against {pair.earlier} in {workload}: {said}.",
+        statement=f"{pair.later} against {pair.earlier} in {workload}: {text}.",
     )
 
 
@@ -63,8 +63,8 @@ def _of_speed(latency: Fit, equal_output: bool | None) -> str:
     output = {True: "with equal output", False: "but outputs were not all equal", None: "and outputs were not compared"}
     bounds = latency.interval()
     interval = f"95% interval {bounds[0]:.2f} to {bounds[1]:.2f}" if bounds else "no interval"
-    said = f"latency was {math.exp(latency.effect):.2f} times as long ({interval}), {output[equal_output]}"
-    if not is_vague(latency):
-        return said
+    text = f"latency was {math.exp(latency.effect):.2f} times as long ({interval}), {output[equal_output]}"
+    if not is_imprecise(latency):
+        return text
     advice = more_rounds(latency.rounds_to_tell(math.log1p(NOTICEABLE)))
-    return f"{said}; {latency.blocks} blocks are too few to resolve {NOTICEABLE:.0%}: {advice}"
+    return f"{text}; {latency.blocks} blocks are too few to resolve {NOTICEABLE:.0%}: {advice}"

@@ -17,7 +17,7 @@ _CONTEXT = 80
 _CONTINUATION = 160
 _MAX_COMPANIONS = 32
 _EXAMPLES = 20
-_TELLING: tuple[MismatchKind, ...] = ("ConfidentFlip", "NearTie", "Unexplained", "LogprobsOnly")
+_KINDS_BY_INTEREST: tuple[MismatchKind, ...] = ("ConfidentFlip", "NearTie", "Unexplained", "LogprobsOnly")
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def describe_mismatch(
     result: CheckResult,
     *,
     greedy: bool,
-    company: Sequence[Output],
+    wave_outputs: Sequence[Output],
     **where: Any,
 ) -> Mismatch:
     """`company` is the output's wave, and `where` gives the fields of a Mismatch that name its place."""
@@ -64,7 +64,9 @@ def describe_mismatch(
     start = _word_start(output.text or "", character)
     before = _side(reference, old, token, start) if reference else None
     after = _side(witness, new, token, start)
-    companions = [o.request for o in company if o is not output and o.sent < output.ended and output.sent < o.ended]
+    companions = [
+        o.request for o in wave_outputs if o is not output and o.sent < output.ended and output.sent < o.ended
+    ]
     return Mismatch(
         **where,
         request=output.request,
@@ -142,7 +144,9 @@ def forensics_of(mismatches: Sequence[Mismatch]) -> Iterator[Forensics]:
             groups[each.output.arm, each.reason].append(each)
     for (arm, reason), group in groups.items():
         kinds = Counter(each.kind for each in group)
-        said = listed(_words(kind, [each for each in group if each.kind == kind]) for kind in _TELLING if kinds[kind])
+        text = listed(
+            _words(kind, [each for each in group if each.kind == kind]) for kind in _KINDS_BY_INTEREST if kinds[kind]
+        )
         yield Forensics(
             arm=arm,
             reason=reason,
@@ -150,7 +154,7 @@ def forensics_of(mismatches: Sequence[Mismatch]) -> Iterator[Forensics]:
             confident_flips=kinds["ConfidentFlip"],
             logprobs_only=kinds["LogprobsOnly"],
             unexplained=kinds["Unexplained"],
-            statement=f"{arm}, {reason}: {said}.",
+            statement=f"{arm}, {reason}: {text}.",
         )
 
 
@@ -168,7 +172,9 @@ def _words(kind: MismatchKind, group: list[Mismatch]) -> str:
 def best_examples(mismatches: Sequence[Mismatch], most: int = _EXAMPLES) -> list[Mismatch]:
     """Every arm, reason and kind gets its turn, earliest divergence first. Repeats of one divergence are left out."""
     groups: dict[object, dict[object, Mismatch]] = defaultdict(dict)
-    for each in sorted(mismatches, key=lambda m: (_TELLING.index(m.kind), m.token is None, m.token, m.streamed)):
+    for each in sorted(
+        mismatches, key=lambda m: (_KINDS_BY_INTEREST.index(m.kind), m.token is None, m.token, m.streamed)
+    ):
         same = (each.request, each.character, each.byte, each.problem)
         groups[each.output.arm, each.reason, each.kind].setdefault(same, each)
     turns = zip_longest(*(group.values() for group in groups.values()))

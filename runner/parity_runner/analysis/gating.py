@@ -11,7 +11,7 @@ from parity_runner.analysis.findings.mismatches import (
     findings_within_blocks,
 )
 from parity_runner.analysis.findings.no_worse import findings_of_more_mismatches, findings_of_open_rates
-from parity_runner.analysis.findings.provenance import device_doubt, findings_of_changed_provenance
+from parity_runner.analysis.findings.provenance import findings_of_changed_provenance, why_device_is_unproven
 from parity_runner.analysis.findings.quality import (
     drops_from_the_baseline,
     drops_under_load,
@@ -36,12 +36,18 @@ class Judgement:
 def judge(series: Series, cells: Sequence[CellResult], timings: Timings, error: str | None) -> Judgement:
     fails = _fails(series, timings)
     # An earlier series can fail the experiment, but what it reproduced vouches for nothing on this device.
-    inherited = [_remarked(each, " (before starting over)") for earlier in series.earlier for each in _fails(earlier)]
+    inherited = [
+        _with_remark(each, " (before starting over)") for earlier in series.earlier for each in _fails(earlier)
+    ]
     moved = [attempt.message for attempt in series.attempts if attempt.outcome == "DeviceChanged"]
-    doubt = device_doubt(series) or next(iter(moved), None)
-    doubts = [
+    doubt = why_device_is_unproven(series) or next(iter(moved), None)
+    inconclusive = [
         *_incomplete(series, error),
-        *([Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _is_vouched_for(series), message=doubt)] if doubt else []),
+        *(
+            [Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _needs_no_device_proof(series), message=doubt)]
+            if doubt
+            else []
+        ),
         *findings_of_changed_provenance(series),
         *findings_of_ignored_seeds(series),
         *findings_of_uncompared_scores(series),
@@ -50,10 +56,12 @@ def judge(series: Series, cells: Sequence[CellResult], timings: Timings, error: 
         *findings_of_unresolved_timing(series, timings),
         *_not_reproduced(series, fails),
     ]
-    doubts = [_reported(finding) if finding.reason in series.spec.gates.tolerate else finding for finding in doubts]
-    doubts += [finding for pair in series.pairs for finding in _uncompared(series, pair, fails, doubts)]
+    inconclusive = [
+        _not_gating(finding) if finding.reason in series.spec.gates.tolerate else finding for finding in inconclusive
+    ]
+    inconclusive += [finding for pair in series.pairs for finding in _uncompared(series, pair, fails, inconclusive)]
 
-    findings = inherited + fails + doubts
+    findings = inherited + fails + inconclusive
     gating = {finding.reason for finding in findings if finding.gating}
     for verdict in (Verdict.FAIL, Verdict.INCONCLUSIVE):
         if reasons := [reason for reason in Reason if reason in gating and reason.verdict is verdict]:
@@ -69,8 +77,8 @@ def _fails(series: Series, timings: Timings = ()) -> list[Finding]:
         *findings_of_more_mismatches(series),
     ]
     # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
-    if device_doubt(series) and not _is_vouched_for(series):
-        across = [_reported(_remarked(finding, "; the device may be the cause")) for finding in across]
+    if why_device_is_unproven(series) and not _needs_no_device_proof(series):
+        across = [_not_gating(_with_remark(finding, "; the device may be the cause")) for finding in across]
     unseeded = {(finding.arm, finding.workload) for finding in findings_of_ignored_seeds(series)}
     fails = [
         finding
@@ -82,20 +90,20 @@ def _fails(series: Series, timings: Timings = ()) -> list[Finding]:
         )
         if not (finding.reason in _FOLLOWS_FROM_CHANCE and (finding.arm, finding.workload) in unseeded)
     ]
-    return [finding if _may_gate(series, finding) else _reported(finding) for finding in fails]
+    return [finding if _may_gate(series, finding) else _not_gating(finding) for finding in fails]
 
 
-def _is_vouched_for(series: Series) -> bool:
+def _needs_no_device_proof(series: Series) -> bool:
     """A lone arm at a URL is one server, which cannot have moved between two cards that are compared."""
     lone_and_attached = len(series.spec.arms) == 1 and series.spec.url_of(series.spec.arms[0].name) is not None
     return lone_and_attached or Reason.DEVICE_UNPROVEN in series.spec.gates.tolerate
 
 
-def _remarked(finding: Finding, remark: str) -> Finding:
+def _with_remark(finding: Finding, remark: str) -> Finding:
     return finding.model_copy(update={"message": finding.message + remark})
 
 
-def _reported(finding: Finding) -> Finding:
+def _not_gating(finding: Finding) -> Finding:
     return finding.model_copy(update={"gating": False})
 
 
@@ -133,16 +141,18 @@ def _not_reproduced(series: Series, fails: Sequence[Finding]) -> Iterator[Findin
             )
 
 
-def _uncompared(series: Series, pair: Pair, fails: Sequence[Finding], doubts: Sequence[Finding]) -> Iterator[Finding]:
+def _uncompared(
+    series: Series, pair: Pair, fails: Sequence[Finding], inconclusive: Sequence[Finding]
+) -> Iterator[Finding]:
     """Arms that must agree and could not be compared have not agreed."""
     arms = (pair.earlier, pair.later)
     gap = pair.agreement.planned - pair.agreement.compared
     if not (pair.must_agree and gap and series.ran_fully(*arms)):
         return
     explains = (*LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED, Reason.SEED_IGNORED)
-    if any(f.gating and f.arm in arms and f.reason in explains for f in (*fails, *doubts)):
+    if any(f.gating and f.arm in arms and f.reason in explains for f in (*fails, *inconclusive)):
         return
-    if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in doubts):
+    if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in inconclusive):
         return
     lacking = [arm for arm in arms if not _has_every_reference(series, arm, pair)]
     expected = series.spec.gates.arms_agree is None and all(

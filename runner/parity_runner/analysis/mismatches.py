@@ -41,7 +41,7 @@ def _between_blocks(
             witness(each.later, each.request),
             each.check,
             greedy=each.request in greedy,
-            company=(),
+            wave_outputs=(),
             reason=reason,
             workload=workload.name,
             cell=None,

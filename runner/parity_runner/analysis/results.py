@@ -25,7 +25,7 @@ def block_result(attempt: AttemptEvidence) -> BlockResult:
 
 
 def cell_result(series: Series, arm: str, workload: str, cell: Cell) -> CellResult:
-    tallies = [(a, tally) for a in series.ever(arm) if (tally := a.workloads[workload].cells.get(cell.id))]
+    tallies = [(a, tally) for a in series.all_attempts(arm) if (tally := a.workloads[workload].cells.get(cell.id))]
     current = {attempt.label for attempt in series.of(arm) if attempt.complete}
     overall = measures([tally for _, tally in tallies], [tally for a, tally in tallies if a.label in current])
     achieved = overall.achieved_concurrency
@@ -52,7 +52,9 @@ def arm_result(series: Series, name: str, cells: Sequence[CellResult]) -> ArmRes
     own = [cell for cell in cells if cell.arm == name]
     checks = sum(cell.outputs.checks for cell in own)
     mismatches = sum(cell.outputs.mismatches for cell in own)
-    errors = sum(len(evidence.failures) for attempt in series.ever(name) for evidence in attempt.workloads.values())
+    errors = sum(
+        len(evidence.failures) for attempt in series.all_attempts(name) for evidence in attempt.workloads.values()
+    )
     waves = sum(tally.batched_waves for each in series.plan.workloads for tally in series.tallies(name, each.name))
     missed = None if mismatches else missed_fault_rate(waves)
     expect = series.spec.arm(name).expect

@@ -33,7 +33,7 @@ class PairTiming:
     """The cells that a limit applies to and that cannot be held against it, each with the cause."""
 
 
-def timed(series: Series, pair: Pair) -> PairTiming:
+def pair_timing(series: Series, pair: Pair) -> PairTiming:
     limits = limits_of(series, pair)
     tests = sum(len(limits_of(series, each)) * len(_timed_cells(each)) for each in series.pairs)
     ratios, gaps = [], []
@@ -62,7 +62,7 @@ def ratio(cell: str, metric: Metric, found: Fit, limit: float | None, tests: int
     if limit is not None and outcome == "Unresolved":
         excess = found.effect - math.log1p(limit)
         needed = found.rounds_to_tell(abs(excess), tests if excess > 0 else 1)
-    elif limit is None and is_vague(found):
+    elif limit is None and is_imprecise(found):
         needed = found.rounds_to_tell(math.log1p(NOTICEABLE))
     return Ratio(
         cell=cell,
@@ -90,7 +90,7 @@ def _unless_client_bound(found: Ratio, blocks: _Blocks, tests: int) -> Ratio:
     return found.model_copy(update={"outcome": "ClientBound"})
 
 
-def is_vague(found: Fit) -> bool:
+def is_imprecise(found: Fit) -> bool:
     interval = found.interval()
     return interval is None or interval[1] > math.exp(found.effect) * (1 + NOTICEABLE)
 

@@ -13,7 +13,7 @@ from parity_runner.formats.replay import EXIT_STATUSES, Replay
 from parity_runner.local.environment import api_key, key_in
 from parity_runner.quickcheck.address import base_url
 from parity_runner.replay.consent import disclosure
-from parity_runner.replay.recorded import Recorded
+from parity_runner.replay.recorded import RecordedFailures
 from parity_runner.replay.resend import Resender
 from parity_runner.replay.score import conclude
 from parity_runner.replay.start import Address
@@ -28,14 +28,14 @@ def command(arguments: Namespace) -> int:
     if arguments.times < 1:
         raise BadInput(f"--times: {arguments.times} would send nothing; give 1 or more")
     address = _address(arguments)
-    recorded = Recorded(Store(arguments.bundle), arguments.arm)
+    recorded = RecordedFailures(Store(arguments.bundle), arguments.arm)
     if address:
         _require_one_engine(recorded)
     elif recorded.failing:
         _require_consent(recorded, given=arguments.yes)
-    scores, error = run_until_signalled(Resender(recorded, address, arguments.times, _say).run())
+    all_tries, error = run_until_signalled(Resender(recorded, address, arguments.times, _say).run())
     notes = [_RECORDED_SIDE] if address and any(each.against for each in recorded.failing) else []
-    replay = conclude(recorded, [score.result() for score in scores], error, notes)
+    replay = conclude(recorded, [tries.result() for tries in all_tries], error, notes)
     if arguments.json:
         sys.stdout.buffer.write(replay.encoded())
     else:
@@ -59,13 +59,13 @@ def _address(arguments: Namespace) -> Address | None:
     return None
 
 
-def _require_one_engine(recorded: Recorded) -> None:
+def _require_one_engine(recorded: RecordedFailures) -> None:
     engines = {each.arm: recorded.spec.server_for(each.arm).engine for each in recorded.failing}
     if len({*engines.values()}) > 1:
         raise BadInput(f"--url: is one server, and {listed(engines)} have different engines; choose one with --arm")
 
 
-def _require_consent(recorded: Recorded, *, given: bool) -> None:
+def _require_consent(recorded: RecordedFailures, *, given: bool) -> None:
     needed = {arm for each in recorded.failing for arm in (each.arm, each.against)}
     servers = {arm: recorded.spec.server_for(arm) for arm in recorded.spec.arm_names if arm in needed}
     _say("\n\n".join("\n".join(disclosure(arm, server, os.environ)) for arm, server in servers.items()) + "\n")

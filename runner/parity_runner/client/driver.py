@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.endpoint import Endpoint
-from parity_runner.client.lag import Lag, watched
+from parity_runner.client.lag import Lag, watch_event_loop
 from parity_runner.client.release import release
 from parity_runner.client.replies import Exchange, output_of
 from parity_runner.client.transport import Trace
@@ -76,7 +76,7 @@ class Driver:
             polled = wave.width > 1 and wave.role != "timed" and not wave.streamed
             sent = [(request, exchange) for request, exchange in prepared if exchange]
             burst = len(sent) <= wave.width
-            with watched(lag, self._origin, burst=burst) if wave.role == "timed" else nullcontext():
+            with watch_event_loop(lag, self._origin, burst=burst) if wave.role == "timed" else nullcontext():
                 await release(endpoint, sent, wave.width, running if polled else None)
             self._hits = await endpoint.metric(endpoint.engine.hit_counter)
         except asyncio.CancelledError:

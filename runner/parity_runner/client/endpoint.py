@@ -11,7 +11,7 @@ from parity_runner.client.transport import TimingClient, Trace
 from parity_runner.engines.engine import Engine, NoJson
 from parity_runner.model.calls import http_error_text
 
-_GLANCE_SECONDS = 5.0
+_PROBE_SECONDS = 5.0
 
 
 class Endpoint:
@@ -47,7 +47,7 @@ class Endpoint:
         """None if the server is healthy, else what its health check did."""
         path = self._health_paths[0]
         try:
-            reply = await self.client.get(path, timeout=_GLANCE_SECONDS)
+            reply = await self.client.get(path, timeout=_PROBE_SECONDS)
         except httpx.HTTPError as error:
             return f"{path}: {error}"
         self.locked_out = reply.status_code in (401, 403)
@@ -61,7 +61,7 @@ class Endpoint:
         if name is None or not self._has_metrics:
             return None
         try:
-            await self.client.exchange("/metrics", reply := Trace(), timeout=_GLANCE_SECONDS)
+            await self.client.exchange("/metrics", reply := Trace(), timeout=_PROBE_SECONDS)
         except httpx.HTTPError:
             return None
         self._has_metrics = reply.status not in (404, 501)

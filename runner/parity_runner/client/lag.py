@@ -21,7 +21,7 @@ class Lag:
 
 
 @contextmanager
-def watched(lag: Lag, origin: float, *, burst: bool = False) -> Iterator[None]:
+def watch_event_loop(lag: Lag, origin: float, *, burst: bool = False) -> Iterator[None]:
     """The requests of a burst all begin with the wave, so the older it is, the less a given delay matters."""
     loop, began = asyncio.get_running_loop(), time.perf_counter()
     due = began + _TICK_SECONDS

@@ -16,7 +16,7 @@ from parity_runner.engines.engine import Engine
 from parity_runner.model.waves import Request
 
 
-class _Line:
+class _Barrier:
     """Holds each request until all have come this far or failed to, then lets them go in slot order."""
 
     def __init__(self, count: int) -> None:
@@ -81,13 +81,13 @@ async def release(
     load = WaveBytes()
     for _, exchange in sent:
         exchange.trace.load = load
-    line, later = _Line(len(sent[:width])), iter(sent[width:])
+    barrier, later = _Barrier(len(sent[:width])), iter(sent[width:])
     # Closing one request takes long enough to delay the last tokens of the others.
-    finish = _Line(len(sent[:width]))
+    finish = _Barrier(len(sent[:width]))
     watch = _TokenWatch(endpoint.engine, sent[0][1]) if any(request.release_at for request, _ in sent) else None
 
     async def go(slot: int, request: Request) -> None:
-        await line.wait(slot)
+        await barrier.wait(slot)
         if watch and request.release_at:
             await watch.reached(request.release_at)
 
@@ -97,7 +97,7 @@ async def release(
         try:
             await _exchange(endpoint, exchange, partial(go, slot, request))
         finally:
-            line.arrive(slot)
+            barrier.arrive(slot)
             finish.arrive(slot)
             if watch and slot == 0:
                 watch.end()
@@ -107,7 +107,7 @@ async def release(
     async with asyncio.TaskGroup() as group:
         slots = [group.create_task(fill(slot, *pair)) for slot, pair in enumerate(sent[:width])]
         if running is not None:
-            watcher = group.create_task(_watch_gauge(endpoint, running, line, len(slots)))
+            watcher = group.create_task(_watch_gauge(endpoint, running, barrier, len(slots)))
             await asyncio.wait(slots)
             watcher.cancel()
 
@@ -124,8 +124,8 @@ async def _exchange(endpoint: Endpoint, exchange: Exchange, go: Callable[[], Awa
         exchange.trace.ended = exchange.trace.ended or time.perf_counter()
 
 
-async def _watch_gauge(endpoint: Endpoint, running: list[int], line: _Line, size: int) -> None:
-    await line.opened()
+async def _watch_gauge(endpoint: Endpoint, running: list[int], barrier: _Barrier, size: int) -> None:
+    await barrier.opened()
     pause = 0.002
     while size not in running:
         await asyncio.sleep(pause)

@@ -129,7 +129,7 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
     else:
         error = f"HTTP {trace.status}: {http_error_text(b''.join(trace.chunks))}"
     body = redact.start_of(b"".join(trace.chunks), _MAX_BODY_BYTES) if error else None
-    if _tells_a_secret(reply, data, redact):
+    if _holds_a_secret(reply, data, redact):
         # Its tokens and its events spell the secret too, in pieces that no mask would find.
         reply, data, body, error = (
             ReplyBuilder(),
@@ -178,7 +178,7 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
     )
 
 
-def _tells_a_secret(reply: ReplyBuilder, data: bytes | None, redact: Redactor) -> bool:
+def _holds_a_secret(reply: ReplyBuilder, data: bytes | None, redact: Redactor) -> bool:
     calls = (part for call in reply.tool_calls.values() for part in (call.id, call.name, call.arguments))
     parts = (
         *map("".join, (reply.texts, reply.pieces, reply.reasoning)),

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Protocol
 
-from parity_runner.analysis.evidence.stages import plan_that_is_due
+from parity_runner.analysis.evidence.stages import plan_after_first_stage
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
@@ -67,7 +67,7 @@ async def _run_blocks(spec: Spec, store: Store, listener: ProgressListener) -> s
     stage = 0
     for block in plan.blocks:
         if block.stage != stage:
-            stage, plan = block.stage, plan_that_is_due(header.experiment.spec, plan, read_attempts(store, plan))
+            stage, plan = block.stage, plan_after_first_stage(header.experiment.spec, plan, read_attempts(store, plan))
             if block not in plan.blocks:
                 break
         own = [attempt for attempt in earlier if attempt.claim.index == block.index]

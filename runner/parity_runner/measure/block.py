@@ -25,7 +25,7 @@ from parity_runner.measure.inputs import inputs_for
 from parity_runner.measure.journal import Journal
 from parity_runner.measure.reruns import changed_references, fingerprints_of, rerun
 from parity_runner.measure.server import ExitCause, RunningServer, Stopped, await_ready, check_health, log_tail
-from parity_runner.measure.shrink.reduce import shrink_if_due
+from parity_runner.measure.shrink.reduce import shrink_if_asked
 from parity_runner.measure.workload_run import WorkloadRun
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.datasets import Dataset
@@ -35,7 +35,7 @@ from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan, context_of
 from parity_runner.request_kinds.completion import Prompt
 from parity_runner.spec.experiment import Spec
 
-_QUICK_LOOK_SECONDS = 5.0
+_EVICTION_CHECK_SECONDS = 5.0
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class _Attempt:
         changed = changed_references(task.store, own)
         self._journal.put(layout.FINGERPRINTS, own.encoded())
         self._journal.reruns(await rerun(driver, self._runs, changed, seconds(self._spec.timeouts.explain)))
-        if shrunk := await shrink_if_due(
+        if shrunk := await shrink_if_asked(
             self._spec, task.plan.blocks, self._journal.claim, task.store, driver, self._runs, task.redact
         ):
             self._journal.put(layout.SHRINK, shrunk.encoded())
@@ -163,7 +163,7 @@ class _Attempt:
     async def _eviction(self) -> ExitCause | None:
         """A quick look at whether something outside is ending the server. Only that voids its errors."""
         with suppress(TimeoutError):
-            exit_cause = await asyncio.wait_for(self._server.exit_cause(), _QUICK_LOOK_SECONDS)
+            exit_cause = await asyncio.wait_for(self._server.exit_cause(), _EVICTION_CHECK_SECONDS)
             return exit_cause if exit_cause and exit_cause.outcome == "Interrupted" else None
         return ExitCause("Interrupted", "nothing is known of the server")
 

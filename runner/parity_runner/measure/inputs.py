@@ -13,7 +13,7 @@ from parity_runner.spec.experiment import Spec
 _NO_TOKENS = "the server's /tokenize gave too few token IDs; check that server.engine names this server"
 _WORDS_PER_TOKEN = 0.85
 _MAX_DRAWS = 200
-_CHOOSY_DRAWS = 20
+_DRAWS_FOR_A_NEW_OPENING = 20
 _OPENING = 12
 """Prompts differ within this many tokens, less than one block of a prefix cache, if a few draws get there."""
 
@@ -51,7 +51,7 @@ class _Maker:
         for draw in range(_MAX_DRAWS):
             made = await self._synthetic(f"{self._seed}/{prompt.key}/{draw}", length)
             pieces: tuple[int | str, ...] = tuple(made.split() if isinstance(made, str) else made)
-            if (pieces[:_OPENING] if draw < _CHOOSY_DRAWS else pieces) not in self._taken:
+            if (pieces[:_OPENING] if draw < _DRAWS_FOR_A_NEW_OPENING else pieces) not in self._taken:
                 self._taken |= {pieces[:_OPENING], pieces}
                 return made
         raise CouldNotRun(f"too few different prompts of {length} tokens can be made; raise inputTokens")

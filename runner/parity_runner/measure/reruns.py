@@ -40,7 +40,7 @@ async def rerun(driver: Driver, runs: Sequence[WorkloadRun], changed: set[str], 
         async with asyncio.timeout(budget):
             for workload, number in _wanted(unexplained, changed):
                 scored = replace(workload, compare=(*workload.compare, "logprobs"))
-                for at in (*workload.lead_up(number), number):
+                for at in (*workload.prerequisites(number), number):
                     wave = workload.waves[at]
                     sent = replace(wave, role="checked", streamed=False, stands_for=None) if wave.as_timed else wave
                     records.append(await driver.send(scored, sent, at))

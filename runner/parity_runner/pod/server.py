@@ -100,22 +100,22 @@ class PodServer:
         )
 
     async def exit_cause(self) -> ExitCause | None:
-        said = self._transcript
+        transcript = self._transcript
         try:
             pod = await self._api.pod(
-                self._turn.pod, _BRIEF_SECONDS if said.exit_status is not None else RETRY_TIMEOUT_SECONDS
+                self._turn.pod, _BRIEF_SECONDS if transcript.exit_status is not None else RETRY_TIMEOUT_SECONDS
             )
         except ApiUnavailable as error:
-            if said.exit_status is not None:
-                return ExitCause("Crashed", _exit_words(said.exit_status))
+            if transcript.exit_status is not None:
+                return ExitCause("Crashed", _exit_message(transcript.exit_status))
             # Nothing shows a disruption, so repeating the attempt could wash a fault away.
             return ExitCause("CouldNotRun", str(error))
         self._pod = pod or self._pod
         outside = disruption(pod) if pod else "was deleted"
         # An eviction can SIGKILL the server an instant before its wrapper; any other exit is the server's own.
-        if said.exit_status is not None and not (outside and said.exit_status == _KILLED):
-            return ExitCause("Crashed", _exit_words(said.exit_status))
-        if outside or said.signalled:
+        if transcript.exit_status is not None and not (outside and transcript.exit_status == _KILLED):
+            return ExitCause("Crashed", _exit_message(transcript.exit_status))
+        if outside or transcript.signalled:
             return ExitCause("Interrupted", f"the server's pod {outside or 'was told to stop'}")
         if ended := container_status(self._pod, self._turn.container).get("state", {}).get("terminated"):
             return self._ended_silently(ended)
@@ -129,7 +129,7 @@ class PodServer:
             return None
         # With no sign of a disruption, the death is the server's: retrying it away could give a false Pass.
         outside = ended.get("reason") in ("Unknown", "ContainerStatusUnknown")
-        return ExitCause("Interrupted" if outside else "Crashed", _exit_words(ended.get("exitCode", 0)))
+        return ExitCause("Interrupted" if outside else "Crashed", _exit_message(ended.get("exitCode", 0)))
 
     def log(self) -> str:
         return self._transcript.log.text()
@@ -141,7 +141,7 @@ def _address(pod: Pod) -> str:
     return str(min(addresses, key=lambda address: ":" in address))
 
 
-def _exit_words(status: int) -> str:
+def _exit_message(status: int) -> str:
     return (
         f"the server was killed by signal {status - 128}"
         if 128 < status < 193

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from parity_runner.analysis.evidence.stages import plan_that_is_due
+from parity_runner.analysis.evidence.stages import plan_after_first_stage
 from parity_runner.base.errors import StoreUnavailable
 from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.bundle.manifest import Sign
@@ -77,7 +77,7 @@ async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
     # The spec and the plan are the stored ones, so an upgrade in mid-experiment changes neither.
     header, spec = read_header(store), read_full_header(store).experiment.spec
     plan = read_plan(store, header)
-    due = partial(plan_that_is_due, header.experiment.spec, plan)
+    due = partial(plan_after_first_stage, header.experiment.spec, plan)
     block, series = plan.blocks[turn.index], order.series
     if block.stage:
         plan = due(_attempts(store, series))

@@ -56,7 +56,7 @@ class FailingWave:
         return f"{where} (wave {self.number})"
 
 
-class Recorded:
+class RecordedFailures:
     def __init__(self, store: Store, only: str | None) -> None:
         _, analysis = analyse_intact(store)
         self.spec = read_full_header(store).experiment.spec
@@ -68,7 +68,7 @@ class Recorded:
         self._attempts = read_attempts(store, self.plan)
         self._workloads = {
             (attempt.claim.index, attempt.claim.attempt, name): evidence.plan.extended_by(evidence.chosen)
-            for attempt in analysis.series.ever()
+            for attempt in analysis.series.all_attempts()
             for name, evidence in attempt.workloads.items()
         }
         """By block, attempt and name, since each attempt may have chosen waves of its own."""

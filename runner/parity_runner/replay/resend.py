@@ -15,14 +15,14 @@ from parity_runner.local.environment import local_redactor
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Grader
-from parity_runner.replay.recorded import FailingWave, Recorded
+from parity_runner.replay.recorded import FailingWave, RecordedFailures
 from parity_runner.replay.score import WaveTries
 from parity_runner.replay.start import Address, ReplayServer, ServerDied, started
 
 
 @dataclass
 class Resender:
-    recorded: Recorded
+    recorded: RecordedFailures
     address: Address | None
     times: int
     say: Callable[[str], None]
@@ -35,15 +35,15 @@ class Resender:
             [WaveTries(each, arm not in unproven) for each in recorded.failing if each.arm == arm]
             for arm in recorded.spec.arm_names
         ]
-        scores = [score for own in by_arm for score in own]
+        all_tries = [tries for own in by_arm for tries in own]
         try:
             allow_sockets(max([recorded.plan.width, *(each.wave.width for each in recorded.failing)]))
-            other_sides = await self._other_sides(scores)
+            other_sides = await self._other_sides(all_tries)
             for own in filter(None, by_arm):
                 await self._replay_arm(own, other_sides)
         except CouldNotRun as error:
-            return scores, str(error)
-        return scores, None
+            return all_tries, str(error)
+        return all_tries, None
 
     def _start(self, arm: str) -> AbstractAsyncContextManager[ReplayServer]:
         spec, address = self.recorded.spec, self.address
@@ -53,50 +53,52 @@ class Resender:
             return started(self.recorded, arm, address, Redactor([address.key or ""]))
         return started(self.recorded, arm, None, local_redactor(spec, os.environ, [arm]))
 
-    async def _other_sides(self, scores: list[WaveTries]) -> dict[tuple[str, str], Output]:
+    async def _other_sides(self, all_tries: list[WaveTries]) -> dict[tuple[str, str], Output]:
         """For differences between blocks, by the earlier side's arm and the request."""
-        between = [score for score in scores if score.failing.against]
-        for score in between:
-            side = score.failing.against
-            score.against = f"the recorded output of {side}" if self.address else f"a separate start of {side}"
+        between = [tries for tries in all_tries if tries.failing.against]
+        for tries in between:
+            side = tries.failing.against
+            tries.against = f"the recorded output of {side}" if self.address else f"a separate start of {side}"
         if self.address:
-            return self.recorded.other_sides([score.failing for score in between])
+            return self.recorded.other_sides([tries.failing for tries in between])
         found: dict[tuple[str, str], Output] = {}
         for arm in self.recorded.spec.arm_names:
-            if wanted := [score.failing for score in between if score.failing.against == arm]:
-                async with self._start(arm) as start:
+            if wanted := [tries.failing for tries in between if tries.failing.against == arm]:
+                async with self._start(arm) as server:
                     for own in _by_workload(wanted):
-                        evidence = await self._prepare(start, arm, own, {each.number for each in own})
+                        evidence = await self._prepare(server, arm, own, {each.number for each in own})
                         found.update(((arm, request), output) for request, output in evidence.references.items())
         return found
 
-    async def _replay_arm(self, scores: list[WaveTries], other_sides: dict[tuple[str, str], Output]) -> None:
-        arm = scores[0].failing.arm
+    async def _replay_arm(self, all_tries: list[WaveTries], other_sides: dict[tuple[str, str], Output]) -> None:
+        arm = all_tries[0].failing.arm
         # A server that dies is started again, and needs new references.
-        while pending := [score for score in scores if score.tries < self.times]:
-            async with self._start(arm) as start:
-                survived = await self._replay_in(start, arm, pending, other_sides)
+        while pending := [tries for tries in all_tries if tries.count < self.times]:
+            async with self._start(arm) as server:
+                survived = await self._replay_in(server, arm, pending, other_sides)
             if not survived and (self.address or self.recorded.spec.server_for(arm).url):
                 raise CouldNotRun("the server died, and one at a URL cannot be started again from here")
 
     async def _replay_in(
-        self, start: ReplayServer, arm: str, scores: list[WaveTries], other_sides: dict[tuple[str, str], Output]
+        self, server: ReplayServer, arm: str, all_tries: list[WaveTries], other_sides: dict[tuple[str, str], Output]
     ) -> bool:
-        for own in _by_workload([score.failing for score in scores]):
-            lone = await self._prepare(start, arm, own, {at for each in own for at in _references_of(each)})
-            for score in (each for each in scores if each.failing.workload is lone.plan):
-                failing = score.failing
+        for own in _by_workload([tries.failing for tries in all_tries]):
+            lone = await self._prepare(server, arm, own, {at for each in own for at in _references_of(each)})
+            for tries in (each for each in all_tries if each.failing.workload is lone.plan):
+                failing = tries.failing
                 references = lone.references
                 if failing.against:
                     references = {key: output for (side, key), output in other_sides.items() if side == failing.against}
                 try:
-                    await self._replay_wave(start, score, lone, references)
+                    await self._replay_wave(server, tries, lone, references)
                 except ServerDied as death:
-                    score.add_death(death)
+                    tries.add_death(death)
                     return False
         return True
 
-    async def _prepare(self, start: ReplayServer, arm: str, own: list[FailingWave], lone: set[int]) -> WorkloadEvidence:
+    async def _prepare(
+        self, server: ReplayServer, arm: str, own: list[FailingWave], lone: set[int]
+    ) -> WorkloadEvidence:
         """Warm-ups and references come before any load, as they do in a block."""
         workload = own[0].workload
         broken = {each.number for each in own if each.errors or Reason.SERVER_CRASHED in each.reasons}
@@ -106,7 +108,7 @@ class Resender:
         last = max(each.number for each in own)
         for number in sorted(at for at in (warm_ups | lone) - broken if at <= last):
             try:
-                record = await start.send(workload, number)
+                record = await server.send(workload, number)
             except ServerDied as death:
                 raise CouldNotRun(f"{arm}: {death} while references were taken; run the experiment again") from None
             if (output := record.outputs[0]).status in REFUSALS:
@@ -114,33 +116,33 @@ class Resender:
                     f"{arm}: the server refused the lone request {output.request}: {output.error}; "
                     "check that it has the bundle's engine and model"
                 )
-            evidence.add(record, start.cache_is_off)
+            evidence.add(record, server.cache_is_off)
         return evidence
 
     async def _replay_wave(
-        self, start: ReplayServer, score: WaveTries, lone: WorkloadEvidence, references: dict[str, Output]
+        self, server: ReplayServer, tries: WaveTries, lone: WorkloadEvidence, references: dict[str, Output]
     ) -> None:
-        failing, workload = score.failing, lone.plan
+        failing, workload = tries.failing, lone.plan
         # A follow-up must be compared with the very output that it was built from.
         sources = {each.follow_up.source for each in failing.wave.requests if each.follow_up}
         evidence = None
-        while score.tries < self.times:
+        while tries.count < self.times:
             kept = {key: output for key, output in references.items() if key not in sources}
             checker = Checker(kept, dict(lone.checker.marks_alone), lone.missing)
             evidence = WorkloadEvidence(workload, lone.claim, checker)
-            for number in _provocation(failing):
-                await start.send(workload, number)
-            for number in (*workload.lead_up(failing.number), failing.number):
-                record = await start.send(workload, number)
+            for number in _preceding_load(failing):
+                await server.send(workload, number)
+            for number in (*workload.prerequisites(failing.number), failing.number):
+                record = await server.send(workload, number)
                 known = dict(evidence.references)
-                evidence.add(record, start.cache_is_off)
+                evidence.add(record, server.cache_is_off)
             # A wave without a reference must not become its own.
             checker.references = known
-            score.add(evidence, record)
-        if evidence and score.fell_short and (twin := _timed_twin(failing)) is not None:
+            tries.add(evidence, record)
+        if evidence and tries.fell_short and (twin := _timed_twin(failing)) is not None:
             # A gauge can be absent or too slow, and then only streams show the overlap.
-            evidence.add(await start.driver.send(workload, workload.waves[twin], twin), start.cache_is_off)
-            score.note_concurrency(evidence)
+            evidence.add(await server.driver.send(workload, workload.waves[twin], twin), server.cache_is_off)
+            tries.note_concurrency(evidence)
 
 
 def _by_workload(failing: list[FailingWave]) -> list[list[FailingWave]]:
@@ -161,14 +163,14 @@ def _references_of(failing: FailingWave) -> Iterator[int]:
             yield number
 
 
-def _provocation(failing: FailingWave) -> list[int]:
+def _preceding_load(failing: FailingWave) -> list[int]:
     """A lone request that differed after the load may have done so for what the load left behind."""
     workload = failing.workload
     if failing.wave.role != "after":
         return []
     key = failing.wave.requests[0].key
     loads = [at for at, wave in enumerate(workload.waves) if wave.cell and key in (r.key for r in wave.requests)]
-    return [number for at in loads[-1:] for number in (*workload.lead_up(at), at)]
+    return [number for at in loads[-1:] for number in (*workload.prerequisites(at), at)]
 
 
 def _timed_twin(failing: FailingWave) -> int | None:

@@ -10,7 +10,7 @@ from parity_runner.formats.records import WaveRecord
 from parity_runner.formats.replay import Replay, ReplayOutcome, WaveResult
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
-from parity_runner.replay.recorded import FailingWave, Recorded
+from parity_runner.replay.recorded import FailingWave, RecordedFailures
 from parity_runner.replay.start import ServerDied
 
 
@@ -19,7 +19,7 @@ class WaveTries:
     failing: FailingWave
     isolation_was_proven: bool
     against: str | None = None
-    tries: int = 0
+    count: int = 0
     reproduced: int = 0
     same: int = 0
     concurrency: int = 0
@@ -32,7 +32,7 @@ class WaveTries:
 
     def add(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
         """`seen` has taken the references, the lead-up and the wave's `record`."""
-        self.tries += 1
+        self.count += 1
         self.note_concurrency(evidence)
         failing = self.failing
         differing = [each for each in evidence.mismatches if each.mismatch.wave == failing.number]
@@ -51,12 +51,12 @@ class WaveTries:
             flips = {(each.request, each.mark) for each in tally.marks.flips if each.alone}
             self._hit(listed(f"{mark} fell by {loss}" for mark, loss in drops.items()), bool(flips & failing.lost))
         else:
-            self._weigh_evidence(evidence, record)
+            self._note_doubts(evidence, record)
             if differing:
                 self.doubts["its outputs differed, which is not the recorded failure"] = None
 
     def add_death(self, death: ServerDied) -> None:
-        self.tries += 1
+        self.count += 1
         if Reason.SERVER_CRASHED in self.failing.reasons:
             self._hit(str(death), death.number == self.failing.number)
         else:
@@ -67,8 +67,8 @@ class WaveTries:
             self.concurrency = max(self.concurrency, tally.concurrency or 0)
 
     def result(self) -> WaveResult:
-        doubts = [*self.doubts] if self.tries else [*self.doubts, "it was not sent"]
-        if self.tries and self.fell_short and not doubts:
+        doubts = [*self.doubts] if self.count else [*self.doubts, "it was not sent"]
+        if self.count and self.fell_short and not doubts:
             reached = f"a concurrency of {self.concurrency}" if self.concurrency else "no concurrency that was seen"
             doubts.append(f"the load reached {reached}, and {self.failing.concurrency} in the bundle")
         return WaveResult(
@@ -78,7 +78,7 @@ class WaveTries:
             label=self.failing.label,
             reasons=[*self.failing.reasons],
             against=self.against,
-            tries=self.tries,
+            tries=self.count,
             reproduced=self.reproduced,
             same_as_recorded=self.same,
             example=self.example,
@@ -90,7 +90,7 @@ class WaveTries:
         self.same += same
         self.example = self.example or shortened(example, 300)
 
-    def _weigh_evidence(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
+    def _note_doubts(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
         failing, doubts = self.failing, []
         if evidence.failures:
             doubts.append(f"a request failed in another way: {shortened(evidence.failures[0].error, 200)}")
@@ -122,7 +122,7 @@ def _kind(failed: Output) -> tuple[int | None, str]:
     return failed.status, re.sub(r"\d+", "", (failed.error or "").partition(":")[0])
 
 
-def conclude(recorded: Recorded, waves: list[WaveResult], error: str | None, notes: list[str]) -> Replay:
+def conclude(recorded: RecordedFailures, waves: list[WaveResult], error: str | None, notes: list[str]) -> Replay:
     tries, reproduced = sum(each.tries for each in waves), sum(each.reproduced for each in waves)
     total, doubtful = counted(len(waves), "failing wave"), sum(bool(each.doubts) for each in waves)
     outcome: ReplayOutcome

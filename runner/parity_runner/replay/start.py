@@ -18,7 +18,7 @@ from parity_runner.local.process import LocalServer
 from parity_runner.measure.server import RunningServer, await_ready, check_health
 from parity_runner.model.fields import seconds
 from parity_runner.plan import WorkloadPlan
-from parity_runner.replay.recorded import Recorded
+from parity_runner.replay.recorded import RecordedFailures
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,7 @@ class ReplayServer:
 
 @asynccontextmanager
 async def started(
-    recorded: Recorded, arm: str, address: Address | None, redact: Redactor
+    recorded: RecordedFailures, arm: str, address: Address | None, redact: Redactor
 ) -> AsyncIterator[ReplayServer]:
     spec, settings = recorded.spec, recorded.spec.server_for(arm)
     inputs, engine = recorded.inputs(arm), ENGINES[settings.engine]

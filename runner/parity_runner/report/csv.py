@@ -47,7 +47,7 @@ def csv_lines(store: Store) -> Iterator[str]:
 
 
 def _rows(plan: ExperimentPlan, attempt: Attempt, between: _BetweenBlocks) -> Iterator[_Row]:
-    claim, evidence = attempt.claim, attempt_evidence(plan, attempt, owed=(), known={})
+    claim, evidence = attempt.claim, attempt_evidence(plan, attempt, required=(), known={})
     within = {
         (m.workload, m.wave, m.slot): m for each in evidence.workloads.values() for m in each.attributed_mismatches()
     }

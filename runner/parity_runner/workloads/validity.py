@@ -135,7 +135,7 @@ class ToolResult(FollowUp):
         results = (
             {"role": "tool", "tool_call_id": call.id, "content": '{"recorded": true}'} for call in earlier.tool_calls
         )
-        said = {"role": "assistant", "content": earlier.text or "", "tool_calls": calls}
+        message = {"role": "assistant", "content": earlier.text or "", "tool_calls": calls}
         return replace(
-            payload, messages=(*payload.messages, said, *results), options=payload.options | {"tool_choice": "none"}
+            payload, messages=(*payload.messages, message, *results), options=payload.options | {"tool_choice": "none"}
         )

@@ -43,7 +43,7 @@ class AttemptEvidence:
 
 
 def attempt_evidence(
-    plan: ExperimentPlan, attempt: Attempt, owed: Collection[str], known: dict[str, Output]
+    plan: ExperimentPlan, attempt: Attempt, required: Collection[str], known: dict[str, Output]
 ) -> AttemptEvidence:
     """`owed` names the workloads that a complete attempt has run. Attempts share `known`, to save memory."""
     workloads = {
@@ -67,7 +67,11 @@ def attempt_evidence(
     end = attempt.end
     outcome: AttemptOutcome = end.outcome if end else "Interrupted"
     message = end.message if end else "the runner left no end record"
-    if end and end.outcome == "Complete" and (waves != end.waves or not all(workloads[name].whole for name in owed)):
+    if (
+        end
+        and end.outcome == "Complete"
+        and (waves != end.waves or not all(workloads[name].whole for name in required))
+    ):
         outcome, message = "Interrupted", "some of its records are missing from the store"
     return AttemptEvidence(
         attempt.claim, attempt.provenance, outcome, message, end.ended_at if end else None, workloads, voided

@@ -54,7 +54,7 @@ class CellEvidence:
     checks: Counter[str] = field(default_factory=Counter)
     loaded: dict[tuple[bool, int], list[bool]] = field(default_factory=dict)
     """Per wave under load, by whether it was timed and its repeat: whether each output differed."""
-    provoked: list[bool] = field(default_factory=list)
+    lone_trials: list[bool] = field(default_factory=list)
     """Per lone request that is a trial of its own, as a cache hit or a sequel is: whether it differed."""
     timing: CellTiming = field(default_factory=CellTiming)
     marks: Marks = field(default_factory=Marks)
@@ -84,7 +84,7 @@ class CellEvidence:
             if wave.width > 1:
                 self.loaded.setdefault((wave.role == "timed", wave.repeat), []).append(bool(result.differing))
             elif wave.cache == "Hit" or wave.requests[0].follow_up:
-                self.provoked.append(bool(result.differing))
+                self.lone_trials.append(bool(result.differing))
 
     def add_variant(self, output: Output, reference: Output, compare: Sequence[str]) -> None:
         if output.request not in self.variants:

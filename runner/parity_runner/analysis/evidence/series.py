@@ -59,7 +59,7 @@ class Series:
     def of(self, arm: str) -> list[AttemptEvidence]:
         return [attempt for attempt in self.attempts if attempt.arm == arm]
 
-    def ever(self, arm: str | None = None) -> list[AttemptEvidence]:
+    def all_attempts(self, arm: str | None = None) -> list[AttemptEvidence]:
         """The attempts of this series and all earlier ones."""
         return [each for series in (*self.earlier, self) for each in series.attempts if arm in (None, each.arm)]
 
@@ -89,5 +89,5 @@ def mismatch_rate_change(series: Series, pair: Pair) -> Interval | None:
 
 
 def _trials(series: Series, arm: str, workload: str) -> Waves:
-    provoked = [[differed] for tally in series.tallies(arm, workload) for differed in tally.provoked]
-    return series.loaded_waves(arm, workload) or ({workload: provoked} if provoked else {})
+    lone_trials = [[differed] for tally in series.tallies(arm, workload) for differed in tally.lone_trials]
+    return series.loaded_waves(arm, workload) or ({workload: lone_trials} if lone_trials else {})

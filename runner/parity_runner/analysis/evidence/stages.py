@@ -10,7 +10,7 @@ from parity_runner.model.output import Output
 from parity_runner.plan import ExperimentPlan
 
 
-def plan_that_is_due(spec: StoredSpec, plan: ExperimentPlan, attempts: Sequence[Attempt]) -> ExperimentPlan:
+def plan_after_first_stage(spec: StoredSpec, plan: ExperimentPlan, attempts: Sequence[Attempt]) -> ExperimentPlan:
     """`attempts` are those of one series."""
     return _narrowed(spec, plan, _evidence_of(plan, attempts, 0)) if plan.workloads_of(1) else plan
 
@@ -27,10 +27,12 @@ def _evidence_of(
     plan: ExperimentPlan, attempts: Sequence[Attempt], stage: int, due: ExperimentPlan | None = None
 ) -> list[AttemptEvidence]:
     blocks = {(block.index, block.arm) for block in plan.blocks if block.stage == stage}
-    owed = [workload.name for workload in (due or plan).workloads_of(stage)]
+    required = [workload.name for workload in (due or plan).workloads_of(stage)]
     known: dict[str, Output] = {}
     return [
-        attempt_evidence(plan, each, owed, known) for each in attempts if (each.claim.index, each.claim.arm) in blocks
+        attempt_evidence(plan, each, required, known)
+        for each in attempts
+        if (each.claim.index, each.claim.arm) in blocks
     ]
 
 

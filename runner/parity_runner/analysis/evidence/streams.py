@@ -13,7 +13,7 @@ from parity_runner.spec.gates import Metric
 
 _STRETCHES = 4
 _CLIENT_BOUND = 0.05
-_AFTERMATH = 0.002
+_BACKLOG_SECONDS = 0.002
 """What piled up during a stall may be read just after the timer that shows it."""
 
 
@@ -38,7 +38,7 @@ def stream_timing(output: Output) -> StreamTiming | None:
 def _lateness(stalls: Sequence[tuple[float, float]], stamp: float) -> float:
     """How much earlier than its stamp something may have arrived."""
     index = bisect_right(stalls, (stamp, stamp)) - 1
-    return stamp - stalls[index][0] if index >= 0 and stamp <= stalls[index][1] + _AFTERMATH else 0
+    return stamp - stalls[index][0] if index >= 0 and stamp <= stalls[index][1] + _BACKLOG_SECONDS else 0
 
 
 @dataclass

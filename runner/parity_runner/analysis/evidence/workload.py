@@ -18,7 +18,7 @@ CACHE_HIT = "cache hit"
 
 
 @dataclass(frozen=True)
-class Differing:
+class FailedCheck:
     mismatch: Mismatch
     check: CheckResult
 
@@ -39,7 +39,7 @@ class WorkloadEvidence:
     """The waves that were recorded in full."""
     chosen: list[Wave] = field(default_factory=list)
     """The waves that the workload chose as it ran."""
-    mismatches: list[Differing] = field(default_factory=list)
+    mismatches: list[FailedCheck] = field(default_factory=list)
     reruns: dict[tuple[str | None, str], list[Output]] = field(default_factory=dict)
     """By cell and request. Those that ran alone have no cell."""
     failures: list[Failure] = field(default_factory=list)
@@ -85,7 +85,7 @@ class WorkloadEvidence:
             self._count(checked)
         self.reruns = {(cell, request): outputs for (cell, request), outputs in self.reruns.items() if cell is None}
 
-    def blamed(self) -> Iterator[tuple[Differing, bool]]:
+    def blamed(self) -> Iterator[tuple[FailedCheck, bool]]:
         """Each mismatch, and whether it also differs alone: the batch or the cache cannot be blamed for that."""
         unstable, streams_differ = self.unstable, any(each.streamed for each in self._differing_alone())
         for each in self.mismatches:
@@ -137,7 +137,7 @@ class WorkloadEvidence:
                 ObservedOutput(self.claim, checked.output, self.reruns.get((record.cell, request.key), ())),
                 result,
                 greedy=not request.sampling.temperature,
-                company=record.outputs,
+                wave_outputs=record.outputs,
                 reason=_reason_for(checked),
                 workload=record.workload,
                 cell=record.cell,
@@ -145,7 +145,7 @@ class WorkloadEvidence:
                 slot=checked.slot,
                 streamed=record.streamed,
             )
-            self.mismatches.append(Differing(found, result))
+            self.mismatches.append(FailedCheck(found, result))
 
 
 def _reason_for(checked: CheckedOutput) -> Reason:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.references import Difference
 from parity_runner.analysis.evidence.series import Series
-from parity_runner.analysis.evidence.workload import Differing
+from parity_runner.analysis.evidence.workload import FailedCheck
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
@@ -21,7 +21,7 @@ _Where = tuple[str, str, str | None]
 
 def findings_within_blocks(attempts: Sequence[AttemptEvidence]) -> Iterator[Finding]:
     """They stand whatever device the other blocks ran on."""
-    groups: dict[tuple[Reason, _Where], list[tuple[AttemptEvidence, Differing]]] = defaultdict(list)
+    groups: dict[tuple[Reason, _Where], list[tuple[AttemptEvidence, FailedCheck]]] = defaultdict(list)
     for attempt in attempts:
         for workload, evidence in attempt.workloads.items():
             for each, also_alone in evidence.blamed():
@@ -76,8 +76,8 @@ def findings_of_ignored_seeds(series: Series) -> Iterator[Finding]:
         for arm in series.spec.arm_names if sampled and greedy else ():
             references = series.references[arm, workload.name]
             unstable = {request for attempt in series.of(arm) for request in attempt.workloads[workload.name].unstable}
-            wandering = unstable | {difference.request for difference in references.between_starts}
-            if 2 * len(unstable & sampled) >= len(sampled) and greedy <= references.first.keys() - wandering:
+            unrepeatable = unstable | {difference.request for difference in references.between_starts}
+            if 2 * len(unstable & sampled) >= len(sampled) and greedy <= references.first.keys() - unrepeatable:
                 yield Finding(
                     reason=Reason.SEED_IGNORED,
                     arm=arm,

@@ -10,7 +10,7 @@ from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
 
 
-def device_doubt(series: Series) -> str | None:
+def why_device_is_unproven(series: Series) -> str | None:
     """Why the blocks cannot be shown to have used one device."""
     blocks_by_devices: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     serials: dict[str, str] = {}

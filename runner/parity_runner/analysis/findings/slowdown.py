@@ -31,8 +31,8 @@ def findings_of_unresolved_timing(series: Series, timings: Timings) -> Iterator[
         messages: list[tuple[str | None, str]] = [
             (pair.workload.name, message) for pair, found in own for message in _doubts(pair, found)
         ]
-        held = {each.metric for _, found in own for each in found.ratios if each.outcome}
-        if not messages and (idle := [metric for metric in limits_of(series, own[0][0]) if metric not in held]):
+        compared = {each.metric for _, found in own for each in found.ratios if each.outcome}
+        if not messages and (idle := [metric for metric in limits_of(series, own[0][0]) if metric not in compared]):
             messages.append((None, f"no cell has a {listed(idle, last='or')} to hold against the limit; add a matrix"))
         for workload, message in messages:
             # Where Slower would not gate, its absence cannot either.

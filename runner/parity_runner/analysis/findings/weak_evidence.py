@@ -23,19 +23,21 @@ def findings_of_weak_evidence(series: Series, cells: Sequence[CellResult]) -> It
         for workload in series.plan.workloads:
             every = [attempt.workloads[workload.name] for attempt in attempts]
             own_cells = [cell for cell in cells if (cell.arm, cell.workload) == (arm, workload.name)]
-            doubts = {
+            inconclusive = {
                 Reason.MISSING_EVIDENCE: _missing(workload, every),
                 Reason.CACHE_NOT_ISOLATED: _cache(every),
             }
             # An arm that never got through a block is Incomplete or crashed, and that says enough.
             if any(attempt.complete and attempt.workloads[workload.name].numbers for attempt in attempts):
-                doubts[Reason.CONCURRENCY_NOT_REACHED] = _concurrency(own_cells)
-                doubts[Reason.DEGENERATE_OUTPUT] = (
+                inconclusive[Reason.CONCURRENCY_NOT_REACHED] = _concurrency(own_cells)
+                inconclusive[Reason.DEGENERATE_OUTPUT] = (
                     _degenerate(workload, every) or _never_sampled(workload, every) or _cannot_fall(every)
                 )
-                if not (doubts[Reason.MISSING_EVIDENCE] or any(evidence.failures for evidence in every)):
-                    doubts[Reason.MISSING_EVIDENCE] = _unchecked(own_cells, several_arms=len(series.spec.arms) > 1)
-            for reason, message in doubts.items():
+                if not (inconclusive[Reason.MISSING_EVIDENCE] or any(evidence.failures for evidence in every)):
+                    inconclusive[Reason.MISSING_EVIDENCE] = _unchecked(
+                        own_cells, several_arms=len(series.spec.arms) > 1
+                    )
+            for reason, message in inconclusive.items():
                 if message:
                     yield Finding(reason=reason, arm=arm, workload=workload.name, message=message)
 

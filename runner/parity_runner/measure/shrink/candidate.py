@@ -30,7 +30,7 @@ class Slot:
         return cls(request, payload.prompt if type(payload) is Completion else None)
 
     @property
-    def held(self) -> bool:
+    def has_reference(self) -> bool:
         return self.request.check == "reference"
 
     @property
@@ -61,7 +61,7 @@ class Slot:
 
 @dataclass(frozen=True)
 class Candidate:
-    manner: Wave
+    template: Wave
     """How the slots are sent. It holds no requests."""
     slots: tuple[Slot, ...]
     fills: tuple[Slot, ...] = ()
@@ -71,12 +71,12 @@ class Candidate:
         def slots(*numbers: int) -> tuple[Slot, ...]:
             return tuple(Slot.of(each, payload_of(each)) for at in numbers for each in workload.waves[at].requests)
 
-        manner = replace(workload.waves[number], requests=(), repeat=0)
-        return cls(manner, slots(number), slots(*workload.lead_up(number)))
+        template = replace(workload.waves[number], requests=(), repeat=0)
+        return cls(template, slots(number), slots(*workload.prerequisites(number)))
 
     @property
     def width(self) -> int:
-        return min(len(self.slots), self.manner.limit or len(self.slots))
+        return min(len(self.slots), self.template.limit or len(self.slots))
 
     @property
     def reason(self) -> Reason:
@@ -96,13 +96,13 @@ class Candidate:
     def without(self, start: int, count: int) -> Self | None:
         """None if what is left could not show the same kind of fault."""
         left = self.slots[:start] + self.slots[start + count :]
-        if len(left) < min(2, self.width) or not any(slot.held for slot in left):
+        if len(left) < min(2, self.width) or not any(slot.has_reference for slot in left):
             return None
         # Releases count the first request's tokens, so that one can wait for nobody.
         return replace(self, slots=(left[0].released_at(None), *left[1:]))
 
     def limited_to(self, width: int | None) -> Self:
-        return replace(self, manner=replace(self.manner, limit=width))
+        return replace(self, template=replace(self.template, limit=width))
 
     def changed(self, change: Callable[[Slot], Slot], only: int | None = None) -> Self:
         """`only` counts the fills first, and then the slots."""

@@ -24,8 +24,8 @@ def reduction_of(
 ) -> Reduction:
     best, salt = chosen.candidate, secrets.token_hex(16)
 
-    def posting(manner: Wave, slot: Slot) -> WireRequest:
-        call = driver.call_of(workload, manner, slot.request, slot.payload or driver.payload_of(slot.request), salt)
+    def posting(template: Wave, slot: Slot) -> WireRequest:
+        call = driver.call_of(workload, template, slot.request, slot.payload or driver.payload_of(slot.request), salt)
         path, body, content_type = call.payload.encode(call, driver.engine)
         return WireRequest(
             path=redact(path),
@@ -37,7 +37,7 @@ def reduction_of(
 
     return Reduction(
         reason=best.reason,
-        cell=best.manner.cell,
+        cell=best.template.cell,
         was=original.size,
         now=best.size,
         prompt_unit="word" if isinstance(best.slots[0].prompt, str) else "token",
@@ -45,16 +45,16 @@ def reduction_of(
         members=[
             ShrunkRequest(
                 request=slot.request.key,
-                together=posting(best.manner, slot),
-                alone=posting(ALONE, slot) if slot.held else None,
+                together=posting(best.template, slot),
+                alone=posting(ALONE, slot) if slot.has_reference else None,
                 release_at=slot.request.release_at,
             )
             for slot in best.slots
         ],
         width=best.width,
-        compare=("text",) if best.manner.as_timed and "text" in workload.compare else workload.compare,
+        compare=("text",) if best.template.as_timed and "text" in workload.compare else workload.compare,
         salt=salt if driver.cache_mode == "Salt" else None,
-        shares_salt=best.manner.cache != "Isolated",
+        shares_salt=best.template.cache != "Isolated",
         resets_cache=driver.cache_mode == "Reset",
         divergence=_divergence(claim, chosen, redact),
         reproduced=sum(chosen.results),
@@ -69,13 +69,13 @@ def _divergence(claim: AttemptClaim, chosen: Confirmed, redact: Redactor) -> Shr
         ObservedOutput(claim, hit.output),
         hit.check,
         greedy=not best.slots[hit.slot].request.sampling.temperature,
-        company=(),
+        wave_outputs=(),
         reason=best.reason,
         workload="",
         cell=None,
         wave=None,
         slot=hit.slot,
-        streamed=best.manner.streamed,
+        streamed=best.template.streamed,
     )
     logprob = found.first_logprob
     return ShrunkDivergence(

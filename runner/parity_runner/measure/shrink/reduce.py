@@ -26,7 +26,7 @@ _SEARCH_SHARE = 0.75
 """The rest of the budget is kept for confirming."""
 
 
-async def shrink_if_due(
+async def shrink_if_asked(
     spec: Spec,
     blocks: Sequence[Block],
     claim: AttemptClaim,

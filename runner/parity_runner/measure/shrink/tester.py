@@ -43,8 +43,8 @@ class CandidateTester:
 
     async def attempt(self, candidate: Candidate) -> Reproduction | None:
         """A candidate with a failed request has not shown the fault that is being shrunk."""
-        held = {at: slot for at, slot in enumerate(candidate.slots) if slot.held}
-        for slot in held.values():
+        compared = {at: slot for at, slot in enumerate(candidate.slots) if slot.has_reference}
+        for slot in compared.values():
             if slot not in self._references:
                 if not (alone := await self._send(ALONE, [slot])):
                     return None
@@ -52,10 +52,10 @@ class CandidateTester:
         for slot in candidate.fills:
             if not await self._send(FILL, [slot]):
                 return None
-        wave = candidate.manner
+        wave = candidate.template
         if not (outputs := await self._send(wave, candidate.slots)):
             return None
-        for at, slot in held.items():
+        for at, slot in compared.items():
             result = self._check(slot, outputs[at], wave)
             if result.differing and (candidate.reason is Reason.NOT_REPEATABLE or await self._is_steady(slot, wave)):
                 return Reproduction(at, self._references[slot], outputs[at], result)
@@ -76,16 +76,16 @@ class CandidateTester:
         reference, compare = self._references[slot], self._workload.compare
         return compare_outputs(reference, output, compare, streamed=wave.streamed, timed=wave.as_timed)
 
-    async def _send(self, manner: Wave, slots: Sequence[Slot], workload: WorkloadPlan | None = None) -> list[Output]:
+    async def _send(self, template: Wave, slots: Sequence[Slot], workload: WorkloadPlan | None = None) -> list[Output]:
         """Empty if a request failed."""
-        outputs = await self._exchange(manner, slots, workload or self._workload)
+        outputs = await self._exchange(template, slots, workload or self._workload)
         if not any(output.error for output in outputs):
             return outputs
         if error := (await self._exchange(ALONE, [self._canary], self._workload))[0].error:
             raise ServerLost(error)
         return []
 
-    async def _exchange(self, manner: Wave, slots: Sequence[Slot], workload: WorkloadPlan) -> list[Output]:
+    async def _exchange(self, template: Wave, slots: Sequence[Slot], workload: WorkloadPlan) -> list[Output]:
         # Slots that began with one key may have been cut to different lengths.
         keyed = {f"{slot.request.key}#{at}": slot for at, slot in enumerate(slots)}
         requests = tuple(
@@ -94,4 +94,4 @@ class CandidateTester:
         )
         payloads = {key: slot.payload for key, slot in keyed.items() if slot.payload}
         self.waves += 1
-        return (await self._driver.send(workload, replace(manner, requests=requests), None, payloads)).outputs
+        return (await self._driver.send(workload, replace(template, requests=requests), None, payloads)).outputs
