@@ -114,7 +114,7 @@ class ExperimentPlan:
 
 
 def make_plan(spec: Spec, datasets: Mapping[str, Dataset]) -> ExperimentPlan:
-    """A workload whose dataset is not at hand gets no waves."""
+    """A workload whose dataset has not been read gets no waves."""
     rows = {name: len(dataset.rows) for name, dataset in datasets.items()}
     # Counted first, since making that many would take minutes and all of the memory.
     if sum(workload.kind.size(rows.get(workload.name)) for workload in spec.workloads) > MAX_REQUESTS_PER_BLOCK:

@@ -30,7 +30,7 @@ def test_a_cache_hit_must_be_proven(lab, engine, flag):
     result = lab.run(trial([small("cache")], flag, engine=engine))
 
     result.assert_verdict("Inconclusive", "MissingEvidence")
-    assert "nothing shows a cache hit" in result.json["statement"]
+    assert "showed no cache hit" in result.json["statement"]
 
 
 def test_a_prompt_without_scores_is_missing_evidence(lab):

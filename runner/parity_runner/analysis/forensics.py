@@ -53,7 +53,7 @@ def describe_mismatch(
     wave_outputs: Sequence[Output],
     **where: Any,
 ) -> Mismatch:
-    """`company` is the output's wave, and `where` gives the fields of a Mismatch that name its place."""
+    """`wave_outputs` are those of the output's wave, and `where` gives the fields of a Mismatch that name its place."""
     output, only_logprobs = witness.output, result.differing == ("logprobs",)
     token, character = None if only_logprobs else result.token, result.character
     if reference and token is not None and _at(reference.output.tokens, token) == _at(output.tokens, token):

@@ -35,7 +35,7 @@ class Judgement:
 
 def judge(series: Series, cells: Sequence[CellResult], timings: Timings, error: str | None) -> Judgement:
     fails = _fails(series, timings)
-    # An earlier series can fail the experiment, but what it reproduced vouches for nothing on this device.
+    # An earlier series can fail the experiment, but what it reproduced says nothing about this device.
     inherited = [
         _with_remark(each, " (before starting over)") for earlier in series.earlier for each in _fails(earlier)
     ]
@@ -76,7 +76,7 @@ def _fails(series: Series, timings: Timings = ()) -> list[Finding]:
         *findings_of_slowdown(timings),
         *findings_of_more_mismatches(series),
     ]
-    # Whoever tolerates an unproven device vouches for it, so differences between blocks count again.
+    # To tolerate an unproven device is to assume that it was one device, so differences between blocks count again.
     if why_device_is_unproven(series) and not _needs_no_device_proof(series):
         across = [_not_gating(_with_remark(finding, "; the device may be the cause")) for finding in across]
     unseeded = {(finding.arm, finding.workload) for finding in findings_of_ignored_seeds(series)}
@@ -136,7 +136,7 @@ def _not_reproduced(series: Series, fails: Sequence[Finding]) -> Iterator[Findin
             yield Finding(
                 reason=Reason.NOT_REPRODUCED,
                 arm=arm.name,
-                message=f"it was expected to show {arm.expect} and did not, so this load cannot vouch for a fix; "
+                message=f"it was expected to show {arm.expect} and did not, so this load cannot confirm a fix; "
                 "raise the concurrency, the lengths or the repeats, or add logprobs to compare",
             )
 
@@ -165,7 +165,7 @@ def _uncompared(
         gating=not expected,
         message=f"{gap:,} of {counted(pair.agreement.planned, 'reference')} could not be compared with those of "
         f"{pair.earlier}, since {listed(lacking or arms)} gave no repeatable ones"
-        + ("" if expected else "; mend that, or take the pair out of gates.armsAgree"),
+        + ("" if expected else "; fix that, or take the pair out of gates.armsAgree"),
     )
 
 

@@ -1,4 +1,4 @@
-"""Gathers the account of every mismatch: those within a block, and those between two blocks' references."""
+"""Lists every mismatch: those within a block, and those between two blocks' references."""
 
 from collections.abc import Iterator
 

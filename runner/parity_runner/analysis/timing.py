@@ -30,7 +30,7 @@ class PairTiming:
     latency: Fit | None
     """Of the geometric mean over the cells."""
     gaps: list[tuple[str, str]]
-    """The cells that a limit applies to and that cannot be held against it, each with the cause."""
+    """The cells that a limit applies to and that cannot be compared with it, each with the cause."""
 
 
 def pair_timing(series: Series, pair: Pair) -> PairTiming:
@@ -81,7 +81,7 @@ def ratio(cell: str, metric: Metric, found: Fit, limit: float | None, tests: int
 
 
 def _unless_client_bound(found: Ratio, blocks: _Blocks, tests: int) -> Ratio:
-    """An outcome must hold even if every stall of the client worked towards it."""
+    """An outcome must hold even if every stall of the client favoured it."""
     if found.limit is None or found.outcome == "Unresolved":
         return found
     doubted = fit(_starts(blocks, found.metric, favoured=found.outcome == "Within"))

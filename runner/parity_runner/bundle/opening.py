@@ -1,4 +1,4 @@
-"""Starts a bundle, or takes up an unfinished one of the same plan."""
+"""Starts a bundle, or resumes an unfinished one of the same plan."""
 
 import hashlib
 import json

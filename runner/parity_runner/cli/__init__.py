@@ -92,7 +92,7 @@ def _parser() -> argparse.ArgumentParser:
         "verify",
         "check a bundle's hashes and recompute its summary",
         "bundle",
-        "exit status: 0 intact, 1 not intact, 3 intact but this release gives another verdict",
+        "exit status: 0 intact, 1 not intact, 3 intact but not confirmed by this release",
     )
     verify.add_argument("--key", metavar="FILE", help="a public key with which the manifest must be signed")
     report = add("report", "print a bundle's result", "bundle")
@@ -110,7 +110,7 @@ def _parser() -> argparse.ArgumentParser:
     replay.add_argument("--api-key-env", metavar="NAME", help="the environment variable that holds the key for --url")
     compare = add(
         "compare",
-        "hold bundles' references against each other, and against the first",
+        "compare bundles' references with each other and with the first's",
         "bundle",
         "exit status: 0 equal, 1 different, 2 not comparable, 3 some could not be compared",
     )

@@ -19,7 +19,7 @@ from parity_runner.replay.score import conclude
 from parity_runner.replay.start import Address
 
 _RECORDED_SIDE = (
-    "With --url, a difference between arms or starts is held against the recorded other side. "
+    "With --url, a difference between arms or starts is compared with the recorded other side. "
     "Another machine may differ from that without any fault."
 )
 
@@ -86,7 +86,7 @@ def _lines(replay: Replay) -> Iterator[str]:
     for wave in replay.waves:
         same = f", {wave.same_as_recorded} as recorded" if wave.reproduced else ""
         yield f"{wave.arm}, {wave.label}, {listed(wave.reasons)}: {wave.reproduced} of {wave.tries} reproduced{same}"
-        details = [wave.against and f"held against {wave.against}", wave.example, *wave.doubts]
+        details = [wave.against and f"compared with {wave.against}", wave.example, *wave.doubts]
         yield from (f"  {' '.join(detail.split())}" for detail in details if detail)
     yield from (f"No wave can replay {each}" for each in replay.not_replayable)
     yield from replay.notes

@@ -72,7 +72,7 @@ class ReplyBuilder:
         self.extra |= part.extra or {}
 
     def _add_content(self, part: ReplyPart) -> bool:
-        """Whether the part bore a token. A role alone does not; reasoning and tool calls do."""
+        """Whether the part carried a token. A role alone does not; reasoning and tool calls do."""
         known = 0
         if part.cumulative:
             known = len(self.tokens)
@@ -237,5 +237,5 @@ def _shortfall(reply: ReplyBuilder, call: Call, engine: Engine) -> str | None:
     if not isinstance(call.prompt, str) and reply.prompt_tokens not in (None, len(call.prompt)):
         return f"the server read {reply.prompt_tokens} prompt tokens, but {len(call.prompt)} were sent"
     if call.streamed and not reply.event_times:
-        return "the stream bore no token"
+        return "the stream had no token"
     return None

@@ -58,6 +58,6 @@ class Baseline(Document):
     format_version: int = FLEET_FORMAT_VERSION
     run: str
     standards: dict[str, Profile]
-    """By type of device. Each bears the name of the run that it is from."""
+    """By type of device. Each has the name of the run that it is from."""
     disputed: bool = False
     """Whether peers were split, or had different builds, so that there is no one thing to accept."""

@@ -45,7 +45,7 @@ class FleetFinding(Document):
     """The bundles or experiments that it is about. A split lists all, and blames none."""
     message: str
     changes: list[Change] = Field(default_factory=list)
-    """What else differs from what they were held against."""
+    """What else differs from what they were compared with."""
 
     @property
     def verdict(self) -> Verdict:
@@ -112,7 +112,7 @@ class Rollup(FleetResult):
     run_uid: str
     created_at: str
     baseline: str | None
-    """The run that it was held against."""
+    """The run that it was compared with."""
     baseline_latency_ratio: float | None
     """The fleet's latency over the baseline's. Nights are not paired, so it has no interval and does not gate."""
     targets: list[Target]

@@ -16,7 +16,7 @@ from parity_runner.spec.experiment import GROUP
 ORDER_VARIABLE = "PARITY_ORDER"
 TURN_ANNOTATION = f"{GROUP}/turn"
 SETTING_ANNOTATION = f"{GROUP}/setting"
-"""A measuring Job starts beside its server, and waits for its cue: these two on the ConfigMap, naming its turn."""
+"""A measuring Job starts beside its server, and waits until these two annotations of the ConfigMap name its turn."""
 REDACT_PREFIX = "PARITY_REDACT_"
 """A Job gets the server's Secrets under this prefix, for the one purpose of masking them in its log."""
 
@@ -119,7 +119,7 @@ class RollupDigest(Document):
 
 
 class JobResult(Document):
-    """A Job's word, under the key of its task. Without an outcome, the Job is still at work."""
+    """A Job's result, keyed by task. Without an outcome, the Job is still running."""
 
     job: str
     outcome: AttemptOutcome | None = None

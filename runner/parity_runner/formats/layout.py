@@ -42,7 +42,7 @@ def inputs(arm: str) -> str:
 
 
 def repro(arm: str | None) -> tuple[str, str]:
-    """The script and the bug report. Those of the first arm bear no name."""
+    """The script and the bug report. Those of the first arm have no suffix."""
     suffix = f"-{arm}" if arm else ""
     return f"repro/repro{suffix}.py", f"repro/bug-report{suffix}.md"
 

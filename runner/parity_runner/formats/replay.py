@@ -23,9 +23,9 @@ class WaveResult(Document):
     """The number of the first such wave in the records."""
     label: str
     reasons: list[Reason]
-    """What the bundle holds against it."""
+    """Why it failed in the bundle."""
     against: str | None
-    """What it was held against, if not fresh references of the same start."""
+    """What it was compared with, if not fresh references of the same start."""
     tries: int
     reproduced: int
     same_as_recorded: int

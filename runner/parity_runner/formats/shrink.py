@@ -26,7 +26,7 @@ class ShrunkRequest(Document):
     """The key of the request that it was cut from."""
     together: WireRequest
     alone: WireRequest | None
-    """How its reference is taken. None for a request that is only company."""
+    """How its reference is taken. None for a request that is only there to add load."""
     release_at: int | None
 
 
@@ -38,7 +38,7 @@ class Size(Document):
 
 
 class ShrunkDivergence(Document):
-    """Where one member's output left its reference."""
+    """Where one member's output diverged from its reference."""
 
     member: int
     differing: tuple[str, ...]

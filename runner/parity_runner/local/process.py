@@ -125,7 +125,7 @@ class LocalServer:
 
 
 def _claim_port(wanted: int | None) -> int:
-    """A port on which nothing listens: a stranger there would be measured in place of the arm."""
+    """A port on which nothing listens: another program there would be measured in place of the arm."""
     with socket.socket() as probe:
         probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:

@@ -64,7 +64,7 @@ class Journal:
         self._flushed = time.monotonic()
 
     def close(self, exit_cause: ExitCause) -> AttemptEnd:
-        """An attempt ends once: whatever befalls the server afterwards changes nothing."""
+        """An attempt ends once: what happens to the server afterwards does not change it."""
         if self._end is None:
             self.flush()
             self._save_log()

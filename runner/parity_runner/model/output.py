@@ -56,7 +56,7 @@ class Output(Document):
     cached_tokens: int | None = None
     finish_reason: str | None = None
     event_times: list[float] | None = None
-    """When each event that bore a token arrived."""
+    """When each event with a token arrived."""
     event_tokens: list[int] | None = None
     """How many tokens had arrived with each event, where that is known."""
     first_event_tokens: int | None = None

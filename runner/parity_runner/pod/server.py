@@ -108,7 +108,7 @@ class PodServer:
         except ApiUnavailable as error:
             if transcript.exit_status is not None:
                 return ExitCause("Crashed", _exit_message(transcript.exit_status))
-            # Nothing shows a disruption, so repeating the attempt could wash a fault away.
+            # No disruption is known, so repeating the attempt could hide a fault.
             return ExitCause("CouldNotRun", str(error))
         self._pod = pod or self._pod
         outside = disruption(pod) if pod else "was deleted"

@@ -72,7 +72,7 @@ def pod_redactor(spec: object = None) -> Redactor:
 
 
 async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
-    # Giving up would lose the wave in hand, which may hold a finding. The operator's deadline ends the wait.
+    # Giving up would lose the current wave, which may hold a finding. The operator's deadline ends the wait.
     store = Store(order.bundle, retry_timeout=math.inf)
     # The spec and the plan are the stored ones, so an upgrade in mid-experiment changes neither.
     header, spec = read_header(store), read_full_header(store).experiment.spec

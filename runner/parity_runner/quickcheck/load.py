@@ -10,7 +10,7 @@ from parity_runner.engines.engine import ServerTraits
 _BUDGET_SECONDS = 40
 _BLOCKS = 2
 _REPEATS = 2
-"""A batch-dependent server can match in one wave by luck."""
+"""A batch-dependent server can match in one wave by chance."""
 _PREFILL_SPEEDUP = 8
 _MIN_CONTEXT = 16
 

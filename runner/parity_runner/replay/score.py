@@ -105,7 +105,7 @@ class WaveTries:
             if evidence.cache_hits:
                 doubts.append("the prefix cache was hit, which can hide a mismatch")
             elif evidence.cache_unknown and self.isolation_was_proven:
-                doubts.append("nothing shows that the prefix cache was not hit")
+                doubts.append("the prefix cache may have been hit, and the server does not report hits")
         self.doubts.update(dict.fromkeys(doubts))
 
 
@@ -133,7 +133,10 @@ def conclude(recorded: RecordedFailures, waves: list[WaveResult], error: str | N
     elif error:
         outcome, statement = "CouldNotRun", f"The replay ended after {tries} tries."
     elif doubtful:
-        outcome, statement = "Inconclusive", f"Nothing reproduced, but {doubtful} of {total} had no fair try."
+        outcome, statement = (
+            "Inconclusive",
+            f"Nothing reproduced, but {doubtful} of {total} could not be tested properly.",
+        )
     elif recorded.not_replayable:
         failures = counted(len(recorded.not_replayable), "failure")
         outcome, statement = "Inconclusive", f"Nothing reproduced, but no wave can replay {failures} of the bundle."

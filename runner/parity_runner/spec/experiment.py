@@ -247,9 +247,7 @@ class Spec(Section):
         if not is_set and reason in expectations:
             raise Problem(("arms", expectations.index(reason), "expect"), f"{reason} needs gates.{gate}; set that")
         if is_set and not {"Exact", reason} & set(expectations[1:]):
-            raise Problem(
-                ("gates", gate), "gates no arm; it holds the Exact arms after the first against the first, so add one"
-            )
+            raise Problem(("gates", gate), "gates no arm; it compares the later Exact arms with the first, so add one")
 
 
 class Metadata(Section):

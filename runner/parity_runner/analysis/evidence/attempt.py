@@ -45,7 +45,7 @@ class AttemptEvidence:
 def attempt_evidence(
     plan: ExperimentPlan, attempt: Attempt, required: Collection[str], known: dict[str, Output]
 ) -> AttemptEvidence:
-    """`owed` names the workloads that a complete attempt has run. Attempts share `known`, to save memory."""
+    """`required` names the workloads that a complete attempt has run. Attempts share `known`, to save memory."""
     workloads = {
         workload.name: WorkloadEvidence(workload, attempt.claim, Checker(known=known)) for workload in plan.workloads
     }

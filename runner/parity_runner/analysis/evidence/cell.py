@@ -1,4 +1,4 @@
-"""Sums up one cell's waves in one attempt, and turns such tallies into the summary's measures."""
+"""Sums up one cell's waves in one attempt, and turns that into the summary's measures."""
 
 import math
 from collections import Counter
@@ -55,7 +55,7 @@ class CellEvidence:
     loaded: dict[tuple[bool, int], list[bool]] = field(default_factory=dict)
     """Per wave under load, by whether it was timed and its repeat: whether each output differed."""
     lone_trials: list[bool] = field(default_factory=list)
-    """Per lone request that is a trial of its own, as a cache hit or a sequel is: whether it differed."""
+    """Per lone request that is a trial of its own, such as a cache hit or a follow-up: whether it differed."""
     timing: CellTiming = field(default_factory=CellTiming)
     marks: Marks = field(default_factory=Marks)
     variants: dict[str, set[str]] = field(default_factory=dict)

@@ -71,7 +71,7 @@ def references_of(workload: WorkloadPlan, attempts: Sequence[AttemptEvidence]) -
 
 
 def agreement(workload: WorkloadPlan, earlier: References, later: References) -> Agreement:
-    """An arm that does not agree with itself has no references that another could be held against."""
+    """An arm that does not agree with itself has no references that another could be compared with."""
     compared, differences, inputs_differ = 0, [], False
     if earlier.repeatable and later.repeatable:
         for request in filter(later.first.__contains__, earlier.first):

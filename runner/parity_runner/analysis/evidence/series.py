@@ -1,4 +1,4 @@
-"""Everything that the records show, gathered once for the parts of the analysis to draw on."""
+"""Everything that the records show, gathered once for the rest of the analysis."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -80,7 +80,7 @@ class Series:
 
 
 def _as_run(workload: WorkloadPlan, attempts: Sequence[AttemptEvidence]) -> WorkloadPlan:
-    """A reference that any block chose is owed by every arm."""
+    """A reference that any block chose is required of every arm."""
     return workload.extended_by([wave for attempt in attempts for wave in attempt.workloads[workload.name].chosen])
 
 

@@ -14,7 +14,7 @@ from parity_runner.spec.gates import Metric
 _STRETCHES = 4
 _CLIENT_BOUND = 0.05
 _BACKLOG_SECONDS = 0.002
-"""What piled up during a stall may be read just after the timer that shows it."""
+"""Bytes that arrived during a stall may be read this long after the timer that shows the stall."""
 
 
 @dataclass(frozen=True)

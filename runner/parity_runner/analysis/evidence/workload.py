@@ -48,7 +48,7 @@ class WorkloadEvidence:
     cache_hits: int = 0
     """Waves with a hit that was not wanted."""
     cache_unknown: int = 0
-    """Waves for which nothing shows that there was no hit."""
+    """Waves that may have had a hit, since the server does not report hits."""
     cells: dict[str, CellEvidence] = field(default_factory=lambda: defaultdict(CellEvidence))
 
     @property

@@ -32,14 +32,14 @@ def findings_of_more_mismatches(series: Series) -> Iterator[Finding]:
 
 
 def findings_of_open_rates(series: Series) -> Iterator[Finding]:
-    """BatchDependent does not gate here, so mismatches that too little was held against must not pass."""
+    """BatchDependent does not gate here, so a rate that could not be compared well must not pass."""
     for pair, old, new in _gated(series):
         if not series.ran_fully(pair.earlier, pair.later) or series.spec.arm(pair.later).expect != "Exact":
             continue
         if cells := new.keys() - old.keys():
             message = f"its mismatch rate in {min(cells)} was compared with nothing, since {pair.earlier} has none"
         elif (change := rate_change(old, new)) and change.low <= 0 and change.estimate > _TOO_LARGE_TO_PASS:
-            message = f"{_rates(pair, old, new)}, and there were too few waves to tell that from luck; raise repeats"
+            message = f"{_rates(pair, old, new)}, and there were too few waves to tell that from chance; raise repeats"
         else:
             continue
         yield Finding(reason=Reason.MISSING_EVIDENCE, arm=pair.later, workload=pair.workload.name, message=message)

@@ -33,7 +33,7 @@ def findings_of_unresolved_timing(series: Series, timings: Timings) -> Iterator[
         ]
         compared = {each.metric for _, found in own for each in found.ratios if each.outcome}
         if not messages and (idle := [metric for metric in limits_of(series, own[0][0]) if metric not in compared]):
-            messages.append((None, f"no cell has a {listed(idle, last='or')} to hold against the limit; add a matrix"))
+            messages.append((None, f"no cell has a {listed(idle, last='or')} to compare with the limit; add a matrix"))
         for workload, message in messages:
             # Where Slower would not gate, its absence cannot either.
             gating = series.spec.arm(arm).expect == "Exact"
@@ -43,7 +43,7 @@ def findings_of_unresolved_timing(series: Series, timings: Timings) -> Iterator[
 def _doubts(pair: Pair, found: PairTiming) -> Iterator[str]:
     if found.gaps:
         cells = list(dict.fromkeys(cell for cell, _ in found.gaps))
-        yield f"{listed(cells, most=3)} cannot be held against the limit: {found.gaps[0][1]}"
+        yield f"{listed(cells, most=3)} cannot be compared with the limit: {found.gaps[0][1]}"
     if bound := [each for each in found.ratios if each.outcome == "ClientBound"]:
         yield (
             f"in {listed(dict.fromkeys(each.cell for each in bound), most=3)}, the client's own delays could decide "
@@ -62,8 +62,8 @@ def more_rounds(needed: int | None) -> str:
     if needed is None:
         return "each arm needs two blocks without errors"
     if needed > MAX_ROUNDS:
-        return f"even {MAX_ROUNDS} rounds would not do at this noise, so raise repeats or quieten the node"
-    return f"about {needed} rounds would do"
+        return f"even {MAX_ROUNDS} rounds are too few at this noise; raise repeats, or stop other work on the node"
+    return f"about {needed} rounds would be enough"
 
 
 def _figures(each: Ratio, pair: Pair) -> str:

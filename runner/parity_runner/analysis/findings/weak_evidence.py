@@ -46,7 +46,7 @@ def _missing(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) -> str |
     missing: Counter[str] = sum((evidence.missing for evidence in every), Counter())
     if misses := missing.pop(CACHE_HIT, 0):
         return (
-            f"nothing shows a cache hit for {counted(misses, 'request')}; switch the server's prefix cache on, "
+            f"the server showed no cache hit for {counted(misses, 'request')}; switch the server's prefix cache on, "
             "make it report hits, and cache at least one of its blocks"
         )
     if missing:
@@ -61,10 +61,10 @@ def _references(every: Sequence[WorkloadEvidence]) -> list[Output]:
 
 
 def _unchecked(cells: Sequence[CellResult], *, several_arms: bool) -> str | None:
-    """Whatever the cause, a cell that ran and checked nothing vouches for nothing."""
+    """Whatever the cause, a cell that ran and checked nothing is no evidence."""
     if all(cell.scores and not cell.outputs.checks for cell in cells) and not several_arms:
         return "its scores were compared with nothing; add a concurrency above 1, or a second arm"
-    # Lone scores are what others are held against, and a late release is a matter of concurrency.
+    # Lone scores are what the others are compared with, and a late release is a matter of concurrency.
     idle = [cell.id for cell in cells if not (cell.outputs.checks or cell.scores or _never_landed(cell))]
     if idle:
         return f"no output of {listed(idle)} could be compared; add text or logprobs to compare"
@@ -81,7 +81,7 @@ def _cache(every: Sequence[WorkloadEvidence]) -> str | None:
         return f"the engine reported a prefix cache hit in {counted(hits, 'wave')}; {fix}"
     if unknown := sum(evidence.cache_unknown for evidence in every):
         return (
-            f"nothing shows that {counted(unknown, 'wave')} missed the prefix cache; {fix}, "
+            f"{counted(unknown, 'wave')} may have hit the prefix cache, and the server does not report hits; {fix}, "
             "or, if the server has no cache, tolerate CacheNotIsolated"
         )
     return None
@@ -127,7 +127,7 @@ def _never_sampled(workload: WorkloadPlan, every: Sequence[WorkloadEvidence]) ->
     if pairs and all((one.tokens, one.text) == (other.tokens, other.text) for one, other in pairs):
         return (
             "the sampled outputs equal the greedy ones, so the sampler was not tested; raise the temperature "
-            "or the output length, and check that the engine heeds them"
+            "or the output length, and check that the engine applies them"
         )
     return None
 

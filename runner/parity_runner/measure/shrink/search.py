@@ -60,7 +60,7 @@ class Search:
             self.max_clean_tries = min(_MAX_CLEAN_TRIES, math.ceil(math.log(_MISSED) / math.log(1 - self.rate)))
 
     async def _keeps(self, candidate: Candidate | None) -> bool:
-        """It takes three hits, since one may be luck that the reader of a bug report would not have."""
+        """It must fail three times, since one failure may be chance and would not reproduce for the report's reader."""
         if candidate is None or candidate == self._best or candidate in self._rejected:
             return False
         if await self._hit(candidate) and await self._hit(candidate) and (hit := await self._hit(candidate)):
@@ -135,7 +135,7 @@ class Confirmation:
         self._tried: list[Confirmed] = []
 
     async def run(self) -> None:
-        """A candidate may have failed by luck, or for what was sent before it. Then a larger one serves better."""
+        """A candidate may have failed by chance, or because of earlier requests. Then a larger one is better."""
         for candidate, hit in reversed(self._search.kept):
             self._tried.append(current := Confirmed(candidate, hit))
             for _ in range(max(_TRIES, 2 * self._search.max_clean_tries)):
