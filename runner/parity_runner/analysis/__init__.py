@@ -3,14 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from parity_runner.analysis.comparisons import comparison
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.evidence.stages import series_of
 from parity_runner.analysis.findings.no_worse import no_worse_statements
 from parity_runner.analysis.forensics import best_examples, forensics_of
 from parity_runner.analysis.gating import Judgement, judge
 from parity_runner.analysis.mismatches import every_mismatch
-from parity_runner.analysis.results import arm_result, block_result, cell_result
+from parity_runner.analysis.results import arm_result, block_result, cell_result, comparison
 from parity_runner.analysis.timing import pair_timing
 from parity_runner.base.wording import counted, listed
 from parity_runner.bundle.reader import Attempt

@@ -15,8 +15,8 @@ from parity_runner.quickcheck.address import base_url
 from parity_runner.replay.consent import disclosure
 from parity_runner.replay.recorded import RecordedFailures
 from parity_runner.replay.resend import Resender
-from parity_runner.replay.score import conclude
-from parity_runner.replay.start import Address
+from parity_runner.replay.server import Address
+from parity_runner.replay.tries import conclude
 
 _RECORDED_SIDE = (
     "With --url, a difference between arms or starts is compared with the recorded other side. "

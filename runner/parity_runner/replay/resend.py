@@ -16,8 +16,8 @@ from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Grader
 from parity_runner.replay.recorded import FailingWave, RecordedFailures
-from parity_runner.replay.score import WaveTries
-from parity_runner.replay.start import Address, ReplayServer, ServerDied, started
+from parity_runner.replay.server import Address, ReplayServer, ServerDied, started
+from parity_runner.replay.tries import WaveTries
 
 
 @dataclass

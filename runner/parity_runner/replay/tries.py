@@ -11,7 +11,7 @@ from parity_runner.formats.replay import Replay, ReplayOutcome, WaveResult
 from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.replay.recorded import FailingWave, RecordedFailures
-from parity_runner.replay.start import ServerDied
+from parity_runner.replay.server import ServerDied
 
 
 @dataclass
