@@ -5,6 +5,7 @@ import json
 import pytest
 
 from parity_runner.model.output import margin
+from tests.support.bundles import records
 from tests.support.cli import parity
 from tests.support.specs import arm, experiment, fault, matrix, quirk
 
@@ -105,3 +106,17 @@ def test_a_sound_server_gets_no_request_beyond_the_plan(lab):
 )
 def test_a_margin_is_the_lead_over_the_next_candidate_down(chosen, candidates, expected):
     assert margin(chosen, candidates) == expected
+
+
+@pytest.mark.parametrize("engine", ["llama.cpp", "vllm", "sglang", "openai"])
+def test_the_top_candidates_of_each_token_are_kept_where_logprobs_were_asked_for(lab, engine):
+    planted = arm("a", quirk("margin:at=5,size=37"))
+    lab.run(experiment(planted, engine=engine, compare=["text", "logprobs"]))
+    waves = {wave["role"]: wave["outputs"][0] for wave in records(lab.bundle)}
+
+    alone = waves["before"]
+    assert [top[0][0] for top in alone["candidates"]] == alone["logprobs"]
+    best, second, *_ = alone["candidates"][5]
+    assert best[0] - second[0] == pytest.approx(0.037) == alone["margins"][5]
+    assert best[1:] != second[1:]
+    assert "candidates" not in waves["timed"]

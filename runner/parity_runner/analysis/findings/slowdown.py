@@ -62,7 +62,7 @@ def more_rounds(needed: int | None) -> str:
     if needed is None:
         return "each arm needs two blocks without errors"
     if needed > MAX_ROUNDS:
-        return f"even {MAX_ROUNDS} rounds are too few at this noise; raise repeats, or stop other work on the node"
+        return f"even {MAX_ROUNDS} rounds would be too few at this noise; raise repeats, or stop other work on the node"
     return f"about {needed} rounds would be enough"
 
 
