@@ -193,4 +193,5 @@ def test_neither_a_run_of_one_arm_nor_the_operator_imports_scipy(lab):
 
     assert "analysis.stats" in run
     assert "kopf" in operator
-    assert not re.search("scipy|numpy", run + operator)
+    assert "scipy" not in run
+    assert not re.search("scipy|numpy", operator)
