@@ -115,7 +115,7 @@ spec:
                 description: The time that it is the run of. Absent if it was triggered.
                 type: string
                 maxLength: 32
-            description: A copy of what the schedule said at the time.
+            description: A copy of the schedule's spec at the time.
             x-kubernetes-validations:
             - rule: self == oldSelf
               message: is immutable; trigger another run
@@ -123,7 +123,7 @@ spec:
             type: object
             properties:
               phase:
-                description: Whether the run was carried out. What it found is its verdict.
+                description: Whether the run was carried out. Its result is in verdict.
                 type: string
                 enum:
                 - Pending
@@ -139,7 +139,7 @@ spec:
                 - Fail
                 - Inconclusive
               reasons:
-                description: The reasons of the gating findings that have the verdict's rank.
+                description: The reasons of the gating findings that decided the verdict.
                 type: array
                 items:
                   type: string
@@ -147,7 +147,7 @@ spec:
                 description: What is happening, or how it ended.
                 type: string
               progress:
-                description: Targets that are settled, out of all.
+                description: Targets that have a result, out of all.
                 type: string
               targets:
                 description: Each node or device that it is to cover.
@@ -200,13 +200,13 @@ spec:
                       description: Its latency over the median of its peers'.
                       type: number
               per:
-                description: What a target stands for.
+                description: Whether each target is a node or a device.
                 type: string
                 enum:
                 - Node
                 - Device
               sampleCursor:
-                description: The last target of its sample. The next run's begins after it.
+                description: The last target of its sample. The next run's sample begins after it.
                 type: string
               images:
                 description: The digests that all of its experiments use.
@@ -227,7 +227,7 @@ spec:
                 description: Whether a first experiment has started every image. The others wait for that.
                 type: boolean
               baseline:
-                description: The run that it was held against.
+                description: The baseline run that it was compared with.
                 type: string
               baselineLatencyRatio:
                 description: The fleet's latency over the baseline's.
@@ -285,10 +285,10 @@ spec:
                   - observedGeneration
                   properties:
                     type:
-                      description: Finished is true at any end, and Passed for a Pass only. A schedule has Ready.
+                      description: Finished is true once it has ended, and Passed only for a Pass. A schedule has Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -298,7 +298,7 @@ spec:
                       description: The phase, or the verdict's first reason.
                       type: string
                     message:
-                      description: The same, for people.
+                      description: A human-readable explanation.
                       type: string
                     lastTransitionTime:
                       description: When status last changed.
@@ -306,4 +306,4 @@ spec:
                     observedGeneration:
                       description: The generation of the spec that it is about.
                       type: integer
-            description: Where it stands, and what it found.
+            description: Its progress and its result.

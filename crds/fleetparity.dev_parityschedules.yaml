@@ -60,7 +60,7 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: Runs an experiment across a fleet at set times, and holds each run against an accepted baseline.
+        description: Runs an experiment across a fleet at set times, and compares each run with an accepted baseline.
         required:
         - spec
         properties:
@@ -1114,7 +1114,7 @@ spec:
                 description: The latest time for which a run was made.
                 type: string
               lastMissedTime:
-                description: The latest time whose run was given up, because of startingDeadlineSeconds.
+                description: The latest time whose run was skipped, because of startingDeadlineSeconds.
                 type: string
               nextScheduleTime:
                 description: When it fires next.
@@ -1139,7 +1139,7 @@ spec:
                 description: The second time that it fires after lastCompletedTime. By then another run should have completed.
                 type: string
               baseline:
-                description: The run that later ones are held against.
+                description: The run that later ones are compared with.
                 type: string
               acceptance:
                 description: The latest request to move the baseline.
@@ -1159,14 +1159,14 @@ spec:
                     description: The generation of the spec that named it.
                     type: integer
                   state:
-                    description: What came of it. It is done again whenever the spec changes.
+                    description: The request's result. The request is repeated whenever the spec changes.
                     type: string
                     enum:
                     - Pending
                     - Accepted
                     - Refused
                   message:
-                    description: The same, for people.
+                    description: A human-readable explanation.
                     type: string
                   since:
                     description: When the state was entered.
@@ -1175,7 +1175,7 @@ spec:
                     description: The attempt of the Job that stores the baseline.
                     type: integer
               sampleCursor:
-                description: Where the rotating sample stands.
+                description: The last target of the rotating sample.
                 type: string
               observedGeneration:
                 description: The generation of the spec that this status is about.
@@ -1194,10 +1194,10 @@ spec:
                   - observedGeneration
                   properties:
                     type:
-                      description: Finished is true at any end, and Passed for a Pass only. A schedule has Ready.
+                      description: Finished is true once it has ended, and Passed only for a Pass. A schedule has Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -1207,7 +1207,7 @@ spec:
                       description: The phase, or the verdict's first reason.
                       type: string
                     message:
-                      description: The same, for people.
+                      description: A human-readable explanation.
                       type: string
                     lastTransitionTime:
                       description: When status last changed.
@@ -1215,4 +1215,4 @@ spec:
                     observedGeneration:
                       description: The generation of the spec that it is about.
                       type: integer
-            description: Where it stands, and what it found.
+            description: Its progress and its result.

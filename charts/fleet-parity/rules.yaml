@@ -22,7 +22,7 @@ groups:
       severity: critical
     annotations:
       summary: The devices of {{ $labels.namespace }}/{{ $labels.name }} disagree, and no group has a majority.
-      description: See the groups with `kubectl parity status {{ $labels.name }} -n {{ $labels.namespace }}`, and look for a driver or firmware that only some have.
+      description: See the groups with `kubectl parity status {{ $labels.name }} -n {{ $labels.namespace }}`, and look for a driver or firmware that only some of them have.
   - alert: ParityNotCovered
     expr: max_over_time((max by (namespace, name) (parity_run_targets{state="NotCovered"}) > 0 unless on (namespace, name) parity_run_verdict{verdict="Pass"} == 1)[600s:30s])
     labels:
@@ -59,7 +59,7 @@ groups:
       severity: critical
     annotations:
       summary: The output of {{ $labels.namespace }}/{{ $labels.name }} differs from its baseline's.
-      description: See what changed with `kubectl parity status {{ $labels.name }} -n {{ $labels.namespace }}`. If the change is meant, make this run the baseline with `kubectl parity accept {{ $labels.run }} -n {{ $labels.namespace }}`.
+      description: See what changed with `kubectl parity status {{ $labels.name }} -n {{ $labels.namespace }}`. If the change is intended, make this run the baseline with `kubectl parity accept {{ $labels.run }} -n {{ $labels.namespace }}`.
   - alert: ParityRunFailed
     expr: max_over_time((max by (namespace, name) (parity_run_verdict{verdict="Fail"}) == 1 unless on (namespace, name) (parity_run_reason{reason=~"OutputDrifted|OddDevice|FleetSplit|SlowDevice"} unless on (namespace, name) parity_run_reason{reason!~"OutputDrifted|OddDevice|FleetSplit|SlowDevice"}))[600s:30s])
     labels:

@@ -1,4 +1,4 @@
-"""How values read: their unit, words and colour.
+"""How values are displayed: their unit, text and colour.
 
 Grafana paints a missing value with the lowest threshold's colour, which is green unless told otherwise. Here it is
 always grey, and green starts at a measured value.

@@ -42,7 +42,7 @@ def dashboard() -> Dashboard:
                 _SCOPE.total("parity_mismatches"),
                 colors.alarm("red"),
             ),
-            number("Checks", "Outputs held against their reference.", _SCOPE.total("parity_checks"), colors.COUNT),
+            number("Checks", "Outputs compared with their reference.", _SCOPE.total("parity_checks"), colors.COUNT),
             number("Errors", "Requests that failed.", _SCOPE.total("parity_request_errors"), colors.alarm("red")),
             number(
                 "Omitted cells",
@@ -99,7 +99,7 @@ def _kinds() -> table.Panel:
     checks = total("parity_evidence_checks")
     return listing(
         "Mismatches by evidence",
-        "Tokens, text and log-probs are compared apart. Log-probs are the most sensitive.",
+        "Tokens, text and log-probs are compared separately. Log-probs are the most sensitive.",
         "arm, evidence",
         [
             Column("Differed", f"{total('parity_evidence_mismatches')} / {checks}", colors.MISMATCH_SHARE),

@@ -1,4 +1,4 @@
-"""The morning's page: did last night change any output or speed, and does any device disagree with its peers?"""
+"""The fleet overview: did last night change any output or speed, and does any device disagree with its peers?"""
 
 from grafana_foundation_sdk.builders import stat, table
 from grafana_foundation_sdk.builders.dashboard import Dashboard
@@ -46,7 +46,7 @@ def dashboard() -> Dashboard:
             _targets(),
             timeline(
                 "Nodes, night by night",
-                "The worst state among each node's devices. A run's result stands until the next run ends. "
+                "The worst state among each node's devices. A run's result is shown until the next run ends. "
                 "A gap is a time without a result, such as a night whose sample left the node out.",
                 SCHEDULES.state(f"{NAME}, node"),
                 colors.STATE,
@@ -79,7 +79,7 @@ def _findings() -> list[stat.Panel]:
     return [
         _count(
             "Output drifted",
-            "Schedules whose output differs from their baseline's. If that is meant, run kubectl parity accept RUN.",
+            "Schedules whose output differs from their baseline's. If that is intended, run kubectl parity accept RUN.",
             _run_reason("OutputDrifted"),
             held,
         ),
@@ -153,7 +153,7 @@ def _schedules() -> table.Panel:
     suspended = colors.Look(words={0: ("no", colors.GREY), 1: ("yes", "orange")})
     return listing(
         "Schedules",
-        "Each schedule's latest finished run, the run that it was held against, and the URL of its roll-up.",
+        "Each schedule's latest finished run, the run that it was compared with, and the URL of its roll-up.",
         f"{NAME}, run, baseline, url",
         [
             Column("Verdict", labelled(f"({_VERDICTS})", runs, NAME), colors.STATE),

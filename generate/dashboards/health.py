@@ -44,7 +44,7 @@ def dashboard() -> Dashboard:
             ),
             number(
                 "Replicas",
-                "Those that answer scrapes, by version.",
+                "Replicas that answer scrapes, by version.",
                 f"count by (version) ({_JOB.series('parity_operator_build_info')})",
                 colors.COUNT,
                 legend="{{version}}",
@@ -52,7 +52,7 @@ def dashboard() -> Dashboard:
             ),
             listing(
                 "Unfinished experiments",
-                "How long each has been in its present step, and whether something keeps its pod from starting.",
+                "How long each has been in its current step, and whether something keeps its pod from starting.",
                 f"experiment, step, {NAME}",
                 [
                     Column(
@@ -74,13 +74,13 @@ def dashboard() -> Dashboard:
             ).decimals(0),
             graph(
                 "Reconciles",
-                "A reconcile that meets an error is tried again. If errors last, read the leader's log.",
+                "A reconcile that fails is retried. If errors persist, read the leader's log.",
                 f"sum by (result) (rate({_JOB.series('parity_operator_reconciles_total')}[$__rate_interval]))",
                 colors.Look("ops"),
                 legend="{{result}}",
             ),
             graph(
-                "Length of a reconcile",
+                "Reconcile duration",
                 "The 99th percentile, from coarse buckets. It has gaps while the operator is idle.",
                 f"histogram_quantile(0.99, sum by (le) ({buckets}))",
                 colors.SECONDS,

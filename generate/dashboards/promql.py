@@ -49,7 +49,7 @@ SCHEDULES = Scope('namespace=~"$namespace", name=~"$name"')
 
 
 def or_unknown(measured: str, subjects: str, on: str) -> str:
-    """Gives NaN to the subjects that were not measured, so that they stay in sight without passing for 0."""
+    """Gives NaN to the subjects that were not measured, so that they stay visible and are not mistaken for 0."""
     return f"({measured}) or on ({on}) NaN * group by ({on}) ({subjects})"
 
 

@@ -19,7 +19,7 @@ def dashboard() -> Dashboard:
     return page(
         TRENDS,
         "Trends",
-        "One schedule's results over time. Each holds until the next run ends.",
+        "One schedule's results over time. Each is shown until the next run ends.",
         since="30d",
         variables=[
             one_of("namespace", "Namespace", "parity_run_info"),
@@ -63,7 +63,7 @@ def dashboard() -> Dashboard:
             _speed("Time per output token", "parity_tpot_seconds", colors.SECONDS, _MEDIAN),
             _speed("Throughput", "parity_output_tokens_per_second", colors.TOKEN_RATE),
             graph(
-                "Length of a run",
+                "Run duration",
                 "From its start to its end, with any waiting for devices.",
                 _SCHEDULE.read("parity_run_duration_seconds", NAME),
                 colors.SECONDS,

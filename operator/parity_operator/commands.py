@@ -36,7 +36,7 @@ def register(commands: "_SubParsersAction[ArgumentParser]") -> None:
         "download and verify an experiment's bundle, or a run's roll-up and bundles",
         "exit status: 0 intact, whatever the verdict; 1 not intact; 3 intact, but this release gives another verdict",
     )
-    fetch.add_argument("name", metavar="NAME", help=f"a schedule stands for its latest finished run; {_KINDS}")
+    fetch.add_argument("name", metavar="NAME", help=f"a schedule means its latest finished run; {_KINDS}")
     fetch.add_argument("--out", metavar="DIR", help="a new or empty directory (default: out/NAME)")
     fetch.add_argument("--key", metavar="FILE", help="a public key with which every manifest must be signed")
 
@@ -45,8 +45,10 @@ def register(commands: "_SubParsersAction[ArgumentParser]") -> None:
     _add_waiting(trigger)
 
     accept = add("accept", "make a run its schedule's baseline", "exit status: 0 accepted, 1 refused, 4 no answer")
-    accept.add_argument("name", metavar="RUN_OR_SCHEDULE", help="a schedule stands for its latest finished run")
-    accept.add_argument("--schedule", metavar="NAME", help="the schedule of a pruned run (default: told by its name)")
+    accept.add_argument("name", metavar="RUN_OR_SCHEDULE", help="a schedule means its latest finished run")
+    accept.add_argument(
+        "--schedule", metavar="NAME", help="the schedule of a pruned run (default: taken from its name)"
+    )
     _add_limits(accept, "15m")
 
     doctor = add("doctor", "check that the cluster is ready for experiments", "exit status: 1 if there is a problem")
@@ -68,5 +70,8 @@ def _add_limits(command: ArgumentParser, timeout: str | None) -> None:
     note = f" (default: {timeout})" if timeout else "; implies --wait"
     command.add_argument("--timeout", default=timeout, metavar="DURATION", help=f"how long to wait, like 1h30m{note}")
     command.add_argument(
-        "--pickup-timeout", default="2m", metavar="DURATION", help="how long for the operator to begin (default: 2m)"
+        "--pickup-timeout",
+        default="2m",
+        metavar="DURATION",
+        help="how long to wait for the operator to begin (default: 2m)",
     )

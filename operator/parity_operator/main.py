@@ -1,4 +1,4 @@
-"""`parity operator`: puts the operator's parts together and runs them."""
+"""`parity operator`: wires the operator together and runs it."""
 
 import asyncio
 import logging
@@ -53,8 +53,8 @@ async def _operate(settings: Settings) -> None:
         kinds = await watched_kinds(api, settings)
 
         async def lead() -> None:
-            # A watch does not say when it has caught up with what the last leader did, and deciding on half a
-            # picture could start a second server.
+            # A watch does not say when it has caught up with what the last leader did, and deciding on an incomplete
+            # cache could start a second server.
             await relist_all(api, cache, kinds, settings.namespace)
             await results.prepare()
             informed.set()

@@ -135,9 +135,9 @@ class Actors:
             return self._set(pod, {"phase": "Running"})
         order = JobOrder.model_validate_json(pod["spec"]["containers"][0]["env"][0]["value"])
         if report := self._carry_out(order, label(pod, OWNER_LABEL), pod):
-            if mailbox := self.store.get(CONFIG_MAP, order.config_map):
-                mailbox.setdefault("data", {})[order.task] = report.model_dump_json()
-                self.store.changed(mailbox)
+            if config_map := self.store.get(CONFIG_MAP, order.config_map):
+                config_map.setdefault("data", {})[order.task] = report.model_dump_json()
+                self.store.changed(config_map)
             self._set(pod, {"phase": "Succeeded"})
         return None
 
@@ -161,8 +161,8 @@ class Actors:
                 omitted_cells=0,
             )
             return JobResult(job=order.job, outcome="Complete", digest=digest)
-        mailbox = self.store.get(CONFIG_MAP, order.config_map)
-        notes = mailbox["metadata"].get("annotations", {}) if mailbox else {}
+        config_map = self.store.get(CONFIG_MAP, order.config_map)
+        notes = config_map["metadata"].get("annotations", {}) if config_map else {}
         if notes.get(TURN_ANNOTATION) != order.turn.id:
             return None
         setting = BlockPlacement.model_validate_json(notes[SETTING_ANNOTATION])

@@ -70,7 +70,7 @@ def test_a_name_stands_for_one_run_of_one_schedule(plugin, api, nightly, argumen
         (["nightly-big"], "has no finished run"),
         (["weekly-1"], 'no run or schedule "weekly-1"'),
         (["nightly-big-x"], "say which with --schedule"),
-        (["nightly-1", "--schedule", "nightly-big"], "is of the schedule nightly"),
+        (["nightly-1", "--schedule", "nightly-big"], "belongs to the schedule nightly"),
     ],
 )
 def test_what_cannot_be_accepted_is_not_asked_for(plugin, api, nightly, arguments, words):
@@ -103,10 +103,10 @@ def find_invalid(found):
 @pytest.mark.parametrize(
     ("react", "flags", "words"),
     [
-        (overtake, [], "somebody changed spec.acceptedRun"),
+        (overtake, [], "someone changed spec.acceptedRun"),
         (find_invalid, [], "spec.artifacts: is missing"),
-        (answering("Pending"), ["--timeout=1s"], "the request stands"),
-        (lambda _: None, ["--pickup-timeout=1ms"], "no operator took it up"),
+        (answering("Pending"), ["--timeout=1s"], "the request is still pending"),
+        (lambda _: None, ["--pickup-timeout=1ms"], "no operator picked it up"),
     ],
 )
 def test_no_answer_is_no_success(plugin, api, nightly, react, flags, words):

@@ -44,7 +44,7 @@ def test_a_broken_kubeconfig_is_not_quoted(plugin, tmp_path):
     (tmp_path / "kubeconfig").write_text("users: [{token: hunter2: }")
     result = plugin("status")
 
-    result.assert_error(BAD_INPUT, "is no usable kubeconfig")
+    result.assert_error(BAD_INPUT, "is not a usable kubeconfig")
     assert "hunter2" not in result.output
 
 

@@ -131,7 +131,7 @@ def test_a_manifest_cannot_point_outside(plugin, finished, upload, tmp_path, pat
 
     result = plugin("fetch", "gate")
 
-    assert result.status == FAIL and "is no path inside a bundle" in result.stdout
+    assert result.status == FAIL and "is not a path inside a bundle" in result.stdout
     assert list(bundles.contents(tmp_path)) == ["kubeconfig"]
 
 
@@ -146,7 +146,7 @@ def test_a_status_must_say_what_its_bundle_says(plugin, finished, upload, files)
 def test_a_status_cannot_name_a_directory_of_this_machine(plugin, finished, upload, files, passed):
     finished(upload(files) | {"url": f"file://{passed}"})
 
-    plugin("fetch", "gate").assert_error(COULD_NOT_RUN, "is no bucket's URL")
+    plugin("fetch", "gate").assert_error(COULD_NOT_RUN, "is not a bucket's URL")
 
 
 def test_nothing_is_fetched_before_it_is_sealed(plugin, api):

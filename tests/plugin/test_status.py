@@ -62,7 +62,7 @@ def test_a_name_of_two_kinds_must_be_given_its_kind(plugin, api):
     plugin("status", "gate").assert_error(BAD_INPUT, "write schedule/gate or experiment/gate")
     for word in ("experiment", "pex", "parityexperiment.fleetparity.dev"):
         assert plugin("status", f"{word}/gate", "--json").json["kind"] == "ParityExperiment"
-    assert "no operator has taken it up" in plugin("status", "schedule/gate").stdout
+    assert "no operator has picked it up" in plugin("status", "schedule/gate").stdout
 
 
 def test_the_name_in_the_file_suggests_its_latest_submission(plugin, file):

@@ -52,7 +52,7 @@ def test_a_wait_outlasts_a_restart_and_says_each_change_once(gate):
     result, _ = gate(RUNNING, RUNNING, *starting, RUNNING | {"progress": "1/2"}, ended("Pass"))
 
     assert result.status == PASS
-    assert [result.stderr.count(words) for words in ("Running 0/2", "Running 1/2", "answers again")] == [1, 1, 1]
+    assert [result.stderr.count(words) for words in ("Running 0/2", "Running 1/2", "reachable again")] == [1, 1, 1]
 
 
 def test_a_cluster_that_stays_away_ends_the_wait(gate, monkeypatch):

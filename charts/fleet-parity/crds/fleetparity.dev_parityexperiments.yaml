@@ -992,7 +992,7 @@ spec:
             type: object
             properties:
               phase:
-                description: Whether the experiment ran. What it found is its verdict.
+                description: Whether the experiment ran. Its result is in verdict.
                 type: string
                 enum:
                 - Pending
@@ -1009,7 +1009,7 @@ spec:
                 - Fail
                 - Inconclusive
               reasons:
-                description: The reasons of the gating findings that have the verdict's rank.
+                description: The reasons of the gating findings that decided the verdict.
                 type: array
                 items:
                   type: string
@@ -1060,7 +1060,7 @@ spec:
                       description: How often the experiment had started over before it.
                       type: integer
                     tenure:
-                      description: Equal for attempts between which the device was never let go.
+                      description: Equal for attempts between which the device was never released.
                       type: string
                     outcome:
                       description: How the attempt ended. Absent while it runs.
@@ -1090,10 +1090,10 @@ spec:
                       description: What it first resolved to. Later blocks use this.
                       type: string
               checks:
-                description: Outputs that were held against a reference, over all arms.
+                description: Outputs that were compared with a reference, over all arms.
                 type: integer
               mismatches:
-                description: Those that differed, on arms that do not gate as well.
+                description: Outputs that differed, including those of arms that do not gate.
                 type: integer
               errors:
                 description: Requests that failed.
@@ -1129,13 +1129,13 @@ spec:
                 description: How often the experiment has started over, because it got another device.
                 type: integer
               plannedBlocks:
-                description: Set once a second stage has turned out not to be due.
+                description: Set once it is known that the second stage will be skipped.
                 type: integer
               nodeTakenAt:
-                description: Since when it has had its node. Absent while other experiments may use that.
+                description: When it took its node. Absent while other experiments may use the node.
                 type: string
               step:
-                description: The operator's place within the phase. Its values may change between releases.
+                description: The operator's step within the phase. Its values may change between releases.
                 type: string
                 enum:
                 - Opening
@@ -1176,10 +1176,10 @@ spec:
                   - observedGeneration
                   properties:
                     type:
-                      description: Finished is true at any end, and Passed for a Pass only. A schedule has Ready.
+                      description: Finished is true once it has ended, and Passed only for a Pass. A schedule has Ready.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition is true.
                       type: string
                       enum:
                       - 'True'
@@ -1189,7 +1189,7 @@ spec:
                       description: The phase, or the verdict's first reason.
                       type: string
                     message:
-                      description: The same, for people.
+                      description: A human-readable explanation.
                       type: string
                     lastTransitionTime:
                       description: When status last changed.
@@ -1197,4 +1197,4 @@ spec:
                     observedGeneration:
                       description: The generation of the spec that it is about.
                       type: integer
-            description: Where it stands, and what it found.
+            description: Its progress and its result.

@@ -30,7 +30,7 @@ ParityOutputDrifted:
   severity: critical
   summary: The output of {{ $name }} differs from its baseline's.
   description: >-
-    See what changed with {{ $status }}. If the change is meant, make this run the baseline with
+    See what changed with {{ $status }}. If the change is intended, make this run the baseline with
     {{ "`kubectl parity accept {{ $labels.run }} -n {{ $labels.namespace }}`" }}.
 
 ParityOddDevice:
@@ -45,7 +45,7 @@ ParityFleetSplit:
     max_over_time((max by (namespace, name) (parity_run_reason{reason="FleetSplit"})){{ $held }})
   severity: critical
   summary: The devices of {{ $name }} disagree, and no group has a majority.
-  description: See the groups with {{ $status }}, and look for a driver or firmware that only some have.
+  description: See the groups with {{ $status }}, and look for a driver or firmware that only some of them have.
 
 ParitySlowDevice:
   expr: >-
@@ -121,7 +121,7 @@ ParityObstructed:
   summary: A pod of {{ $name }} cannot start.
   description: Something is missing, such as a Secret or an image. See what with {{ $status }}.
 
-# The leader lists every 30 s. One that cannot serves old results, or none.
+# The leader lists every 30 s. A leader that cannot list serves old results, or none.
 ParityOperatorDown:
   expr: >-
     absent(parity_operator_leader{ {{- $install -}} } == 1

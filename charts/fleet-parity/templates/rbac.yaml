@@ -35,7 +35,7 @@ rules:
   - apiGroups: [""]
     resources: [configmaps]
     verbs: [get, list, watch, create, patch]
-  # Some reasons for a pod's wait, such as a volume's missing Secret, are told in Events alone.
+  # Some reasons for a pod's wait, such as a volume's missing Secret, are reported only in Events.
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create]

@@ -1,4 +1,4 @@
-"""What a decision is made of, and the actions that bring an owner's pods and Jobs into line."""
+"""A decision's result, and the actions that make an owner's pods and Jobs match its status."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass

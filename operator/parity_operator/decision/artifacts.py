@@ -1,4 +1,4 @@
-"""What a Job's pod needs to reach the store, and to sign what it seals."""
+"""Where evidence is stored, and what a Job's pod needs to reach the store and to sign a manifest."""
 
 from dataclasses import dataclass, field
 from pathlib import PurePosixPath
@@ -38,7 +38,7 @@ def store_access(artifacts: Artifacts, *, signs: bool) -> JobAccess:
 
 
 def artifacts_of(spec: Spec, settings: Settings, begun: BundleLocation | None = None) -> Artifacts:
-    """What has `begun` keeps its store, since the chart's default may have changed."""
+    """An experiment or run that has `begun` keeps its store, since the chart's default may have changed."""
     if begun:
         return Artifacts.model_construct(
             url=begun.url,

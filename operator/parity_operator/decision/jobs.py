@@ -63,7 +63,7 @@ def job_state(owner: Owner[Any], name: str, start_limit: str) -> JobResult | Job
         return JobResult(
             job=name, outcome="Interrupted", message=f"the runner's pod {describe_end(pod) if pod else 'was deleted'}"
         )
-    # A sidecar that was injected into the pod keeps the Job from ever ending, so the container counts too.
+    # An injected sidecar keeps the Job from ever ending, so the runner's container is checked too.
     ended = container_status(pod, RUNNER_CONTAINER).get("state", {}).get("terminated", {}) if pod else {}
     if pod and ended.get("exitCode"):
         return JobResult(job=name, outcome="Interrupted", message=f"the runner's pod {describe_end(pod)}")

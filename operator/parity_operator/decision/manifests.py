@@ -104,7 +104,7 @@ def order_of(owner: Owner[Any], task: Task, job: str, **details: Any) -> JobOrde
 
 
 def job_for(owner: Owner[Any], order: JobOrder, access: JobAccess, placement: Object) -> Object:
-    """`placement` holds further fields of the pod's spec."""
+    """`placement` holds extra fields of the pod's spec."""
     told = {"name": ORDER_VARIABLE, "value": escape(order.model_dump_json(exclude_none=True))}
     container = helper_container(
         owner,

@@ -13,14 +13,14 @@ from parity_runner.pod.facts import condition
 
 @dataclass(frozen=True)
 class ClusterView:
-    """None stands for what the operator has no right to read."""
+    """A field is None if the operator has no permission to read it."""
 
     nodes: Mapping[str, Object] | None = None
     device_classes: Collection[str] | None = None
     slices: Iterable[Object] = ()
     unfinished: Iterable[Object] = ()
     suitable: dict[tuple[str, str | None], set[str] | None] = field(default_factory=dict)
-    """The queue's notes on which nodes suit whom, by uid and own node. Each that waits asks that about all ahead."""
+    """Caches the nodes that suit each experiment, by uid and current node, for those queued behind it."""
 
     def slice_entry(self, driver: str, pool: str, device: str) -> Object | None:
         """A device as its pool's latest generation describes it."""

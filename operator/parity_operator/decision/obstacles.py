@@ -1,4 +1,4 @@
-"""Says, in the user's words, why a pod or a Job is not getting on."""
+"""Explains why a pod or a Job is not starting, or how it ended."""
 
 from parity_operator.decision.observed import Observed
 from parity_operator.resources.kinds import JOB, Object

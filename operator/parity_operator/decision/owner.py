@@ -1,4 +1,4 @@
-"""What an experiment, a run and a schedule share as a decision sees them."""
+"""The base of an experiment's, a run's and a schedule's state. Each of them owns child objects."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -34,7 +34,7 @@ class PendingEvent:
 class Owner(Generic[S]):
     kind: ClassVar[Kind]
     name_label: ClassVar[str]
-    """The label under which its children bear its name."""
+    """The label that holds its name on its children."""
 
     metadata: Object
     settings: Settings
@@ -45,11 +45,11 @@ class Owner(Generic[S]):
 
     @property
     def since(self) -> str | None:
-        """When its present wait began."""
+        """When its current wait began."""
         raise NotImplementedError
 
     def name(self, *parts: object) -> str:
-        """A child's name. The uid keeps it apart from those of an earlier owner of the same name."""
+        """A child's name. The uid distinguishes it from those of an earlier owner of the same name."""
         stem = self.metadata["name"].replace(".", "-")[:32].rstrip("-")
         return "-".join(map(str, [stem, self.metadata["uid"][:6], *parts]))
 
@@ -64,13 +64,15 @@ class Owner(Generic[S]):
         return replace(self, status=self.status.model_copy(update=fields))
 
     def emit(self, reason: str, message: str, *, warning: bool = False) -> Self:
+        """Add an Event."""
         return replace(self, events=(*self.events, PendingEvent(reason, message, warning)))
 
     def report(self, reason: str, message: str, *, warning: bool = False) -> Self:
+        """Add an Event, and make its message the status's."""
         return self.update(message=message).emit(reason, message, warning=warning)
 
     def clear_refusal(self) -> Self:
-        """For when what the API server refused is no longer wanted."""
+        """Call this once the child that the API server refused is no longer needed."""
         return replace(self, observed=replace(self.observed, refusal=None))
 
 

@@ -1,4 +1,4 @@
-"""Checks what the CRD's schema cannot, before anything is created for an experiment."""
+"""Validates what the CRD's schema cannot, before anything is created for an experiment."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""Which children an experiment's status calls for, and what must be created, changed or deleted to get there."""
+"""Which children an experiment's status requires, and what must be created, changed or deleted to get there."""
 
 from collections.abc import Iterator
 
@@ -37,7 +37,7 @@ def _measuring_job(experiment: ExperimentState) -> Object:
 
 
 def _start_signal(experiment: ExperimentState) -> Object:
-    """The ConfigMap, telling the runner to begin. Until then it neither writes to the store nor asks the server."""
+    """The ConfigMap with the start signal. Until then the runner neither writes to the store nor calls the server."""
     allocation, labels = allocation_of(experiment), experiment.observed.cluster.labels(experiment.status.node)
     setting = BlockPlacement(
         may_have_moved=experiment.may_have_moved,
@@ -65,7 +65,7 @@ def actions(experiment: ExperimentState) -> Iterator[Action]:
     manifests = desired_children(experiment)
     yield from deletions(unwanted(experiment.observed, manifests), experiment.is_lost)
     present = {key_of(each): each for each in reversed(experiment.observed.children)}
-    # A server that vanished under its runner must not come back as if it were the same one.
+    # A server pod that disappears during measuring must not be recreated as if it were the same one.
     measured = (
         (POD.name, allocation_of(experiment).turn(experiment).pod) if experiment.status.step == "Measuring" else None
     )

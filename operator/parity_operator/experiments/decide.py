@@ -1,4 +1,4 @@
-"""The operator's judgement of an experiment, as a pure function of it, what is observed, and the time."""
+"""Decides an experiment's next status and actions, as a pure function of it, the observed cluster and the time."""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -27,7 +27,7 @@ from parity_operator.resources.status import ExperimentStatus, Step, later_relea
 from parity_runner.base.errors import BadInput
 
 _QUEUED_RECHECK_SECONDS = 10.0
-"""For deadlines and changes of nodes. A move of another experiment wakes the queue at once."""
+"""For deadlines and changes of nodes. A change in another experiment wakes the queue at once."""
 
 _STEPS: dict[Step, Callable[[ExperimentState], ExperimentState]] = {
     "Opening": opening,
@@ -91,7 +91,7 @@ def _clean_up(
 
 
 def _advance(experiment: ExperimentState) -> ExperimentState:
-    """Take steps until one has to wait. A step goes before an override, so that no finished block is lost."""
+    """Take steps until one has to wait. A step runs before an override, so that no finished block is lost."""
     while (step := experiment.status.step) != "Done":
         experiment = apply_overrides(experiment) if step in ("Queued", "Stopping") else experiment
         if experiment.status.step == step:

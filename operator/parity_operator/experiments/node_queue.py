@@ -15,10 +15,10 @@ from parity_operator.resources.kinds import Object
 from parity_runner.base.wording import listed
 
 _HEAD_START_SECONDS = 300
-"""An older experiment keeps its turn while it tries its store or its pod is placed, unless that is stuck."""
+"""How long an older experiment keeps its place while it checks its store or its pod is scheduled."""
 
 _MAX_NAMED = 3
-"""Behind more than these, an experiment names none, or each turn would rewrite the status of the whole queue."""
+"""With more than this many ahead, none is named. Otherwise each move would rewrite every queued status."""
 
 _ANY_OTHER = "(any other node)"
 
@@ -40,7 +40,7 @@ class _Entry:
 
     @property
     def arrival(self) -> tuple[str, str, str]:
-        """A creation time has whole seconds only."""
+        """startedAt and the uid break ties, since a creation time has whole seconds only."""
         metadata = self.resource["metadata"]
         return metadata["creationTimestamp"], self.status.get("startedAt", "~"), metadata["uid"]
 
@@ -63,7 +63,7 @@ class _Entry:
 
 
 def queue_state(resource: Object) -> tuple[str | None, bool]:
-    """What of an unfinished experiment bears on the others' places. When it changes, they should look again."""
+    """The part of an unfinished experiment that affects others in the queue. A change wakes them."""
     entry = _Entry(resource)
     return entry.taken, entry.wants_a_node
 
@@ -123,7 +123,7 @@ def is_taken(experiment: ExperimentState, node: str) -> bool:
 
 
 def _suitable(entry: _Entry, others: Iterable[_Entry], cluster: ClusterView) -> set[str]:
-    # Nothing in a spec that bears on this can change.
+    # The spec's fields that affect this are immutable.
     key = (entry.resource["metadata"]["uid"], entry.status.get("node"))
     if key not in cluster.suitable:
         cluster.suitable[key] = suitable_nodes(entry.resource["spec"], key[1], cluster)

@@ -1,4 +1,4 @@
-"""One experiment as a decision sees it, with the ways in which its status can move on."""
+"""The state of one ParityExperiment during a decision, and the updates to its status."""
 
 from dataclasses import dataclass
 from typing import Any, Self
@@ -55,7 +55,7 @@ class ExperimentState(Owner[ExperimentStatus]):
 
     @property
     def may_have_moved(self) -> bool:
-        """Whether the device was let go since the last finished block, so that another one is no anomaly."""
+        """Whether the device was released since the last finished block, so that a different one is expected."""
         earlier = [block for block in self.series[:-1] if block.tenure]
         finished = [block for block in earlier if block.outcome in FINISHED]
         return finished[-1].tenure != self.block.tenure if finished else bool(earlier)
@@ -70,7 +70,7 @@ class ExperimentState(Owner[ExperimentStatus]):
         return self.clear_refusal().update(step=step, step_since=timestamp(self.now), obstacle=None, **fields)
 
     def wait(self, message: str, obstacle: str | None = None) -> Self:
-        """Say what is awaited. An obstacle is announced once."""
+        """Set the message of a wait. A new obstacle also emits an Event."""
         if obstacle is None or obstacle == self.status.obstacle:
             return self.update(message=": ".join(filter(None, [message, obstacle])), obstacle=obstacle)
         return self.update(obstacle=obstacle).report("Waiting", f"{message}: {obstacle}", warning=True)

@@ -1,4 +1,4 @@
-"""Which nodes an experiment could run on, as far as the operator can tell. The scheduler has the last word."""
+"""Which nodes an experiment could run on, as far as the operator can tell. The scheduler makes the final choice."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -15,7 +15,7 @@ _MALFORMED = (AttributeError, LookupError, TypeError)
 
 
 def suitable_nodes(spec: Object, own_node: str | None, cluster: ClusterView) -> set[str] | None:
-    """None if that cannot be told. `spec` is plain, and may be another user's, so it may be malformed."""
+    """None if that is unknown. `spec` is plain, and may be another user's, so it may be malformed."""
     try:
         pod, accelerator = _pod(spec), spec.get("accelerator", {})
         if pin := own_node or accelerator.get("nodeName") or pod.get("nodeName"):
@@ -32,7 +32,7 @@ def suitable_nodes(spec: Object, own_node: str | None, cluster: ClusterView) -> 
 
 
 def unfit_reason(spec: Object, name: str, cluster: ClusterView) -> tuple[str, str] | None:
-    """Why an experiment could not run on this node now: a reason, and the same in words."""
+    """Why an experiment could not run on this node now: a reason and a message."""
     if (node := (cluster.nodes or {}).get(name)) is None:
         return "NodeLost", "the node is gone"
     accelerator = spec["accelerator"]

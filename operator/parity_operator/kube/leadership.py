@@ -1,7 +1,7 @@
 """Elects one replica through a Lease.
 
-The client's own election is not used: it crashes when the Lease is absent or a connection is refused, goes on
-renewing after the operator has stopped, and does not step down while the API server hangs.
+The Kubernetes client's own election is not used: it crashes when the Lease is absent or a connection is refused,
+keeps renewing after the operator has stopped, and does not step down while the API server hangs.
 """
 
 import asyncio
@@ -92,7 +92,7 @@ class Election:
             return await self._api("POST", LEASE.path(self._namespace), {"metadata": {"name": self._name}})
 
     def _has_expired(self) -> bool:
-        """Judged by this replica's own clock, since another's may differ."""
+        """Measured by this replica's own clock, since another's may differ."""
         if self._seen[0] != self._lease["spec"]:
             self._seen = (self._lease["spec"], time.monotonic())
         return time.monotonic() - self._seen[1] > _DURATION_SECONDS

@@ -15,7 +15,7 @@ async def serving(port: int, results: Callable[[], list[bytes]], is_ready: Calla
         pieces = [generate_latest(), *results()]
         response = web.StreamResponse(headers={"Content-Type": CONTENT_TYPE_LATEST})
         response.content_length = sum(map(len, pieces))
-        # A scraper that has given up is no fault of the operator's.
+        # A scraper that disconnects is not an error.
         with suppress(ConnectionError):
             await response.prepare(request)
             for first in range(0, len(pieces), _PIECES_PER_WRITE):

@@ -1,4 +1,4 @@
-"""The work queue: one reconcile at a time per resource, and retries, which kopf gives no event handler."""
+"""The work queue: one reconcile at a time per resource, and retries, which kopf's event handlers lack."""
 
 import asyncio
 import logging

@@ -21,16 +21,16 @@ def command(arguments: Namespace) -> int:
     with Cluster(arguments) as cluster:
         schedule, run = _choose(cluster, arguments.name, arguments.schedule)
         if schedule.resource["spec"].get("acceptedRun") == run:
-            # Only a change is a request.
+            # The operator acts only on a change of the spec.
             _ask(cluster, schedule, None)
         asked = _ask(cluster, schedule, run)
-        stands = f"the request stands; look for its answer with `kubectl parity status {schedule.name} {cluster.flags}`"
+        pending = f"the request is still pending; see `kubectl parity status {schedule.name} {cluster.flags}`"
         try:
             answer = _answer(cluster, asked, run, limits)
         except KeyboardInterrupt:
-            raise CouldNotRun(f"interrupted; {stands}") from None
+            raise CouldNotRun(f"interrupted; {pending}") from None
         except GaveUpWaiting as error:
-            raise CouldNotRun(f"{error}\n{stands}") from None
+            raise CouldNotRun(f"{error}\n{pending}") from None
     if arguments.json:
         print(json.dumps({"schedule": schedule.name} | answer.plain(), indent=2))
     else:
@@ -50,7 +50,7 @@ def _choose(cluster: Cluster, reference: str, named_schedule: str | None) -> tup
         return schedule, name
     owner = subject.name if subject.kind is SCHEDULE else subject.resource["spec"]["schedule"]
     if named_schedule not in (None, owner):
-        raise BadInput(f"{subject.title}: is of the schedule {owner}, not {named_schedule}; leave out --schedule")
+        raise BadInput(f"{subject.title}: belongs to the schedule {owner}, not {named_schedule}; leave out --schedule")
     if subject.kind is SCHEDULE:
         run = latest_run(subject)
         note(f"The latest finished run of {owner} is {run}, with the verdict {subject.schedule_status.last_verdict}")
@@ -64,7 +64,7 @@ def _schedule_by_prefix(cluster: Cluster, run: str) -> str | None:
     owners = [name for each in cluster.items(SCHEDULE) if run.startswith(f"{(name := name_of(each))}-")]
     likely = [name for name in owners if re.fullmatch(r"-(\d+|manual-\w+)", run.removeprefix(name))] or owners
     if len(likely) > 1:
-        raise BadInput(f"run {run}: could be of {listed(likely, last='or')}; say which with --schedule")
+        raise BadInput(f"run {run}: could belong to {listed(likely, last='or')}; say which with --schedule")
     return next(iter(likely), None)
 
 
@@ -91,7 +91,7 @@ def _answer(cluster: Cluster, asked: Subject, run: str, limits: WaitLimits) -> A
         while not (answer := own(schedule := next(states))) or answer.state not in ("Accepted", "Refused"):
             if schedule.resource["spec"].get("acceptedRun") != run:
                 raise CouldNotRun(
-                    f"{schedule.title}: somebody changed spec.acceptedRun before the answer came; "
+                    f"{schedule.title}: someone changed spec.acceptedRun before the answer came; "
                     f"see its baseline with `kubectl parity status {schedule.name} {cluster.flags}`"
                 )
             status = schedule.schedule_status

@@ -95,7 +95,7 @@ class Cluster:
             return None
 
     def items(self, kind: Kind, selector: str = "", *, namespace: str | None = None) -> list[Object]:
-        """An empty `namespace` stands for all."""
+        """An empty `namespace` means all namespaces."""
         path = kind.path(self.namespace if namespace is None else namespace)
         query = {"limit": "200", "labelSelector": selector}
         found: list[Object] = []
@@ -107,14 +107,14 @@ class Cluster:
             query["continue"] = token
 
     def create(self, kind: Kind, body: Object) -> Object:
-        """Returns only an object that this very call made."""
+        """Returns only an object that this call created."""
         mark = secrets.token_hex(8)
         annotations = body["metadata"].get("annotations", {}) | {_CREATION_ANNOTATION: mark}
         marked = body | {"metadata": body["metadata"] | {"annotations": annotations}}
         try:
             return self.call("POST", kind.path(self.namespace), marked, STRICT)
         except Conflict:
-            # A write whose reply was lost is retried, and then meets itself.
+            # A write whose reply was lost is retried, and then conflicts with its own object.
             found = self.get(kind, name_of(body))
             if found and found["metadata"].get("annotations", {}).get(_CREATION_ANNOTATION) == mark:
                 return found
@@ -130,7 +130,7 @@ class Cluster:
         *,
         patient: bool = True,
     ) -> Object:
-        # Before any answer, a failure is most likely a wrong setting.
+        # Before the first reply, a failure is most likely a wrong setting.
         deadline = time.monotonic() + patient * (_RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS)
         renewed = False
         while True:
@@ -173,7 +173,7 @@ class Cluster:
             case 401:
                 return CouldNotRun(f"{self.title}: refused the credentials; log in again, or check --context")
             case 403:
-                fix = "ask for that right; `kubectl parity doctor` lists what you lack"
+                fix = "ask for that permission; `kubectl parity doctor` lists what you lack"
                 return Forbidden(f"{error}; {fix if ' cannot ' in str(error) else 'ask whoever runs the cluster'}")
             case 409:
                 return Conflict(f"{error}; run the command again")
@@ -188,7 +188,7 @@ class Cluster:
 def checked_name(name: str, what: str = "name") -> str:
     """A name becomes a part of a URL's path."""
     if not re.fullmatch(RESOURCE_NAME_PATTERN, name):
-        raise BadInput(f'"{name}" is no {what}; {PATTERN_ADVICE[RESOURCE_NAME_PATTERN]}')
+        raise BadInput(f'"{name}" is not a valid {what}; {PATTERN_ADVICE[RESOURCE_NAME_PATTERN]}')
     return name
 
 
@@ -211,9 +211,11 @@ async def load_context(kubeconfig: str | None, name: str | None) -> KubeContext:
         except ParityError:
             raise
         except Exception as error:
-            # The client lets anything out, and a parser's message may quote a token.
+            # The client raises any kind of exception, and a parser's message may quote a token.
             cause = str(error) if isinstance(error, config.ConfigException | OSError) else type(error).__name__
-            raise BadInput(f"{listed(files)}: is no usable kubeconfig ({cause}); try `kubectl config view`") from None
+            raise BadInput(
+                f"{listed(files)}: is not a usable kubeconfig ({cause}); try `kubectl config view`"
+            ) from None
     if kubeconfig or name:
         raise BadInput(f"{wanted}: holds no contexts; name your kubeconfig with --kubeconfig or KUBECONFIG")
     return _from_pod(wanted)
@@ -246,7 +248,7 @@ def _from_pod(wanted: str) -> KubeContext:
         namespace = Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
     except (config.ConfigException, OSError):
         raise CouldNotRun(
-            f"no cluster: there is no kubeconfig at {wanted}, and this is no pod with a ServiceAccount's token; "
+            f"no cluster: there is no kubeconfig at {wanted}, and this is not a pod with a ServiceAccount's token; "
             "set KUBECONFIG, or give --kubeconfig"
         ) from None
     return KubeContext("this pod's ServiceAccount", namespace, configuration)

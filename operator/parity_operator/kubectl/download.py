@@ -1,4 +1,4 @@
-"""Copies one sealed directory out of the store, and verifies the copy. The store is trusted with nothing: only the
+"""Copies one sealed directory out of the store, and verifies the copy. The store is not trusted: only the
 manifest that has the expected hash says what is copied, and how much."""
 
 import hashlib
@@ -40,9 +40,9 @@ def download(
     try:
         sizes = {path: entry.size for path, entry in Manifest.model_validate_json(manifest).files.items()}
     except ValidationError:
-        return _broken(f"{layout.MANIFEST}: is no manifest that this release can read")
+        return _broken(f"{layout.MANIFEST}: is not a manifest that this release can read")
     if strays := [path for path in sizes if path == layout.MANIFEST or not all(map(is_plain_name, path.split("/")))]:
-        return _broken(*(f"{path}: is no path inside a bundle" for path in strays))
+        return _broken(*(f"{path}: is not a path inside a bundle" for path in strays))
     sizes[layout.SIGNATURE] = _MAX_SIGNATURE_BYTES
 
     def copy(path: str) -> None:
@@ -53,7 +53,7 @@ def download(
         list(pool.map(copy, sorted(present & sizes.keys())))
     finally:
         pool.shutdown(cancel_futures=True)
-    # Last, so that a download that broke off does not look sealed.
+    # Last, so that an interrupted download does not look sealed.
     _write(directory / layout.MANIFEST, [manifest])
     try:
         result = verify(Store(str(directory)), is_signed)

@@ -1,5 +1,5 @@
-"""`kubectl parity fetch`. Status vouches for a bundle or a roll-up by its manifest's hash, and a roll-up for its
-bundles in the same way."""
+"""`kubectl parity fetch`. A bundle or a roll-up must match the manifest hash in the status, and a run's bundles
+must match the hashes in its roll-up."""
 
 import json
 import os

@@ -1,6 +1,6 @@
 """JUnit XML from what the cluster knows: a case for the verdict, and one for each cell or target.
 
-As in `parity report`, a Fail is a failure, and all else that is no Pass is an error.
+As in `parity report`, a Fail is a failure, and anything else but a Pass is an error.
 """
 
 from collections.abc import Iterator, Sequence
@@ -45,7 +45,7 @@ def _targets(group: str, subject: Subject, status: RunStatus) -> Iterator[JunitC
     for target in status.targets:
         result: JunitResult | None
         if target.state == "Pass":
-            # Until the roll-up is sealed, nothing has been held against its peers or the baseline.
+            # Until the roll-up is sealed, nothing has been compared with its peers or the baseline.
             result = None if subject.evidence else "skipped"
         elif subject.exit_status is Exit.PASS:
             # fleet.minCoverage allowed it.
@@ -57,7 +57,7 @@ def _targets(group: str, subject: Subject, status: RunStatus) -> Iterator[JunitC
 
 
 def _cells(group: str, subject: Subject, digest: Digest | None) -> Iterator[JunitCase]:
-    """A digest has counts and no findings, so only an experiment's Pass can vouch for a cell."""
+    """A digest has counts and no findings, so a cell is green only if the experiment passed."""
     exact = {arm["name"] for arm in subject.resource["spec"]["arms"] if arm.get("expect", "Exact") == "Exact"}
     outcome = subject.exit_status
     for cell in digest.cells if digest else ():

@@ -1,4 +1,4 @@
-"""What people see of schedules, runs and experiments. Whatever did not pass comes first."""
+"""Prints schedules, runs and experiments. Whatever did not pass comes first."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -56,7 +56,7 @@ class Page:
                 "Attention": "; ".join(self._troubles(schedule)),
                 "When": _cron(schedule),
                 "Next run": self._next(schedule),
-                "Under way": ", ".join(f"{each.name} ({each.headline})" for each in active),
+                "Active": ", ".join(f"{each.name} ({each.headline})" for each in active),
                 "Last run": None if last else status.last_run or "none has finished",
                 "Last Pass": self._when(status.last_successful_time),
                 "Baseline": status.baseline or "none yet",
@@ -71,7 +71,7 @@ class Page:
     def result(self, subject: Subject, digest: Digest | None) -> None:
         status = subject.status
         self._heading(subject.title, subject.headline)
-        unclaimed = f"No operator has taken it up; see `kubectl parity doctor {self._flags}`"
+        unclaimed = f"No operator has picked it up; see `kubectl parity doctor {self._flags}`"
         self._line(Text("  " + one_line(status.message if subject.is_picked_up else unclaimed)))
         times = {"Finished": self._when(status.finished_at)} if status.finished_at else {}
         evidence = {
@@ -120,7 +120,7 @@ class Page:
 
     def _troubles(self, schedule: Subject) -> list[str]:
         if not schedule.is_picked_up:
-            return ["no operator has taken it up"]
+            return ["no operator has picked it up"]
         status = schedule.schedule_status
         found = [status.message] if status.message else []
         if status.overdue_time and datetime.fromisoformat(status.overdue_time) < self._now:
@@ -151,7 +151,7 @@ class Page:
                 self._line(Text.assemble((f"  {label + ':':<12}", "dim"), one_line(str(value))))
 
     def _table(self, columns: list[str], rows: Sequence[Sequence[object]], remarks: Sequence[str | None] = ()) -> None:
-        """Rows are never folded, so that a name can be copied. A column that is empty is left out."""
+        """Rows are never wrapped, so that a name can be copied. A column that is empty is left out."""
         if not rows:
             return
         self._gap()

@@ -1,4 +1,4 @@
-"""Shows on standard error how something gets on: one live line on a terminal, and elsewhere a line per change."""
+"""Shows progress on standard error: one live line on a terminal, and elsewhere a line per change."""
 
 import sys
 import time
@@ -46,7 +46,7 @@ class LiveLine:
         self._bar.live.stop()
 
     def say(self, text: str) -> None:
-        """A line that stays."""
+        """Print a line that is not overwritten."""
         elapsed = timedelta(seconds=int(time.monotonic() - self._began))
         self._bar.console.print(f"{elapsed} {one_line(text)}", soft_wrap=True)
 

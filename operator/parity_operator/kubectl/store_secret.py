@@ -26,13 +26,13 @@ _METADATA_HOSTS = ("metadata", "metadata.google.internal", "instance-data", "fd0
 
 
 class NoCredentials(CouldNotRun):
-    """The Secret has none that can be used from here."""
+    """The Secret has no credentials that work on this machine."""
 
 
 def scheme_of(url: str) -> str:
-    """A status that named a directory would have this machine's files read."""
+    """Refuses a directory, which would make the command read local files."""
     if (scheme := url.partition("://")[0]) not in STORE_VARIABLES or "://" not in url:
-        raise CouldNotRun(f"{url}: is no bucket's URL, and the operator writes no other; find out who changed it")
+        raise CouldNotRun(f"{url}: is not a bucket's URL, so the operator did not write it; find out who changed it")
     return scheme
 
 
@@ -59,7 +59,7 @@ def variables_of(secret: Object, url: str, environment: Mapping[str, str]) -> di
     for name, value in found.items():
         # Google's key is JSON, which may have line breaks.
         if "\0" in value or not (scheme == "gs" or (value.isascii() and value.isprintable())):
-            raise CouldNotRun(f"{title}: {name} holds a line break or another stray character; set it again without")
+            raise CouldNotRun(f"{title}: {name} holds a line break or another stray character; remove that character")
         if name in endpoints and is_metadata_address(value):
             raise CouldNotRun(f"{title}: {name} is a cloud's metadata address; set it to the store's")
     return found | own
@@ -77,7 +77,7 @@ def is_metadata_address(endpoint: str) -> bool:
 
 @contextmanager
 def using_credentials(variables: Mapping[str, str]) -> Iterator[None]:
-    """Inside, these are the only store variables. Call no cluster there: its login may need the user's own."""
+    """Makes these the only store variables. Do not call the cluster meanwhile: its login may need the user's own."""
     own = {name: os.environ.pop(name) for name in list(os.environ) if name.startswith(_PREFIXES)}
     os.environ.update(variables)
     try:

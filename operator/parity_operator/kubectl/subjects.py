@@ -133,7 +133,7 @@ def split(reference: str, kinds: Sequence[Kind]) -> tuple[Sequence[Kind], str]:
         if word.lower().removesuffix(f".{GROUP}") in spellings:
             return [kind], name
     choices = listed((f"{NOUNS[kind]}/{name}" for kind in kinds), last="or")
-    raise BadInput(f'{reference}: "{word}" is no kind that this command takes; write {choices}')
+    raise BadInput(f'{reference}: "{word}" is not a kind that this command takes; write {choices}')
 
 
 def find(cluster: Cluster, reference: str, kinds: Sequence[Kind] = (SCHEDULE, RUN, EXPERIMENT)) -> Subject:
@@ -165,7 +165,7 @@ def latest_run(schedule: Subject) -> str:
 
 
 def _advice(cluster: Cluster, name: str, kinds: Sequence[Kind]) -> str:
-    """A submission is suggested and never assumed: the latest may be that of somebody else's job."""
+    """A submission is suggested and never assumed: the latest may belong to someone else's CI job."""
     with suppress(CouldNotRun, BadInput):
         if EXPERIMENT in kinds and (submitted := cluster.items(EXPERIMENT, f"{SUBMITTED_LABEL}={name}")):
             latest = max((Subject(EXPERIMENT, each) for each in submitted), key=lambda each: each.created)
@@ -174,17 +174,17 @@ def _advice(cluster: Cluster, name: str, kinds: Sequence[Kind]) -> str:
 
 
 def read_digest(cluster: Cluster, subject: Subject) -> Digest | None:
-    """It only adds detail. The verdict is the status's, so a digest that cannot be had is no error."""
+    """It only adds detail. The verdict comes from the status, so a missing digest is not an error."""
     if subject.kind is not EXPERIMENT or not (bundle := subject.evidence):
         return None
     try:
-        mailboxes = cluster.items(CONFIG_MAP, f"{OWNER_LABEL}={subject.uid}")
+        config_maps = cluster.items(CONFIG_MAP, f"{OWNER_LABEL}={subject.uid}")
     except CouldNotRun as error:
         note(f"warning: the cells are left out: {error}")
         return None
-    for mailbox in mailboxes:
+    for config_map in config_maps:
         with suppress(ValidationError):
-            digest = JobResult.model_validate_json((mailbox.get("data") or {}).get("seal", "")).digest
+            digest = JobResult.model_validate_json((config_map.get("data") or {}).get("seal", "")).digest
             if digest and digest.manifest_sha256 == bundle.manifest_sha256:
                 return digest
     return None

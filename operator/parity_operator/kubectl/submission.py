@@ -74,7 +74,7 @@ def _read(file: str) -> bytes:
 
 
 def _metadata(document: Object, file: str) -> Object:
-    """Without what a file that was saved from a cluster holds of an earlier object."""
+    """Drops the server-set fields that a file saved from a cluster contains."""
     given: Any = document.get("metadata")
     if not isinstance(given, dict) or not isinstance(given.get("name"), str):
         raise BadInput(f"{file}: a {document['kind']} has no metadata.name; give it one")
@@ -82,13 +82,13 @@ def _metadata(document: Object, file: str) -> Object:
     for key in ("labels", "annotations"):
         values = given.get(key) or {}
         if not isinstance(values, dict) or not all(isinstance(each, str) for each in values.values()):
-            raise BadInput(f"{file}: metadata.{key}: is not a map of texts; put each value in quotes")
+            raise BadInput(f"{file}: metadata.{key}: is not a map of strings; put each value in quotes")
         metadata[key] = {name: value for name, value in values.items() if name != _LAST_APPLIED}
     return metadata
 
 
 def _check_for_a_cluster(spec: Spec, loaded: LoadedSpec, file: str) -> None:
-    """`spec` has the images of --image, so the file's own warnings do not serve."""
+    """`spec` has the images of --image, so the file's own warnings may not apply."""
     root = ("spec",) if isinstance(loaded.resource, ParityExperiment) else ("spec", "template", "spec")
     for path, text in cluster_problems(spec):
         hint = ", so set it or give --image" if path == ("server", "image") else ""
@@ -101,6 +101,7 @@ def _check_for_a_cluster(spec: Spec, loaded: LoadedSpec, file: str) -> None:
 
 
 def with_images(spec: Object, choices: Sequence[str]) -> Object:
+    """Applies --image. An image that no arm would run is refused, since its gate would pass without testing it."""
     names = [arm["name"] for arm in spec["arms"]]
     chosen: dict[str | None, str] = {}
     for choice in choices:

@@ -28,7 +28,7 @@ from parity_runner.base.errors import BadInput, ParityError
 
 _MAX_NAME_LENGTH = 63
 _MIN_TTL = 900
-"""Longer than an outage that is waited out, so that the verdict is still there afterwards."""
+"""Longer than the outage that a wait survives, so that the verdict is still there afterwards."""
 _REFERENCES = ("configMap", "configMapRef", "configMapKeyRef")
 _MAX_CONFLICTS = 5
 
@@ -61,7 +61,7 @@ def command(arguments: Namespace) -> int:
 def _create_experiment(cluster: Cluster, submission: Submission, *, is_followed: bool) -> Subject:
     suffix, body = secrets.token_hex(3), deepcopy(submission.body)
     metadata, spec = body["metadata"], body["spec"]
-    # The copy of a run's experiment is no part of that run.
+    # A copy of a run's experiment does not belong to that run.
     labels = {key: value for key, value in metadata["labels"].items() if key not in (RUN_LABEL, SCHEDULE_LABEL)}
     metadata |= {"name": _suffixed(name_of(body), suffix), "labels": labels | {SUBMITTED_LABEL: name_of(body)}}
     if is_followed and spec.get("ttlSecondsAfterFinished", _MIN_TTL) < _MIN_TTL:
@@ -75,7 +75,7 @@ def _create_experiment(cluster: Cluster, submission: Submission, *, is_followed:
             reference["name"] = f"{name}-{suffix}"
             own = given[name]["metadata"] | {"name": reference["name"]}
             copies[name] = given[name] | {"metadata": own, "immutable": True}
-    # They need their owner's uid, so they come after it. What would be refused shows before.
+    # They need their owner's uid, so they come after it. A dry run finds refusals first.
     for copy in copies.values():
         cluster.call("POST", CONFIG_MAP.path(cluster.namespace), copy, STRICT | {"dryRun": "All"})
     for name in given.keys() - copies.keys():

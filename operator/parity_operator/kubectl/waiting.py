@@ -25,7 +25,7 @@ from parity_runner.model.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
 
 _OUTAGE_SECONDS = 600.0
 _REFUSAL_SECONDS = 60.0
-"""An API server that is starting refuses rights and kinds that it has not loaded yet."""
+"""An API server that is starting refuses permissions and kinds that it has not loaded yet."""
 _MIN_PAUSE, _MAX_PAUSE = 0.2, 3.0
 
 
@@ -42,7 +42,7 @@ class WaitLimits:
     def of(cls, arguments: Namespace) -> Self:
         for flag, text in (("--timeout", arguments.timeout), ("--pickup-timeout", arguments.pickup_timeout)):
             if text is not None and not (re.fullmatch(DURATION_PATTERN, text) and seconds(text)):
-                raise BadInput(f'{flag} "{text}": is no duration above zero; {PATTERN_ADVICE[DURATION_PATTERN]}')
+                raise BadInput(f'{flag} "{text}": is not a duration above zero; {PATTERN_ADVICE[DURATION_PATTERN]}')
         return cls(arguments.timeout, arguments.pickup_timeout)
 
 
@@ -53,7 +53,7 @@ def follow(
     is_picked_up: Callable[[Subject], bool],
     say: Callable[[str], None],
 ) -> Iterator[Subject]:
-    """Yields it as it stands, again and again. It ends only by raising."""
+    """Yields its latest state after each poll. It ends only by raising."""
     began = time.monotonic()
     deadline = began + (seconds(limits.timeout) if limits.timeout else math.inf)
     trouble: CouldNotRun | None = None
@@ -63,7 +63,7 @@ def follow(
             yield subject
             if not is_picked_up(subject) and time.monotonic() - seen_since > seconds(limits.pickup):
                 raise GaveUpWaiting(
-                    f"{subject.title}: no operator took it up within {limits.pickup}; "
+                    f"{subject.title}: no operator picked it up within {limits.pickup}; "
                     f"find out why with `kubectl parity doctor {cluster.flags}`"
                 )
         if (now := time.monotonic()) >= deadline:
@@ -81,7 +81,7 @@ def follow(
                 raise GaveUpWaiting(f"{subject.title}: can no longer be followed: {error}") from None
             continue
         if trouble:
-            say("the cluster answers again")
+            say("the cluster is reachable again")
             # The operator could not work meanwhile either.
             trouble, seen_since = None, time.monotonic()
         if resource is None or resource["metadata"]["uid"] != subject.uid or is_being_deleted(resource):
@@ -95,7 +95,7 @@ def waits(arguments: Namespace) -> bool:
 
 @contextmanager
 def junit_on_error(path: str | None) -> Iterator[None]:
-    """The file is red from the start, so not even SIGKILL leaves an earlier job's Pass in it."""
+    """The file holds an error from the start, so not even SIGKILL leaves an earlier job's Pass in it."""
     if path is None:
         yield
         return
@@ -110,7 +110,7 @@ def junit_on_error(path: str | None) -> Iterator[None]:
 def finish_command(cluster: Cluster, created: Subject, limits: WaitLimits, arguments: Namespace) -> int:
     note(f"Created the {created.title} in the namespace {cluster.namespace}")
     if not waits(arguments):
-        note(f"See how it stands with `kubectl parity status {created.name} {cluster.flags}`")
+        note(f"See its progress with `kubectl parity status {created.name} {cluster.flags}`")
         print(json.dumps(created.document(), indent=2) if arguments.json else created.name)
         return 0
     left = f"it is still there; to end it, run `kubectl delete {created.kind.plural} {created.name} {cluster.flags}`"

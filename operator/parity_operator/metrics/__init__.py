@@ -22,10 +22,10 @@ class ResultMetrics:
         self._cache = cache
         self._is_due = is_due
         self._written: dict[ExportedExperiment, MetricLines] = {}
-        """A finished experiment does not change, so its lines serve the next scrape too."""
+        """A finished experiment does not change, so its lines are reused by the next scrape."""
 
     async def prepare(self) -> None:
-        """Spares the first scrape the writing of all lines, which would also hold up the Lease's renewal."""
+        """Renders the lines before the first scrape, which would otherwise be slow and delay the Lease's renewal."""
         written = {}
         for each in exported_experiments(self._cache, latest_runs(self._cache)):
             written[each] = lines_of(result_samples(each))

@@ -21,7 +21,7 @@ _PlaceLabels = tuple[str, ...]
 
 @dataclass(frozen=True, slots=True)
 class ExportedExperiment:
-    """Two that are equal have the same samples."""
+    """Equal instances have the same samples."""
 
     place: _PlaceLabels
     version: str
@@ -50,7 +50,7 @@ def _rank(experiment: Object) -> tuple[bool, bool, str, str]:
 
 
 def _by_place(cache: Cache, runs: LatestRuns) -> dict[_PlaceLabels, Object]:
-    """Of two that would have the same labels, the later: a repeated series would spoil the whole scrape."""
+    """If two would have the same labels, the later one wins: a duplicate series would fail the whole scrape."""
     targets = {each.get("uid"): each for run in runs.values() for each in run["status"].get("targets", ())}
     finished = (each for each in cache.all(EXPERIMENT) if "finishedAt" in each["status"])
     found: dict[_PlaceLabels, Object] = {}

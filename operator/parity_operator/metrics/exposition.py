@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from parity_operator.metrics.families import FAMILIES, Sample
 
 MetricLines = dict[str, bytes]
-"""By metric, since the format wants the lines of each together."""
+"""By metric, since the format requires each metric's lines to be together."""
 
 _TEMPLATES = {
     name: name + "{" + ",".join(f'{label}="%s"' for label in labels) + "} %r\n"

@@ -14,7 +14,7 @@ FAMILIES: dict[str, tuple[tuple[str, ...], str]] = {
     "parity_experiments": (("phase",), "Experiments in each phase."),
     "parity_step_timestamp_seconds": (
         (*_NAME, "experiment", "step"),
-        "When an unfinished experiment entered its present step. Each block has steps of its own.",
+        "When an unfinished experiment entered its current step. Each block has steps of its own.",
     ),
     "parity_obstructed": (
         (*_NAME, "experiment"),
@@ -25,7 +25,7 @@ FAMILIES: dict[str, tuple[tuple[str, ...], str]] = {
     "parity_finished_timestamp_seconds": (_PLACE, "When the experiment ended."),
     "parity_bundle_info": ((*_PLACE, "experiment", "url"), "1, with the location of the sealed bundle."),
     "parity_omitted_cells": (_PLACE, "Cells that have no metrics, because there were too many."),
-    "parity_checks": (_CELL, "Outputs that were held against their reference."),
+    "parity_checks": (_CELL, "Outputs that were compared with their reference."),
     "parity_mismatches": (_CELL, "Outputs that differed from their reference in any compared way."),
     "parity_evidence_checks": ((*_CELL, "evidence"), "Checks of each kind of evidence, such as tokens."),
     "parity_evidence_mismatches": ((*_CELL, "evidence"), "Mismatches in each kind of evidence."),

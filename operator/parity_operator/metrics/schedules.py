@@ -1,4 +1,4 @@
-"""The samples of schedules. Only a schedule's latest finished run has any, so nights add no series."""
+"""The samples of schedules. Only a schedule's latest finished run is exported, so series do not pile up."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Derives the parts of status that users read from the parts that the operator keeps."""
+"""Derives a status's phase and conditions from the operator's own progress fields."""
 
 from collections.abc import Sequence
 from datetime import datetime

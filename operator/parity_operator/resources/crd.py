@@ -36,7 +36,7 @@ def definitions() -> dict[str, Object]:
     )
     schedules = _definition(
         SCHEDULE,
-        "Runs an experiment across a fleet at set times, and holds each run against an accepted baseline.",
+        "Runs an experiment across a fleet at set times, and compares each run with an accepted baseline.",
         _schedule_spec(),
         ScheduleStatus,
         {
@@ -68,8 +68,8 @@ def _schedule_spec() -> Object:
 
 
 def _run_spec() -> Object:
-    """Its template has met the schedule's schema already, and the operator checks it again."""
-    spec: Object = structural_schema(RunSpec) | {"description": "A copy of what the schedule said at the time."}
+    """Its template has already passed the schedule's schema, and the operator checks it again."""
+    spec: Object = structural_schema(RunSpec) | {"description": "A copy of the schedule's spec at the time."}
     about = spec["properties"]["template"]["description"]
     spec["properties"]["template"] = {
         "description": about,
@@ -90,7 +90,7 @@ def _definition(
         "properties": {
             "metadata": {"type": "object", "properties": {"name": {"type": "string", "maxLength": longest}}},
             "spec": spec,
-            "status": structural_schema(status) | {"description": "Where it stands, and what it found."},
+            "status": structural_schema(status) | {"description": "Its progress and its result."},
         },
     }
     version = {

@@ -47,13 +47,13 @@ def later_release_error(unknown: list[str]) -> str:
 
 class Condition(StatusModel):
     type: str
-    """Finished is true at any end, and Passed for a Pass only. A schedule has Ready."""
+    """Finished is true once it has ended, and Passed only for a Pass. A schedule has Ready."""
     status: Literal["True", "False", "Unknown"]
-    """Whether it holds."""
+    """Whether the condition is true."""
     reason: str
     """The phase, or the verdict's first reason."""
     message: str
-    """The same, for people."""
+    """A human-readable explanation."""
     last_transition_time: str
     """When status last changed."""
     observed_generation: int
@@ -72,7 +72,7 @@ class BlockStatus(StatusModel):
     series: int = 0
     """How often the experiment had started over before it."""
     tenure: str | None = None
-    """Equal for attempts between which the device was never let go."""
+    """Equal for attempts between which the device was never released."""
     outcome: AttemptOutcome | None = None
     """How the attempt ended. Absent while it runs."""
     message: str | None = None
@@ -87,7 +87,7 @@ class PinnedImage(StatusModel):
 
 
 def merge_pins(own: tuple[PinnedImage, ...], other: Object | None) -> tuple[PinnedImage, ...]:
-    """With those of another resource's status that it lacks. So all experiments of a run share their digests."""
+    """Adds the pins in another resource's status, so that all experiments of a run use the same digests."""
     theirs = map(PinnedImage.model_validate, other["status"].get("images", ()) if other else ())
     return own + tuple(pin for pin in theirs if all(pin.image != known.image for known in own))
 
@@ -107,11 +107,11 @@ class BundleLocation(StatusModel):
 
 class ExperimentStatus(StatusModel):
     phase: ExperimentPhase = "Pending"
-    """Whether the experiment ran. What it found is its verdict."""
+    """Whether the experiment ran. Its result is in verdict."""
     verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
     """What the experiment found."""
     reasons: tuple[str, ...] = ()
-    """The reasons of the gating findings that have the verdict's rank."""
+    """The reasons of the gating findings that decided the verdict."""
     message: str = ""
     """What is happening, what it waits for, or how it ended."""
     obstacle: str | None = None
@@ -129,9 +129,9 @@ class ExperimentStatus(StatusModel):
     images: tuple[PinnedImage, ...] = ()
     """The servers' images."""
     checks: int | None = None
-    """Outputs that were held against a reference, over all arms."""
+    """Outputs that were compared with a reference, over all arms."""
     mismatches: int | None = None
-    """Those that differed, on arms that do not gate as well."""
+    """Outputs that differed, including those of arms that do not gate."""
     errors: int | None = None
     """Requests that failed."""
     bundle: BundleLocation | None = None
@@ -143,11 +143,11 @@ class ExperimentStatus(StatusModel):
     series: int = 0
     """How often the experiment has started over, because it got another device."""
     planned_blocks: int | None = None
-    """Set once a second stage has turned out not to be due."""
+    """Set once it is known that the second stage will be skipped."""
     node_taken_at: str | None = None
-    """Since when it has had its node. Absent while other experiments may use that."""
+    """When it took its node. Absent while other experiments may use the node."""
     step: Step = "Opening"
-    """The operator's place within the phase. Its values may change between releases."""
+    """The operator's step within the phase. Its values may change between releases."""
     step_since: str | None = None
     """When that step began."""
     job_attempt: int = 0
@@ -173,27 +173,27 @@ class TargetStatus(Target, StatusModel):
 
 class RunStatus(StatusModel):
     phase: RunPhase = "Pending"
-    """Whether the run was carried out. What it found is its verdict."""
+    """Whether the run was carried out. Its result is in verdict."""
     verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
     """What its experiments and their comparison found."""
     reasons: tuple[str, ...] = ()
-    """The reasons of the gating findings that have the verdict's rank."""
+    """The reasons of the gating findings that decided the verdict."""
     message: str = ""
     """What is happening, or how it ended."""
     progress: str | None = None
-    """Targets that are settled, out of all."""
+    """Targets that have a result, out of all."""
     targets: tuple[TargetStatus, ...] = ()
     """Each node or device that it is to cover."""
     per: Literal["Node", "Device"] | None = None
-    """What a target stands for."""
+    """Whether each target is a node or a device."""
     sample_cursor: str | None = None
-    """The last target of its sample. The next run's begins after it."""
+    """The last target of its sample. The next run's sample begins after it."""
     images: tuple[PinnedImage, ...] = ()
     """The digests that all of its experiments use."""
     images_resolved: bool = False
     """Whether a first experiment has started every image. The others wait for that."""
     baseline: str | None = None
-    """The run that it was held against."""
+    """The baseline run that it was compared with."""
     baseline_latency_ratio: float | None = None
     """The fleet's latency over the baseline's."""
     became_baseline: bool = False
@@ -220,9 +220,9 @@ class Acceptance(StatusModel):
     generation: int
     """The generation of the spec that named it."""
     state: Literal["Pending", "Accepted", "Refused"]
-    """What came of it. It is done again whenever the spec changes."""
+    """The request's result. The request is repeated whenever the spec changes."""
     message: str
-    """The same, for people."""
+    """A human-readable explanation."""
     since: str
     """When the state was entered."""
     job_attempt: int
@@ -237,7 +237,7 @@ class ScheduleStatus(StatusModel):
     last_schedule_time: str | None = None
     """The latest time for which a run was made."""
     last_missed_time: str | None = None
-    """The latest time whose run was given up, because of startingDeadlineSeconds."""
+    """The latest time whose run was skipped, because of startingDeadlineSeconds."""
     next_schedule_time: str | None = None
     """When it fires next."""
     last_run: str | None = None
@@ -251,11 +251,11 @@ class ScheduleStatus(StatusModel):
     overdue_time: str | None = None
     """The second time that it fires after lastCompletedTime. By then another run should have completed."""
     baseline: str | None = None
-    """The run that later ones are held against."""
+    """The run that later ones are compared with."""
     acceptance: Acceptance | None = None
     """The latest request to move the baseline."""
     sample_cursor: str | None = None
-    """Where the rotating sample stands."""
+    """The last target of the rotating sample."""
     observed_generation: int | None = None
     """The generation of the spec that this status is about."""
     conditions: tuple[Condition, ...] = ()

@@ -1,4 +1,4 @@
-"""The operator's judgement of a run, as a pure function of it, what is observed, and the time."""
+"""Decides a run's next status and actions, as a pure function of it, the observed cluster and the time."""
 
 from datetime import datetime
 

@@ -34,7 +34,7 @@ def end_errored(run: RunState, error: str) -> RunState:
 
 
 def errored_status(status: RunStatus, error: str, now: str) -> RunStatus:
-    """An experiment's Fail stands. Its Pass does not, since it was held against nothing."""
+    """An experiment's Fail stands. Its Pass does not, since it was never compared with peers or the baseline."""
     failed = list(dict.fromkeys(reason for each in status.targets if each.state == "Fail" for reason in each.reasons))
     void = {"state": "Inconclusive", "reasons": (Reason.INCOMPLETE.value,), "message": "it was not compared"}
     targets = (t.model_copy(update=void) if t.state in (*UNFINISHED_STATES, "Pass") else t for t in status.targets)

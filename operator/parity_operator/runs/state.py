@@ -1,4 +1,4 @@
-"""One ParityRun as a decision sees it."""
+"""The state of one ParityRun during a decision."""
 
 from dataclasses import dataclass
 from typing import Any, Self

@@ -1,4 +1,4 @@
-"""Follows each target's experiment, and starts further ones while there is room."""
+"""Tracks each target's experiment, and starts more up to fleet.maxParallel."""
 
 from collections.abc import Iterator
 
@@ -30,7 +30,7 @@ def running(run: RunState) -> RunState:
     for index, target in enumerate(targets):
         if target.state == "Running":
             targets[index] = _follow(run, target, experiments.get(target.experiment or ""))
-            # Experiments are made in order, so a refusal is about the first that is missing.
+            # Experiments are made in order, so a refusal applies to the first that is missing.
             run = run if targets[index].uid else run.clear_refusal()
     run = _with_images(run, list(experiments.values()))
     targets = _start_targets(run, targets, experiments)
@@ -58,7 +58,7 @@ def _follow(run: RunState, target: TargetStatus, experiment: Object | None) -> T
         if target.uid:
             return _with_result(target, "Inconclusive", [Reason.INCOMPLETE], "its experiment was deleted")
         if overdue or (refusal and refusal.final):
-            cause = refusal.message if refusal else f"its experiment could not be made within {limit}"
+            cause = refusal.message if refusal else f"its experiment could not be created within {limit}"
             return _with_result(target, "Inconclusive", [Reason.INCOMPLETE], cause)
         return (
             target.model_copy(update={"message": shortened(refusal.message, _MAX_MESSAGE_LENGTH)})
@@ -75,7 +75,9 @@ def _follow(run: RunState, target: TargetStatus, experiment: Object | None) -> T
         if unfit := _unfit_reason(run, target):
             return _with_result(target, "NotCovered", [unfit[0]], unfit[1])
         if overdue:
-            return _with_result(target, "NotCovered", ["Busy"], f"it had no room within {limit}: {status['message']}")
+            return _with_result(
+                target, "NotCovered", ["Busy"], f"its experiment was not scheduled within {limit}: {status['message']}"
+            )
     return target
 
 
@@ -148,7 +150,7 @@ def _lacks_a_node(status: Object) -> bool:
 
 
 def limit_messages(run: RunState) -> RunState:
-    """The status of a large fleet must fit into one object on the night that all of it fails, too."""
+    """The status of a large fleet must fit into one object, even if every target fails."""
     told = [index for index, target in enumerate(run.status.targets) if target.message]
     surplus = set(told[_MAX_MESSAGES:])
     targets = (

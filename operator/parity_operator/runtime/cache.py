@@ -1,7 +1,7 @@
-"""The operator's picture of the cluster, fed by watches, by lists and by the replies to its own writes.
+"""The operator's copy of the cluster's objects, fed by watches, by lists and by the replies to its own writes.
 
 It may lag, but it never goes back in time and never lacks a child that the operator made. So a child that is
-absent here is gone, which is what "never two servers at once" rests on.
+absent here is gone, which guarantees that an experiment never has two servers at once.
 """
 
 from collections import OrderedDict, defaultdict
@@ -34,7 +34,7 @@ _MAX_TOMBSTONES = 5000
 
 class Cache:
     def __init__(self, changed: Callable[[str], None], *, reads_cluster: bool) -> None:
-        """`changed` is told the uid of each experiment, run or schedule that may need another look."""
+        """`changed` is called with the uid of each experiment, run or schedule that may need a reconcile."""
         self._changed = changed
         self._reads_cluster = reads_cluster
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
@@ -85,7 +85,7 @@ class Cache:
                 self._cluster = None
 
     def keep_only(self, kind: Kind, uids: set[str], listed_at: int) -> None:
-        """Forget what a list did not have. A watch that had to start over misses deletions."""
+        """Drop what a list did not contain. A watch that had to start over misses deletions."""
         for uid, known in list(self._objects[kind.name].items()):
             if uid not in uids and _version(known) <= listed_at:
                 self.drop(kind, uid)
@@ -117,7 +117,7 @@ class Cache:
         if latest:
             self._unfinished[uid] = latest
         elif earlier:
-            # The queue's notes would otherwise grow for good.
+            # The cache of suitable nodes would otherwise grow without bound.
             self._cluster = None
         if earlier and queue_state(earlier) != (latest and queue_state(latest)):
             for other, experiment in self._unfinished.items():
@@ -136,7 +136,7 @@ class Cache:
 
     def _note_warning(self, event: Object) -> None:
         about, reason = event.get("involvedObject", {}), event.get("reason", "")
-        # The pod's own condition tells of scheduling, and unlike an Event it goes away.
+        # Scheduling failures come from the pod's condition, which unlike an Event is cleared.
         if about.get("kind") in (POD.name, JOB.name) and reason.startswith("Failed") and reason != "FailedScheduling":
             _remember(self._warnings, about.get("uid", ""), event.get("message", "")[:1000], _MAX_WARNINGS)
 

@@ -32,7 +32,7 @@ _log = logging.getLogger(__name__)
 
 
 async def watched_kinds(api: Api, settings: Settings) -> list[Kind]:
-    """Kubernetes before 1.34 has no DRA, and a namespaced install may have no right to read the cluster."""
+    """Kubernetes before 1.34 has no DRA, and a namespaced install may not be allowed to read nodes."""
     cluster = [NODE, DEVICE_CLASS, SLICE] if settings.read_cluster else []
     kinds = [EXPERIMENT, RUN, SCHEDULE, CONFIG_MAP, POD, JOB, CLAIM, *cluster]
     if not await _served_plurals(api, CLAIM.api_version):

@@ -1,7 +1,7 @@
 """Carries a decision out. Status is stored first, under its resourceVersion, and children follow it.
 
 So an operator that dies at any point, or that decided on an outdated resource, has done nothing that the
-stored status does not call for.
+stored status does not require.
 """
 
 import logging
@@ -48,10 +48,10 @@ class Reconciler:
         self._clock = clock
         self._refusals: dict[str, Refusal] = {}
         self._unsure: dict[str, Kind] = {}
-        """By owner: the kind of a child whose creation may have happened unseen."""
+        """By owner: the kind of a child whose creation got no reply, and may have succeeded."""
 
     async def reconcile(self, uid: str) -> float | None:
-        """Gives the seconds after which to look again, if no event comes first."""
+        """Returns the seconds until the next reconcile, if no event comes first."""
         if uid in self._unsure:
             await relist(self._api, self._cache, self._unsure[uid], self._settings.namespace)
             del self._unsure[uid]
@@ -181,6 +181,6 @@ class Reconciler:
             "lastTimestamp": now,
             "count": 1,
         }
-        # Status says the same, so a lost Event must not hold the resource up.
+        # Status says the same, so a lost Event must not block the reconcile.
         with suppress(ApiError):
             await self._api("POST", EVENT.path(metadata["namespace"]), event)

@@ -65,12 +65,14 @@ _log = logging.getLogger(__name__)
 
 @dataclass(frozen=True, slots=True)
 class PackedResult:
+    """A Job's result, compressed. Parsed, the cells of thousands of digests would take gigabytes."""
+
     cells: int
     _without_cells: str
     _whole: bytes = b""
 
     def unpacked(self, cells: int = 0) -> JobResult:
-        """With at most this many cells. The others count as omitted."""
+        """With at most this many cells. The others are counted as omitted."""
         if not (cells and self.cells):
             return JobResult.model_validate_json(self._without_cells)
         return _cut(JobResult.model_validate_json(zlib.decompress(self._whole)), cells)
@@ -81,7 +83,11 @@ def pack_results(config_map: Object) -> Iterator[PackedResult]:
         try:
             result = JobResult.model_validate_json(text)
         except ValidationError:
-            _log.warning("ignoring the key %s of ConfigMap %s: it is no report", key, name_of(config_map))
+            _log.warning(
+                "ignoring the key %s of ConfigMap %s: it is not a Job's result that this release can read",
+                key,
+                name_of(config_map),
+            )
             continue
         if result.digest and result.digest.cells:
             yield PackedResult(

@@ -14,7 +14,7 @@ from parity_runner.spec.schedule import ScheduleSpec
 
 
 def advance_acceptance(schedule: ScheduleState, wanted: str | None) -> ScheduleState:
-    """One request is seen through before the next, so that the store ends with the last one."""
+    """Each request finishes before the next begins, so that the store ends with the last one."""
     last, generation = schedule.status.acceptance, schedule.metadata["generation"]
     if last and last.state == "Pending":
         schedule = _follow(schedule, last)

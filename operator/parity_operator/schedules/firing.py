@@ -33,12 +33,12 @@ def fire(schedule: ScheduleState, spec: ScheduleSpec, resource: Object) -> tuple
 
     when, deadline = timestamp(due), spec.starting_deadline_seconds
     if deadline and (schedule.now - due).total_seconds() > deadline:
-        missed = f"The run of {when} was given up, since it could not start within startingDeadlineSeconds"
+        missed = f"The run of {when} was skipped, since it could not start within startingDeadlineSeconds"
         return schedule.update(last_missed_time=when).emit("MissedRun", missed, warning=True), []
     if schedule.active and spec.concurrency_policy == "Forbid":
         return schedule.update(message=f"The run of {when} waits for {listed(map(name_of, schedule.active))}"), []
     if refusal := schedule.observed.refusal:
-        schedule = schedule.update(message=f"The run of {when} could not be made: {refusal.message}")
+        schedule = schedule.update(message=f"The run of {when} could not be created: {refusal.message}")
     replaced = schedule.active if spec.concurrency_policy == "Replace" else []
     return schedule, [*map(Delete, replaced), Create(run_manifest(resource, due))]
 
@@ -48,7 +48,7 @@ def _nth_time(spec: ScheduleSpec, moment: datetime, index: int) -> str | None:
 
 
 def run_manifest(schedule: Object, due: datetime | None) -> Object:
-    """The run of a time has that time in its name, so it cannot be made twice. Without one it is a triggered run."""
+    """A scheduled run has its time in its name, so it cannot be created twice. Without `due` it is a triggered run."""
     metadata, spec = schedule["metadata"], schedule["spec"]
     suffix = int(due.timestamp()) // 60 if due else f"manual-{secrets.token_hex(3)[:5]}"
     return {

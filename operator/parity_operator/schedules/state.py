@@ -1,4 +1,4 @@
-"""One ParitySchedule as a decision sees it."""
+"""The state of one ParitySchedule during a decision."""
 
 from dataclasses import dataclass
 

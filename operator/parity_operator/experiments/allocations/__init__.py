@@ -1,4 +1,4 @@
-"""The ways of giving blocks their device. Nothing outside this package knows one by name."""
+"""Strategies for giving each block its device. Code outside this package does not depend on which one is used."""
 
 from parity_operator.decision.observed import ClusterView
 from parity_operator.experiments.allocations.allocation import Allocation

@@ -1,4 +1,4 @@
-"""What every way of giving blocks their device provides."""
+"""The interface of an allocation strategy."""
 
 from abc import ABC, abstractmethod
 
@@ -18,7 +18,7 @@ class Allocation(ABC):
         """The children that start the latest attempt's server."""
 
     def between_blocks(self, experiment: ExperimentState) -> list[Object]:
-        """The children that outlast a block. Leaving the others out stops its server."""
+        """The children that stay between blocks. Deleting the others stops the server."""
         return []
 
     @abstractmethod
@@ -26,9 +26,9 @@ class Allocation(ABC):
         """A child of every shape that the experiment will need, for a dry run."""
 
     def holder(self, experiment: ExperimentState) -> Object | None:
-        """The pod whose existence keeps the device. With another one, the device may be another too."""
+        """The pod that keeps the device allocated. A replacement pod may get a different device."""
         return None
 
     def claimed(self, experiment: ExperimentState) -> list[Device] | None:
-        """The devices that Kubernetes says the server has, if it says. None means that it is too early to tell."""
+        """The server's devices according to Kubernetes: empty if it does not report them, None if it is too early."""
         return []

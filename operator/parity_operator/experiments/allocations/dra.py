@@ -25,7 +25,7 @@ class Dra(PerPod):
 
     def between_blocks(self, experiment: ExperimentState) -> list[Object]:
         claim = experiment.observed.child(CLAIM, experiment.name())
-        # No new pod can use a claim that is being deleted, and it goes only when its holder has.
+        # No new pod can use a claim that is being deleted, and the claim stays until its holder is gone.
         return [] if claim is None or is_being_deleted(claim) else self._held(experiment)
 
     def dry_run_samples(self, experiment: ExperimentState) -> list[Object]:
@@ -52,7 +52,7 @@ class Dra(PerPod):
         resources["claims"] = [*resources.get("claims", ()), {"name": _REQUEST}]
 
     def _held(self, experiment: ExperimentState) -> list[Object]:
-        """A holder that has ended is left out, so that it is deleted and then made again."""
+        """A holder that has ended is left out, so that it is deleted and recreated."""
         holder = self.holder(experiment)
         return [_claim(experiment)] if holder and has_ended(holder) else [_claim(experiment), _holder(experiment)]
 

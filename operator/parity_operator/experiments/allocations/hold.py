@@ -106,7 +106,7 @@ _NAMED = ("initContainers", "containers", "volumes")
 
 
 def _merge_templates(templates: Mapping[str, Object]) -> tuple[Object, Callable[[str], Object]]:
-    """The pod without its servers, and a function that gives a fresh copy of an arm's server container."""
+    """One pod for all arms, without the servers, and a function that copies an arm's server container."""
     first, *_ = templates.values()
     spec: Object = deepcopy(first["spec"]) | {field: [] for field in _NAMED}
     servers = {}

@@ -11,7 +11,7 @@ from parity_runner.base.variables import references, with_prefix
 from parity_runner.formats.jobs import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Task, Turn
 
 _KEY_PART = "PARITY_KEY_PART_"
-"""Keeps the server's variables from meaning anything to the runner, as AWS_ENDPOINT_URL would."""
+"""Prefixes the server's variables, so that one such as AWS_ENDPOINT_URL does not affect the runner."""
 
 
 def job_name(experiment: ExperimentState, task: Task) -> str:
@@ -66,7 +66,7 @@ def _give_api_key(name: str | None, server: Object, access: JobAccess) -> None:
 
 
 def _mount_config_maps(experiment: ExperimentState, access: JobAccess) -> None:
-    """The kubelet reads the workloads' data, so that the Job needs no right to."""
+    """The kubelet reads the workloads' data, so that the Job needs no permission to read it."""
     keys: dict[str, set[str]] = {}
     for workload in experiment.spec.workloads:
         if (source := workload.source) and (reference := source.location.config_map):

@@ -71,7 +71,7 @@ def request_devices(experiment: ExperimentState, container: Object) -> None:
 
 
 def wrap(experiment: ExperimentState, arm: str, container: Object, **settings: str) -> None:
-    """Put a server under serve.sh, which `settings` are for."""
+    """Wrap a server's command in serve.sh. `settings` are that script's variables."""
     container["image"] = experiment.pinned_image(container["image"])
     container["command"] = [*WRAPPER, *container["command"]]
     container["env"] += [
@@ -81,7 +81,7 @@ def wrap(experiment: ExperimentState, arm: str, container: Object, **settings: s
     ]
     container["volumeMounts"] = [*container.get("volumeMounts", ()), TOOLS_MOUNT | {"readOnly": True}]
     container["terminationMessagePolicy"] = "File"
-    # The runner judges health. A kubelet that killed a hung server would make the hang look like an eviction.
+    # The runner checks health. A kubelet that killed a hung server would make the hang look like an eviction.
     for probe in ("livenessProbe", "readinessProbe", "startupProbe"):
         container.pop(probe, None)
     # A hook that stopped the server would make an eviction look like a crash.

@@ -19,7 +19,7 @@ from parity_runner.pod.facts import condition, container_status, disruption
 
 def queued(experiment: ExperimentState) -> ExperimentState:
     if left := leftovers(experiment):
-        return experiment.wait(f"Waiting for {listed(sorted(map(name_of, left)))} to go")
+        return experiment.wait(f"Waiting for {listed(sorted(map(name_of, left)))} to be deleted")
     if reason := reason_to_wait(experiment):
         message = f"Queued for a node: {reason}"
         return experiment if message == experiment.status.message else experiment.report("Queued", message)
@@ -71,7 +71,7 @@ def starting(experiment: ExperimentState) -> ExperimentState:
         if has_ended(pod) and pod is holder and any(block.tenure == tenure for block in experiment.status.blocks):
             return end_attempt(experiment, "Interrupted", f"the pod of an earlier block {describe_end(pod)}")
         container = container_status(pod, turn.container)
-        # A server that has ended already is measured too: the runner then reads its last words.
+        # A server that has ended already is measured too: the runner then reads the end of its log.
         if _has_exited(container) or (
             "running" in container.get("state", {}) and allocation.claimed(experiment) is not None
         ):
@@ -104,7 +104,7 @@ def _has_exited(container: Object) -> bool:
 
 
 def _tenure(experiment: ExperimentState, holder: Object | None) -> str:
-    """Changes whenever the device was let go: with a new holder, and with each suspension."""
+    """Changes whenever the device was released: with a new holder, and with each suspension."""
     return "/".join([str(experiment.metadata["generation"]), *([holder["metadata"]["uid"][:8]] if holder else [])])
 
 
@@ -141,6 +141,7 @@ def stopping(experiment: ExperimentState) -> ExperimentState:
 
 
 def end_attempt(experiment: ExperimentState, outcome: AttemptOutcome, message: str) -> ExperimentState:
+    """A finding is never retried. A disruption is, up to spec.retries."""
     experiment = experiment.update_block(outcome=outcome, message=message or None)
     match outcome:
         case "Complete":

@@ -32,7 +32,7 @@ def unsealed_status(status: ExperimentStatus, error: str, now: datetime) -> Expe
 
 
 def end_unsealed(experiment: ExperimentState, error: str) -> ExperimentState:
-    """End with no sealed bundle."""
+    """End without a sealed bundle."""
     return experiment.update(**dict(unsealed_status(experiment.status, error, experiment.now))).report(
         "Errored", error, warning=True
     )
@@ -57,7 +57,7 @@ def wait_for_deletion(children: list[Object], experiment: ExperimentState) -> Ex
 
 
 def releasing(experiment: ExperimentState) -> ExperimentState:
-    """Seal only once the measuring Job is gone, so that nothing writes into the bundle afterwards."""
+    """Seal only once the measuring Job is gone, so that nothing writes to the bundle afterwards."""
     if leftovers(experiment) and not experiment.overdue(STOP_LIMIT):
         return experiment.wait("Waiting for the last pods to stop")
     return experiment.enter("Sealing", job_attempt=0, node_taken_at=None).report("Sealing", "Sealing the bundle")
@@ -98,15 +98,16 @@ _RUNNING_STEPS = ("Queued", "Starting", "Measuring", "Stopping")
 
 
 def apply_overrides(experiment: ExperimentState) -> ExperimentState:
+    """Suspension, the loss of its node and its deadline can interrupt any step of a running experiment."""
     status = experiment.status
     if status.step not in _RUNNING_STEPS or experiment.finished_blocks == len(experiment.planned):
         return experiment
     if experiment.spec.suspend:
         suspended = interrupt_attempt(experiment, "the experiment was suspended").enter("Suspended")
-        return suspended.report("Suspended", "Suspended; set spec.suspend to false to go on")
+        return suspended.report("Suspended", "Suspended; set spec.suspend to false to resume")
     if experiment.is_lost(status.node):
-        return end_early(experiment, f"the node {status.node} was lost, and an experiment never goes on elsewhere")
-    # The wait in the queue and the run itself each get the whole allowance.
+        return end_early(experiment, f"the node {status.node} was lost, and an experiment never moves to another node")
+    # The wait in the queue and the measuring each get the whole timeout.
     if experiment.overdue(total := experiment.spec.timeouts.total, status.node_taken_at or status.started_at):
         where = "" if status.node_taken_at else f" without getting a node ({status.message})"
         return end_early(experiment, f"the experiment took longer than {total}{where}; raise timeouts.total")
@@ -114,7 +115,7 @@ def apply_overrides(experiment: ExperimentState) -> ExperimentState:
 
 
 def suspended(experiment: ExperimentState) -> ExperimentState:
-    """As with a Job, resuming starts the clock of the overall deadline anew."""
+    """As with a Job, resuming restarts the overall deadline."""
     if not experiment.spec.suspend:
         resumed = experiment.enter("Queued", started_at=timestamp(experiment.now), node_taken_at=None)
         return resumed.report("Resumed", "Resumed")

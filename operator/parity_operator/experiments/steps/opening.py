@@ -1,4 +1,4 @@
-"""The first step: a short Job tries the store, before any device is taken."""
+"""The first step: a short Job checks the store, before any device is taken."""
 
 from parity_operator.decision.artifacts import bundle_at
 from parity_operator.decision.jobs import JobInProgress, JobLimits, RetryJob, check_job
@@ -11,7 +11,7 @@ from parity_runner.formats.jobs import JobResult
 
 
 def accept(experiment: ExperimentState) -> ExperimentState:
-    """Fix what must not change later, even if the operator's settings do."""
+    """Record what must not change later, even if the operator's settings do."""
     bundle = bundle_at(experiment.artifacts, *(experiment.metadata[key] for key in ("namespace", "name", "uid")))
     accepted = experiment.enter(
         "Opening",

@@ -19,5 +19,5 @@ def check(subject: str, state: CheckState, message: str, fix: str | None = None)
 
 
 def not_permitted(subject: str, what: str) -> DoctorCheck:
-    """What could not be looked at is never called ok."""
+    """What could not be read is never reported as ok."""
     return check(subject, "unknown", f"you may not {what}", "have an administrator run this")

@@ -1,4 +1,4 @@
-"""Finds the operator that serves the namespace, and whether it is at work."""
+"""Finds the operator that serves the namespace, and checks that it is working."""
 
 import time
 from collections.abc import Iterator
@@ -103,7 +103,7 @@ def _leader(cluster: Cluster, operator: Operator) -> DoctorCheck:
 
     first = last = read()
     if not _is_fresh(first):
-        # This machine's clock may be wrong, and a renewal shows without one.
+        # This machine's clock may be wrong, so watch for a renewal instead.
         time.sleep(_RENEWAL_SECONDS)
         last = read()
     if last.get("holderIdentity") and (_is_fresh(last) or last.get("renewTime") != first.get("renewTime")):

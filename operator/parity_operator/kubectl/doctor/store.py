@@ -22,7 +22,7 @@ from parity_runner.spec.experiment import Artifacts
 
 def check_store(cluster: Cluster, settings: Settings | None) -> Iterator[DoctorCheck]:
     if settings is None:
-        yield check("store", "unknown", "the default store is in the operator's settings", "see to the operator first")
+        yield check("store", "unknown", "the default store is in the operator's settings", "fix the operator first")
     elif (artifacts := settings.artifacts) is None:
         yield check(
             "store", "warning", "there is no default", "set the chart's artifacts.url, or each spec's artifacts"
@@ -46,7 +46,7 @@ def _has_signing_key(cluster: Cluster, name: str) -> bool:
 
 def _check_keys(cluster: Cluster, artifacts: Artifacts, *, has_identity: bool) -> Iterator[DoctorCheck]:
     url, name = artifacts.url, artifacts.secret_name
-    untried = check("store", "unknown", f"{url} takes the pods' cloud identity", "submit an experiment to try that")
+    untried = check("store", "unknown", f"{url} uses the pods' cloud identity", "submit an experiment to try that")
     if name is None:
         fix = "set the chart's artifacts.secretName"
         yield untried if has_identity else check("store", "problem", f"{url} has no credentials", fix)
