@@ -117,11 +117,11 @@ def sealed_by_a_later_job(change):
 def test_a_jobs_result_with_later_fields_is_used():
     def change(result):
         result |= LATER
-        result["digest"] |= LATER | {"verdict": "Fail", "reasons": ["ArmsDiffer"]}
+        result["digest"] |= LATER | {"verdict": "Fail", "reasons": ["TooFar"]}
 
     status = sealed_by_a_later_job(change)
 
-    assert (status["verdict"], status["reasons"], status["jobAttempt"]) == ("Fail", ["ArmsDiffer"], 0)
+    assert (status["verdict"], status["reasons"], status["jobAttempt"]) == ("Fail", ["TooFar"], 0)
 
 
 def test_a_job_whose_result_cannot_be_read_is_run_again():

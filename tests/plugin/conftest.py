@@ -4,11 +4,13 @@ import json
 import os
 import signal
 import socket
+import ssl
 import sys
 import threading
 
 import pytest
 
+from parity_operator.kubectl import waiting
 from parity_runner.cli import main
 from testbed.minio import minio
 from tests.plugin.api_server import ApiServer
@@ -24,6 +26,9 @@ def api(tmp_path, monkeypatch):
         if name.startswith(_NOT_INHERITED) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)
     monkeypatch.chdir(tmp_path)
+    # The server speaks plain HTTP, and loading the system's certificates takes longer than most commands.
+    monkeypatch.setattr(ssl.SSLContext, "set_default_verify_paths", lambda _: None)
+    monkeypatch.setattr(waiting, "_MIN_PAUSE", 0.01)
     with ApiServer() as server:
         monkeypatch.setenv("KUBECONFIG", str(kubeconfig(tmp_path / "kubeconfig", server.url)))
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from parity_operator.kubectl.doctor import installation
+from parity_operator.kubectl.doctor import crds, installation
 from parity_operator.resources.crd import definitions
 from tests.plugin.api_server import NAMESPACE, refusal
 from tests.plugin.resources import EXPERIMENTS, RUNS, SCHEDULES, secret
@@ -25,10 +25,17 @@ def node(name, **resources):
     return {"metadata": {"name": name}, "spec": {}, "status": status}
 
 
+@pytest.fixture(scope="module")
+def built_crds():
+    """Building them takes most of a doctor's time."""
+    return definitions()
+
+
 @pytest.fixture
-def site(api, store, closed_port, monkeypatch):
+def site(api, store, closed_port, built_crds, monkeypatch):
+    monkeypatch.setattr(crds, "definitions", lambda: built_crds)
     monkeypatch.setattr(installation, "_RENEWAL_SECONDS", 0)
-    for each in definitions().values():
+    for each in built_crds.values():
         api.put(CRDS, each | {"status": {"conditions": [{"type": "Established", "status": "True"}]}}, None)
     api.put("namespaces", {"metadata": {"name": NAMESPACE}}, None)
     renewed = {"holderIdentity": "pod-1", "leaseDurationSeconds": 3600, "renewTime": datetime.now(UTC).isoformat()}
