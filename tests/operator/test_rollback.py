@@ -63,7 +63,7 @@ def test_an_experiment_in_a_later_state_is_sealed_and_lets_its_device_go(field, 
 
     status = world.status("x")
     assert (status["phase"], status["verdict"]) == ("Errored", "Inconclusive")
-    assert f"from a later release ({field}: {value})" in status["error"]
+    assert f"of a later release ({value})" in status["error"]
     assert "manifestSha256" in status["bundle"]
 
 
@@ -158,6 +158,6 @@ def test_a_run_with_a_target_in_a_later_state_ends_and_shows_it():
     status = world.ended(run)
 
     assert (status["phase"], status["verdict"]) == ("Errored", "Inconclusive")
-    assert "from a later release (state: Quarantined)" in status["message"]
+    assert "of a later release (Quarantined)" in status["message"]
     assert samples(world, "parity_run_targets", "state") == {"Quarantined": 1, "Inconclusive": 1}
     assert world.schedule["status"]["active"] == []

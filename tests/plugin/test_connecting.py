@@ -30,8 +30,8 @@ def test_a_list_of_kubeconfigs_is_read_as_kubectl_reads_it(plugin, api, tmp_path
     [
         (("--context", "prod"), 'has no context "prod"; give --context test'),
         (("--kubeconfig", "absent"), "absent: no such file"),
-        (("-n", "a/b"), '"a/b" is no namespace'),
-        (("x?watch=1",), "is no name"),
+        (("-n", "a/b"), '"a/b" is not a valid namespace'),
+        (("x?watch=1",), "is not a valid name"),
         (("pod/x",), "write schedule/x, run/x or experiment/x"),
         (("nothing",), 'no schedule, run or experiment "nothing" in the namespace team'),
     ],

@@ -18,6 +18,7 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.bundle.manifest import write_manifest
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import Store
+from parity_runner.formats.fields import FLEET_FORMAT_VERSION
 from parity_runner.formats.fleet import Rollup, Target
 from tests.plugin.resources import EXPERIMENTS, RUNNING, RUNS, SCHEDULES, ended, experiment, run, schedule, secret
 from tests.support import bundles, specs
@@ -168,7 +169,7 @@ def test_a_schedules_latest_run_comes_with_its_bundles(plugin, api, upload, file
     directory = Store(str(tmp_path / "made"), create=True)
     directory.put("rollup.json", rollup.encoded())
     directory.put("references.json", b"{}")
-    write_manifest(directory, None)
+    write_manifest(directory, None, FLEET_FORMAT_VERSION)
     api.put(RUNS, run("nightly-1", ended("Pass", rollup=upload(bundles.contents(tmp_path / "made")))))
     api.put(SCHEDULES, schedule() | {"status": {"lastRun": "nightly-1"}})
 

@@ -52,8 +52,8 @@ def decide(resource: Object, observed: Observed, settings: Settings, now: dateti
         ended = with_phase_and_conditions(unsealed_status(status, str(error), now), generation, now)
         return Decision(ended, [], (PendingEvent("InvalidSpec", str(error), warning=True),))
 
-    if status.allocation not in (None, *ALLOCATIONS):
-        unknown.append(f"allocation: {status.allocation}")
+    if status.allocation and status.allocation not in ALLOCATIONS:
+        unknown.add(status.allocation)
     if unknown and status.step not in ("Releasing", "Sealing"):
         # Ending it frees the device, and seals what was measured.
         experiment = end_early(experiment, later_release_error(unknown))

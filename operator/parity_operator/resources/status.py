@@ -1,11 +1,12 @@
 """The statuses of experiments, runs and schedules. They are also the operator's only memory of their progress."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self, TypeVar
 
-from pydantic import ConfigDict, ValidationError, ValidationInfo, ValidatorFunctionWrapHandler, field_validator
+from pydantic import ConfigDict
 
 from parity_operator.resources.kinds import Object
 from parity_runner.base.document import Described
+from parity_runner.base.unknown import Extensible, noting_unknown
 from parity_runner.base.wording import listed
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.records import AttemptOutcome
@@ -14,34 +15,27 @@ ExperimentPhase = Literal["Pending", "Running", "Suspended", "Sealing", "Complet
 Step = Literal["Opening", "Queued", "Starting", "Measuring", "Stopping", "Releasing", "Suspended", "Sealing", "Done"]
 
 
+T = TypeVar("T")
+OpenEnum = Annotated[T, Extensible()]
+"""An enum to which a later release may add values."""
+
+
 class StatusModel(Described):
-    """Keeps the fields and the enum values of a later release, so that they can be shown and written back."""
+    """Keeps a later release's fields, so that they are written back."""
 
     model_config = ConfigDict(extra="allow")
 
-    @field_validator("*", mode="wrap")
     @classmethod
-    def _keep_unknown_value(cls, value: object, validate: ValidatorFunctionWrapHandler, info: ValidationInfo) -> object:
-        try:
-            return validate(value)
-        except ValidationError as error:
-            if not isinstance(value, str) or error.errors()[0]["type"] != "literal_error":
-                raise
-        if info.context is not None:
-            info.context.append(f"{info.field_name}: {value}")
-        return value
-
-    @classmethod
-    def read(cls, resource: Object) -> tuple[Self, list[str]]:
-        """A resource's status, and the values in it that this release does not know."""
-        unknown: list[str] = []
-        return cls.model_validate(resource.get("status") or {}, context=unknown), unknown
+    def read(cls, resource: Object) -> tuple[Self, set[str]]:
+        """A resource's status, and the enum values in it that this release does not know."""
+        with noting_unknown() as unknown:
+            return cls.model_validate(resource.get("status") or {}), unknown
 
 
-def later_release_error(unknown: list[str]) -> str:
+def later_release_error(unknown: set[str]) -> str:
     """Why an unfinished experiment or run with such values cannot go on."""
     return (
-        f"its status is from a later release ({listed(dict.fromkeys(unknown))}); upgrade the operator and run it again"
+        f"its status has values of a later release ({listed(sorted(unknown))}); upgrade the operator and run it again"
     )
 
 
@@ -73,7 +67,7 @@ class BlockStatus(StatusModel):
     """How often the experiment had started over before it."""
     tenure: str | None = None
     """Equal for attempts between which the device was never released."""
-    outcome: AttemptOutcome | None = None
+    outcome: OpenEnum[AttemptOutcome] | None = None
     """How the attempt ended. Absent while it runs."""
     message: str | None = None
     """Why it did not complete."""
@@ -106,9 +100,9 @@ class BundleLocation(StatusModel):
 
 
 class ExperimentStatus(StatusModel):
-    phase: ExperimentPhase = "Pending"
+    phase: OpenEnum[ExperimentPhase] = "Pending"
     """Whether the experiment ran. Its result is in verdict."""
-    verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
+    verdict: OpenEnum[Literal["Pass", "Fail", "Inconclusive"]] | None = None
     """What the experiment found."""
     reasons: tuple[str, ...] = ()
     """The reasons of the gating findings that decided the verdict."""
@@ -146,7 +140,7 @@ class ExperimentStatus(StatusModel):
     """Set once it is known that the second stage will be skipped."""
     node_taken_at: str | None = None
     """When it took its node. Absent while other experiments may use the node."""
-    step: Step = "Opening"
+    step: OpenEnum[Step] = "Opening"
     """The operator's step within the phase. Its values may change between releases."""
     step_since: str | None = None
     """When that step began."""
@@ -172,9 +166,9 @@ class TargetStatus(Target, StatusModel):
 
 
 class RunStatus(StatusModel):
-    phase: RunPhase = "Pending"
+    phase: OpenEnum[RunPhase] = "Pending"
     """Whether the run was carried out. Its result is in verdict."""
-    verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
+    verdict: OpenEnum[Literal["Pass", "Fail", "Inconclusive"]] | None = None
     """What its experiments and their comparison found."""
     reasons: tuple[str, ...] = ()
     """The reasons of the gating findings that decided the verdict."""
@@ -184,7 +178,7 @@ class RunStatus(StatusModel):
     """Targets that have a result, out of all."""
     targets: tuple[TargetStatus, ...] = ()
     """Each node or device that it is to cover."""
-    per: Literal["Node", "Device"] | None = None
+    per: OpenEnum[Literal["Node", "Device"]] | None = None
     """Whether each target is a node or a device."""
     sample_cursor: str | None = None
     """The last target of its sample. The next run's sample begins after it."""
@@ -219,7 +213,7 @@ class Acceptance(StatusModel):
     """The run that spec.acceptedRun named."""
     generation: int
     """The generation of the spec that named it."""
-    state: Literal["Pending", "Accepted", "Refused"]
+    state: OpenEnum[Literal["Pending", "Accepted", "Refused"]]
     """The request's result. The request is repeated whenever the spec changes."""
     message: str
     """A human-readable explanation."""
@@ -242,7 +236,7 @@ class ScheduleStatus(StatusModel):
     """When it fires next."""
     last_run: str | None = None
     """Its latest finished run."""
-    last_verdict: Literal["Pass", "Fail", "Inconclusive"] | None = None
+    last_verdict: OpenEnum[Literal["Pass", "Fail", "Inconclusive"]] | None = None
     """That run's verdict."""
     last_completed_time: str | None = None
     """When a run that covered anything last completed, with any verdict."""
