@@ -22,7 +22,7 @@ from parity_runner.formats.fields import FLEET_FORMAT_VERSION
 from parity_runner.formats.fleet import Rollup, Target
 from tests.plugin.resources import EXPERIMENTS, RUNNING, RUNS, SCHEDULES, ended, experiment, run, schedule, secret
 from tests.support import bundles, specs
-from tests.support.cli import BAD_INPUT, COULD_NOT_RUN, FAIL, PASS
+from tests.support.cli import BAD_INPUT, COULD_NOT_RUN, FAIL, INCONCLUSIVE, PASS
 from tests.support.lab import Lab
 
 PEM = serialization.Encoding.PEM
@@ -228,3 +228,24 @@ def test_only_the_stores_keys_are_lent_and_none_of_the_users_own(api, closed_por
 )
 def test_link_local_endpoints_are_told_by_their_text_alone(host, is_metadata):
     assert is_metadata_address(f"http://{host}:9000") is is_metadata
+
+
+@pytest.mark.parametrize(
+    ("edits", "exit_status", "words"),
+    [
+        ({"summary.json": {"laterField": 1}}, INCONCLUSIVE, "does NOT confirm"),
+        ({"summary.json": {"verdict": "Void"}, "experiment.json": {"laterField": 1}}, INCONCLUSIVE, "cannot read its"),
+        ({"manifest.json": {"formatVersion": 99}, "experiment.json": {"formatVersion": 99}}, BAD_INPUT, "upgrade"),
+    ],
+)
+def test_a_later_releases_bundle_is_not_called_damaged(plugin, finished, upload, passed, edits, exit_status, words):
+    later = Path(shutil.copytree(passed, "later"))
+    (later / "manifest.json.sig").unlink()
+    for name, fields in edits.items():
+        bundles.edit(later / name, **fields)
+    bundles.redo_hashes(later)
+    finished(upload(bundles.contents(later)))
+
+    result = plugin("fetch", "gate")
+
+    assert (result.status, words in result.output, "NOT INTACT" in result.output) == (exit_status, True, False)

@@ -12,6 +12,7 @@ from pydantic import ValidationError
 from parity_operator.kubectl.store_secret import scheme_of
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.bundle.manifest import Manifest
+from parity_runner.bundle.reader import TooNew
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.sealing.verify import Verification, verify
@@ -57,6 +58,9 @@ def download(
     _write(directory / layout.MANIFEST, [manifest])
     try:
         result = verify(Store(str(directory)), is_signed)
+    except TooNew:
+        # Its files have their hashes, so it must not be called damaged.
+        raise
     except BadInput as error:
         return _broken(str(error))
     extras = sorted(present - sizes.keys() - {layout.MANIFEST})

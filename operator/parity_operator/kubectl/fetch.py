@@ -108,7 +108,7 @@ def _copies(
     result = download(bundle.url, bundle.manifest_sha256 or "", directory, checker)
     if result.intact and subject.kind is RUN:
         result = result.model_copy(update={"verdict": _rollup(directory).verdict})
-    if result.intact and result.verdict != (stated := subject.status.verdict):
+    if result.intact and result.verdict and result.verdict != (stated := subject.status.verdict):
         result = with_problems(result, f"its verdict is {result.verdict}, but the status says {stated}")
     yield Download(bundle.url, directory, result)
     if subject.kind is not RUN or not result.intact:
@@ -130,7 +130,9 @@ def _describe(copy: Download) -> list[str]:
     if not result.intact:
         return [f"{copy.directory}: NOT INTACT", *(f"  {one_line(each)}" for each in result.problems)]
     verdict = f"its verdict is {result.verdict}"
-    if not result.confirmed:
+    if result.verdict is None:
+        verdict = "this release cannot read its verdict; upgrade fleet-parity"
+    elif not result.confirmed:
         verdict += f", which this release does NOT confirm; see `parity verify {copy.directory}`"
     signature = _SIGNATURES.get(result.signature, "")
     return [f"{copy.directory}: intact, {counted(result.files, 'file')}{signature}; {verdict}"]
