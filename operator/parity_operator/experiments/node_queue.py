@@ -102,7 +102,7 @@ def reason_to_wait(experiment: ExperimentState) -> str | None:
     clauses = [f"{entry.name} is using {node}" for node, entry in sorted(users.items())]
     if ahead:
         clauses.append(f"{listed(ahead)} came first")
-    return listed(clauses, most=4)
+    return listed(clauses, limit=4)
 
 
 def is_contended(experiment: ExperimentState, *, everywhere: bool) -> bool:

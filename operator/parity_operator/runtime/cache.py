@@ -141,10 +141,10 @@ class Cache:
             _remember(self._warnings, about.get("uid", ""), event.get("message", "")[:1000], _MAX_WARNINGS)
 
 
-def _remember(entries: OrderedDict[str, T], key: str, value: T, most: int) -> None:
+def _remember(entries: OrderedDict[str, T], key: str, value: T, limit: int) -> None:
     entries[key] = value
     entries.move_to_end(key)
-    if len(entries) > most:
+    if len(entries) > limit:
         entries.popitem(last=False)
 
 

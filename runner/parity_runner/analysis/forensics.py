@@ -169,7 +169,7 @@ def _words(kind: MismatchKind, group: list[Mismatch]) -> str:
     }[kind]
 
 
-def best_examples(mismatches: Sequence[Mismatch], most: int = _EXAMPLES) -> list[Mismatch]:
+def best_examples(mismatches: Sequence[Mismatch], limit: int = _EXAMPLES) -> list[Mismatch]:
     """Every arm, reason and kind gets its turn, earliest divergence first. Repeats of one divergence are left out."""
     groups: dict[object, dict[object, Mismatch]] = defaultdict(dict)
     for each in sorted(
@@ -178,4 +178,4 @@ def best_examples(mismatches: Sequence[Mismatch], most: int = _EXAMPLES) -> list
         same = (each.request, each.character, each.byte, each.problem)
         groups[each.output.arm, each.reason, each.kind].setdefault(same, each)
     turns = zip_longest(*(group.values() for group in groups.values()))
-    return list(islice((each for turn in turns for each in turn if each), most))
+    return list(islice((each for turn in turns for each in turn if each), limit))

@@ -40,11 +40,11 @@ class Redactor:
         """Whether output contains a secret that no model writes by chance. Masking it could make two outputs equal."""
         return any(secret in generated for secret in self._unguessable)
 
-    def start_of(self, data: bytes, most: int) -> str:
+    def start_of(self, data: bytes, limit: int) -> str:
         """About the first `most` bytes, with no partial secret left at the cut."""
         margin = len(self._secrets[0].encode(errors="replace")) if self._secrets else 0
-        text = self(data[: most + margin].decode(errors="replace"))
-        return text if len(data) <= most + margin else text[: max(0, len(text) - margin)]
+        text = self(data[: limit + margin].decode(errors="replace"))
+        return text if len(data) <= limit + margin else text[: max(0, len(text) - margin)]
 
     def within(self, value: Any) -> Any:
         """Redact every string of a JSON value."""

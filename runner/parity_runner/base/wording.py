@@ -16,10 +16,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else plural}"
 
 
-def listed(items: Iterable[object], *, most: int = 6, last: str = "and") -> str:
+def listed(items: Iterable[object], *, limit: int = 6, last: str = "and") -> str:
     words = [str(item) for item in items]
-    if len(words) > most:
-        words = [*words[:most], f"{len(words) - most} more"]
+    if len(words) > limit:
+        words = [*words[:limit], f"{len(words) - limit} more"]
     return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
@@ -28,8 +28,8 @@ def percent_bound(share: float) -> str:
     return f"{math.ceil(share * 1000) / 10:g}"
 
 
-def shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
 
 
 def printable(text: str) -> str:

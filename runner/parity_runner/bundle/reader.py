@@ -149,7 +149,7 @@ def _parse(store: Store, path: str, data: bytes, kind: type[D]) -> D:
     for each in unknown:
         note_unknown(each)
     if unknown:
-        raise Unreadable(f"{store.url}/{path}: has {listed(unknown, most=3)} of a later release; upgrade fleet-parity")
+        raise Unreadable(f"{store.url}/{path}: has {listed(unknown, limit=3)} of a later release; upgrade fleet-parity")
     raise Unreadable(f"{store.url}/{path}: cannot be read: {'.'.join(map(str, details[0]['loc']))} {details[0]['msg']}")
 
 

@@ -101,7 +101,7 @@ def _tie_findings(peers: Peers) -> Iterator[FleetFinding]:
     found, keys = changes(first[0], others[0][0]), differing_keys(first[0], others[0][0])
     how = f"{describe_divergence(first[0], others[0][0], keys)}; {describe_changes(found)}"
     if all(_only_device_differs(member, first) for side in others for member in side):
-        names = " against ".join(listed((each.name for each in side), most=3) for side in [first, *others][:4])
+        names = " against ".join(listed((each.name for each in side), limit=3) for side in [first, *others][:4])
         message = f"no side has a majority, so none is blamed: {names}. They differ in {how}"
         yield FleetFinding(
             reason=FleetReason.FLEET_SPLIT,
@@ -147,7 +147,7 @@ def drift_findings(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]:
         drifted = [member.name for member in peers.members if differing_keys(baseline, member)]
         found = changes(baseline, agreed)
         where = describe_divergence(baseline, agreed, keys)
-        message = f"{listed(drifted, most=3)} drifted from {baseline.name} in {where}; {describe_changes(found)}"
+        message = f"{listed(drifted, limit=3)} drifted from {baseline.name} in {where}; {describe_changes(found)}"
         yield FleetFinding(reason=FleetReason.OUTPUT_DRIFTED, members=drifted, message=message, changes=found)
     elif missing := agreed.references.keys() - baseline.references.keys():
         message = f"{baseline.name} lacks {counted(len(missing), 'reference')}; use or accept a complete run instead"

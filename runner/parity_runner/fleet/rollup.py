@@ -94,7 +94,7 @@ def _build_findings(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
         if (first := usual.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
             names, found = [member.name for member in peers.members], changes(first, peers.agreed)
             message = (
-                f"{listed(names, most=3)} did not have the image, model or data of {first.name}; "
+                f"{listed(names, limit=3)} did not have the image, model or data of {first.name}; "
                 f"{describe_changes(found)}"
             )
             yield FleetFinding(reason=Reason.PROVENANCE_CHANGED, members=names, message=message, changes=found)
@@ -109,7 +109,7 @@ def _experiment_findings(targets: Sequence[Target]) -> Iterator[FleetFinding]:
     for reason, alike in by_reason.items():
         names = [target.place for target in alike]
         yield FleetFinding(
-            reason=reason, members=names, message=f"{listed(names, most=3)}: {alike[0].message or reason}"
+            reason=reason, members=names, message=f"{listed(names, limit=3)}: {alike[0].message or reason}"
         )
 
 
@@ -120,7 +120,7 @@ def _coverage_findings(targets: Sequence[Target], min_coverage: float) -> Iterat
         yield FleetFinding(reason=FleetReason.NOT_COVERED, members=[], message=message)
     elif left:
         covered = len(targets) - len(left)
-        causes = listed((f"{target.place} ({', '.join(target.reasons)})" for target in left), most=4)
+        causes = listed((f"{target.place} ({', '.join(target.reasons)})" for target in left), limit=4)
         yield FleetFinding(
             reason=FleetReason.NOT_COVERED,
             gating=not covered or covered / len(targets) < min_coverage,

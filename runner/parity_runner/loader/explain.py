@@ -76,7 +76,7 @@ def _message(detail: ErrorDetails, root: type[BaseModel]) -> str:
 def suggestion(word: str, choices: Sequence[str]) -> str:
     by_case = {choice.lower(): choice for choice in choices}
     close = difflib.get_close_matches(word[:100].lower(), by_case, n=1, cutoff=0.7)
-    every = f"use {listed(choices, most=20, last='or')}"
+    every = f"use {listed(choices, limit=20, last='or')}"
     return f"did you mean {by_case[close[0]]}? Otherwise {every}" if close else every
 
 

@@ -8,8 +8,8 @@ MAX_LOG_BYTES = 16 << 20
 class BoundedLog:
     """Keeps the first and the last lines: start-up settings are in the one, and a crash in the other."""
 
-    def __init__(self, most: int = MAX_LOG_BYTES) -> None:
-        self._half = most // 2
+    def __init__(self, limit: int = MAX_LOG_BYTES) -> None:
+        self._half = limit // 2
         self._head = bytearray()
         self._tail = bytearray()
         self._dropped = 0

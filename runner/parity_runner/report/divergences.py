@@ -65,7 +65,7 @@ class Divergence:
         mismatch = self.mismatch
         names = [name.removeprefix(f"{mismatch.workload}/") for name in mismatch.batch[:8]]
         unnamed = mismatch.batch_size - 1 - len(names)
-        return listed([*names, *([f"{unnamed:,} more"] if unnamed > 0 else [])], most=9)
+        return listed([*names, *([f"{unnamed:,} more"] if unnamed > 0 else [])], limit=9)
 
 
 def divergence_of(mismatch: Mismatch) -> Divergence:

@@ -68,7 +68,7 @@ def print_plan(document: dict[str, Any], console: Console) -> None:
         for line in [shlex.join(arm["command"])] if index == 0 else arm["differences"] or ["same as the baseline"]:
             say(f"    {line}")
     if len(document["arms"]) > 1:
-        pairs = listed((" = ".join(pair) for pair in document["armsAgree"]), most=15)
+        pairs = listed((" = ".join(pair) for pair in document["armsAgree"]), limit=15)
         say(f"  References must be equal: {pairs}" if pairs else "  The arms' references need not be equal")
     say("")
     counts = ["cells", "warmups", "references", "checked", "timed"]

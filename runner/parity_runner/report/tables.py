@@ -104,7 +104,7 @@ def _scores(cells: list[CellResult]) -> Table:
         [
             Value(cell.arm),
             Value(cell.id),
-            Value(listed(dict.fromkeys(flip.request.rpartition("/")[2] for flip in cell.flipped or ()), most=4), True),
+            Value(listed(dict.fromkeys(flip.request.rpartition("/")[2] for flip in cell.flipped or ()), limit=4), True),
             *(Value(f"{score.passed}/{score.total}") for score in (cell.scores or {}).values()),
         ]
         for cell in cells

@@ -215,7 +215,7 @@ def analyse_intact(store: Store) -> tuple[Verification, Analysis]:
     """For commands that build on an experiment's evidence. Anything else is refused."""
     checked, analysis = verify_and_analyse(store)
     if not checked.intact:
-        raise BadInput(f"{store.url}: is not intact ({listed(checked.problems, most=3)}); get an unchanged copy")
+        raise BadInput(f"{store.url}: is not intact ({listed(checked.problems, limit=3)}); get an unchanged copy")
     if analysis is None and checked.confirmed:
         raise BadInput(f"{store.url}: is a roll-up or a baseline, and holds no waves; give an experiment's bundle")
     if analysis is None:

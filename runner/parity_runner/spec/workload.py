@@ -75,7 +75,7 @@ class _CommonSettings(Section):
     def _check(self) -> Self:
         if len(self._kinds()) != 1:
             raise Problem(
-                (), f"needs exactly one kind, such as `matrix: {{}}`; use {listed(KINDS, most=20, last='or')}"
+                (), f"needs exactly one kind, such as `matrix: {{}}`; use {listed(KINDS, limit=20, last='or')}"
             )
         if self.prompts and not self.kind.takes_prompts:
             raise Problem(("prompts",), "this kind brings its own inputs; leave it out")

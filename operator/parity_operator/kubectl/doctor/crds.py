@@ -49,7 +49,7 @@ def _fault(plural: str, found: Object, own: Object) -> DoctorCheck | None:
     if condition(found, "Established").get("status") != "True":
         return check("CRDs", "problem", f"{plural} is not established", f"see `kubectl describe crd {name_of(own)}`")
     if lacking := list(_missing_fields(_schema(found), _schema(own), "")):
-        message = f"{plural} is older than this client's: it lacks {listed(lacking, most=3)}"
+        message = f"{plural} is older than this client's: it lacks {listed(lacking, limit=3)}"
         return check("CRDs", "problem", message, f"`{INSTALL_CRDS}`, and then upgrade the chart")
     return None
 

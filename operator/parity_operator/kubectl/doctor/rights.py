@@ -59,7 +59,7 @@ def check_own_rights(cluster: Cluster) -> Iterator[DoctorCheck]:
     if denied:
         # Many users are meant to do only a part of this.
         message = f"you may not {listed((task for task in _USER if task not in able), last='or')}"
-        fix = f"ask for a Role in {cluster.namespace} that lets you {listed(denied, most=len(denied))}"
+        fix = f"ask for a Role in {cluster.namespace} that lets you {listed(denied, limit=len(denied))}"
         yield check("rights", "warning" if able else "problem", message, fix)
 
 

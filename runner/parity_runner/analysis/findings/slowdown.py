@@ -43,10 +43,10 @@ def findings_of_unresolved_timing(series: Series, timings: Timings) -> Iterator[
 def _doubts(pair: Pair, found: PairTiming) -> Iterator[str]:
     if found.gaps:
         cells = list(dict.fromkeys(cell for cell, _ in found.gaps))
-        yield f"{listed(cells, most=3)} cannot be compared with the limit: {found.gaps[0][1]}"
+        yield f"{listed(cells, limit=3)} cannot be compared with the limit: {found.gaps[0][1]}"
     if bound := [each for each in found.ratios if each.outcome == "ClientBound"]:
         yield (
-            f"in {listed(dict.fromkeys(each.cell for each in bound), most=3)}, the client's own delays could decide "
+            f"in {listed(dict.fromkeys(each.cell for each in bound), limit=3)}, the client's own delays could decide "
             "which side of the limit it is on; give the runner more CPU, or lower the concurrency"
         )
     if unresolved := [each for each in found.ratios if each.outcome == "Unresolved"]:

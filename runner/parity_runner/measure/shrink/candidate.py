@@ -45,15 +45,17 @@ class Slot:
     def output_length(self) -> int:
         return self.request.output_tokens
 
-    def with_prompt_of(self, most: int) -> Self:
+    def with_prompt_of(self, limit: int) -> Self:
         """Cutting the end keeps the start token, and whatever prefix the prompts share."""
-        if self.prompt is None or self.prompt_length <= most:
+        if self.prompt is None or self.prompt_length <= limit:
             return self
         prompt = self.prompt
-        return replace(self, prompt="".join(_WORD.findall(prompt)[:most]) if isinstance(prompt, str) else prompt[:most])
+        return replace(
+            self, prompt="".join(_WORD.findall(prompt)[:limit]) if isinstance(prompt, str) else prompt[:limit]
+        )
 
-    def with_output_of(self, most: int) -> Self:
-        return replace(self, request=replace(self.request, output_tokens=min(most, self.output_length)))
+    def with_output_of(self, limit: int) -> Self:
+        return replace(self, request=replace(self.request, output_tokens=min(limit, self.output_length)))
 
     def released_at(self, token: int | None) -> Self:
         return replace(self, request=replace(self.request, release_at=token))

@@ -95,8 +95,8 @@ class Search:
         for at, slot in enumerate(self._best.fills + self._best.slots if len(every) > 1 else ()):
             await self._bisect(1, length(slot), partial(self._cut, cut, at))
 
-    def _cut(self, cut: _Cut, only: int | None, most: int) -> Candidate:
-        return self._best.changed(lambda slot: cut(slot, most), only)
+    def _cut(self, cut: _Cut, only: int | None, limit: int) -> Candidate:
+        return self._best.changed(lambda slot: cut(slot, limit), only)
 
     async def _bisect(self, least: int, failing: int, candidate: Callable[[int], Candidate]) -> None:
         if least >= failing or await self._keeps(candidate(least)):
