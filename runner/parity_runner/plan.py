@@ -49,7 +49,7 @@ class WorkloadPlan:
     @cached_property
     def reference_waves(self) -> dict[str, int]:
         """By request, the first wave that can give its reference."""
-        lone = [(at, wave) for at, wave in enumerate(self.waves) if wave.role in ("before", "after")]
+        lone = [(at, wave) for at, wave in enumerate(self.waves) if wave.gives_references]
         return {request.key: at for at, wave in reversed(lone) for request in wave.requests}
 
     def prerequisites(self, number: int) -> list[int]:
@@ -168,7 +168,7 @@ def blocks_of(spec: Spec) -> tuple[Block, ...]:
 
 def context_of(spec: Spec, workload: Workload, dataset: Dataset | None) -> WorkloadContext:
     return WorkloadContext(
-        workload.name, spec.seed, workload.sampling, dataset.rows if dataset else workload.inline_rows
+        workload.name, spec.seed, workload.sampling.for_requests(), dataset.rows if dataset else workload.inline_rows
     )
 
 

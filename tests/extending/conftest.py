@@ -28,6 +28,22 @@ class Embeddings(WorkloadKind):
         return [Cell("pair", {}, (Wave("checked", pair, cell="pair"),))]
 """
 
+CARELESS = """
+from parity_runner.model.waves import Wave
+from parity_runner.workloads.prefill_vs_decode import _FedBack, _SameScores
+from parity_runner.workloads.widening import Widening
+
+
+class Careless(Widening):
+    name = "careless"
+
+    follows_up: bool
+
+    def choose_waves(self, context, history):
+        how = {"check": _SameScores(), "follow_up": _FedBack("w/0")} if self.follows_up else {}
+        yield Wave("checked", (context.request("new", context.prompt(0, 16), 1, **how),), cell="w/c2", repeat=1)
+"""
+
 
 def add_kind(package, path, registration, source):
     """One new module, and one new line."""
@@ -55,4 +71,5 @@ def extended(tmp_path_factory):
     for example in examples:
         add_kind(package, *example)
     add_kind(package, "workloads/embeddings.py", '"embeddings.Embeddings",', EMBEDDINGS)
+    add_kind(package, "workloads/careless.py", '"careless.Careless",', CARELESS)
     return {"PYTHONPATH": str(root)}

@@ -62,3 +62,10 @@ def test_a_release_without_the_workload_analyses_its_bundle_alike_and_does_not_c
     assert {row["cell"] for row in rows if row["mismatch"] == "1"} == {"w/c8"}
     assert "w/c8" in parity("report", failed[0], "--format=html").stdout
     parity("replay", failed[0], "--yes").assert_error(BAD_INPUT, "upgrade fleet-parity")
+
+
+@pytest.mark.parametrize(("follows_up", "reason"), [(False, "MissingEvidence"), (True, "Incomplete")])
+def test_a_chosen_request_that_cannot_be_checked_gives_no_pass(extended, lab, follows_up, reason):
+    result = lab.run(experiment(workloads=[{"name": "w", "careless": {"followsUp": follows_up}}]), env=extended)
+
+    assert (result.json["verdict"], result.json["reasons"]) == ("Inconclusive", [reason])

@@ -7,6 +7,9 @@ import subprocess
 
 import pytest
 
+from parity_runner.base.errors import BadInput
+from parity_runner.bundle.store import Store
+from parity_runner.sealing.seal import seal
 from tests.support import bundles
 from tests.support.cli import BAD_INPUT, INCONCLUSIVE, parity
 
@@ -87,7 +90,7 @@ def test_redoing_the_hashes_alone_leaves_a_bundle_intact(bundle):
 
 @pytest.mark.parametrize(
     "change",
-    [{"verdict": "Pass", "reasons": [], "findings": []}, {"cells": []}, {"caveats": ["none was given"]}],
+    [{"verdict": "Pass", "reasons": [], "findings": []}, {"cells": []}, {"caveats": ["none was given"] * 9}],
     ids=lambda change: next(iter(change)),
 )
 def test_a_doctored_summary_is_found_though_its_hashes_were_redone(bundle, change):
@@ -194,6 +197,10 @@ def spec_of(header):
     return header["experiment"]["spec"]
 
 
+def first_request(plan):
+    return plan["workloads"][0]["requests"][0]
+
+
 LATER = {
     "summary.endorsement": ("summary.json", lambda summary: summary.update(endorsement="none was given")),
     "summary.comparisons.distance": ("summary.json", lambda summary: summary["comparisons"][0].update(distance={})),
@@ -206,7 +213,12 @@ LATER = {
     ),
     "NotExercised": ("experiment.json", lambda header: spec_of(header)["gates"].update(tolerate=["NotExercised"])),
     "spec.arms.expect TooFar": ("experiment.json", lambda header: spec_of(header)["arms"][0].update(expect="TooFar")),
-    "sampling.minP": ("plan.json", lambda plan: plan["workloads"][0]["requests"][0]["sampling"].update(minP=0.1)),
+    "plan.workloads.waves.cancelAt": ("plan.json", lambda plan: plan["workloads"][0]["waves"][0].update(cancelAt=3)),
+    "plan.workloads.requests.adapter": ("plan.json", lambda plan: first_request(plan).update(adapter="a")),
+    "prompt.suffix": ("plan.json", lambda plan: first_request(plan)["input"].update(suffix="a")),
+    "usage": ("plan.json", lambda plan: plan["workloads"][0]["compare"].append("usage")),
+    "provenance.heat": ("blocks/000-sound/attempt-0/provenance.json", lambda found: found.update(heat=60)),
+    "sampling.minP": ("plan.json", lambda plan: first_request(plan)["sampling"].update(minP=0.1)),
 }
 
 
@@ -219,6 +231,8 @@ def test_what_a_later_release_added_is_named_and_shown_and_never_confirmed(bundl
 
     assert result.status == INCONCLUSIVE, result
     assert result.output.startswith("Intact") and unknown in result.output and "NOT confirmed" in result.output
+    assert parity("report", bundle, "--format=csv").status == 0
+    parity("replay", bundle, "--yes").assert_error(BAD_INPUT, "upgrade fleet-parity")
     for form in ("table", "markdown", "junit", "html"):
         shown = parity("report", bundle, "--format", form)
         assert shown.status == 0 and ("TooFar" if unknown == "TooFar" else "BatchDependent") in shown.stdout, shown
@@ -236,3 +250,63 @@ def test_a_changed_file_is_found_in_a_later_releases_bundle_too(bundle):
     bundles.edit(bundle / "summary.json", analysisVersion=99, endorsement="none was given")
 
     assert_not_intact(bundle, "summary.json")
+
+
+def edit_records(bundle, change):
+    for path in bundle.rglob("records-*"):
+        waves = [json.loads(line) for line in path.read_bytes().splitlines()]
+        for wave in waves:
+            change(wave)
+        path.write_text("".join(json.dumps(wave) + "\n" for wave in waves))
+
+
+def test_a_new_field_of_an_output_is_named(bundle):
+    edit_records(bundle, lambda wave: wave["outputs"][0].update(drafted=3))
+    bundles.redo_hashes(bundle)
+    result = parity("verify", bundle, "--json")
+
+    assert (result.status, result.json["unknown"]) == (INCONCLUSIVE, ["records.outputs.drafted"])
+
+
+def test_a_range_that_a_later_release_widened_is_no_damage(bundle):
+    def widen(holder):
+        for request in holder["requests"]:
+            request["sampling"]["seed"] = 2**32 - 1
+
+    edit_json(bundle / "plan.json", lambda plan: widen(plan["workloads"][0]))
+    edit_records(bundle, widen)
+    bundles.redo_hashes(bundle)
+
+    assert parity("verify", bundle, "--json").json["confirmed"]
+
+
+def test_a_record_that_asks_less_than_was_planned_gives_no_pass(bundle):
+    edit_records(
+        bundle, lambda wave: len(wave["requests"]) > 1 and [r.update(check=None) for r in wave["requests"][1:]]
+    )
+    (bundle / "manifest.json").unlink()
+
+    assert {each.outcome for each in seal(Store(str(bundle)), None).summary.blocks} == {"Interrupted"}
+
+
+@pytest.mark.parametrize("unknown", ["spec.gates.maxDistance", "plan.workloads.waves.cancelAt", "usage"])
+def test_an_unfinished_bundle_of_a_later_release_is_neither_resumed_nor_sealed(abba, bundle, unknown):
+    name, change = LATER[unknown]
+    edit_json(bundle / name, change)
+    (bundle / "manifest.json").unlink()
+    shutil.rmtree(bundle / "blocks/003-sound")
+    before = bundles.contents(bundle)
+
+    parity("run", abba[0].directory / "experiment.yaml", "--out", bundle).assert_error(BAD_INPUT, unknown, "upgrade")
+    with pytest.raises(BadInput, match="upgrade fleet-parity"):
+        seal(Store(str(bundle)), None)
+    assert bundles.contents(bundle) == before
+
+
+def test_compare_shows_the_worse_of_a_later_releases_verdict_and_its_own(abba, bundle):
+    bundles.edit(bundle / "summary.json", verdict="Pass", endorsement="none was given")
+    bundles.redo_hashes(bundle)
+
+    assert [each["verdict"] for each in parity("compare", bundle, abba[0].bundle, "--json").json["bundles"]] == [
+        "Fail"
+    ] * 2

@@ -113,7 +113,7 @@ def _caveats(series: Series, judgement: Judgement, cells: Sequence[CellResult]) 
         if short := [cell.id for cell in cells if cell.arm == arm and cell.concurrency_reached is False]:
             yield f"{arm} fell short of the concurrency asked for in {listed(short)}"
         if bound := [f"{listed(c.client_bound)} of {c.id}" for c in cells if c.arm == arm and c.client_bound]:
-            yield f"{arm}'s timing is client-bound in {listed(bound, limit=3)}: the runner, and not the server, was late"
+            yield f"{arm}'s timing is client-bound in {listed(bound, limit=3)}: the runner was late, not the server"
     if series.earlier:
         yield (
             f"the experiment started over {counted(len(series.earlier), 'time')} on another device; the earlier "

@@ -67,7 +67,7 @@ class Checker:
             self.missing.update(missing_evidence(output, record.compare, streamed=wave.streamed, timed=wave.as_timed))
             if request.key in self.references:
                 return self._compared(record, slot, request)
-            if wave.role in ("before", "after") and not wave.streamed:
+            if wave.gives_references:
                 self.references[request.key] = self._shared(output)
             else:
                 self._waiting.append((record, slot, request))

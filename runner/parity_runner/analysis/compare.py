@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic_core import to_json
 
 from parity_runner.evidence_kinds import EVIDENCE_KINDS, kinds_in
-from parity_runner.evidence_kinds.kind import Unit
+from parity_runner.evidence_kinds.kind import EvidenceKind, Unit
 from parity_runner.model.output import CheckResult, Output
 
 
@@ -22,16 +22,15 @@ def missing_evidence(
     ]
 
 
+def compared_kinds(compare: Sequence[str], *, timed: bool) -> list[EvidenceKind]:
+    return [kind for kind in kinds_in(compare) if not (timed and kind.replaced_when_timed_by in compare)]
+
+
 def compare_outputs(
     reference: Output, output: Output, compare: Sequence[str], *, streamed: bool = False, timed: bool = False
 ) -> CheckResult:
-    kinds = [
-        kind
-        for kind in kinds_in(compare)
-        if not (streamed and timed and kind.replaced_when_timed_by in compare)
-        and kind.is_present(reference)
-        and kind.is_present(output)
-    ]
+    asked = compared_kinds(compare, timed=streamed and timed)
+    kinds = [kind for kind in asked if kind.is_present(reference) and kind.is_present(output)]
     differing = tuple(kind.name for kind in kinds if not kind.is_equal(reference, output, streamed=streamed))
     places: dict[Unit, int | None] = {}
     for kind in EVIDENCE_KINDS.values() if differing else ():

@@ -169,12 +169,15 @@ def _words(kind: MismatchKind, group: list[Mismatch]) -> str:
     }[kind]
 
 
+def _rank(kind: MismatchKind) -> int:
+    """A kind of a later release comes first."""
+    return _KINDS_BY_INTEREST.index(kind) if kind in _KINDS_BY_INTEREST else -1
+
+
 def best_examples(mismatches: Sequence[Mismatch], limit: int = _EXAMPLES) -> list[Mismatch]:
     """Every arm, reason and kind gets its turn, earliest divergence first. Repeats of one divergence are left out."""
     groups: dict[object, dict[object, Mismatch]] = defaultdict(dict)
-    for each in sorted(
-        mismatches, key=lambda m: (_KINDS_BY_INTEREST.index(m.kind), m.token is None, m.token, m.streamed)
-    ):
+    for each in sorted(mismatches, key=lambda m: (_rank(m.kind), m.token is None, m.token, m.streamed)):
         same = (each.request, each.character, each.byte, each.problem)
         groups[each.output.arm, each.reason, each.kind].setdefault(same, each)
     turns = zip_longest(*(group.values() for group in groups.values()))

@@ -22,6 +22,10 @@ class Document(BaseModel):
         return self.model_dump_json(indent=2).encode() + b"\n"
 
 
+class Excerpt(Document):
+    """Reads some of a stored document's fields, so that the others are no sign of a later release."""
+
+
 class Described(Document):
     """A part of a resource's status. Its fields' docstrings reach `kubectl explain` and the manual."""
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from functools import cache
 
 from parity_runner import __version__
 from parity_runner.base.clock import timestamp
@@ -26,7 +27,8 @@ _MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
 
 def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, Dataset]) -> None:
     """An unfinished bundle keeps the plan that it has, whatever this release would plan."""
-    header, plan = _header(experiment, datasets), StoredPlan.of(make_plan(experiment.spec, datasets))
+    header = _header(experiment, datasets)
+    plan = cache(lambda: StoredPlan.of(make_plan(experiment.spec, datasets)).encoded())
     paths = [path for path in store.paths() if not layout.is_partial_write(path)]
     if layout.MANIFEST in paths:
         raise BadInput(
@@ -34,6 +36,8 @@ def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, 
         )
     if paths and layout.HEADER not in paths:
         raise BadInput(f"{store.url}: holds files that are no bundle, such as {paths[0]}; choose an empty --out")
+    if not paths:
+        plan()  # A spec that cannot be planned leaves no bundle behind.
     if paths or not store.create(layout.HEADER, header.encoded()):
         # The stored hash may be of a release whose spec had fewer fields.
         stored = read_full_header(store)
@@ -44,7 +48,7 @@ def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, 
             )
         header = stored
     if header.format_version > 1 and layout.PLAN not in paths:
-        store.create(layout.PLAN, plan.encoded())
+        store.create(layout.PLAN, plan())
 
 
 def _header(experiment: ParityExperiment, datasets: dict[str, Dataset]) -> FullHeader:

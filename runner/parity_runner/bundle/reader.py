@@ -2,18 +2,20 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from io import BytesIO
+from pathlib import PurePosixPath
 from typing import TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from parity_runner.base.document import Document
+from parity_runner.base.document import Document, Excerpt
 from parity_runner.base.errors import BadInput
-from parity_runner.base.unknown import note_unknown
+from parity_runner.base.unknown import note_unknown, noting_unknown
 from parity_runner.base.wording import listed, shortened
 from parity_runner.bundle import format1
 from parity_runner.bundle.store import Store
@@ -27,7 +29,8 @@ from parity_runner.plan import ExperimentPlan, WorkloadPlan
 
 D = TypeVar("D", bound=Document)
 
-_OF_A_LATER_RELEASE = ("extra_forbidden", "literal_error", "enum")
+_NEW_CHOICES = ("literal_error", "enum")
+_OF_A_LATER_RELEASE = ("extra_forbidden", "unexpected_keyword_argument", *_NEW_CHOICES)
 """The errors that a new field or a new choice gives."""
 
 
@@ -39,7 +42,7 @@ class TooNew(BadInput):
     """The bundle's format is of a later release."""
 
 
-class _Versioned(Document):
+class _Versioned(Excerpt):
     format_version: int = FORMAT_VERSION
 
 
@@ -76,6 +79,22 @@ def read_header(store: Store) -> Header:
 def read_full_header(store: Store) -> FullHeader:
     """With the whole spec, which this release must be able to run."""
     return require(store, layout.HEADER, FullHeader)
+
+
+def note_unknown_in_spec(store: Store) -> None:
+    """Nothing else about it matters here: a stored spec need not meet today's rules."""
+    with suppress(Unreadable):
+        read_full_header(store)
+
+
+@contextmanager
+def refusing_unknown(store: Store) -> Iterator[None]:
+    """For whatever adds to a bundle. It must not skip a request or a gate of a later release, and then pass."""
+    with noting_unknown() as unknown:
+        note_unknown_in_spec(store)
+        yield
+    if unknown:
+        raise _of_a_later_release(store.url, unknown)
 
 
 def read_plan(store: Store, header: Header) -> ExperimentPlan:
@@ -141,18 +160,27 @@ def _lines(store: Store, paths: list[str], kind: type[D]) -> Iterator[D]:
 
 
 def _parse(store: Store, path: str, data: bytes, kind: type[D]) -> D:
-    try:
-        return kind.model_validate_json(data)
-    except ValidationError as error:
-        details = error.errors()
-    unknown = [_named(each) for each in details if each["type"] in _OF_A_LATER_RELEASE]
-    for each in unknown:
-        note_unknown(each)
+    """Unknown fields are noted, and then read past wherever the model allows that."""
+    unknown: dict[str, None] = {}
+    for extra in (None,) if issubclass(kind, Excerpt) else ("forbid", None):
+        try:
+            return kind.model_validate_json(data, extra=extra)
+        except ValidationError as error:
+            details = error.errors()
+        unknown = dict.fromkeys(_named(path, each) for each in details if each["type"] in _OF_A_LATER_RELEASE)
+        for each in unknown:
+            note_unknown(each)
     if unknown:
-        raise Unreadable(f"{store.url}/{path}: has {listed(unknown, limit=3)} of a later release; upgrade fleet-parity")
+        raise _of_a_later_release(f"{store.url}/{path}", unknown)
     raise Unreadable(f"{store.url}/{path}: cannot be read: {'.'.join(map(str, details[0]['loc']))} {details[0]['msg']}")
 
 
-def _named(detail: ErrorDetails) -> str:
-    field = ".".join(step for step in detail["loc"] if isinstance(step, str)).removeprefix("experiment.")
-    return field if detail["type"] == "extra_forbidden" else f"{field} {shortened(str(detail['input']), 60)}"
+def _named(path: str, detail: ErrorDetails) -> str:
+    file = PurePosixPath(path).stem.partition("-")[0]
+    field = ".".join([file, *(step for step in detail["loc"] if isinstance(step, str))])
+    field = field.removeprefix("experiment.experiment.")
+    return f"{field} {shortened(str(detail['input']), 60)}" if detail["type"] in _NEW_CHOICES else field
+
+
+def _of_a_later_release(where: str, unknown: Iterable[str]) -> Unreadable:
+    return Unreadable(f"{where}: has {listed(sorted(unknown), limit=3)} of a later release; upgrade fleet-parity")

@@ -8,7 +8,7 @@ from parity_runner.bundle.signing import SignatureVerifier
 from parity_runner.bundle.store import Store
 from parity_runner.formats.summary import ANALYSIS_VERSION
 from parity_runner.model.verdict import Exit
-from parity_runner.sealing.verify import Verification, verify
+from parity_runner.sealing.verify import Verification, is_of_a_later_release, verify
 
 _SIGNATURES = {"Valid": " It is signed with this key.", "Unchecked": " Its signature was not checked; give --key."}
 
@@ -29,7 +29,7 @@ def _words(result: Verification) -> str:
         return "\n  ".join(["Not intact:", *result.problems])
     hashes = f"Intact: {counted(result.files, 'file')} match the manifest (SHA-256 {result.manifest_sha256})."
     hashes += _SIGNATURES.get(result.signature, "")
-    if result.unknown or (result.analysis_version or 0) > ANALYSIS_VERSION:
+    if is_of_a_later_release(result):
         return f"{hashes}\n{_of_a_later_release(result)}"
     if result.analysis_version is None:
         return hashes

@@ -96,6 +96,8 @@ class Driver:
         """None for a follow-up to an output that is unusable, which is a finding already."""
         payload: Payload | None = payloads.get(request.key) or self.payload_of(request)
         if request.follow_up and payload:
+            if request.follow_up.source not in workload.sources:
+                raise CouldNotRun(f"{request.key}: a chosen wave cannot follow up an output that no planned wave does")
             earlier = self._earlier.get(request.follow_up.source)
             payload = request.follow_up.build(payload, earlier) if earlier and not earlier.error else None
         if payload is None:

@@ -13,8 +13,11 @@ from parity_runner.base.errors import BadInput
 from parity_runner.bundle.store import Store
 from parity_runner.formats.baseline import Profile, Reference, Setup
 from parity_runner.formats.records import Provenance
-from parity_runner.model.verdict import LEAVES_NO_REFERENCE
+from parity_runner.model.verdict import LEAVES_NO_REFERENCE, Verdict
 from parity_runner.sealing.verify import analyse_intact
+
+_WORST_FIRST = (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS)
+"""Where a bundle states another verdict than this release gives, the worse one stands."""
 
 
 class Profiler:
@@ -41,7 +44,7 @@ class Profiler:
         }
         return Profile(
             name=name,
-            verdict=(checked.unknown and checked.verdict) or summary.verdict,
+            verdict=min(checked.verdict or summary.verdict, summary.verdict, key=_WORST_FIRST.index),
             node=anywhere.node if anywhere else None,
             devices=anywhere.devices if anywhere else [],
             inputs=_inputs(series),

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from parity_runner.base.document import Document
+from parity_runner.base.document import Document, Excerpt
 from parity_runner.formats.fields import FORMAT_VERSION
 from parity_runner.model.datasets import Dataset
 from parity_runner.spec.experiment import ParityExperiment
@@ -73,7 +73,7 @@ class _Common(Document):
     """By workload."""
 
 
-class Header(_Common):
+class Header(_Common, Excerpt):
     """As the analysis and the reports read it."""
 
     experiment: StoredExperiment

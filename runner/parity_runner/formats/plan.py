@@ -11,7 +11,7 @@ from pydantic import Field, NonNegativeInt, PositiveInt, TypeAdapter, model_vali
 from parity_runner.base.document import Document
 from parity_runner.base.errors import BadInput
 from parity_runner.base.unknown import Extensible
-from parity_runner.formats.fields import FORMAT_VERSION
+from parity_runner.formats.fields import FORMAT_VERSION, StoredCompare
 from parity_runner.model.calls import CacheUse
 from parity_runner.model.waves import Cell, Request, Role, Wave
 from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan
@@ -55,7 +55,7 @@ class _Cell(Document):
 
 class _Workload(Document):
     name: str
-    compare: tuple[str, ...]
+    compare: StoredCompare
     only_if_effect: str | None = None
     cells: list[_Cell] = Field(min_length=1)
     requests: list[Request]

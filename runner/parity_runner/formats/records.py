@@ -8,6 +8,7 @@ from pydantic import Field
 from parity_runner.base.document import Document
 from parity_runner.base.unknown import Extensible
 from parity_runner.devices.device import Device
+from parity_runner.formats.fields import StoredCompare
 from parity_runner.formats.plan import WaveSettings, settings_of
 from parity_runner.model.output import Output
 from parity_runner.model.waves import Request, Wave
@@ -29,7 +30,7 @@ class WaveRecord(WaveSettings):
     workload: str
     number: int | None = None
     """Its place among the workload's waves: first the planned ones, then those that it chose. A probe has none."""
-    compare: tuple[str, ...] = ()
+    compare: StoredCompare = ()
     """The kinds of evidence that an output is compared with its reference by."""
     requests: tuple[Request, ...] = ()
     """Format 1 stored none, and its reader fills them in."""

@@ -12,7 +12,7 @@ from parity_runner.analysis.evidence.stages import plan_after_first_stage
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
-from parity_runner.bundle.reader import read_attempts, read_header, read_plan
+from parity_runner.bundle.reader import read_attempts, read_header, read_plan, refusing_unknown
 from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
 from parity_runner.formats.records import FINISHED, AttemptEnd
 from parity_runner.local.attached import AttachedServer, require_listener
@@ -61,8 +61,9 @@ async def run_locally(
 
 async def _run_blocks(spec: Spec, store: Store, listener: ProgressListener) -> str | None:
     """Gives the reason for an early end."""
-    header = read_header(store)
-    plan, earlier = read_plan(store, header), read_attempts(store)
+    with refusing_unknown(store):
+        header = read_header(store)
+        plan, earlier = read_plan(store, header), read_attempts(store)
     redact = local_redactor(spec, os.environ)
     stage = 0
     for block in plan.blocks:

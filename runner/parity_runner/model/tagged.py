@@ -1,5 +1,6 @@
 """Values that are stored with the name of their kind, such as a request's input and its check."""
 
+from functools import cache
 from typing import Any, ClassVar, Self
 
 from pydantic import ConfigDict, GetCoreSchemaHandler, TypeAdapter
@@ -48,6 +49,9 @@ class Tagged:
             raise ValueError("has no kind")
         if name not in cls._members:
             note_unknown(name)
+        else:
+            for field in value.keys() - _stored_fields(cls._members[name]):
+                note_unknown(f"{name}.{field}")
         member: Self = _adapter(cls._members.get(name) or cls._members[UNKNOWN]).validate_python(value)
         return member
 
@@ -56,6 +60,13 @@ def _stored(value: Any) -> Any:
     if not isinstance(value, Tagged):
         return value
     return {"kind": value.name, **_adapter(type(value)).dump_python(value, mode="json", exclude_defaults=True)}
+
+
+def _stored_fields(member: type[Any]) -> set[str]:
+    return {"kind", *map(_stored_name, member.__dataclass_fields__)}
+
+
+_stored_name = cache(to_camel)
 
 
 def _adapter(member: type[Any]) -> TypeAdapter[Any]:

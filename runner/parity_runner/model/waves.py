@@ -103,6 +103,10 @@ class Wave:
         return "timed" in (self.role, self.stands_for)
 
     @property
+    def gives_references(self) -> bool:
+        return self.role in ("before", "after") and not self.streamed
+
+    @property
     def width(self) -> int:
         return min(len(self.requests), self.limit or len(self.requests))
 

@@ -12,7 +12,14 @@ from parity_runner.base.errors import StoreUnavailable
 from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.bundle.manifest import Sign
 from parity_runner.bundle.opening import open_bundle
-from parity_runner.bundle.reader import Attempt, read_attempts, read_full_header, read_header, read_plan
+from parity_runner.bundle.reader import (
+    Attempt,
+    read_attempts,
+    read_full_header,
+    read_header,
+    read_plan,
+    refusing_unknown,
+)
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
 from parity_runner.fleet.archive import Archive, RunInputs, accept, store_rollup
@@ -75,8 +82,9 @@ async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
     # Giving up would lose the current wave, which may hold a finding. The operator's deadline ends the wait.
     store = Store(order.bundle, retry_timeout=math.inf)
     # The spec and the plan are the stored ones, so an upgrade in mid-experiment changes neither.
-    header, spec = read_header(store), read_full_header(store).experiment.spec
-    plan = read_plan(store, header)
+    with refusing_unknown(store):
+        header, spec = read_header(store), read_full_header(store).experiment.spec
+        plan = read_plan(store, header)
     due = partial(plan_after_first_stage, header.experiment.spec, plan)
     block, series = plan.blocks[turn.index], order.series
     if block.stage:

@@ -25,7 +25,7 @@ from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.model.waves import Wave
 from parity_runner.plan import WorkloadPlan
-from parity_runner.sealing.verify import analyse_intact
+from parity_runner.sealing.verify import analyse_intact, is_of_a_later_release
 
 
 @dataclass
@@ -58,7 +58,10 @@ class FailingWave:
 
 class RecordedFailures:
     def __init__(self, store: Store, only: str | None) -> None:
-        _, analysis = analyse_intact(store)
+        checked, analysis = analyse_intact(store)
+        if is_of_a_later_release(checked) and not checked.confirmed:
+            # It may hold failures that this release does not see, and would call not reproduced.
+            raise BadInput(f"{store.url}: is of a later release, and this one cannot confirm it; upgrade fleet-parity")
         self.spec = read_full_header(store).experiment.spec
         self.plan = read_plan(store, read_header(store))
         if only not in (None, *self.spec.arm_names):

@@ -31,7 +31,7 @@ class WaveTries:
         return not self.reproduced and self.failing.concurrency > max(1, self.concurrency)
 
     def add(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
-        """`seen` has taken the references, the lead-up and the wave's `record`."""
+        """`evidence` has taken the references, the prerequisites and the wave's `record`."""
         self.count += 1
         self.note_concurrency(evidence)
         failing = self.failing

@@ -12,7 +12,7 @@ from parity_runner.formats.header import Header
 from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
 from parity_runner.formats.summary import BlockResult, Summary
 from parity_runner.model.verdict import Reason
-from parity_runner.report.divergences import KINDS, divergence_of, gating_faults
+from parity_runner.report.divergences import divergence_of, gating_faults
 from parity_runner.report.heatmap import heat_maps
 from parity_runner.report.lead import lead
 from parity_runner.report.limitations import limitations
@@ -78,17 +78,11 @@ def _percent(share: float | None, sign: str = "") -> str:
 def _examples(summary: Summary, mismatches: Sequence[Mismatch]) -> list[Mismatch]:
     """A fault that an arm expects must not crowd out the one that failed the experiment."""
     gating = gating_faults(summary)
-    deciding = _best([each for each in mismatches if (each.output.arm, each.reason) in gating])
-    others = _best([each for each in mismatches if (each.output.arm, each.reason) not in gating])
+    deciding = best_examples([each for each in mismatches if (each.output.arm, each.reason) in gating], _MAX_EXAMPLES)
+    others = best_examples([each for each in mismatches if (each.output.arm, each.reason) not in gating], _MAX_EXAMPLES)
     others.sort(key=lambda each: each.reason == Reason.ARMS_DIFFER)
     deciding = deciding[: _MAX_EXAMPLES - min(len(others), _MAX_EXAMPLES // 3)]
     return [*deciding, *others][:_MAX_EXAMPLES]
-
-
-def _best(mismatches: Sequence[Mismatch]) -> list[Mismatch]:
-    """A kind from a later release cannot be ranked, so one example of each comes first."""
-    unknown = {each.kind: each for each in mismatches if each.kind not in KINDS}
-    return [*unknown.values(), *best_examples([each for each in mismatches if each.kind in KINDS], _MAX_EXAMPLES)]
 
 
 def _distinct_starts(summary: Summary) -> list[BlockResult]:

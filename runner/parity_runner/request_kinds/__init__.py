@@ -11,3 +11,4 @@ REQUEST_KINDS: dict[str, type[Input]] = registered(
     "chat.Chat",
     "post.Post",
 )
+"""Importing a kind is what lets a stored request of that kind be read."""

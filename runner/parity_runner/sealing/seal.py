@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from parity_runner.analysis import analyse
 from parity_runner.base.clock import timestamp
 from parity_runner.bundle.manifest import Sign, write_manifest
-from parity_runner.bundle.reader import read_attempts, read_header, read_plan, require
+from parity_runner.bundle.reader import read_attempts, read_header, read_plan, refusing_unknown, require
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.fields import FORMAT_VERSION
@@ -30,9 +30,10 @@ def seal(store: Store, error: str | None, series: int = 0, sign: Sign | None = N
 
 
 def _write(store: Store, ending: ExperimentEnd, sign: Sign | None) -> bytes:
-    header = read_header(store)
-    attempts = read_attempts(store, plan := read_plan(store, header))
-    analysis = analyse(header, plan, attempts, ending)
+    with refusing_unknown(store):
+        header = read_header(store)
+        attempts = read_attempts(store, plan := read_plan(store, header))
+        analysis = analyse(header, plan, attempts, ending)
     store.put(layout.ENDING, ending.encoded())
     store.put(layout.SUMMARY, analysis.summary.encoded())
     store.put(layout.MISMATCHES, b"".join(each.model_dump_json().encode() + b"\n" for each in analysis.mismatches))

@@ -1,25 +1,23 @@
 """Checks every hash of a bundle, then recomputes its summary from the raw records."""
 
 import hashlib
-import json
 import math
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterator
 from itertools import zip_longest
 from typing import Any, Literal
 
 from pydantic import Field
 
 from parity_runner.analysis import Analysis, analyse
-from parity_runner.base.document import Document
+from parity_runner.base.document import Document, Excerpt
 from parity_runner.base.errors import BadInput
-from parity_runner.base.unknown import note_unknown, noting_unknown
+from parity_runner.base.unknown import noting_unknown
 from parity_runner.base.wording import listed
 from parity_runner.bundle.manifest import Manifest, entries
 from parity_runner.bundle.reader import (
     Unreadable,
+    note_unknown_in_spec,
     read_attempts,
-    read_full_header,
     read_header,
     read_mismatches,
     read_plan,
@@ -53,7 +51,7 @@ class Verification(Document):
     signature: Literal["Absent", "Unchecked", "Valid", "Invalid"] = "Absent"
 
 
-class _Stated(Document):
+class _Stated(Excerpt):
     analysis_version: int
     verdict: Verdict
 
@@ -137,16 +135,14 @@ def _recomputed(store: Store, hashed: Verification) -> tuple[Verification, Analy
     """What this release cannot recompute of a later one's bundle is left unconfirmed, and is no sign of damage."""
     stated = analysis = None
     with noting_unknown() as unknown:
-        # Only the unknown fields matter here. A stored spec need not meet today's rules.
-        with suppress(Unreadable):
-            read_full_header(store)
+        note_unknown_in_spec(store)
         try:
             stated = require(store, layout.SUMMARY, _Stated)
             analysis = analyse_sealed(store)
             problems = list(_result_problems(store, stated, analysis))
         except Unreadable as error:
             problems = [str(error)]
-    is_later = bool(unknown or (stated and stated.analysis_version > ANALYSIS_VERSION))
+    is_later = _is_later(unknown, stated.analysis_version if stated else None)
     found = {
         "intact": is_later or not problems,
         "problems": [] if is_later else problems,
@@ -160,16 +156,21 @@ def _recomputed(store: Store, hashed: Verification) -> tuple[Verification, Analy
     return hashed.model_copy(update=found), analysis
 
 
+def is_of_a_later_release(checked: Verification) -> bool:
+    return _is_later(checked.unknown, checked.analysis_version)
+
+
+def _is_later(unknown: Collection[str], analysis_version: int | None) -> bool:
+    return bool(unknown) or (analysis_version or 0) > ANALYSIS_VERSION
+
+
 def _result_problems(store: Store, stated: _Stated, analysis: Analysis) -> Iterator[str]:
     """Findings and figures are compared, and wording is not. Of an older analysis, only the verdict is."""
     if stated.analysis_version < 1:
         yield f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}"
     if stated.analysis_version < ANALYSIS_VERSION:
         return
-    summary = require(store, layout.SUMMARY, Summary)
-    stored, current = _figures(summary), _figures(analysis.summary)
-    for path in _unread_fields(json.loads(store.get(layout.SUMMARY) or b""), stored, "summary"):
-        note_unknown(path)
+    stored, current = _figures(require(store, layout.SUMMARY, Summary)), _figures(analysis.summary)
     if differences := [path for path in _differences(stored, current, "") if path not in _VERSIONS]:
         yield f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}"
     elif not _lists(store, analysis.mismatches):
@@ -185,15 +186,6 @@ def _lists(store: Store, mismatches: list[Mismatch]) -> bool:
         stored == current or (stored and current and _figures(stored) == _figures(current))
         for stored, current in zip_longest(read_mismatches(store), mismatches)
     )
-
-
-def _unread_fields(stored: Any, read: Any, path: str) -> Iterator[str]:
-    if isinstance(stored, dict) and isinstance(read, dict):
-        for key, value in stored.items():
-            yield from _unread_fields(value, read[key], f"{path}.{key}") if key in read else [f"{path}.{key}"]
-    elif isinstance(stored, list) and isinstance(read, list):
-        for pair in zip(stored, read, strict=True):
-            yield from _unread_fields(*pair, path)
 
 
 def _differences(stored: Any, current: Any, path: str) -> Iterator[str]:

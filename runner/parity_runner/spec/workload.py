@@ -12,7 +12,7 @@ from parity_runner.evidence_kinds import EVIDENCE_KINDS, kinds_in
 from parity_runner.model.capabilities import Capability
 from parity_runner.model.datasets import TOKEN_IDS, Row
 from parity_runner.model.fields import Name, Problem, Section
-from parity_runner.model.sampling import Sampling
+from parity_runner.model.sampling import SamplingSettings
 from parity_runner.model.sources import Prompts
 from parity_runner.workloads import WORKLOAD_KINDS
 from parity_runner.workloads.kind import DatasetSource, WorkloadKind
@@ -35,7 +35,7 @@ class _CommonSettings(Section):
     """Replaces spec.compare for this workload."""
     prompts: Prompts | None = None
     """Its own prompts, in place of synthetic ones. A file's rows have a prompt: text, or in JSON a list of IDs."""
-    sampling: Sampling = Sampling()
+    sampling: SamplingSettings = SamplingSettings()
     """How tokens are chosen. By default greedily."""
     only_if_effect: Name | None = None
     """Runs it in a second stage of full rounds, and only if the arms differed in the workload of this name."""

@@ -100,7 +100,8 @@ class WorkloadKind(Section):
     def choose_waves(self, context: WorkloadContext, history: WorkloadHistory) -> Iterator[Wave]:
         """Further waves, chosen one at a time once the planned ones have been sent.
 
-        A new request's reference is a lone wave with the role `before`. Only planned prompts have been tokenized.
+        A new request's reference is a lone wave with the role `before`. Only planned prompts have been tokenized,
+        and an input that builds on an output is made from `history`, not with a follow-up.
         """
         return iter(())
 

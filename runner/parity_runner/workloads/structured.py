@@ -66,7 +66,7 @@ class _Asker:
         )
         # One seed for all would make every sampled reply the same.
         seed = ((context.seed if context.sampling.seed is None else context.sampling.seed) + number) % 2**31
-        return replace(request, sampling=context.sampling.model_copy(update={"seed": seed}))
+        return replace(request, sampling=replace(context.sampling, seed=seed))
 
     def follow_up(self, call: Request) -> Request:
         """The second half of a tool-call round trip."""

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from parity_runner.analysis.checker import UNCHECKED_ROLES, CheckedOutput, Checker
 from parity_runner.analysis.evidence.cell import CellEvidence
@@ -67,8 +67,7 @@ class WorkloadEvidence:
         self.failures += (Failure(output.request, record.cell, output.error or "") for output in record.failures())
         if record.number is None:
             return
-        # Only a follow-up is ever left unsent. A record that lacks any other output leaves its attempt incomplete.
-        if len(record.outputs) >= sum(not request.follow_up for request in record.requests):
+        if self._is_complete(record, record.number):
             self.numbers.add(record.number)
         if record.number >= len(self.plan.waves):
             self.chosen.append(record.wave)
@@ -83,6 +82,11 @@ class WorkloadEvidence:
     def finish(self) -> None:
         for checked in self.checker.finish():
             self._count(checked)
+        tried = {
+            each.key for wave in (*self.plan.waves, *self.chosen) if wave.gives_references for each in wave.requests
+        }
+        chosen = (each for wave in self.chosen if wave.role not in UNCHECKED_ROLES for each in wave.requests)
+        self.checker.missing["reference"] += sum(each.check == "reference" and each.key not in tried for each in chosen)
         self.reruns = {(cell, request): outputs for (cell, request), outputs in self.reruns.items() if cell is None}
 
     def blamed(self) -> Iterator[tuple[FailedCheck, bool]]:
@@ -109,6 +113,15 @@ class WorkloadEvidence:
     def _differing_alone(self) -> Iterator[Mismatch]:
         return (each.mismatch for each in self.mismatches if each.mismatch.reason is Reason.NOT_REPEATABLE)
 
+    def _is_complete(self, record: WaveRecord, number: int) -> bool:
+        """Whether it asks what was planned, and has every output. Only a follow-up is ever left unsent."""
+        if number < len(self.plan.waves) and (
+            record.compare != self.plan.compare
+            or _without_inputs(record.wave) != _without_inputs(self.plan.waves[number])
+        ):
+            return False
+        return len(record.outputs) >= sum(not request.follow_up for request in record.requests)
+
     def _note_cache(self, record: WaveRecord, cache_is_off: bool) -> None:
         answered = [output for output in record.outputs if not output.error]
         if record.cache == "Hit":
@@ -123,7 +136,10 @@ class WorkloadEvidence:
         record, request, result, reference = checked.record, checked.request, checked.result, checked.reference
         if isinstance(request.check, Grader) and checked.marks is not None:
             # A flip counts as a mismatch. Only a fall of the score is a finding.
-            cell, alone = self.cells[record.cell or ""], self.checker.marks_alone.get(request.key, checked.marks)
+            cell, alone = (
+                self.cells[record.cell] if record.cell else CellEvidence(),
+                self.checker.marks_alone.get(request.key, checked.marks),
+            )
             cell.marks.add(record.wave, request.key, checked.marks, alone, request.check.tolerance)
             cell.add_check(result, record.wave)
             return
@@ -146,6 +162,12 @@ class WorkloadEvidence:
                 streamed=record.streamed,
             )
             self.mismatches.append(FailedCheck(found, result))
+
+
+def _without_inputs(wave: Wave) -> object:
+    """A record leaves a user's own prompt out. The outputs' hashes show that the inputs were the same."""
+    requests = [(r.key, r.output_tokens, r.sampling, r.check, r.follow_up, r.release_at) for r in wave.requests]
+    return replace(wave, requests=()), requests
 
 
 def _reason_for(checked: CheckedOutput) -> Reason:

@@ -2,6 +2,7 @@
 
 import secrets
 
+from parity_runner.analysis.compare import compared_kinds
 from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.driver import Driver
@@ -52,7 +53,7 @@ def reduction_of(
             for slot in best.slots
         ],
         width=best.width,
-        compare=("text",) if best.template.as_timed and "text" in workload.compare else workload.compare,
+        compare=tuple(kind.name for kind in compared_kinds(workload.compare, timed=best.template.as_timed)),
         salt=salt if driver.cache_mode == "Salt" else None,
         shares_salt=best.template.cache != "Isolated",
         resets_cache=driver.cache_mode == "Reset",
