@@ -46,7 +46,7 @@ def test_alerts_take_thresholds_and_labels_and_can_be_left_out():
 
 
 def test_leaving_out_an_alert_that_does_not_exist_is_refused():
-    with pytest.raises(TestbedError, match="ParitySlow is no alert"):
+    with pytest.raises(TestbedError, match="ParitySlow is not an alert"):
         rules(alerts={"disabled": ["ParitySlow"]})
 
 

@@ -2,7 +2,7 @@
 {{- $all := include "parity.alerts" . | fromYaml }}
 {{- range .Values.alerts.disabled }}
 {{- if not (hasKey $all .) }}
-{{- fail (printf "alerts.disabled: %s is no alert; choose from %s" . (keys $all | sortAlpha | join ", ")) }}
+{{- fail (printf "alerts.disabled: %s is not an alert; choose from %s" . (keys $all | sortAlpha | join ", ")) }}
 {{- end }}
 {{- end }}
 apiVersion: monitoring.coreos.com/v1

@@ -88,9 +88,9 @@ class Cluster:
         given = {"--kubeconfig": self._arguments.kubeconfig, "--context": self._arguments.context, "-n": self.namespace}
         return " ".join(f"{flag} {value}" for flag, value in given.items() if value)
 
-    def get(self, kind: Kind, name: str, namespace: str | None = None, *, patient: bool = True) -> Object | None:
+    def get(self, kind: Kind, name: str, namespace: str | None = None, *, retry: bool = True) -> Object | None:
         try:
-            return self.call("GET", kind.path(namespace or self.namespace, checked_name(name)), patient=patient)
+            return self.call("GET", kind.path(namespace or self.namespace, checked_name(name)), retry=retry)
         except NotFound:
             return None
 
@@ -128,10 +128,10 @@ class Cluster:
         query: Mapping[str, str] | None = None,
         content_type: str = JSON,
         *,
-        patient: bool = True,
+        retry: bool = True,
     ) -> Object:
         # Before the first reply, a failure is most likely a wrong setting.
-        deadline = time.monotonic() + patient * (_RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS)
+        deadline = time.monotonic() + retry * (_RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS)
         renewed = False
         while True:
             try:

@@ -88,7 +88,7 @@ def _create_experiment(cluster: Cluster, submission: Submission, *, is_followed:
             cluster.create(CONFIG_MAP, copy)
     except (ParityError, KeyboardInterrupt):
         with suppress(ParityError):
-            cluster.call("DELETE", EXPERIMENT.path(cluster.namespace, name_of(created)), patient=False)
+            cluster.call("DELETE", EXPERIMENT.path(cluster.namespace, name_of(created)), retry=False)
         raise
     return Subject(EXPERIMENT, created)
 

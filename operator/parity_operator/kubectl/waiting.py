@@ -57,7 +57,7 @@ def follow(
     began = time.monotonic()
     deadline = began + (seconds(limits.timeout) if limits.timeout else math.inf)
     trouble: CouldNotRun | None = None
-    troubled_since = seen_since = began
+    failing_since = seen_since = began
     while True:
         if trouble is None:
             yield subject
@@ -70,14 +70,14 @@ def follow(
             raise GaveUpWaiting(f"{subject.title}: no result within {limits.timeout}; {trouble or 'raise --timeout'}")
         time.sleep(min(_MIN_PAUSE + (now - began) / 50, _MAX_PAUSE, deadline - now))
         try:
-            resource = cluster.get(subject.kind, subject.name, patient=False)
+            resource = cluster.get(subject.kind, subject.name, retry=False)
         except CouldNotRun as error:
             if type(error) is not type(trouble):
-                troubled_since = time.monotonic()
+                failing_since = time.monotonic()
                 say(f"trying again: {error}")
             trouble = error
-            patience = _OUTAGE_SECONDS if isinstance(error, Unreachable) else _REFUSAL_SECONDS
-            if time.monotonic() - troubled_since > patience:
+            retry_timeout = _OUTAGE_SECONDS if isinstance(error, Unreachable) else _REFUSAL_SECONDS
+            if time.monotonic() - failing_since > retry_timeout:
                 raise GaveUpWaiting(f"{subject.title}: can no longer be followed: {error}") from None
             continue
         if trouble:
