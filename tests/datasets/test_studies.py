@@ -18,6 +18,10 @@ NAMES = (
 )
 
 
+def spec_of(study):
+    return load(str(STUDIES / f"{study}.yaml")).spec
+
+
 def plan_of(study):
     file = str(STUDIES / f"{study}.yaml")
     return plan_and_warn(load(file), file, for_a_run=True)[1]
@@ -34,7 +38,8 @@ def sent(workload, role="checked"):
 
 @pytest.mark.parametrize("study", NAMES)
 def test_a_study_plans_without_a_warning_and_needs_nothing_local(study, capsys):
-    spec = plan_of(study).spec
+    plan_of(study)
+    spec = spec_of(study)
 
     assert capsys.readouterr().err == ""
     assert spec.accelerator
@@ -65,7 +70,7 @@ def test_the_split_is_tried_24_times_off_the_grid_and_12_times_on_it():
 
 
 def test_each_model_is_compared_only_with_itself():
-    assert plan_of("sampler-refactor").spec.agreeing_pairs == [("small-old", "small-new"), ("large-old", "large-new")]
+    assert spec_of("sampler-refactor").agreeing_pairs == [("small-old", "small-new"), ("large-old", "large-new")]
 
 
 def test_the_crash_is_sought_with_30_pairs():

@@ -31,8 +31,8 @@ def test_a_run_resumes_from_a_disk_that_filled_in_a_block_and_again_in_sealing(l
     out = disk / "bundle"
     document = experiment(arm("a", fault("flip-token:batch=2,start=1")))
     stored = {}
-    # A file takes at least one page. Six hold the first checked wave, and 22 more hold all but the report.
-    for pages in (6, 22):
+    # A file takes at least one page. Seven hold the first checked wave, and 22 more hold all but the report.
+    for pages in (7, 22):
         fill(disk, pages * 4096)
         lab.run(document, out=str(out)).assert_error(COULD_NOT_RUN, "No space left", "run the same command again")
         earlier, stored = stored, bundles.contents(out)

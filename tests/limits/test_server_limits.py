@@ -58,7 +58,7 @@ def test_replies_that_are_over_still_count_towards_their_wave():
             url = f"http://127.0.0.1:{server.sockets[0].getsockname()[1]}"
             async with transport.TimingClient(url, 60) as client:
                 for _ in range(2):
-                    await client.get("/", extensions={"timing": transport.Trace(load=load)})
+                    await client.exchange("/", transport.Trace(load=load))
 
     asyncio.run(ask_twice(load := transport.WaveBytes()))
 
