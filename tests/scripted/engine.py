@@ -8,6 +8,7 @@ import math
 import os
 import random
 from collections.abc import AsyncIterator
+from functools import cached_property
 from pathlib import Path
 
 import lifecycle
@@ -67,6 +68,10 @@ class Job:
         self.tail = ""  # U+FFFD once the output has ended in the middle of a character
         self.facts = {"stream": int(self.stream), "route": "completion", "logprobs": int(bool(logprobs))}
 
+    @cached_property
+    def text(self) -> str:
+        return model.detokenize(self.prompt)
+
 
 class Engine:
     def __init__(self, options: argparse.Namespace, plants: Plants, journal: Journal) -> None:
@@ -84,8 +89,8 @@ class Engine:
         self._late = self._batches = 0
 
     def admit(self, job: Job, body: dict) -> None:
-        self._prompts[str(job.prompt)] += 1
-        job.facts.update(request=self._prompts.total(), repeat=self._prompts[str(job.prompt)])
+        self._prompts[prompt := str(job.prompt)] += 1
+        job.facts.update(request=self._prompts.total(), repeat=self._prompts[prompt])
         job.facts["late"] = self._late
         sampling = body.get("sampling_params", body)
         if sampling.get("temperature") and not self.plants.find("ignore-temperature"):
@@ -131,7 +136,8 @@ class Engine:
                 for peer in self.running:
                     peer.facts["outlived"] = 1
                 self._late |= job.stream and job.facts["batch"] > 1
-                self.journal.write("done", tokens=job.produced, **job.facts)
+                facts = {name: value for name, value in job.facts.items() if name not in ("holds", "beside")}
+                self.journal.write("done", tokens=job.produced, **facts)
 
     async def _prefill(self, job: Job) -> None:
         if self.plants.find("sticky-cache"):
@@ -163,8 +169,8 @@ class Engine:
         self._batches += bool(peers) and not any("batches" in peer.facts for peer in peers)
         job.facts.update(
             width=len(self.running),
-            holds=model.detokenize(job.prompt),
-            beside="\n".join(map(model.detokenize, others)),
+            holds=job.text,
+            beside="\n".join(peer.text for peer in peers),
             batches=self._batches,
             ragged=int(any(len(other) != len(job.prompt) for other in others)),
             twins=int(job.prompt in others),

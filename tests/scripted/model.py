@@ -5,6 +5,7 @@ round trip and a character outside ASCII takes several tokens.
 """
 
 import re
+import struct
 import zlib
 
 BOS = 256 + 128 * 128
@@ -39,9 +40,7 @@ class Context:
     """The tokens so far, folded into a number."""
 
     def __init__(self, prompt: list[int]) -> None:
-        self._state = 0
-        for token in prompt:
-            self.append(token)
+        self._state = zlib.crc32(struct.pack(f">{len(prompt)}I", *prompt))
 
     def append(self, token: int) -> None:
         self._state = zlib.crc32(token.to_bytes(4, "big"), self._state)

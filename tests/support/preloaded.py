@@ -23,7 +23,7 @@ from parity_runner import cli
 from parity_runner.base.document import Document
 
 _READ_AT_START = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "HOME", "KUBECONFIG")
-_IMPORTED_LATE = ("jsonschema", "parity_operator.commands", "scipy.special")
+_IMPORTED_LATE = ("jsonschema", "parity_operator.commands", "scipy.linalg", "scipy.special")
 
 _idle: list[subprocess.Popen[str]] = []
 """A parent serves one command at a time, so each thread takes its own."""
