@@ -60,7 +60,7 @@ def base_image() -> Image:
 
     # Tagged by its inputs, so that the layer store cannot offer an outdated base under its name.
     inputs = (_BASE_DOCKERFILE, *_MMDEBSTRAP)
-    return _image("base", f"localhost/parity-base:{cache.digest(*inputs)}", inputs, fill)
+    return cached_image("base", f"localhost/parity-base:{cache.digest(*inputs)}", inputs, fill)
 
 
 def pause_image() -> Image:
@@ -73,7 +73,7 @@ def pause_image() -> Image:
         for applet in set(call(busybox, "--list").split()) - {"busybox"}:
             busybox.with_name(applet).symlink_to("busybox")
 
-    return _image("pause", PAUSE, [_PAUSE_DOCKERFILE], fill)
+    return cached_image("pause", PAUSE, [_PAUSE_DOCKERFILE], fill)
 
 
 def product_image() -> Image:
@@ -85,7 +85,7 @@ def product_image() -> Image:
         for name, content in files.items():
             _place(context / name, content, context, 0o644)
 
-    return _image("product", PRODUCT, [*files, *files.values()], fill, base_image())
+    return cached_image("product", PRODUCT, [*files, *files.values()], fill, base_image())
 
 
 def llama_image() -> Image:
@@ -98,7 +98,7 @@ def llama_image() -> Image:
             _place(context / "llama" / path.relative_to(prefix), path.read_bytes(), context, 0o755)
 
     features = re.findall(r"^(?:vendor_id|flags|Features).*", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
-    return _image("llama", LLAMA, [_LLAMA_DOCKERFILE, prefix.name, *features[:2]], fill, base_image())
+    return cached_image("llama", LLAMA, [_LLAMA_DOCKERFILE, prefix.name, *features[:2]], fill, base_image())
 
 
 def build_context(checkout: Path) -> list[Path]:
@@ -134,7 +134,7 @@ def _place(path: Path, content: bytes, context: Path, mode: int) -> None:
         (context / parent).chmod(0o755)
 
 
-def _image(
+def cached_image(
     kind: str,
     name: str,
     inputs: Sequence[str | bytes],

@@ -71,7 +71,7 @@ class Installation:
         # A pod that the scheduler met before its claim was bound can wait for minutes.
         self.kubectl("wait", "--for=jsonpath={.status.phase}=Bound", "--timeout=60s", f"persistentvolumeclaim/{claim}")
 
-    def install_chart(self, *values: str) -> None:
+    def install_chart(self, *values: str, source: Path = CHECKOUT) -> None:
         repository, _, tag = PRODUCT.rpartition(":")
         settings = (
             f"image.repository={repository}",
@@ -82,7 +82,7 @@ class Installation:
             "runner.resources.requests.cpu=50m",
             *values,
         )
-        chart = CHECKOUT / "charts" / "fleet-parity"
+        chart = source / "charts" / "fleet-parity"
         options = (f"--namespace={self.namespace}", *(f"--set={each}" for each in settings))
         self.cluster.helm("upgrade", "--install", RELEASE, chart, *options)
         self.await_operator()

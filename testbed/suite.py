@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 from testbed import cluster, images, model, tools
+from testbed.compatibility import released
 from testbed.errors import exit_with
 
 _PYTEST = (sys.executable, "-m", "pytest", "--quiet")
@@ -21,6 +22,8 @@ def main() -> int:
         # There is no network inside the cluster.
         model.gguf(2)
         tools.bin_dir("prometheus")
+        if not released.unavailable():
+            released.image()
         needed = [images.product_image(), images.llama_image()]
         statuses.append(cluster.run([*_PYTEST, "-m", "cluster", "tests/cluster", *sys.argv[1:]], 3, needed))
     return max(0 if status == _NOTHING_SELECTED and sys.argv[1:] else abs(status) for status in statuses)

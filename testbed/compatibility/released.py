@@ -3,10 +3,11 @@
 import shutil
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 from testbed import cache
-from testbed.images import CHECKOUT
+from testbed.images import CHECKOUT, Image, build_context, cached_image, product_image
 from testbed.processes import call, succeeds
 
 COMMIT = "4c641285e6a1b5bba2aa051c8561244f0682ffd5"
@@ -14,6 +15,15 @@ NAME = COMMIT[:7]
 
 # What the released code imports and the present code does not depend on.
 _OWN_DEPENDENCIES = ("pygal==3.1.3", "importlib-metadata==10.2.0", "zipp==4.1.2")
+_DOCKERFILE = f"""ARG BASE_IMAGE
+FROM ${{BASE_IMAGE}}
+USER 0
+COPY source /usr/src/released
+RUN pip install --no-cache-dir --no-deps --force-reinstall /usr/src/released {" ".join(_OWN_DEPENDENCIES)} \\
+    && rm /opt/parity/tools/*.sh \\
+    && install --mode=644 /usr/src/released/runner/parity_runner/shell/*.sh /opt/parity/tools/
+USER 65532:65532
+"""
 
 
 def unavailable() -> str | None:
@@ -42,3 +52,18 @@ def packages() -> Path:
 
     key = cache.digest(sys.implementation.cache_tag, *_OWN_DEPENDENCIES)
     return cache.entry(f"released/{NAME}/packages-{key}", build)
+
+
+def image() -> Image:
+    """The present image with the released package in place of its own. The two share all large layers, so this one
+    is quick to build and to load, and is built again only when those layers change."""
+
+    def fill(context: Path) -> None:
+        (context / "Dockerfile").write_text(_DOCKERFILE)
+        for file in build_context(root := source()):
+            (copy := context / "source" / file.relative_to(root)).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+
+    dependencies = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]["dependencies"]
+    inputs = [_DOCKERFILE, (CHECKOUT / "Dockerfile").read_text(), *dependencies]
+    return cached_image("released", f"localhost/fleet-parity:{NAME}", inputs, fill, product_image())
