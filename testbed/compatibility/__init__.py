@@ -1,4 +1,5 @@
-"""Writes what tests/compatibility holds every later release to. docs/compatibility.md says when."""
+"""Writes the snapshots and evidence that tests/compatibility checks every later release against.
+docs/compatibility.md says when."""
 
 from testbed.images import CHECKOUT
 

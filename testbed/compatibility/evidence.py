@@ -72,7 +72,7 @@ def _archive(key: Path) -> None:
 
 
 def require_neutral(directory: Path) -> None:
-    """Refuse evidence that tells of the machine that wrote it."""
+    """Refuse evidence that holds a path or the host name of this machine."""
     own = (socket.gethostname(), directory, CHECKOUT, cache.root(), Path.home())
     pattern = re.compile("|".join(rf"(?<![\w+]){re.escape(str(each))}(?![\w+])" for each in own))
     for file in filter(Path.is_file, directory.rglob("*")):

@@ -89,7 +89,7 @@ def metrics() -> Surface:
     surface: Surface = {name: {"type": "gauge", "labels": list(labels)} for name, (labels, _) in FAMILIES.items()}
     for family in REGISTRY.collect():
         for sample in family.samples if family.name.startswith("parity_operator_") else ():
-            # The client adds these of its own accord.
+            # The client adds these by itself.
             if not sample.name.endswith("_created"):
                 surface[sample.name] = {"type": family.type, "labels": sorted(sample.labels)}
     return surface

@@ -87,7 +87,7 @@ def results() -> Surface:
 
 
 def _fields(path: str, node: Object, shared: Object, *, required: bool = False) -> Surface:
-    """What a list or a map holds is told on its own line, and the fields of that on theirs."""
+    """A list's or a map's line also describes its items. Their fields get lines of their own."""
     facts: Facts = {"required": True} if required else {}
     surface, prefix = {path: facts}, ""
     while True:

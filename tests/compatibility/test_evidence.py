@@ -56,11 +56,11 @@ def within(stored, opened):
     return stored == opened
 
 
-def test_the_present_analysis_gives_the_very_summary_that_it_stored(unpack):
+def test_the_present_analysis_gives_the_findings_and_figures_that_it_stored(unpack):
     assert CURRENT.exists(), f"these versions have no stored bundle; run `{COMMAND}`, and keep the earlier files"
     assert api.verify(unpack(CURRENT) / "bundle").problems == [], (
         "the analysis makes something else of the same records, so users' bundles would read as tampered with; "
-        f"raise ANALYSIS_VERSION in summary.py unless no release has this one, and then run `{COMMAND}`"
+        f"raise ANALYSIS_VERSION in formats/summary.py unless no release has this one, and then run `{COMMAND}`"
     )
 
 
@@ -130,7 +130,7 @@ def next_night(signed):
     return archive, store_rollup(archive, night_of(str(signed / "bundle"), "nightly-next", FIRST_RUN), Store).rollup
 
 
-def test_a_new_run_is_held_against_a_stored_baseline_and_can_succeed_it(signed):
+def test_a_new_run_is_compared_with_a_stored_baseline_and_can_succeed_it(signed):
     archive, rollup = next_night(signed)
 
     assert (rollup.baseline, rollup.baseline_latency_ratio) == (FIRST_RUN, pytest.approx(1))
