@@ -72,15 +72,11 @@ def _start(state: State, plan: Plan) -> None:
     for node in nodes:
         node.create()
 
-    def import_images(node: Node) -> None:
-        for archive in plan.archives:
-            node.import_image(Path(archive))
-
-    with ThreadPoolExecutor(2 * len(nodes)) as threads:
-        imports = threads.map(import_images, nodes)
+    with ThreadPoolExecutor(len(nodes)) as threads:
+        images = threads.submit(nodes[0].load_images, [Path(archive) for archive in plan.archives], nodes[1:])
         ControlPlane(state).start()
+        images.result()
         list(threads.map(Node.start, nodes))
-        list(imports)
     cache.note(f"the cluster is up after {time.monotonic() - began:.0f} s; its state is in {state.directory}")
 
 

@@ -2,7 +2,9 @@
 namespaces; each further one has network, mount and UTS namespaces of its own, and a cable from its
 bridge to the first node's."""
 
+import shutil
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -35,7 +37,7 @@ class Node:
         return ["nsenter", f"--target={holder}", "--net", "--mount", "--uts", "env", f"--chdir={Path.cwd()}"]
 
     def create(self) -> None:
-        """Set up the node's namespaces and start its containerd. The first node must come first."""
+        """Set up the node's namespaces. The first node must come first."""
         if self.index:
             holder = self._daemon("namespaces")
             holder.start("unshare", "--net", "--mount", "--uts", "sleep", "infinity")
@@ -44,10 +46,25 @@ class Node:
         self._call("sh", "-c", f"echo {self.name} > /proc/sys/kernel/hostname")
         self._mount_directories()
         self._connect()
-        node_config.write(self._directory, self.address)
-        containerd = self._daemon("containerd")
-        containerd.start(*self.enter(), "containerd", f"--config={self._directory}/containerd.toml")
-        containerd.wait_until(lambda: succeeds(*self.enter(), "ctr", "version"), f"containerd on {self.name}")
+        self._directory.mkdir()
+        node_config.write(self._directory, self._containerd_root, self.address)
+
+    def load_images(self, archives: Sequence[Path], others: Sequence["Node"]) -> None:
+        """Give this node and `others` their first images, before any of them is started.
+
+        Importing takes most of a cluster's start, so it is done once. A stored layer never changes, so the others
+        get hard links to it, and copies of the databases.
+        """
+        self._start_containerd()
+        for archive in archives:
+            self.import_image(archive)
+        self._daemon("containerd").kill()
+        for other in others:
+            call("cp", "--archive", "--link", self._containerd_root, other._containerd_root)
+            for database in self._containerd_root.glob("*/*.db"):
+                copy = other._containerd_root / database.relative_to(self._containerd_root)
+                copy.unlink()
+                shutil.copy(database, copy)
 
     def import_image(self, archive: Path) -> None:
         present = self._ctr("content", "list", "--quiet").split()
@@ -55,10 +72,11 @@ class Node:
             self._ctr("images", "import", str(thin(archive, present, Path(scratch, "image.tar"))))
 
     def start(self) -> None:
-        """Start the kubelet, unless it is running, and return once pods can be scheduled here."""
+        """Start containerd and the kubelet, unless they are running, and return once pods can be scheduled here."""
         kubelet = self._daemon("kubelet")
         if kubelet.pid:
             return
+        self._start_containerd()
         # After a short stop the node still shows Ready, so look for a sign of the new kubelet too.
         last_renewal = self._renewal()
         kubelet.start(
@@ -86,11 +104,19 @@ class Node:
 
         self._daemon("containerd").wait_until(all_ended, f"the containers of {self.name} to end")
 
+    def _start_containerd(self) -> None:
+        containerd = self._daemon("containerd")
+        if not containerd.pid:
+            containerd.start(*self.enter(), "containerd", f"--config={self._directory}/containerd.toml")
+        containerd.wait_until(lambda: succeeds(*self.enter(), "ctr", "version"), f"containerd on {self.name}")
+
     def _mount_directories(self) -> None:
         # The kubelet's volumes reach containers only through shared mounts.
         self._call("mount", "--make-rshared", "/")
         # Images go in memory too: on a disk, unmounting their layers syncs the whole file system.
-        for directory in (*_PRIVATE_DIRECTORIES, f"{self._directory}/containerd"):
+        # The other nodes inherit that mount from the first.
+        shared = () if self.index else (str(self._containerd_root.parent),)
+        for directory in (*_PRIVATE_DIRECTORIES, *shared):
             self._call("mount", "--no-mtab", "--mkdir", "--types=tmpfs", "tmpfs", directory)
         # Pods' logs then outlive a failed run.
         (self.state.logs / self.name).mkdir()
@@ -138,3 +164,7 @@ class Node:
     @property
     def _directory(self) -> Path:
         return self.state.runtime / self.name
+
+    @property
+    def _containerd_root(self) -> Path:
+        return self.state.runtime / "containerd" / self.name

@@ -8,11 +8,11 @@ from testbed.images import PAUSE
 from testbed.state import ADDRESS, BRIDGE, SERVICE_RANGE, SUBNET
 
 
-def write(directory: Path, address: str) -> None:
+def write(directory: Path, containerd_root: Path, address: str) -> None:
     (directory / "cni").mkdir()
     (directory / "cni" / "pods.conflist").write_text(json.dumps(_network(address)))
     (directory / "kubelet.json").write_text(json.dumps(_kubelet(directory)))
-    (directory / "containerd.toml").write_text(_containerd(directory))
+    (directory / "containerd.toml").write_text(_containerd(directory, containerd_root))
     # runc tolerates read-only cgroups only in rootless mode, for which containerd has no setting.
     (directory / "runc").write_text('#!/bin/sh\nexec runc --rootless=true "$@"\n')
     (directory / "runc").chmod(0o755)
@@ -55,10 +55,10 @@ def _kubelet(directory: Path) -> dict[str, object]:
     }
 
 
-def _containerd(directory: Path) -> str:
+def _containerd(directory: Path, root: Path) -> str:
     cri = 'plugins."io.containerd.grpc.v1.cri"'
     return f"""version = 2
-root = "{directory}/containerd"
+root = "{root}"
 # This plugin would create /opt/containerd on the host.
 disabled_plugins = ["io.containerd.internal.v1.opt"]
 
