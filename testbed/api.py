@@ -1,8 +1,10 @@
 """The cluster's API over plain HTTPS, for code that polls: each run of kubectl costs far more CPU."""
 
+import atexit
 import json
 import ssl
 import time
+from functools import cache
 from typing import Any
 
 import httpx
@@ -10,7 +12,7 @@ import httpx
 from testbed.errors import TestbedError
 from testbed.state import State
 
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 # What an API server answers while it is starting.
 _STARTING = (429, 500, 503, 504)
 _GROUPS = {
@@ -26,6 +28,14 @@ _GROUPS = {
 }
 
 
+@cache
+def _client(authority: str) -> httpx.Client:
+    """Shared, so that polling does not cost both sides a TLS handshake each time."""
+    client = httpx.Client(verify=ssl.create_default_context(cafile=authority), trust_env=False, timeout=30)
+    atexit.register(client.close)
+    return client
+
+
 class Api:
     """Paths are such as `pods` and `pods/NAME/eviction`. A call waits out a restart of the API server."""
 
@@ -33,7 +43,7 @@ class Api:
         config = json.loads(state.kubeconfig.read_text())
         cluster = config["clusters"][0]["cluster"]
         self._server = cluster["server"]
-        self._trust = ssl.create_default_context(cafile=cluster["certificate-authority"])
+        self._client = _client(cluster["certificate-authority"])
         self._token = config["users"][0]["user"]["token"]
         self._scope = f"namespaces/{namespace}/" if namespace else ""
 
@@ -57,11 +67,10 @@ class Api:
         url = f"{self._server}/{_GROUPS.get(path.partition('/')[0], 'api/v1')}/{self._scope}{path}"
         media = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": media}
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while time.monotonic() < deadline:
             try:
-                with httpx.Client(verify=self._trust, trust_env=False, timeout=30) as client:
-                    reply = client.request(method, url, params=query, json=body, headers=headers)
+                reply = self._client.request(method, url, params=query, json=body, headers=headers)
             except httpx.TransportError:
                 time.sleep(0.5)
                 continue
@@ -72,4 +81,4 @@ class Api:
             if reply.status_code not in _STARTING:
                 raise TestbedError(f"{method} {url} gave {reply.status_code}: {reply.text[:1000]}")
             time.sleep(0.5)
-        raise TestbedError(f"the API server did not answer {method} {url} within {_PATIENCE_SECONDS} s")
+        raise TestbedError(f"the API server did not answer {method} {url} within {_TIMEOUT_SECONDS} s")

@@ -58,7 +58,9 @@ def test_the_api_server_accepts_every_example_unchanged(site, example):
 
 
 def test_only_suspend_can_be_changed(submit):
-    run = submit(in_pods("frozen", arm("a"), arm("b"), suspend=True, gates={"maxSlowdown": 0.05}))
+    run = submit(
+        in_pods("frozen", arm("a", "--fault=never-ready"), arm("b"), suspend=True, gates={"maxSlowdown": 0.05})
+    )
     changes = [{"rounds": 2}, {"arms": [arm("b"), arm("a")]}, {"server": {"podTemplate": {"spec": {"hostname": "x"}}}}]
     for change in (*changes, {"gates": {"maxSlowdown": 0.5}}):
         with pytest.raises(TestbedError, match="is immutable except for suspend"):
@@ -66,6 +68,8 @@ def test_only_suspend_can_be_changed(submit):
     assert run.until(lambda status: status["phase"] == "Suspended")["blocks"] == []
     run.patch(suspend=False)
     assert run.until(lambda status: status["phase"] == "Running")["observedGeneration"] == 2
+    # A pod that is deleted while it starts can miss the signal, and would take its whole grace period to go.
+    run.until(lambda status: status["step"] == "Measuring")
 
 
 def test_each_party_has_only_the_rights_that_it_needs(site, submit):

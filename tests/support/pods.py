@@ -2,8 +2,6 @@
 
 import json
 import shutil
-import subprocess
-import sys
 import tempfile
 import time
 from contextlib import contextmanager
@@ -11,6 +9,7 @@ from pathlib import Path
 
 from testbed.images import PRODUCT
 from tests.support import specs
+from tests.support.cli import parity
 
 SCRIPTED_VOLUME = "scripted"
 
@@ -114,14 +113,13 @@ class Submitted:
         self.site.kubectl("patch", "pex", self.name, "--type=merge", "--patch", json.dumps({"spec": spec}))
 
     def delete(self):
-        self.site.kubectl("delete", "pex", self.name, "--ignore-not-found", "--wait=false")
+        self.site.api.delete(f"parityexperiments/{self.name}")
 
     def summary(self):
         """Fetches the bundle from MinIO into `directory`, and verifies it."""
         bundle = self.finished()["bundle"]
         self.site.download(bundle["url"], self.directory)
-        command = [sys.executable, "-m", "parity_runner", "verify", "--json", self.directory]
-        verified = json.loads(subprocess.run(command, capture_output=True).stdout)
+        verified = parity("verify", "--json", self.directory).json
         assert verified["intact"], verified
         assert verified["manifestSha256"] == bundle["manifestSha256"]
         return json.loads((self.directory / "summary.json").read_text())
