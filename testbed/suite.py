@@ -1,32 +1,76 @@
-"""`make test`: runs the tests that need no cluster, and then the rest inside one."""
+"""`make test`: runs the tests that need no cluster, and then the rest inside two clusters at once."""
 
 import os
 import subprocess
 import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 from testbed import cluster, images, model, tools
 from testbed.compatibility import released
 from testbed.errors import exit_with
+from testbed.images import Image
 
 _PYTEST = (sys.executable, "-m", "pytest", "--quiet")
+_WORKERS = ("--numprocesses=3", "--dist=worksteal")
 _NOTHING_SELECTED = 5
+
+
+def _first_images() -> list[Image]:
+    return [images.product_image(), images.llama_image()]
+
+
+def _second_images() -> list[Image]:
+    return [images.product_image(), *([] if released.unavailable() else [released.image()])]
+
+
+# Many cluster tests stop the operator or take whole nodes, so they cannot overlap within one cluster.
+_CLUSTERS = {"cluster and not second_cluster": _first_images, "cluster and second_cluster": _second_images}
 
 
 def main() -> int:
     """Arguments go to pytest, in both tiers."""
-    statuses = [subprocess.call([*_PYTEST, "-m", "not cluster", "--numprocesses=3", *sys.argv[1:]])]
-    if reason := cluster.unavailable():
-        print("!" * 79, f"THE CLUSTER TESTS DID NOT RUN: {reason}.", "!" * 79, sep="\n", file=sys.stderr)
+    arguments = sys.argv[1:]
+    wanted = [marks for marks in _CLUSTERS if not arguments or _selects_something(marks, arguments)]
+    unavailable = cluster.unavailable() if wanted else None
+    with ThreadPoolExecutor(1) as background:
+        prepared = [background.submit(_prepare, marks, arguments) for marks in wanted if not unavailable]
+        statuses = [subprocess.call([*_PYTEST, "-m", "not cluster", *_WORKERS, *arguments])]
+    statuses += _side_by_side([each.result() for each in prepared])
+    if unavailable:
+        print("!" * 79, f"THE CLUSTER TESTS DID NOT RUN: {unavailable}.", "!" * 79, sep="\n", file=sys.stderr)
         statuses.append(int(os.environ.get("CI") == "true"))
-    else:
-        # There is no network inside the cluster.
-        model.gguf(2)
-        tools.bin_dir("prometheus")
-        if not released.unavailable():
-            released.image()
-        needed = [images.product_image(), images.llama_image()]
-        statuses.append(cluster.run([*_PYTEST, "-m", "cluster", "tests/cluster", *sys.argv[1:]], 3, needed))
-    return max(0 if status == _NOTHING_SELECTED and sys.argv[1:] else abs(status) for status in statuses)
+    return max(0 if status == _NOTHING_SELECTED and arguments else abs(status) for status in statuses)
+
+
+def _cluster_tests(marks: str, arguments: list[str]) -> list[str]:
+    return [*_PYTEST, "-m", marks, "-o", "testpaths=tests/cluster", *arguments]
+
+
+def _selects_something(marks: str, arguments: list[str]) -> bool:
+    collecting = subprocess.run([*_cluster_tests(marks, arguments), "--collect-only"], capture_output=True)
+    return collecting.returncode != _NOTHING_SELECTED
+
+
+def _prepare(marks: str, arguments: list[str]) -> list[str]:
+    """Installs and builds what a cluster needs, since it has no network. Gives the command that runs its tests."""
+    model.gguf(2)
+    tools.bin_dir("prometheus")
+    options = ["--nodes=3", *(f"--image={image.archive}" for image in _CLUSTERS[marks]())]
+    # Should this process be killed, its clusters end too.
+    launch = ["setpriv", "--pdeathsig=TERM", sys.executable, "-m", "testbed.cluster"]
+    return [*launch, *options, "--", *_cluster_tests(marks, arguments)]
+
+
+def _side_by_side(commands: list[list[str]]) -> list[int]:
+    """The first command's output is shown as it comes, and the second's after it."""
+    with tempfile.TemporaryFile() as later:
+        outputs = (None, later)
+        running = [subprocess.Popen(each, stdout=outputs[n], stderr=outputs[n]) for n, each in enumerate(commands)]
+        statuses = [process.wait() for process in running]
+        later.seek(0)
+        sys.stdout.buffer.write(later.read())
+    return statuses
 
 
 if __name__ == "__main__":

@@ -1,4 +1,5 @@
-"""One installation on the real cluster serves all of these tests. `make test` starts the cluster around them."""
+"""One installation serves all tests in a cluster. `make test` starts two clusters around them, and the mark
+`second_cluster` divides the files so that both take about as long. Only the first has the llama image."""
 
 import os
 

@@ -22,7 +22,7 @@ from tests.support.dashboards import unanswered
 from tests.support.pods import eventually, in_pods, shared_directory
 from tests.support.specs import BATCH_DEPENDENT, OTHER_OUTPUT, arm, schedule
 
-pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster, pytest.mark.timeout(900)]
 
 NAME = "nightly"
 CARDS = {"node-a": 1, "node-b": 2, "node-c": 1}

@@ -15,7 +15,7 @@ from tests.support.cli import BAD_INPUT, COULD_NOT_RUN, FAIL, PASS, Result, envi
 from tests.support.pods import eventually, in_pods
 from tests.support.specs import BATCH_DEPENDENT, arm
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster]
 
 SUBMITTED = "fleetparity.dev/submitted-as=gate"
 

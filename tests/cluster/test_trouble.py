@@ -5,7 +5,7 @@ import pytest
 from tests.support.pods import in_pods
 from tests.support.specs import arm, fault
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster]
 
 
 def with_server(manifest, **fields):

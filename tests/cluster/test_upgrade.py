@@ -11,7 +11,7 @@ from testbed.installation import OPERATOR, RELEASE
 from tests.support.pods import eventually, in_pods, shared_directory
 from tests.support.specs import arm, fault
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster]
 
 
 def apply_crds(site, source):

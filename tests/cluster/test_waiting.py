@@ -7,7 +7,7 @@ import pytest
 from tests.support.pods import in_pods
 from tests.support.specs import arm
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster]
 
 WAITING = {"timeouts": {"scheduling": "45s"}, "shareNode": True}
 

@@ -8,7 +8,7 @@ from tests.support.pods import in_pods
 from tests.support.specs import arm, fault, matrix
 from tests.support.workloads import SUMS_CSV, small
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster]
 
 
 def test_a_dataset_is_scored_in_a_second_stage_only_where_the_arms_differ(site, submit):
