@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The package is installed editable, and would otherwise be compiled anew by every command that a test runs.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench demo cluster-demo chaos test lint generate
+.PHONY: bench demo cluster-demo chaos test test-quick lint generate
 
 demo: .venv/.demo
 	@mkdir -p models
@@ -29,6 +29,10 @@ bench: .venv/.dev
 # ARGS go to pytest: make test ARGS='-k resume'
 test: .venv/.dev
 	$(BIN)/python -m testbed.suite $(ARGS)
+
+# Needs no root and downloads nothing. tests/conftest.py lists what it leaves out.
+test-quick: .venv/.dev
+	$(BIN)/python -m pytest --quiet -m quick --numprocesses=3 --dist=worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

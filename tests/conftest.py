@@ -1,4 +1,4 @@
-"""Fixtures for every tier."""
+"""Fixtures for every tier, and the choice of tests for `make test-quick`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,6 +8,48 @@ import pytest
 pytest.register_assert_rewrite("tests.support", "tests.verdicts.table")
 
 from tests.support.lab import Lab  # noqa: E402  (its assertions are rewritten only if imported now)
+
+_NOT_QUICK_MARKS = {"cluster", "llama"}
+# These need root, or a program that would have to be installed.
+_NOT_QUICK_FIXTURES = {"chromium", "disk", "kubectl", "promtool", "store"}
+# Beginnings of test ids, below tests/.
+_NOT_QUICK = (
+    # More that install programs.
+    "compatibility/test_release.py",
+    "datasets/test_sources.py::test_every_source",
+    "limits/test_input_limits.py::test_a_dataset_at_a_url",
+    "monitoring/test_alerts.py",
+    "monitoring/test_chart.py",
+    "monitoring/test_conventions.py",
+    "monitoring/test_dashboard_queries.py",
+    "plugin/test_doctors_rights.py",
+    "runner/test_signing.py",
+    "test_manual.py::test_generated_files",
+    # The slowest.
+    "compatibility/test_snapshots.py::test_every_json_output",
+    "extending/test_new_workload.py",
+    "fleet/test_compare.py",
+    "limits/test_input_limits.py::test_too_much",
+    "operator/test_any_order.py",
+    "repro/",
+    "runner/test_installation.py",
+    "runner/test_interruptions.py",
+    "runner/test_method.py::test_the_full_matrix",
+    "runner/test_timing_statistics.py",
+    "workloads/test_arms.py",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
+    for item in items:
+        if not (
+            _NOT_QUICK_MARKS & {mark.name for mark in item.iter_markers()}
+            or _NOT_QUICK_FIXTURES & set(item.fixturenames)
+            or item.nodeid.removeprefix("tests/").startswith(_NOT_QUICK)
+            or "[busybox" in item.name
+        ):
+            item.add_marker(pytest.mark.quick)
 
 
 @pytest.fixture
