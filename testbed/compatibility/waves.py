@@ -17,11 +17,24 @@ from parity_runner.request_kinds.post import Post
 from testbed.compatibility import STORED
 from testbed.compatibility.promises import Facts, Surface
 
+_FORMAT_1_SPECS = (
+    "every-workload",
+    "mixed-chunk-intruder",
+    "nightly",
+    "prefill-split-point",
+    "quickstart",
+    "rngd-batch-dependence",
+    "sampler-refactor",
+    "stored-bundle",
+    "structured-output-crash",
+)
+"""A spec that was added later may have workloads that format 1 never had."""
+
 
 def waves() -> Surface:
     # A baseline's references are of prompts that were cut from this text.
     surface: Surface = {"synthetic prose": {"sha256": _digest(prose("seed", 2000))}}
-    for file in (STORED / "specs").glob("*.yaml"):
+    for file in (STORED / f"specs/{name}.yaml" for name in _FORMAT_1_SPECS):
         loaded = load(str(file))
         rows = {name: each.rows for name, each in fetch_datasets(loaded.spec, file.parent, loaded.config_map).items()}
         plan = StoredPlan.model_validate(format1.plan(loaded.spec.plain(), rows)).plan()
