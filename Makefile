@@ -32,7 +32,7 @@ test: .venv/.dev
 
 # Needs no root and downloads nothing. tests/conftest.py lists what it leaves out.
 test-quick: .venv/.dev
-	$(BIN)/python -m pytest --quiet -m quick --numprocesses=3 --dist=worksteal $(ARGS)
+	$(BIN)/python -m pytest --quiet -m quick --numprocesses=4 --dist=worksteal $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -12,7 +12,7 @@ from testbed.errors import exit_with
 from testbed.images import Image
 
 _PYTEST = (sys.executable, "-m", "pytest", "--quiet")
-_WORKERS = ("--numprocesses=3", "--dist=worksteal")
+_WORKERS = ("--numprocesses=4", "--dist=worksteal")
 _NOTHING_SELECTED = 5
 
 
