@@ -8,6 +8,7 @@ import pytest
 from parity_runner import plan
 from parity_runner.bundle import store
 from parity_runner.client import sse, transport
+from parity_runner.formats.plan import MAX_REQUEST_BYTES
 from parity_runner.loader import datasets, yaml
 from parity_runner.measure.log import MAX_LOG_BYTES
 from parity_runner.spec.experiment import MAX_REQUESTS_PER_BLOCK
@@ -25,6 +26,7 @@ STATED = {
     "Its text": yaml.MAX_CHARACTERS,
     "Requests per block": MAX_REQUESTS_PER_BLOCK,
     "Waves over all blocks": plan.MAX_WAVES,
+    "The different requests, as JSON": MAX_REQUEST_BYTES,
     "Prompt tokens": plan.MAX_PROMPT_TOKENS,
     "Output tokens of one wave": plan.MAX_WAVE_TOKENS,
     "A dataset's file": datasets.MAX_BYTES,
