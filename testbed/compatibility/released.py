@@ -13,8 +13,8 @@ from testbed.processes import call, succeeds
 COMMIT = "4c641285e6a1b5bba2aa051c8561244f0682ffd5"
 NAME = COMMIT[:7]
 
-# What the released code imports and the present code does not depend on.
-_OWN_DEPENDENCIES = ("pygal==3.1.3", "importlib-metadata==10.2.0", "zipp==4.1.2")
+# What the released code imports, directly or not, and the present code does not depend on.
+_OWN_DEPENDENCIES = ("pygal==3.1.3", "importlib-metadata==10.2.0", "lazy-importer==0.1.0", "zipp==4.1.2")
 _DOCKERFILE = f"""ARG BASE_IMAGE
 FROM ${{BASE_IMAGE}}
 USER 0
