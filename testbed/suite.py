@@ -5,6 +5,7 @@ import subprocess
 import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 from testbed import cluster, images, model, tools
 from testbed.compatibility import released
@@ -14,6 +15,10 @@ from testbed.images import Image
 _PYTEST = (sys.executable, "-m", "pytest", "--quiet")
 _WORKERS = ("--numprocesses=4", "--dist=worksteal")
 _NOTHING_SELECTED = 5
+# Should this process be killed, its children end too.
+_AS_A_CHILD = ("setpriv", "--pdeathsig=TERM")
+# Linux shares the CPU between sessions first, so a low priority needs a session of its own that has one too.
+_ON_SPARE_CPU = ("setsid", "sh", "-c", '{ echo 19 >/proc/self/autogroup; } 2>/dev/null; exec nice -n 19 "$@"', "sh")
 
 
 def _first_images() -> list[Image]:
@@ -35,8 +40,11 @@ def main() -> int:
     unavailable = cluster.unavailable() if wanted else None
     with ThreadPoolExecutor(1) as background:
         prepared = [background.submit(_prepare, marks, arguments) for marks in wanted if not unavailable]
-        statuses = [subprocess.call([*_PYTEST, "-m", "not cluster", *_WORKERS, *arguments])]
-    statuses += _side_by_side([each.result() for each in prepared])
+        first = "not cluster and not unhurried" if prepared else "not cluster"
+        statuses = [subprocess.call([*_PYTEST, "-m", first, *_WORKERS, *arguments])]
+    if prepared:
+        unhurried = [*_AS_A_CHILD, *_ON_SPARE_CPU, *_PYTEST, "-m", "unhurried", "--timeout=1800", *arguments]
+        statuses += _side_by_side([*(each.result() for each in prepared), unhurried])
     if unavailable:
         print("!" * 79, f"THE CLUSTER TESTS DID NOT RUN: {unavailable}.", "!" * 79, sep="\n", file=sys.stderr)
         statuses.append(int(os.environ.get("CI") == "true"))
@@ -57,19 +65,21 @@ def _prepare(marks: str, arguments: list[str]) -> list[str]:
     model.gguf(2)
     tools.bin_dir("prometheus")
     options = ["--nodes=3", *(f"--image={image.archive}" for image in _CLUSTERS[marks]())]
-    # Should this process be killed, its clusters end too.
-    launch = ["setpriv", "--pdeathsig=TERM", sys.executable, "-m", "testbed.cluster"]
+    launch = [*_AS_A_CHILD, sys.executable, "-m", "testbed.cluster"]
     return [*launch, *options, "--", *_cluster_tests(marks, arguments)]
 
 
 def _side_by_side(commands: list[list[str]]) -> list[int]:
-    """The first command's output is shown as it comes, and the second's after it."""
-    with tempfile.TemporaryFile() as later:
-        outputs = (None, later)
-        running = [subprocess.Popen(each, stdout=outputs[n], stderr=outputs[n]) for n, each in enumerate(commands)]
+    """The first command's output is shown as it comes, and the others' after it."""
+    with ExitStack() as stack:
+        logs = [stack.enter_context(tempfile.TemporaryFile()) for _ in commands[1:]]
+        running = [
+            subprocess.Popen(each, stdout=log, stderr=log) for each, log in zip(commands, [None, *logs], strict=True)
+        ]
         statuses = [process.wait() for process in running]
-        later.seek(0)
-        sys.stdout.buffer.write(later.read())
+        for log in logs:
+            log.seek(0)
+            sys.stdout.buffer.write(log.read())
     return statuses
 
 

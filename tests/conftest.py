@@ -1,4 +1,4 @@
-"""Fixtures for every tier, and the choice of tests for `make test-quick`."""
+"""Fixtures for every tier, and the marks by which the make targets choose tests."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -41,6 +41,20 @@ _NOT_QUICK = (
     "runner/test_timing_statistics.py",
     "workloads/test_arms.py",
 )
+_UNHURRIED = (
+    "compatibility/test_resources.py",
+    "fleet/test_cron.py",
+    "inputs/test_spec_doubts.py",
+    "inputs/test_spec_forms.py",
+    "monitoring/test_alerts.py",
+    "operator/test_any_order.py",
+    "operator/test_policies.py",
+    "operator/test_rollback.py",
+    "operator/test_scale.py",
+    "operator/test_schedules.py",
+    "runner/test_timing_statistics.py",
+    "verdicts/",
+)
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -53,6 +67,8 @@ def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
             or "[busybox" in item.name
         ):
             item.add_marker(pytest.mark.quick)
+        if item.nodeid.removeprefix("tests/").startswith(_UNHURRIED):
+            item.add_marker(pytest.mark.unhurried)
 
 
 @pytest.fixture

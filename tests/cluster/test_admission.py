@@ -10,7 +10,7 @@ from testbed.images import CHECKOUT
 from tests.support.pods import in_pods
 from tests.support.specs import arm
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster]
 
 CONTENT = ("kind", "spec", "data")
 
