@@ -43,8 +43,6 @@ _NOT_QUICK = (
 )
 _UNHURRIED = (
     "compatibility/test_resources.py",
-    "fleet/test_cron.py",
-    "inputs/test_spec_doubts.py",
     "inputs/test_spec_forms.py",
     "monitoring/test_alerts.py",
     "operator/test_any_order.py",
