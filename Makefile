@@ -6,13 +6,9 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: bench demo cluster-demo chaos test test-quick lint generate
 
+# ENGINE=vllm, sglang or ollama runs it on that engine, in place of llama-server.
 demo: .venv/.demo
-	@mkdir -p models
-	@model=$$($(BIN)/python -m testbed.model) && ln -sf "$$model" models/model.gguf
-	@rm -rf out/demo
-	@llama=$$($(BIN)/python -m testbed.tools llama) && \
-	  echo parity run examples/quickstart.yaml --out out/demo && \
-	  PATH="$$llama:$$PATH" $(BIN)/parity run examples/quickstart.yaml --out out/demo
+	@$(BIN)/python -m testbed.demo $(ENGINE)
 
 # DEVICES=plugin or DEVICES=dra runs it on a test accelerator, amid other tenants.
 cluster-demo: .venv/.dev

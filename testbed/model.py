@@ -38,6 +38,13 @@ def checkpoint() -> Path:
     return cache.entry("downloads/smollm2", _download)
 
 
+def link(name: Path, target: Path) -> None:
+    """Makes a model in the cache available under the name that an example uses."""
+    name.parent.mkdir(exist_ok=True)
+    name.unlink(missing_ok=True)
+    name.symlink_to(target)
+
+
 def outer_layers(count: int) -> list[int]:
     """Half from each end. Without its last layers the model repeats a few tokens for any prompt."""
     return [*range(count - count // 2), *range(LAYERS - count // 2, LAYERS)]

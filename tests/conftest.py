@@ -9,7 +9,7 @@ pytest.register_assert_rewrite("tests.support", "tests.verdicts.table")
 
 from tests.support.lab import Lab  # noqa: E402  (its assertions are rewritten only if imported now)
 
-_NOT_QUICK_MARKS = {"cluster", "llama"}
+_NOT_QUICK_MARKS = {"cluster", "llama", "real"}
 # These need root, or a program that would have to be installed.
 _NOT_QUICK_FIXTURES = {"chromium", "disk", "kubectl", "promtool", "store"}
 # Beginnings of test ids, below tests/.
@@ -53,11 +53,16 @@ _UNHURRIED = (
     "runner/test_timing_statistics.py",
     "verdicts/",
 )
+# The first test of an engine also installs and starts it.
+_REAL_ENGINE_SECONDS = 1200
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items: list[pytest.Function]) -> None:
     for item in items:
+        if item.nodeid.startswith("tests/real/"):
+            item.add_marker(pytest.mark.real)
+            item.add_marker(pytest.mark.timeout(_REAL_ENGINE_SECONDS))
         if not (
             _NOT_QUICK_MARKS & {mark.name for mark in item.iter_markers()}
             or _NOT_QUICK_FIXTURES & set(item.fixturenames)

@@ -1,0 +1,36 @@
+"""Python programs that cannot share the project's environment, each in one of its own in the cache."""
+
+import platform
+import sys
+import sysconfig
+from collections.abc import Callable
+from pathlib import Path
+
+from testbed import cache
+from testbed.processes import call
+
+
+def install(name: str, pins: Path, finish: Callable[[Path], None] = lambda _: None, *key: str | bytes) -> Path:
+    """An environment with exactly the packages in `pins`, whatever else they ask for.
+
+    `finish` may then change it. Pass as `key` whatever that depends on, so that a change installs anew.
+    """
+
+    def build(directory: Path) -> None:
+        cache.note(f"installing {name}")
+        call(sys.executable, "-m", "venv", "--without-pip", directory)
+        pip_install(directory, "--no-deps", "--requirement", pins)
+        finish(directory)
+
+    version = cache.digest(sys.version, sys.base_prefix, platform.machine(), pins.read_bytes(), *key)
+    return cache.entry(f"engines/{name}-{version}", build)
+
+
+def pip_install(directory: Path, *arguments: str | Path) -> None:
+    # Most modules are never imported, so Python compiles the rest at their first start.
+    pip = (sys.executable, "-m", "pip", "--python", directory / "bin" / "python")
+    call(*pip, "install", "--quiet", "--disable-pip-version-check", "--no-compile", *arguments)
+
+
+def site_packages(directory: Path) -> Path:
+    return Path(sysconfig.get_path("purelib", "venv", {"base": str(directory)}))
