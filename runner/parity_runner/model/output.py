@@ -2,13 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from parity_runner.base.document import Document
 from parity_runner.base.wording import listed
 
 TokenCandidate = tuple[float | None, int | None, str | None]
 """One of the likeliest tokens at a position: its log-prob, its ID and its text, as far as the engine gave them."""
+
+Ending = Literal["stop", "length", "tool_calls"]
+_STOPS = ("stop", "eos", "word", "eos_token", "stop_sequence", "end_turn", "end_id", "complete")
+_ENDINGS: dict[str, Ending] = {
+    **dict.fromkeys(_STOPS, "stop"),
+    **dict.fromkeys(("length", "limit", "max_tokens", "max_length", "model_length"), "length"),
+    **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "tool_calls"),
+}
+
+
+def ending_of(finish_reason: str | None) -> Ending | None:
+    """OpenAI's word for an engine's own. None for any other end, such as an abort or a content filter."""
+    return _ENDINGS.get((finish_reason or "").lower())
 
 
 class ToolCall(Document):
@@ -63,6 +76,10 @@ class Output(Document):
     unsent_tokens: int = 0
     """Tokens at a stream's end that the engine counted and sent no event for."""
 
+    @property
+    def ending(self) -> Ending | None:
+        return ending_of(self.finish_reason)
+
 
 @dataclass(frozen=True, slots=True)
 class CheckResult:
@@ -90,6 +107,11 @@ def margin(chosen: float | None, candidates: Iterable[float | None]) -> float | 
         return None
     ranked = sorted((value for value in candidates if value is not None and value <= chosen), reverse=True)
     return round(chosen - ranked[1], 9) if len(ranked) > 1 and ranked[0] == chosen else None
+
+
+def bits(scores: Iterable[float | None] | None) -> list[str | None]:
+    """For comparing bit by bit: as numbers, 0.0 equals -0.0."""
+    return [None if value is None else value.hex() for value in scores or ()]
 
 
 def first_difference(left: Sequence[object], right: Sequence[object]) -> int | None:
