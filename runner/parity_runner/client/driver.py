@@ -10,11 +10,13 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.endpoint import Endpoint
 from parity_runner.client.lag import Lag, watch_event_loop
+from parity_runner.client.monitor import Counters, Monitor
 from parity_runner.client.release import release
 from parity_runner.client.replies import Exchange, output_of
 from parity_runner.client.transport import Trace
+from parity_runner.engines.config import CommandLine, EngineConfig
 from parity_runner.evidence_kinds import kinds_in
-from parity_runner.formats.records import Inputs, WaveRecord
+from parity_runner.formats.records import Inputs, Launch, WaveRecord
 from parity_runner.model.calls import Call, Payload
 from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.output import Output
@@ -41,8 +43,15 @@ class Driver:
         self._seed = seed
         self._redact = redact
         self._origin = time.perf_counter()
-        self._hits: int | None = None
+        self._monitor = Monitor(endpoint)
+        self._counters = Counters()
         self._reset_retries = _RESET_RETRIES
+
+    async def read_config(self, launch: Launch) -> EngineConfig:
+        metrics = await self._monitor.page()
+        config = await self.engine.config(self._endpoint.ask, metrics, CommandLine(launch.command, launch.env))
+        self._monitor.engines = max(config.engines or 1, len(metrics.by_engine(self.engine.running_gauge)))
+        return config
 
     async def send(
         self, workload: WorkloadPlan, wave: Wave, number: int | None, payloads: Mapping[str, Payload] | None = None
@@ -52,20 +61,21 @@ class Driver:
         reset = self.cache_mode == "Reset" and wave.cache != "Hit" and await self._reset_cache()
         if wave.cache != "Hit":
             self._salt = secrets.token_hex(16)
-        hits_before = await endpoint.metric(endpoint.engine.hit_counter) if self._hits is None else self._hits
+        before = await self._monitor.counters() if self._counters == Counters() else self._counters
         prepared = [(request, self._prepare(workload, wave, request, payloads or {})) for request in wave.requests]
         exchanges = [exchange for _, exchange in prepared if exchange]
         running: list[int] = []
         lag = Lag()
 
-        def record(hits: int | None) -> WaveRecord:
+        def record(moved: Counters) -> WaveRecord:
             return WaveRecord.of(
                 workload,
                 wave,
                 number,
                 running=running,
                 cache_reset=reset,
-                cache_hits=hits,
+                engines=self._monitor.engines,
+                **moved._asdict(),
                 client_lag=lag.worst,
                 stalls=lag.stalls,
                 outputs=[output_of(each, endpoint.engine, self._origin, self._redact) for each in exchanges],
@@ -77,13 +87,12 @@ class Driver:
             sent = [(request, exchange) for request, exchange in prepared if exchange]
             burst = len(sent) <= wave.width
             with watch_event_loop(lag, self._origin, burst=burst) if wave.role == "timed" else nullcontext():
-                await release(endpoint, sent, wave.width, running if polled else None)
-            self._hits = await endpoint.metric(endpoint.engine.hit_counter)
+                await release(endpoint, self._monitor, sent, wave.width, running if polled else None)
+            self._counters = await self._monitor.counters()
         except asyncio.CancelledError:
-            self.unfinished = record(None)
+            self.unfinished = record(Counters())
             raise
-        known = hits_before is not None and self._hits is not None and self._hits >= hits_before
-        result = record((self._hits or 0) - (hits_before or 0) if known else None)
+        result = record(self._counters.since(before))
         self._earlier.update((each.request, each) for each in result.outputs if each.request in workload.sources)
         return result
 

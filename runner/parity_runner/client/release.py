@@ -9,6 +9,7 @@ from functools import partial
 import httpx
 
 from parity_runner.client.endpoint import Endpoint
+from parity_runner.client.monitor import Monitor
 from parity_runner.client.replies import Exchange, ReplyBuilder
 from parity_runner.client.sse import MAX_EVENT_BYTES, events
 from parity_runner.client.transport import WaveBytes
@@ -73,7 +74,11 @@ class _TokenWatch:
 
 
 async def release(
-    endpoint: Endpoint, sent: Sequence[tuple[Request, Exchange]], width: int, running: list[int] | None
+    endpoint: Endpoint,
+    monitor: Monitor,
+    sent: Sequence[tuple[Request, Exchange]],
+    width: int,
+    running: list[int] | None,
 ) -> None:
     """The first `width` go together. Each later one connects and goes when another has finished."""
     if not sent:
@@ -107,7 +112,7 @@ async def release(
     async with asyncio.TaskGroup() as group:
         slots = [group.create_task(fill(slot, *pair)) for slot, pair in enumerate(sent[:width])]
         if running is not None:
-            watcher = group.create_task(_watch_gauge(endpoint, running, barrier, len(slots)))
+            watcher = group.create_task(_watch_gauge(monitor, running, barrier, len(slots)))
             await asyncio.wait(slots)
             watcher.cancel()
 
@@ -124,11 +129,11 @@ async def _exchange(endpoint: Endpoint, exchange: Exchange, go: Callable[[], Awa
         exchange.trace.ended = exchange.trace.ended or time.perf_counter()
 
 
-async def _watch_gauge(endpoint: Endpoint, running: list[int], barrier: _Barrier, size: int) -> None:
+async def _watch_gauge(monitor: Monitor, running: list[int], barrier: _Barrier, size: int) -> None:
     await barrier.opened()
     pause = 0.002
     while size not in running:
         await asyncio.sleep(pause)
         pause = min(pause * 1.3, 0.1)
-        if reading := await endpoint.metric(endpoint.engine.running_gauge):
+        if reading := await monitor.largest_batch():
             running.append(reading)

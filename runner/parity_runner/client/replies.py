@@ -14,7 +14,7 @@ from parity_runner.client.sse import MAX_EVENT_BYTES, bounded, events
 from parity_runner.client.transport import Trace
 from parity_runner.engines.engine import Engine
 from parity_runner.model.calls import Call, ReplyPart, http_error_text
-from parity_runner.model.output import Output, TokenCandidate, ToolCall, margin
+from parity_runner.model.output import Output, TokenCandidate, ToolCall, ending_of, margin
 
 _NOTHING_ELSE = ReplyPart()[2:]
 """A part's fields after its tokens and its text."""
@@ -38,6 +38,8 @@ class ReplyBuilder:
     reported_count: int | None = None
     prompt_tokens: int | None = None
     cached_tokens: int | None = None
+    drafts: int | None = None
+    preemptions: int | None = None
     finish_reason: str | None = None
     error: str | None = None
     closed: bool = False
@@ -67,6 +69,8 @@ class ReplyBuilder:
             self.cached_tokens = max(part.cached_tokens, self.cached_tokens or 0)
         self.prompt_logprobs = part.prompt_logprobs or self.prompt_logprobs
         self.prompt_tokens = part.prompt_tokens or self.prompt_tokens
+        self.drafts = part.drafts or self.drafts
+        self.preemptions = self.preemptions or part.preemptions
         self.finish_reason = part.finish_reason or self.finish_reason
         self.error = self.error or part.error
         self.extra |= part.extra or {}
@@ -167,6 +171,8 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         prompt_tokens=reply.prompt_tokens,
         token_count=reply.count,
         cached_tokens=reply.cached_tokens,
+        drafts=reply.drafts,
+        preemptions=reply.preemptions,
         # Without an error it is one of a few known words, which validators read.
         finish_reason=redact(reply.finish_reason) if error and reply.finish_reason else reply.finish_reason,
         event_times=[int((time - origin) * 1e6 + 0.5) / 1e6 for time in reply.event_times]
@@ -222,14 +228,16 @@ def _shortfall(reply: ReplyBuilder, call: Call, engine: Engine) -> str | None:
         return "the stream was cut before its finish reason" if call.streamed else "the reply has no finish reason"
     if call.streamed and engine.ends_with_done and not reply.closed:
         return "the stream was cut before [DONE]"
+    if (most := max(reply.count or 0, len(reply.tokens), len(reply.logprobs))) > call.output_tokens:
+        return f"long output: {most} tokens, not {call.output_tokens} (finish: {reply.finish_reason})"
+    if min(reply.count or 0, reply.prompt_tokens or 0, reply.cached_tokens or 0, *reply.tokens) < 0:
+        return "the reply has a negative count or token ID"
     if not call.fixed_length:
-        known = ("stop", "tool_calls", "length", "eos", "word", engine.full_length)
-        return None if reply.finish_reason in known else f"the request ended with {reply.finish_reason!r}"
+        return None if ending_of(reply.finish_reason) else f"the request ended with {reply.finish_reason!r}"
     if reply.count is None:
         return "the reply has neither token IDs nor a token count, so its length is unknown"
     if reply.count != call.output_tokens:
-        length = "short" if reply.count < call.output_tokens else "long"
-        return f"{length} output: {reply.count} tokens, not {call.output_tokens} (finish: {reply.finish_reason})"
+        return f"short output: {reply.count} tokens, not {call.output_tokens} (finish: {reply.finish_reason})"
     if not call.streamed and reply.tokens and len(reply.tokens) != reply.count:
         return f"the reply counts {reply.count} tokens and lists {len(reply.tokens)}"
     if reply.finish_reason != engine.full_length:

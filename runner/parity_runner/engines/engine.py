@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 from parity_runner.base.errors import CouldNotRun
+from parity_runner.engines.config import CommandLine, EngineConfig
+from parity_runner.engines.metrics import MetricsPage
 from parity_runner.model.calls import Call, ReplyPart
 from parity_runner.model.capabilities import CacheMode, Capability
 from parity_runner.model.output import TokenCandidate
@@ -76,6 +78,8 @@ class Engine(ABC):
     capabilities: ClassVar[tuple[Capability, ...]]
     running_gauge: ClassVar[str | None] = None
     hit_counter: ClassVar[str | None] = None
+    draft_counter: ClassVar[str | None] = None
+    preemption_counter: ClassVar[str | None] = None
     cache_modes: ClassVar[tuple[CacheMode, ...]] = ("Disabled",)
     ends_with_done: ClassVar[bool] = False
     """Whether a whole stream ends with a [DONE] event."""
@@ -90,6 +94,9 @@ class Engine(ABC):
 
     @abstractmethod
     async def identify(self, ask: Ask) -> Identity: ...
+
+    async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
+        return EngineConfig()
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         """The server's reply, whose `tokens` are those of `text` with any that the model expects at the start."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from parity_runner.base.errors import CouldNotRun
+from parity_runner.engines.config import CommandLine, EngineConfig
 from parity_runner.engines.engine import (
     CANDIDATES,
     Ask,
@@ -17,8 +18,14 @@ from parity_runner.engines.engine import (
     count_at,
     text_at,
 )
+from parity_runner.engines.metrics import MetricsPage
 from parity_runner.model.calls import Call, ReplyModel, ReplyPart, error_text
 from parity_runner.model.output import TokenCandidate
+
+_DRAFT_MODELS = (
+    *("--spec-draft-model", "--model-draft", "-md", "--spec-draft-hf", "--hf-repo-draft", "-hfd", "-hfrd"),
+    *("--spec-default", "LLAMA_ARG_SPEC_DRAFT_MODEL", "LLAMA_ARG_MODEL_DRAFT", "LLAMA_ARG_SPEC_DRAFT_HF_REPO"),
+)
 
 
 class _Candidate(ReplyModel):
@@ -38,6 +45,7 @@ class _Scored(_Candidate):
 
 class _Timings(ReplyModel):
     cache_n: int | None = None
+    draft_n: int | None = None
 
 
 class _Completion(ReplyModel):
@@ -76,6 +84,16 @@ class LlamaCpp(Engine):
         with suppress(CouldNotRun):
             props = await ask("GET", "/props", None)
         return Identity(text_at(props, "build_info"), text_at(props, "model_path"))
+
+    async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
+        method = started.value("--spec-type", "LLAMA_ARG_SPEC_TYPE")
+        drafts = method != "none" if method else started.value(*_DRAFT_MODELS) is not None
+        step = started.count("--ubatch-size", "-ub", "LLAMA_ARG_UBATCH")
+        return EngineConfig(
+            speculates=drafts if started.command else None,
+            shares_steps=started.value("--no-cont-batching", "-nocb") is None,
+            prefill_chunk=step and min(step, started.count("--batch-size", "-b", "LLAMA_ARG_BATCH") or step),
+        )
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         return await ask("POST", "/tokenize", {"content": text, "add_special": True})
@@ -123,6 +141,7 @@ class LlamaCpp(Engine):
             tokens_so_far=reply.tokens_predicted,
             prompt_tokens=reply.tokens_evaluated,
             cached_tokens=reply.timings.cache_n if reply.timings else None,
+            drafts=reply.timings.draft_n if reply.timings else None,
             finish_reason=None if reply.stop_type == "none" else reply.stop_type,
             error=error,
         )

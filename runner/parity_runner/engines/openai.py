@@ -6,7 +6,7 @@ from functools import cache
 from itertools import zip_longest
 from typing import Any, ClassVar, Literal, Required
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import Field, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
 from parity_runner.base.errors import CouldNotRun
@@ -66,6 +66,8 @@ def _by_text(top: object) -> list[TokenCandidate]:
 
 
 class _Choice(ReplyModel):
+    index: Literal[0] | None = None
+    prompt_token_ids: list[int] | None = None
     text: str | None = None
     token_ids: list[int] | None = None
     logprobs: _Logprobs | None = None
@@ -74,10 +76,12 @@ class _Choice(ReplyModel):
 
 
 class _Completion(Envelope):
-    choices: list[_Choice] | None = None
+    choices: list[_Choice] | None = Field(None, max_length=1)
 
 
 class _PlainChoice(TypedDict, total=False):
+    index: Literal[0]
+    prompt_token_ids: None
     text: Required[str]
     token_ids: list[int] | None
     logprobs: None
@@ -141,6 +145,8 @@ class OpenAi(Engine):
         if not reply.choices:
             return reply.part()
         choice = reply.choices[0]
+        if not isinstance(call.prompt, str) and choice.prompt_token_ids not in (None, [], [*call.prompt]):
+            return ReplyPart(error="the reply is for other prompt tokens than were sent")
         entries = choice.logprobs.entries() if choice.logprobs else []
         # Each position lists several tokens, keyed by ID.
         positions = zip(call.prompt, choice.prompt_logprobs or (), strict=False)

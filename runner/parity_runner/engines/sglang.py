@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from parity_runner.base.errors import CouldNotRun
+from parity_runner.engines.config import CommandLine, EngineConfig
 from parity_runner.engines.engine import (
     CANDIDATES,
     Ask,
@@ -18,8 +19,10 @@ from parity_runner.engines.engine import (
     reset_by_status,
     text_at,
 )
+from parity_runner.engines.metrics import MetricsPage
 from parity_runner.model.calls import Call, ReplyModel, ReplyPart, error_text
 
+_UNCHUNKED = 1 << 30
 _Scored = tuple[float | None, int, str | None]
 """A log-prob, its token's ID and that token's text."""
 
@@ -33,6 +36,8 @@ class _Meta(ReplyModel):
     prompt_tokens: int | None = None
     completion_tokens: int | None = None
     cached_tokens: int | None = None
+    spec_verify_ct: int | None = None
+    num_retractions: int | None = None
     finish_reason: _Finish | None = None
     input_token_logprobs: list[_Scored] | None = None
     output_token_logprobs: list[_Scored] | None = None
@@ -72,12 +77,23 @@ class Sglang(Engine):
         return ServerTraits("version" in info, name, context, count_at(info, "max_running_requests"))
 
     async def identify(self, ask: Ask) -> Identity:
-        for path in ("/server_info", "/get_server_info"):
-            with suppress(CouldNotRun):
-                info = await ask("GET", path, None)
-                model = text_at(info, "served_model_name") or text_at(info, "model_path")
-                return Identity(text_at(info, "version"), model)
-        return Identity(None, None)
+        info = await _server_info(ask)
+        return Identity(text_at(info, "version"), text_at(info, "served_model_name") or text_at(info, "model_path"))
+
+    async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
+        """The server resolves its flags, and may switch one off for another's sake."""
+        info = await _server_info(ask)
+        mixes, unchunked = info.get("enable_mixed_chunk"), info.get("chunked_prefill_size") == -1
+        return EngineConfig(
+            engines=count_at(info, "dp_size"),
+            speculates=bool(info.get("speculative_algorithm", started.value("--speculative-algorithm"))),
+            shares_steps=mixes if isinstance(mixes, bool) else None,
+            # -1 switches chunks off.
+            prefill_chunk=_UNCHUNKED
+            if info.get("chunked_prefill_size") == -1
+            else count_at(info, "chunked_prefill_size"),
+            cache_block=count_at(info, "page_size"),
+        )
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         return await ask("POST", "/tokenize", {"prompt": text})
@@ -123,6 +139,8 @@ class Sglang(Engine):
             tokens_so_far=meta.completion_tokens,
             prompt_tokens=meta.prompt_tokens,
             cached_tokens=meta.cached_tokens,
+            drafts=meta.spec_verify_ct,
+            preemptions=meta.num_retractions,
             finish_reason=finish.type if finish else None,
             # The count is always the total, so an event that lists that many tokens starts from the first.
             cumulative=len(reply.output_ids or ()) >= (meta.completion_tokens or 1),
@@ -133,6 +151,14 @@ class Sglang(Engine):
 
     async def reset_cache(self, ask: Ask) -> bool:
         return await reset_by_status(ask, self.reset_path, busy=400)
+
+
+async def _server_info(ask: Ask) -> dict[str, Any]:
+    for path in ("/server_info", "/get_server_info"):
+        with suppress(CouldNotRun):
+            if isinstance(info := await ask("GET", path, None), dict):
+                return info
+    return {}
 
 
 def _neutral(call: Call) -> dict[str, Any]:

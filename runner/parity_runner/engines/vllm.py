@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
+from parity_runner.engines.config import CommandLine, EngineConfig, whole_number
 from parity_runner.engines.engine import Ask, Get, ServerTraits, listed_model
+from parity_runner.engines.metrics import MetricsPage
 from parity_runner.engines.openai import OpenAi
 from parity_runner.model.calls import Call
 from parity_runner.model.capabilities import CacheMode, Capability
@@ -16,6 +18,8 @@ class Vllm(OpenAi):
     capabilities: ClassVar[tuple[Capability, ...]] = ("token IDs", "prompt log-probs", "a seed")
     running_gauge = "vllm:num_requests_running"
     hit_counter: ClassVar[str | None] = "vllm:prefix_cache_hits_total"
+    draft_counter: ClassVar[str | None] = "vllm:spec_decode_num_draft_tokens_total"
+    preemption_counter: ClassVar[str | None] = "vllm:num_preemptions_total"
     cache_modes: ClassVar[tuple[CacheMode, ...]] = ("Disabled", "Salt", "Reset")
     reset_path = "/reset_prefix_cache"
     ends_with_done = True
@@ -24,6 +28,21 @@ class Vllm(OpenAi):
         # Other servers have a /version as well, and list no context.
         _, context = await listed_model(get, None)
         return ServerTraits("version" in await get("/version") and context is not None, *await listed_model(get, model))
+
+    async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
+        sizes = (labels.get("block_size") for labels, _ in metrics.samples("vllm:cache_config_info"))
+        speculation = started.value("--speculative-config", "-sc", "--spec-method", "--spec-model")
+        return EngineConfig(
+            engines=started.count("--data-parallel-size", "-dp"),
+            # The counter exists only where speculation is on.
+            speculates=speculation is not None or bool(metrics.samples(self.draft_counter)),
+            shares_steps=True,
+            prefill_chunk=min(
+                filter(None, map(started.count, ("--max-num-batched-tokens", "--long-prefill-token-threshold"))),
+                default=None,
+            ),
+            cache_block=whole_number(next(sizes, None)),
+        )
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         return await ask("POST", "/tokenize", {"prompt": text} | ({"model": model} if model else {}))

@@ -13,6 +13,7 @@ from parity_runner.base.errors import BadInput
 from parity_runner.base.unknown import Extensible
 from parity_runner.formats.fields import FORMAT_VERSION, StoredCompare
 from parity_runner.model.calls import CacheUse
+from parity_runner.model.capabilities import Feature
 from parity_runner.model.waves import Cell, Request, Role, Wave
 from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan
 from parity_runner.request_kinds.completion import Prompt
@@ -51,6 +52,7 @@ class _Wave(WaveSettings):
 class _Cell(Document):
     id: str
     params: dict[str, Any]
+    exercises: tuple[Annotated[Feature, Extensible()], ...] = ()
 
 
 class _Workload(Document):
@@ -103,7 +105,9 @@ class StoredPlan(Document):
         by_cell = defaultdict(list)
         for wave in waves:
             by_cell[wave.cell].append(wave)
-        cells = tuple(Cell(cell.id, cell.params, tuple(by_cell[cell.id])) for cell in workload.cells)
+        cells = tuple(
+            Cell(cell.id, cell.params, tuple(by_cell[cell.id]), (), cell.exercises) for cell in workload.cells
+        )
         references = tuple(requests[at] for at in workload.references)
         return WorkloadPlan(workload.name, workload.compare, cells, references, waves, workload.only_if_effect)
 
@@ -153,7 +157,7 @@ def _stored(workload: WorkloadPlan, room: _Room) -> _Workload:
         name=workload.name,
         compare=workload.compare,
         only_if_effect=workload.only_if_effect,
-        cells=[_Cell(id=cell.id, params=cell.params) for cell in workload.cells],
+        cells=[_Cell(id=cell.id, params=cell.params, exercises=cell.exercises) for cell in workload.cells],
         references=[*map(place, workload.references)],
         requests=requests,
         waves=waves,

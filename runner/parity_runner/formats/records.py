@@ -8,6 +8,7 @@ from pydantic import Field
 from parity_runner.base.document import Document
 from parity_runner.base.unknown import Extensible
 from parity_runner.devices.device import Device
+from parity_runner.engines.config import EngineConfig
 from parity_runner.formats.fields import StoredCompare
 from parity_runner.formats.plan import WaveSettings, settings_of
 from parity_runner.model.output import Output
@@ -35,10 +36,14 @@ class WaveRecord(WaveSettings):
     requests: tuple[Request, ...] = ()
     """Format 1 stored none, and its reader fills them in."""
     running: list[int] = Field(default_factory=list)
-    """The readings of the engine's running gauge that were above zero."""
+    """The readings of the running gauge that were above zero, each for the busiest engine."""
+    engines: int = Field(1, ge=1)
+    """How many data-parallel engines the wave may have been spread over."""
     cache_reset: bool = False
     cache_hits: int | None = None
-    """How far the engine's hit counter moved."""
+    """How far the engine's hit counter moved. The next two are the like."""
+    drafts: int | None = None
+    preemptions: int | None = None
     client_lag: float | None = None
     """In a timed wave, the longest that the client's event loop was held up."""
     stalls: list[tuple[float, float]] = Field(default_factory=list)
@@ -103,6 +108,7 @@ class Provenance(Launch):
     model: str | None = None
     prefix_cache: str | None = None
     cache_off_flag: bool = False
+    engine_config: EngineConfig | None = None
     ready_at: str | None = None
     client: str
 

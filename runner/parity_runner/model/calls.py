@@ -150,6 +150,8 @@ class ReplyPart(NamedTuple):
     """What has no field above, as JSON values. A later part's value replaces an earlier one's."""
     cumulative: bool = False
     """Its tokens, text and log-probs repeat those of the earlier events."""
+    drafts: int | None = None
+    preemptions: int | None = None
 
 
 def error_text(error: object) -> str:

@@ -6,3 +6,6 @@ Capability = Literal["token IDs", "prompt log-probs", "a seed"]
 
 
 CacheMode = Literal["Disabled", "Salt", "Reset"]
+
+Feature = Literal["batching", "cache hits", "speculation", "shared steps", "split prefill", "preemption"]
+"""A part of an engine that only some loads exercise."""

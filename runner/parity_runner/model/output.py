@@ -67,6 +67,9 @@ class Output(Document):
     """The prompt's length as the server counted it."""
     token_count: int | None = None
     cached_tokens: int | None = None
+    drafts: int | None = None
+    """How much speculation it had, in the engine's own unit: draft tokens, or steps that verified some."""
+    preemptions: int | None = None
     finish_reason: str | None = None
     event_times: list[float] | None = None
     """When each event with a token arrived."""

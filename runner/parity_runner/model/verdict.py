@@ -30,6 +30,7 @@ class Reason(StrEnum):
     DEVICE_UNPROVEN = "DeviceUnproven"
     PROVENANCE_CHANGED = "ProvenanceChanged"
     NOT_REPRODUCED = "NotReproduced"
+    NOT_EXERCISED = "NotExercised"
     INCOMPLETE = "Incomplete"
 
     @property

@@ -7,6 +7,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from parity_runner.model.calls import CacheUse, Input, Payload
+from parity_runner.model.capabilities import Feature
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.tagged import STORED, UNKNOWN, Tagged
@@ -118,6 +119,8 @@ class Cell:
     waves: tuple[Wave, ...]
     references: tuple[Request, ...] = ()
     """Requests that need a reference though no wave holds them."""
+    exercises: tuple[Feature, ...] = ()
+    """What it is there to test. A server that is set up so that this cannot happen is NotExercised."""
 
     @property
     def concurrency(self) -> int:

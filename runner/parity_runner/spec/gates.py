@@ -12,7 +12,7 @@ from parity_runner.model.fields import Flag, Name, Problem, Section
 from parity_runner.spec.server import MAX_ARMS
 
 Metric = Literal["latency", "ttft", "tpot"]
-Tolerable = Literal["ConcurrencyNotReached", "DeviceUnproven", "CacheNotIsolated"]
+Tolerable = Literal["ConcurrencyNotReached", "DeviceUnproven", "CacheNotIsolated", "NotExercised"]
 Group = Annotated[tuple[Name, ...], Field(min_length=1, max_length=MAX_ARMS)]
 _Limit = Annotated[float, Field(strict=True, allow_inf_nan=False)]
 
@@ -62,7 +62,7 @@ class Slowdown(SlowdownLimits, Section):
 class Gates(Section):
     arms_agree: Annotated[tuple[Group, ...], Field(max_length=16)] | None = None
     """Groups of arms whose references must be equal. By default all arms form one group; [] means none."""
-    tolerate: Annotated[tuple[Tolerable, ...], Field(max_length=3)] = ()
+    tolerate: Annotated[tuple[Tolerable, ...], Field(max_length=4)] = ()
     """Reasons to show as a caveat, without letting them block a Pass."""
     max_slowdown: Annotated[Slowdown, WithJsonSchema({"title": "Slowdown"})] | None = None
     """How much slower than the baseline an arm may be in any cell: 0.05 is 5% on end-to-end latency. A map such

@@ -1,0 +1,42 @@
+"""How a server is set up, as far as that decides what a load can exercise."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from parity_runner.base.document import Document
+
+
+class EngineConfig(Document):
+    """None means that the server does not tell."""
+
+    engines: int | None = None
+    """Data-parallel engines, each with batches of its own."""
+    speculates: bool | None = None
+    shares_steps: bool | None = None
+    """Whether one request's prefill can run in a step that decodes others."""
+    prefill_chunk: int | None = None
+    """The most prompt tokens in one step."""
+    cache_block: int | None = None
+    """The fewest tokens that the prefix cache can serve."""
+
+
+@dataclass(frozen=True)
+class CommandLine:
+    """What a server was started with. It is empty for one that was running already."""
+
+    command: Sequence[str] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+    def value(self, *names: str) -> str | None:
+        """The word after the last of these flags, also within a shell's script; or else one of these variables."""
+        flags = "|".join(re.escape(name).replace(r"\-", "[-_]") for name in names if name.startswith("-"))
+        found = re.findall(rf"(?<!\S)(?:{flags})(?:\.\S*)?(?!\w|-)(?=[=\s]*['\"]?([^\s'\"]*))", " ".join(self.command))
+        return found[-1] if found else next((self.env[name] for name in names if self.env.get(name)), None)
+
+    def count(self, *names: str) -> int | None:
+        return whole_number(self.value(*names))
+
+
+def whole_number(text: str | None) -> int | None:
+    return int(text) or None if text and re.fullmatch(r"[0-9]{1,9}", text) else None
