@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from parity_runner.analysis.compare import compare_outputs, missing_evidence
 from parity_runner.formats.records import WaveRecord
 from parity_runner.model.output import CheckResult, Output
-from parity_runner.model.waves import Grader, Request, Validator
+from parity_runner.model.waves import Grader, Request, Rule, Validator
 
 UNCHECKED_ROLES = ("warmup", "setup")
 
@@ -72,7 +72,8 @@ class Checker:
             else:
                 self._waiting.append((record, slot, request))
         elif self.applies_rules and isinstance(rule, Validator):
-            result = rule.check(output, self.references.get(request.follow_up.source) if request.follow_up else None)
+            source = self.references.get(request.follow_up.source) if request.follow_up else None
+            result = _invalid(rule, request, output) or rule.check(output, source)
             self.missing.update(() if result.compared else ["scores to compare"])
             return CheckedOutput(record, slot, request, result)
         elif self.applies_rules and isinstance(rule, Grader):
@@ -81,7 +82,7 @@ class Checker:
                 self.marks_alone.setdefault(request.key, marks)
             elif alone := self.marks_alone.get(request.key):
                 result = CheckResult(("marks",), ("marks",) if marks != alone else ())
-            return CheckedOutput(record, slot, request, result, marks=marks)
+            return CheckedOutput(record, slot, request, _invalid(rule, request, output) or result, marks=marks)
         return None
 
     def _compared(self, record: WaveRecord, slot: int, request: Request) -> CheckedOutput:
@@ -93,3 +94,8 @@ class Checker:
         """A reference's times are never read."""
         known = self.known.setdefault(output.request, output)
         return known if all(getattr(known, name) == getattr(output, name) for name in _UNTIMED) else output
+
+
+def _invalid(rule: Rule, request: Request, output: Output) -> CheckResult | None:
+    problem = rule.why_invalid(request, output)
+    return CheckResult(("validity",), ("validity",), problem=problem) if problem else None

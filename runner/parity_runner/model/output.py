@@ -94,6 +94,8 @@ class CheckResult:
     byte: int | None = None
     problem: str | None = None
     """What a validator objected to."""
+    largest_gap: tuple[float, int] | None = None
+    """How far two log-probs lay apart at most, and at which token."""
 
     @property
     def place(self) -> str:

@@ -25,9 +25,17 @@ class FollowUp(Tagged, ABC):
     def build(self, payload: Payload, earlier: Output) -> Payload | None:
         """None if the earlier output gives nothing to go on with."""
 
+    def stand_in(self, payload: Payload, source: "Request") -> Payload | None:
+        """Its shape with nothing of the server's in it. If that is refused too, the spec is at fault."""
+        return None
+
 
 class Rule(Tagged, ABC):
     """A check that needs no reference: a Validator or a Grader."""
+
+    def why_invalid(self, request: "Request", output: Output) -> str | None:
+        """What is wrong with the reply whatever its check or its marks. That is InvalidOutput."""
+        return None
 
 
 class Validator(Rule):

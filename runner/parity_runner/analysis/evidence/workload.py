@@ -11,7 +11,7 @@ from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import AttemptClaim, WaveRecord
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import Grader, Validator, Wave
+from parity_runner.model.waves import Grader, Request, Validator, Wave
 from parity_runner.plan import WorkloadPlan
 
 CACHE_HIT = "cache hit"
@@ -21,6 +21,8 @@ CACHE_HIT = "cache hit"
 class FailedCheck:
     mismatch: Mismatch
     check: CheckResult
+    request: Request
+    wave: Wave
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,8 @@ class WorkloadEvidence:
     reruns: dict[tuple[str | None, str], list[Output]] = field(default_factory=dict)
     """By cell and request. Those that ran alone have no cell."""
     failures: list[Failure] = field(default_factory=list)
+    problems_alone: dict[tuple[str, bool], list[str | None]] = field(default_factory=dict)
+    """By request and whether it streamed: what its rule objected to, each time that it ran alone."""
     cache_misses: int = 0
     """Requests that were meant to hit the prefix cache, and were not shown to."""
     cache_hits: int = 0
@@ -134,6 +138,9 @@ class WorkloadEvidence:
 
     def _count(self, checked: CheckedOutput) -> None:
         record, request, result, reference = checked.record, checked.request, checked.result, checked.reference
+        if request.check != "reference" and record.wave.width == 1:
+            streamed = record.streamed or request.streamed
+            self.problems_alone.setdefault((request.key, streamed), []).append(result.problem)
         if isinstance(request.check, Grader) and checked.marks is not None:
             # A flip counts as a mismatch. Only a fall of the score is a finding.
             cell, alone = (
@@ -142,8 +149,9 @@ class WorkloadEvidence:
             )
             cell.marks.add(record.wave, request.key, checked.marks, alone, request.check.tolerance)
             cell.add_check(result, record.wave)
-            return
-        if record.cell:
+            if not result.problem:
+                return
+        elif record.cell:
             self.cells[record.cell].add_check(result, record.wave)
             if reference and not record.streamed:
                 self.cells[record.cell].add_variant(checked.output, reference, record.compare)
@@ -161,7 +169,7 @@ class WorkloadEvidence:
                 slot=checked.slot,
                 streamed=record.streamed,
             )
-            self.mismatches.append(FailedCheck(found, result))
+            self.mismatches.append(FailedCheck(found, result, request, record.wave))
 
 
 def _without_inputs(wave: Wave) -> object:
@@ -173,9 +181,19 @@ def _without_inputs(wave: Wave) -> object:
 def _reason_for(checked: CheckedOutput) -> Reason:
     if isinstance(rule := checked.request.check, Validator):
         return rule.reason
+    if isinstance(rule, Grader):
+        return Reason.INVALID_OUTPUT
     if _is_proven_hit(checked.record):
         return Reason.CACHE_DEPENDENT
-    return Reason.BATCH_DEPENDENT if checked.record.wave.width > 1 else Reason.NOT_REPEATABLE
+    loaded = checked.record.wave.width > 1 and not _differs_before_release(checked)
+    return Reason.BATCH_DEPENDENT if loaded else Reason.NOT_REPEATABLE
+
+
+def _differs_before_release(checked: CheckedOutput) -> bool:
+    """Whether it differed while all the others of its wave were still held back. A stream with gaps cannot tell."""
+    token, output = checked.result.token, checked.output
+    others = [each.release_at or 0 for each in checked.record.requests if each is not checked.request]
+    return token is not None and token < min(others, default=0) and len(output.tokens or ()) == output.token_count
 
 
 def _is_proven_hit(record: WaveRecord) -> bool:
