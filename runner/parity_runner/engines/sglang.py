@@ -88,10 +88,7 @@ class Sglang(Engine):
             engines=count_at(info, "dp_size"),
             speculates=bool(info.get("speculative_algorithm", started.value("--speculative-algorithm"))),
             shares_steps=mixes if isinstance(mixes, bool) else None,
-            # -1 switches chunks off.
-            prefill_chunk=_UNCHUNKED
-            if info.get("chunked_prefill_size") == -1
-            else count_at(info, "chunked_prefill_size"),
+            prefill_chunk=_UNCHUNKED if unchunked else count_at(info, "chunked_prefill_size"),
             cache_block=count_at(info, "page_size"),
         )
 
