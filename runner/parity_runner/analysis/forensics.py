@@ -177,7 +177,9 @@ def _rank(kind: MismatchKind) -> int:
 def best_examples(mismatches: Sequence[Mismatch], limit: int = _EXAMPLES) -> list[Mismatch]:
     """Every arm, reason and kind gets its turn, earliest divergence first. Repeats of one divergence are left out."""
     groups: dict[object, dict[object, Mismatch]] = defaultdict(dict)
-    for each in sorted(mismatches, key=lambda m: (_rank(m.kind), m.token is None, m.token, m.streamed)):
+    # A reply that is invalid alone too is shown alone, or its companions would look like the cause.
+    alone_first = sorted(mismatches, key=lambda m: bool(m.problem) and m.batch_size > 1)
+    for each in sorted(alone_first, key=lambda m: (_rank(m.kind), m.token is None, m.token, m.streamed)):
         same = (each.request, each.character, each.byte, each.problem)
         groups[each.output.arm, each.reason, each.kind].setdefault(same, each)
     turns = zip_longest(*(group.values() for group in groups.values()))
