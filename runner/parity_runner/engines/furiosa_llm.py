@@ -30,5 +30,5 @@ class FuriosaLlm(Vllm):
         # A model must be named, though the name is not read.
         return super().extensions(call) | {"model": call.model or "default"}
 
-    async def reset_cache(self, ask: Ask) -> bool:
+    async def reset_cache(self, ask: Ask, model: str | None = None) -> bool:
         return await reset_by_status(ask, self.reset_path, busy=409)
