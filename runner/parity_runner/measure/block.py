@@ -120,6 +120,7 @@ class _Attempt:
             "engine_version": identity.version,
             "model": model,
             "prefix_cache": driver.cache_mode,
+            "engine_config": await driver.read_config(launch),
             "ready_at": ready_at,
         }
         self._journal.provenance(provenance.model_copy(update=learned))
