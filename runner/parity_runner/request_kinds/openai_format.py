@@ -15,6 +15,10 @@ class Usage(ReplyModel):
     prompt_tokens_details: PromptDetails | None = None
 
 
+class Timings(ReplyModel):
+    draft_n: int | None = None
+
+
 class Envelope(ReplyModel):
     """What the replies of OpenAI's routes share."""
 
@@ -22,6 +26,8 @@ class Envelope(ReplyModel):
     object: str | None = None
     message: Any = None
     usage: Usage | None = None
+    timings: Timings | None = None
+    """llama-server's."""
 
     def part(self, **fields: Any) -> ReplyPart:
         if self.error is not None or self.object == "error":
@@ -33,7 +39,7 @@ class Envelope(ReplyModel):
                 "prompt_tokens": usage.prompt_tokens,
                 "cached_tokens": cached,
             }
-        return ReplyPart(**fields)
+        return ReplyPart(**fields, drafts=self.timings.draft_n if self.timings else None)
 
 
 def standard_fields(call: Call) -> dict[str, Any]:

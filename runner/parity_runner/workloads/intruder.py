@@ -48,5 +48,9 @@ class Intruder(WorkloadKind):
             cell = f"{context.name}/{label}-at{at}"
             waves = (Wave("checked", (target, intruder), True, cell, repeat) for repeat in range(self.repeats))
             params = {"inputTokens": self.input_tokens, "outputTokens": self.output_tokens}
-            cells.append(Cell(cell, params | {"intruderTokens": length, "atToken": at}, tuple(waves)))
+            cells.append(
+                Cell(
+                    cell, params | {"intruderTokens": length, "atToken": at}, tuple(waves), exercises=("shared steps",)
+                )
+            )
         return cells

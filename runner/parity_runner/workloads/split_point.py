@@ -39,5 +39,12 @@ class SplitPoint(WorkloadKind):
             neighbour = context.request(f"neighbour{length}", context.prompt(1, length), self.output_tokens, check=None)
             cell = f"{context.name}/behind{length}"
             waves = (wave for repeat in range(self.repeats) for wave in twins(cell, repeat, (neighbour, target)))
-            cells.append(Cell(cell, {"neighbourTokens": length, "onGrid": length % self.grid == 0}, tuple(waves)))
+            cells.append(
+                Cell(
+                    cell,
+                    {"neighbourTokens": length, "onGrid": length % self.grid == 0},
+                    tuple(waves),
+                    exercises=("split prefill",),
+                )
+            )
         return cells
