@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from parity_runner.analysis.compare import compare_outputs, missing_evidence
 from parity_runner.formats.records import WaveRecord
-from parity_runner.model.output import CheckResult, Output
+from parity_runner.model.output import CheckResult, Output, bits
 from parity_runner.model.waves import Grader, Request, Rule, Validator
 
 UNCHECKED_ROLES = ("warmup", "setup")
@@ -93,7 +93,8 @@ class Checker:
     def _shared(self, output: Output) -> Output:
         """A reference's times are never read."""
         known = self.known.setdefault(output.request, output)
-        return known if all(getattr(known, name) == getattr(output, name) for name in _UNTIMED) else output
+        equal = all(getattr(known, name) == getattr(output, name) for name in _UNTIMED)
+        return known if equal and bits(known.logprobs) == bits(output.logprobs) else output
 
 
 def _invalid(rule: Rule, request: Request, output: Output) -> CheckResult | None:

@@ -27,17 +27,40 @@ def compared_kinds(compare: Sequence[str], *, timed: bool) -> list[EvidenceKind]
 
 
 def compare_outputs(
-    reference: Output, output: Output, compare: Sequence[str], *, streamed: bool = False, timed: bool = False
+    reference: Output,
+    output: Output,
+    compare: Sequence[str],
+    *,
+    streamed: bool = False,
+    timed: bool = False,
+    same_server: bool = True,
 ) -> CheckResult:
+    """Two servers may count the tokens of one text differently, so their counts are not compared."""
     asked = compared_kinds(compare, timed=streamed and timed)
     kinds = [kind for kind in asked if kind.is_present(reference) and kind.is_present(output)]
-    differing = tuple(kind.name for kind in kinds if not kind.is_equal(reference, output, streamed=streamed))
+    unequal = [kind for kind in kinds if not kind.is_equal(reference, output, streamed=streamed)]
+    if streamed and not unequal:
+        # These count only against the output: a stream that has few of them has shown little.
+        unequal = [kind for kind in kinds_in(compare) if kind not in kinds and kind.contradicts(reference, output)]
+        kinds += unequal
+    differing = tuple(kind.name for kind in unequal)
+    if not differing and kinds and (reported := _reported_differently(reference, output, counts=same_server)):
+        return CheckResult(tuple(kind.name for kind in kinds), reported)
     places: dict[Unit, int | None] = {}
     for kind in EVIDENCE_KINDS.values() if differing else ():
         if kind.unit and places.get(kind.unit) is None:
             places[kind.unit] = kind.first_difference(reference, output, differs=kind.name in differing)
     compared = tuple(kind.name for kind in kinds)
     return CheckResult(compared, differing, places.get("token"), places.get("character"), places.get("byte"))
+
+
+def _reported_differently(reference: Output, output: Output, *, counts: bool) -> tuple[str, ...]:
+    """What a server says about two equal outputs must be equal too, whatever the spec compares."""
+    reports: dict[str, tuple[object, object]] = {"finish reason": (reference.ending, output.ending)}
+    if counts:
+        reports["token count"] = (reference.token_count, output.token_count)
+        reports["prompt token count"] = (reference.prompt_tokens, output.prompt_tokens)
+    return tuple(name for name, (one, other) in reports.items() if None not in (one, other) and one != other)
 
 
 def fingerprint(output: Output, compare: Sequence[str]) -> str:

@@ -4,13 +4,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from parity_runner.analysis.evidence.series import Pair, Series
+from parity_runner.analysis.findings.cache import by_cache_across_blocks, by_cache_within_blocks
 from parity_runner.analysis.findings.errors import findings_of_errors
 from parity_runner.analysis.findings.mismatches import (
     findings_across_blocks,
     findings_of_ignored_seeds,
     findings_within_blocks,
 )
-from parity_runner.analysis.findings.no_worse import findings_of_more_mismatches, findings_of_open_rates
+from parity_runner.analysis.findings.no_worse import (
+    findings_of_damage,
+    findings_of_more_mismatches,
+    findings_of_open_rates,
+)
 from parity_runner.analysis.findings.provenance import findings_of_changed_provenance, why_device_is_unproven
 from parity_runner.analysis.findings.quality import (
     drops_from_the_baseline,
@@ -18,12 +23,16 @@ from parity_runner.analysis.findings.quality import (
     findings_of_uncompared_scores,
 )
 from parity_runner.analysis.findings.slowdown import Timings, findings_of_slowdown, findings_of_unresolved_timing
-from parity_runner.analysis.findings.weak_evidence import findings_of_weak_evidence
+from parity_runner.analysis.findings.sufficiency import findings_of_weak_evidence
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.summary import CellResult, Finding
 from parity_runner.model.verdict import BETWEEN_ARMS, LEAVES_NO_REFERENCE, Reason, Verdict
 
 _FOLLOWS_FROM_CHANCE = (Reason.NOT_REPEATABLE, Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
+_EXPLAIN_A_GAP = (
+    *LEAVES_NO_REFERENCE,
+    *(Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED, Reason.SEED_IGNORED, Reason.CACHE_NOT_ISOLATED),
+)
 
 
 @dataclass(frozen=True)
@@ -79,18 +88,21 @@ def _fails(series: Series, timings: Timings = ()) -> list[Finding]:
     # To tolerate an unproven device is to assume that it was one device, so differences between blocks count again.
     if why_device_is_unproven(series) and not _needs_no_device_proof(series):
         across = [_not_gating(_with_remark(finding, "; the device may be the cause")) for finding in across]
+    across = [_blaming_the_cache(each) if by_cache_across_blocks(series, each) else each for each in across]
+    within = findings_within_blocks(series.attempts)
     unseeded = {(finding.arm, finding.workload) for finding in findings_of_ignored_seeds(series)}
     fails = [
         finding
         for finding in (
-            *findings_within_blocks(series.attempts),
+            *(_blaming_the_cache(each) if by_cache_within_blocks(series, each) else each for each in within),
             *findings_of_errors(series.attempts),
             *drops_under_load(series),
             *across,
         )
         if not (finding.reason in _FOLLOWS_FROM_CHANCE and (finding.arm, finding.workload) in unseeded)
     ]
-    return [finding if _may_gate(series, finding) else _not_gating(finding) for finding in fails]
+    gated = [finding if _may_gate(series, finding) else _not_gating(finding) for finding in fails]
+    return [*findings_of_damage(series), *gated]
 
 
 def _needs_no_device_proof(series: Series) -> bool:
@@ -101,6 +113,10 @@ def _needs_no_device_proof(series: Series) -> bool:
 
 def _with_remark(finding: Finding, remark: str) -> Finding:
     return finding.model_copy(update={"message": finding.message + remark})
+
+
+def _blaming_the_cache(finding: Finding) -> Finding:
+    return _not_gating(_with_remark(finding, "; an unwanted cache hit may be the cause"))
 
 
 def _not_gating(finding: Finding) -> Finding:
@@ -149,8 +165,7 @@ def _uncompared(
     gap = pair.agreement.planned - pair.agreement.compared
     if not (pair.must_agree and gap and series.ran_fully(*arms)):
         return
-    explains = (*LEAVES_NO_REFERENCE, Reason.MISSING_EVIDENCE, Reason.PROVENANCE_CHANGED, Reason.SEED_IGNORED)
-    if any(f.gating and f.arm in arms and f.reason in explains for f in (*fails, *inconclusive)):
+    if any(f.gating and f.arm in arms and f.reason in _EXPLAIN_A_GAP for f in (*fails, *inconclusive)):
         return
     if any(doubt.gating and doubt.reason is Reason.DEVICE_UNPROVEN for doubt in inconclusive):
         return

@@ -5,8 +5,10 @@ from collections.abc import Sequence
 
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.cell import measures
+from parity_runner.analysis.evidence.exercise import exercised
 from parity_runner.analysis.evidence.series import Pair, Series, mismatch_rate_change
 from parity_runner.analysis.findings.slowdown import more_rounds
+from parity_runner.analysis.findings.sufficiency import never_speculated
 from parity_runner.analysis.stats import Fit, missed_fault_rate
 from parity_runner.analysis.timing import NOTICEABLE, PairTiming, is_imprecise
 from parity_runner.base.wording import counted, percent_bound
@@ -84,6 +86,7 @@ def arm_result(series: Series, name: str, cells: Sequence[CellResult]) -> ArmRes
         errors=errors,
         loaded_waves=waves,
         missed_fault_rate=missed,
+        exercised=exercised([each for a in series.of(name) for each in a.workloads.values()], series.config_of(name)),
         statement=f"{name} ({role}): {statement}.",
     )
 
@@ -101,6 +104,7 @@ def comparison(series: Series, pair: Pair, timing: PairTiming, cells: Sequence[C
         _of_references(references, equal) if pair.agreement.planned else None,
         _of_rate(change, any(cell.concurrency > 1 for cell in new)),
         _of_speed(latency, bool(equal and clean) if pair.agreement.planned else None) if latency else None,
+        *(f"speculation never ran in {arm}" for arm in (pair.earlier, pair.later) if never_speculated(series, arm)),
     ]
     text = "; ".join(filter(None, clauses)) or "nothing to compare"
     return Comparison(

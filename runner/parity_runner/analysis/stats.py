@@ -61,17 +61,19 @@ def mean_share(waves: Waves) -> float:
     return fmean(fmean(wave) for cell in waves.values() for wave in cell)
 
 
-def rate_change(baseline: Waves, arm: Waves) -> Interval | None:
+def rate_change(baseline: Waves, arm: Waves, tests: int = 1) -> Interval | None:
     """Newcombe's interval for the difference of two mean shares of mismatching outputs per wave.
 
-    A t interval would shrink to a point whenever neither arm has a mismatch.
+    A t interval would shrink to a point whenever neither arm has a mismatch. With `tests`, it is widened for that many
+    comparisons (Bonferroni).
     """
     shared = [cell for cell in baseline if cell in arm]
     if not shared:
         return None
     baseline, arm = ({cell: waves[cell] for cell in shared} for waves in (baseline, arm))
     old, new, worth = mean_share(baseline), mean_share(arm), _trials_per_wave(baseline, arm)
-    (old_low, old_high), (new_low, new_high) = _wilson(old, _count(baseline) * worth), _wilson(new, _count(arm) * worth)
+    old_low, old_high = _wilson(old, _count(baseline) * worth, tests)
+    new_low, new_high = _wilson(new, _count(arm) * worth, tests)
     return Interval(
         estimate=round(new - old, 6),
         low=round(new - old - math.hypot(new - new_low, old_high - old), 6),
@@ -108,9 +110,9 @@ def _trials_per_wave(*arms: Waves) -> float:
     return max(1, worth * (t_quantile(math.inf, _UPPER) / t_quantile(freedom, _UPPER)) ** 2)
 
 
-def _wilson(share: float, trials: float) -> tuple[float, float]:
+def _wilson(share: float, trials: float, tests: int) -> tuple[float, float]:
     """Wilson's interval. scipy's takes only whole counts, and an effective number of trials is fractional."""
-    z = t_quantile(math.inf, _UPPER)
+    z = _critical(math.inf, tests)
     weight = z**2 / trials
     middle = (share + weight / 2) / (1 + weight)
     half = z * math.sqrt(share * (1 - share) / trials + weight / (4 * trials)) / (1 + weight)
@@ -163,7 +165,7 @@ def _exp(value: float) -> float:
     return math.exp(min(value, 20))
 
 
-def _critical(freedom: int, tests: int) -> float:
+def _critical(freedom: float, tests: int) -> float:
     return t_quantile(freedom, 1 - (1 - CONFIDENCE) / 2 / tests)
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from parity_runner.base.wording import counted
-from parity_runner.evidence_kinds.kind import MIN_DISTINCT_VALUES, EvidenceKind
+from parity_runner.evidence_kinds.kind import EvidenceKind
+from parity_runner.model.garbage import MIN_DISTINCT_VALUES
 from parity_runner.model.output import Output, first_difference
 
 

@@ -9,9 +9,6 @@ from parity_runner.model.output import Output
 
 Unit = Literal["token", "character", "byte"]
 
-MIN_DISTINCT_VALUES = 8
-"""References with fewer different tokens or bytes than this could hide a fault."""
-
 
 class EvidenceKind(ABC):
     name: ClassVar[str]
@@ -44,6 +41,10 @@ class EvidenceKind(ABC):
     def is_equal(self, reference: Output, output: Output, *, streamed: bool) -> bool:
         return bool(self.value(reference) == self.value(output))
 
+    def contradicts(self, reference: Output, stream: Output) -> bool:
+        """Whether the part of it that a stream has cannot be the reference's, though the stream is not compared by it."""
+        return False
+
     def first_difference(self, reference: Output, output: Output, *, differs: bool) -> int | None:
         """It is asked whenever two outputs differ in any way. `differs` says whether they do in this one."""
         return None
@@ -53,5 +54,5 @@ class EvidenceKind(ABC):
         return None
 
     def why_degenerate(self, references: Sequence[Output]) -> str | None:
-        """Why a fault could not have shown in an arm's references, and what to do. That is DegenerateOutput."""
+        """Why a fault could not have shown in it, and what to do. With no other evidence, that is DegenerateOutput."""
         return None

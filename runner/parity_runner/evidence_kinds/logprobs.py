@@ -1,9 +1,11 @@
 """The log-probs of the generated tokens."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from parity_runner.evidence_kinds.kind import EvidenceKind
-from parity_runner.model.output import Output, first_difference
+from parity_runner.model.garbage import MIN_DISTINCT_VALUES
+from parity_runner.model.output import Output, bits, first_difference
 
 
 class Logprobs(EvidenceKind):
@@ -27,10 +29,23 @@ class Logprobs(EvidenceKind):
 
     def is_equal(self, reference: Output, output: Output, *, streamed: bool) -> bool:
         # A stream has no entry at all where a whole reply has a gap.
-        return _given(reference) == _given(output) if streamed else reference.logprobs == output.logprobs
+        one, other = (_given(each) if streamed else each.logprobs for each in (reference, output))
+        return bits(one) == bits(other)
 
     def first_difference(self, reference: Output, output: Output, *, differs: bool) -> int | None:
-        return first_difference(reference.logprobs or (), output.logprobs or ()) if differs else None
+        return first_difference(bits(reference.logprobs), bits(output.logprobs)) if differs else None
+
+    def why_degenerate(self, references: Sequence[Output]) -> str | None:
+        scores = [*{each.input_sha256: tuple(_given(each)) for each in references if self.is_present(each)}.values()]
+        values = {value for each in scores for value in each}
+        fix = "so they could not show a fault; check that the server computes them"
+        if sum(map(len, scores)) < MIN_DISTINCT_VALUES:
+            return None
+        if len(values) == 1:
+            return f"every log-prob is {values.pop():g}, {fix}"
+        if len(scores) > 1 and len(set(scores)) == 1:
+            return f"{len(scores):,} different prompts got the same log-probs, {fix}"
+        return None
 
 
 def _given(output: Output) -> list[float]:

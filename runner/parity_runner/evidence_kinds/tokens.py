@@ -23,6 +23,11 @@ class Tokens(EvidenceKind):
         """Sound servers drop IDs from streams."""
         return False
 
+    def contradicts(self, reference: Output, stream: Output) -> bool:
+        """Those that it did send must be the reference's, in order."""
+        remaining = iter(reference.tokens or ())
+        return self.is_present(reference) and not all(token in remaining for token in stream.tokens or ())
+
     def first_difference(self, reference: Output, output: Output, *, differs: bool) -> int | None:
         if self.is_present(reference) and self.is_present(output):
             return first_difference(reference.tokens or (), output.tokens or ())

@@ -155,6 +155,8 @@ def accept(archive: Archive, run: str) -> str:
         raise CouldNotRun(f"the devices of {run} were split or had different builds, so it cannot be a baseline")
     if not references.standards or any(len(each.references) < each.owed for each in references.standards.values()):
         raise CouldNotRun(f"{run} did not give every reference; accept a run that was measured in full")
+    if cause := next(filter(None, (each.degenerate for each in references.standards.values())), None):
+        raise CouldNotRun(f"the outputs of {run} are degenerate, so it cannot be a baseline: {cause}")
     old = archive.baseline()
     if (
         new := references.model_copy(update={"standards": (old.standards if old else {}) | references.standards})

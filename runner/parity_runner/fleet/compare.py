@@ -6,9 +6,9 @@ from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import counted, listed
 from parity_runner.fleet.peers import (
     drift_findings,
-    missing_reference_findings,
     peer_findings,
     peer_groups,
+    weak_reference_findings,
     why_incomparable,
 )
 from parity_runner.fleet.speed import peer_ratios, slow_device_findings
@@ -29,7 +29,7 @@ def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = N
         findings += [
             *peer_findings(peers),
             *slow_device_findings(peers, max_slowdown),
-            *missing_reference_findings(peers),
+            *weak_reference_findings(peers),
         ]
         if (baseline := baselines.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
             findings += drift_findings(baseline, peers)

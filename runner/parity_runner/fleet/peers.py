@@ -14,6 +14,8 @@ from parity_runner.formats.baseline import Baseline, Profile, Reference
 from parity_runner.formats.fleet import FleetFinding, FleetReason
 from parity_runner.model.verdict import Reason
 
+_Vote = tuple[str, str, str | None]
+
 
 @dataclass(frozen=True)
 class Peers:
@@ -45,10 +47,12 @@ def _is_peer(first: Profile, other: Profile) -> bool:
 
 
 def _majority(members: list[Profile]) -> Peers:
-    ballots: dict[str, dict[tuple[str, str], list[Reference]]] = defaultdict(lambda: defaultdict(list))
-    for member in members:
+    """Garbage has no vote against sound outputs, however many gave it."""
+    voters = [each for each in members if not each.degenerate] or members
+    ballots: dict[str, dict[_Vote, list[Reference]]] = defaultdict(lambda: defaultdict(list))
+    for member in voters:
         for key, reference in member.references.items():
-            ballots[key][reference.input_sha256, reference.fingerprint].append(reference)
+            ballots[key][_vote(reference)].append(reference)
     agreed, tied = {}, []
     for key, votes in ballots.items():
         first, *others = sorted(votes.values(), key=len, reverse=True)
@@ -56,7 +60,7 @@ def _majority(members: list[Profile]) -> Peers:
             tied.append(key)
         else:
             agreed[key] = first[0]
-    typical = max(members, key=lambda each: sum(each.references.get(key) == value for key, value in agreed.items()))
+    typical = max(voters, key=lambda each: sum(each.references.get(key) == value for key, value in agreed.items()))
     cells = {key for member in members for key in member.latencies}
     latencies = {
         key: [median(median(m.latencies[key]) for m in members if key in m.latencies)] for key in sorted(cells)
@@ -64,9 +68,17 @@ def _majority(members: list[Profile]) -> Peers:
     return Peers(members, typical.model_copy(update={"references": agreed, "latencies": latencies}), tied)
 
 
+def _vote(reference: Reference) -> _Vote:
+    return reference.input_sha256, reference.fingerprint, reference.ending
+
+
 def differing_keys(old: Profile, new: Profile) -> list[str]:
     shared = ((key, old.references[key], each) for key, each in new.references.items() if key in old.references)
-    return [key for key, a, b in shared if (a.input_sha256, a.fingerprint) != (b.input_sha256, b.fingerprint)]
+    return [key for key, a, b in shared if _differ(a, b)]
+
+
+def _differ(one: Reference, other: Reference) -> bool:
+    return any(a != b and None not in (a, b) for a, b in zip(_vote(one), _vote(other), strict=True))
 
 
 def peer_findings(peers: Peers) -> Iterator[FleetFinding]:
@@ -93,10 +105,10 @@ def _only_device_differs(member: Profile, others: Sequence[Profile]) -> bool:
 
 
 def _tie_findings(peers: Peers) -> Iterator[FleetFinding]:
-    sides: dict[tuple[str, str], list[Profile]] = defaultdict(list)
+    sides: dict[_Vote, list[Profile]] = defaultdict(list)
     for member in peers.members:
         if reference := member.references.get(peers.tied[0]):
-            sides[reference.input_sha256, reference.fingerprint].append(member)
+            sides[_vote(reference)].append(member)
     first, *others = sides.values()
     found, keys = changes(first[0], others[0][0]), differing_keys(first[0], others[0][0])
     how = f"{describe_divergence(first[0], others[0][0], keys)}; {describe_changes(found)}"
@@ -154,9 +166,12 @@ def drift_findings(baseline: Profile, peers: Peers) -> Iterator[FleetFinding]:
         yield FleetFinding(reason=Reason.MISSING_EVIDENCE, members=names, message=message)
 
 
-def missing_reference_findings(peers: Peers) -> Iterator[FleetFinding]:
+def weak_reference_findings(peers: Peers) -> Iterator[FleetFinding]:
     """A reference that a bundle lacks was not compared, even if the bundle's own verdict allowed that."""
     for member in peers.members:
+        if member.degenerate:
+            message = f"{member.name}: {member.degenerate}"
+            yield FleetFinding(reason=Reason.DEGENERATE_OUTPUT, members=[member.name], message=message)
         if gap := member.owed - len(member.references):
             message = f"{member.name} gave no repeatable answer for {gap:,} of {counted(member.owed, 'reference')}"
             yield FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[member.name], message=message)

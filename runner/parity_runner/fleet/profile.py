@@ -13,7 +13,7 @@ from parity_runner.base.errors import BadInput
 from parity_runner.bundle.store import Store
 from parity_runner.formats.baseline import Profile, Reference, Setup
 from parity_runner.formats.records import Provenance
-from parity_runner.model.verdict import LEAVES_NO_REFERENCE, Verdict
+from parity_runner.model.verdict import LEAVES_NO_REFERENCE, Reason, Verdict
 from parity_runner.sealing.verify import analyse_intact
 
 _WORST_FIRST = (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS)
@@ -24,7 +24,7 @@ class Profiler:
     """Most bundles of a fleet have the same references, and each is held in memory once."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, str], Reference] = {}
+        self._known: dict[tuple[str, str, str | None], Reference] = {}
 
     def read(self, store: Store, name: str, manifest_sha256: str | None = None) -> Profile:
         checked, analysis = analyse_intact(store)
@@ -52,6 +52,14 @@ class Profiler:
             owed=len(arms) * sum(len(workload.references) for workload in series.plan.workloads_of(0)),
             references=dict(self._references(analysis, arms)),
             latencies={key: values for key, values in latencies.items() if values},
+            degenerate=next(
+                (
+                    f"{each.arm}, {each.workload}: {each.message}"
+                    for each in summary.findings
+                    if each.gating and each.reason is Reason.DEGENERATE_OUTPUT
+                ),
+                None,
+            ),
         )
 
     def _references(self, analysis: Analysis, arms: list[str]) -> Iterator[tuple[str, Reference]]:
@@ -63,10 +71,14 @@ class Profiler:
                     # Two outputs that both lack what is compared would look equal.
                     if missing_evidence(output, workload.compare):
                         continue
-                    key = (output.input_sha256, fingerprint(output, workload.compare))
+                    key = (output.input_sha256, fingerprint(output, workload.compare), output.ending)
                     if key not in self._known:
                         self._known[key] = Reference(
-                            input_sha256=key[0], fingerprint=key[1], tokens=output.tokens, text=output.text
+                            input_sha256=key[0],
+                            fingerprint=key[1],
+                            tokens=output.tokens,
+                            text=output.text,
+                            ending=key[2],
                         )
                     yield f"{arm} {request}", self._known[key]
 

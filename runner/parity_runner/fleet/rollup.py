@@ -13,9 +13,9 @@ from parity_runner.fleet.peers import (
     differing_keys,
     drift_findings,
     matches,
-    missing_reference_findings,
     peer_findings,
     peer_groups,
+    weak_reference_findings,
 )
 from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, latency_ratio, peer_ratios, slow_device_findings
 from parity_runner.formats.baseline import Baseline, Profile
@@ -55,7 +55,7 @@ def roll_up(
         # A card that still gives what it always gave is not the odd one, however many others have changed.
         found += (each for each in peer_findings(peers) if not set(each.members) <= set(unchanged))
         found += slow_device_findings(peers, settings.max_slowdown)
-        found += (each for each in missing_reference_findings(peers) if each.members[0] not in uncovered)
+        found += (each for each in weak_reference_findings(peers) if each.members[0] not in uncovered)
         if standard:
             found += drift_findings(standard, peers)
             ratios += filter(None, [latency_ratio(standard, peers.agreed)])

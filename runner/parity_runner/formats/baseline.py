@@ -11,6 +11,8 @@ class Reference(Document):
     fingerprint: str
     tokens: list[int] | None
     text: str | None
+    ending: str | None = None
+    """Why it ended. Baselines may lack it, so it is no part of the fingerprint."""
 
 
 class Setup(Document):
@@ -44,6 +46,8 @@ class Profile(Document):
     """By arm and request. An arm that did not agree with itself in a workload has none there."""
     latencies: dict[str, list[float]]
     """By arm and cell, the median of each complete block."""
+    degenerate: str | None = None
+    """Why its references could not have shown a fault."""
 
     @property
     def device_type(self) -> str:

@@ -10,10 +10,11 @@ from parity_runner.evidence_kinds.kind import Unit
 from parity_runner.formats.fields import FORMAT_VERSION, StoredReason, Wording
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import Provenance, StoredOutcome
+from parity_runner.model.capabilities import Feature
 from parity_runner.model.verdict import UnknownReason, Verdict
 from parity_runner.spec.gates import Metric
 
-ANALYSIS_VERSION = 2
+ANALYSIS_VERSION = 3
 """Raise this when the same records give other findings or figures. Wording does not count, nor does a new field that
 keeps its default for earlier records. Every new field needs a default, so that earlier summaries still open."""
 
@@ -134,6 +135,17 @@ class BlockResult(Document):
     provenance: Provenance | None
 
 
+class Exercised(Document):
+    """Whether the load was shown to reach one part of the engine. What was not shown, a Pass does not cover."""
+
+    feature: Annotated[Feature, Extensible()]
+    shown: bool
+    detail: Wording | None
+    largest_batch: int | None = None
+    """For batching: on one engine."""
+    engines: int | None = None
+
+
 class ArmResult(Document):
     name: str
     expect: str
@@ -144,6 +156,7 @@ class ArmResult(Document):
     loaded_waves: int
     missed_fault_rate: float | None
     """With no mismatch: the share of waves that a fault could hit and still go unseen one time in twenty."""
+    exercised: list[Exercised] = Field(default_factory=list)
     statement: Wording
 
 

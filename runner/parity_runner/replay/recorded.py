@@ -87,6 +87,11 @@ class RecordedFailures:
         names = [workload.name for workload in self.plan.workloads]
         self.failing = sorted(self._found.values(), key=lambda each: (names.index(each.workload.name), each.number))
         self.not_replayable = [f"{f.arm}, {f.reason}: {f.message}" for f in fails if not self._is_covered(f)]
+        self.degenerate = [
+            f"{f.arm}, {f.reason}: {f.message}"
+            for f in self.summary.findings
+            if f.gating and f.reason is Reason.DEGENERATE_OUTPUT and only in (None, f.arm)
+        ]
         self.notes = [
             f"ArmsDiffer of {arm} is left out, since gates.armsAgree allows it."
             for arm in dict.fromkeys(each.arm for each in allowed)

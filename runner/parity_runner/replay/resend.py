@@ -30,9 +30,13 @@ class Resender:
     async def run(self) -> tuple[list[WaveTries], str | None]:
         """Gives every wave's score, and the reason for an early end."""
         recorded = self.recorded
-        unproven = {each.arm for each in recorded.summary.findings if each.reason is Reason.CACHE_NOT_ISOLATED}
+        findings = recorded.summary.findings
         by_arm = [
-            [WaveTries(each, arm not in unproven) for each in recorded.failing if each.arm == arm]
+            [
+                WaveTries(each, {f.reason for f in findings if f.arm == arm})
+                for each in recorded.failing
+                if each.arm == arm
+            ]
             for arm in recorded.spec.arm_names
         ]
         all_tries = [tries for own in by_arm for tries in own]
@@ -129,7 +133,7 @@ class Resender:
         while tries.count < self.times:
             kept = {key: output for key, output in references.items() if key not in sources}
             checker = Checker(kept, dict(lone.checker.marks_alone), lone.missing)
-            evidence = WorkloadEvidence(workload, lone.claim, checker)
+            evidence = WorkloadEvidence(workload, lone.claim, checker, cached=lone.cached.copy())
             for number in _preceding_load(failing):
                 await server.send(workload, number)
             for number in (*workload.prerequisites(failing.number), failing.number):
@@ -138,7 +142,7 @@ class Resender:
                 evidence.add(record, server.cache_is_off)
             # A wave without a reference must not become its own.
             checker.references = known
-            tries.add(evidence, record)
+            tries.add(evidence, record, server.config)
         if evidence and tries.fell_short and (twin := _timed_twin(failing)) is not None:
             # A gauge can be absent or too slow, and then only streams show the overlap.
             evidence.add(await server.driver.send(workload, workload.waves[twin], twin), server.cache_is_off)

@@ -11,6 +11,7 @@ from parity_runner.client.driver import Driver
 from parity_runner.client.endpoint import Endpoint
 from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES
+from parity_runner.engines.config import EngineConfig
 from parity_runner.formats.records import WaveRecord
 from parity_runner.local.attached import AttachedServer
 from parity_runner.local.environment import api_key
@@ -42,6 +43,7 @@ class ReplayServer:
     server: RunningServer
     endpoint: Endpoint
     driver: Driver
+    config: EngineConfig
     cache_is_off: bool
     timeout: str
 
@@ -76,4 +78,5 @@ async def started(
             model = settings.model or (await engine.identify(endpoint.ask)).model
             driver = Driver(endpoint, inputs, model, spec.seed, spec.exact, redact)
             driver.cache_mode = recorded.cache_mode(arm)
-            yield ReplayServer(server, endpoint, driver, engine.cache_is_off(launch.command), spec.timeouts.unhealthy)
+            config, cache_is_off = await driver.read_config(launch), engine.cache_is_off(launch.command)
+            yield ReplayServer(server, endpoint, driver, config, cache_is_off, spec.timeouts.unhealthy)

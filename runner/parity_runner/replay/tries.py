@@ -1,10 +1,13 @@
 """Compares each try of a wave with what the bundle recorded. "Not reproduced" is said only on evidence."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from parity_runner.analysis.evidence.workload import WorkloadEvidence
+from parity_runner.analysis.findings.sufficiency import shortfalls
 from parity_runner.base.wording import counted, listed, shortened
+from parity_runner.engines.config import EngineConfig
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import WaveRecord
 from parity_runner.formats.replay import Replay, ReplayOutcome, WaveResult
@@ -17,7 +20,8 @@ from parity_runner.replay.server import ServerDied
 @dataclass
 class WaveTries:
     failing: FailingWave
-    isolation_was_proven: bool
+    unproven: Collection[Reason]
+    """What the bundle itself left unproven for this arm."""
     against: str | None = None
     count: int = 0
     reproduced: int = 0
@@ -30,7 +34,7 @@ class WaveTries:
     def fell_short(self) -> bool:
         return not self.reproduced and self.failing.concurrency > max(1, self.concurrency)
 
-    def add(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
+    def add(self, evidence: WorkloadEvidence, record: WaveRecord, config: EngineConfig) -> None:
         """`evidence` has taken the references, the prerequisites and the wave's `record`."""
         self.count += 1
         self.note_concurrency(evidence)
@@ -39,11 +43,13 @@ class WaveTries:
         kinds = set(map(_kind, failing.errors))
         errors = [each for each in record.failures() if _kind(each) in kinds]
         tally = evidence.cells.get(failing.wave.cell or "")
-        if differing and failing.mismatches:
+        recorded = set(map(_divergence, failing.mismatches))
+        same = any(_divergence(each.mismatch) in recorded for each in differing)
+        by_cache = evidence.cache_hits and Reason.CACHE_NOT_ISOLATED not in self.unproven
+        if differing and failing.mismatches and (same or not by_cache):
             first = differing[0]
             example = f"{first.mismatch.request}: {first.check.problem or f'differs from {first.check.place} on'}"
-            recorded = set(map(_divergence, failing.mismatches))
-            self._hit(example, any(_divergence(each.mismatch) in recorded for each in differing))
+            self._hit(example, same)
         elif errors:
             was = {(each.request, each.error) for each in failing.errors}
             self._hit(f"{errors[0].request}: {errors[0].error}", any((e.request, e.error) in was for e in errors))
@@ -51,7 +57,7 @@ class WaveTries:
             flips = {(each.request, each.mark) for each in tally.marks.flips if each.alone}
             self._hit(listed(f"{mark} fell by {loss}" for mark, loss in drops.items()), bool(flips & failing.lost))
         else:
-            self._note_doubts(evidence, record)
+            self._note_doubts(evidence, record, config)
             if differing:
                 self.doubts["its outputs differed, which is not the recorded failure"] = None
 
@@ -90,22 +96,23 @@ class WaveTries:
         self.same += same
         self.example = self.example or shortened(example, 300)
 
-    def _note_doubts(self, evidence: WorkloadEvidence, record: WaveRecord) -> None:
+    def _note_doubts(self, evidence: WorkloadEvidence, record: WaveRecord, config: EngineConfig) -> None:
         failing, doubts = self.failing, []
         if evidence.failures:
             doubts.append(f"a request failed in another way: {shortened(evidence.failures[0].error, 200)}")
         if len(record.outputs) < len(failing.wave.requests):
             doubts.append("a request could not be built from the output before it")
-        # A wave that only failed to be answered needs no more evidence than its answers.
-        if failing.mismatches or failing.lost:
-            if missing := +evidence.missing:
-                doubts.append(f"the server gave no {listed(missing, last='or')}")
-            if any(each.check == "reference" and each.key not in evidence.references for each in failing.wave.requests):
-                doubts.append("a reference could not be taken")
-            if evidence.cache_hits:
-                doubts.append("the prefix cache was hit, which can hide a mismatch")
-            elif evidence.cache_unknown and self.isolation_was_proven:
-                doubts.append("the prefix cache may have been hit, and the server does not report hits")
+        compared = bool(failing.mismatches or failing.lost)
+        if compared and any(r.check == "reference" and r.key not in evidence.references for r in failing.wave.requests):
+            doubts.append("a reference could not be taken")
+        # The bundle found its fault in spite of these.
+        excused = {Reason.NOT_EXERCISED, *(() if evidence.cache_hits else [Reason.CACHE_NOT_ISOLATED])} & {
+            *self.unproven
+        }
+        for each in shortfalls(evidence.plan, [evidence], config):
+            # A wave that only failed to be answered needs no more than sound answers.
+            if each.gating and each.reason not in excused and (compared or each.reason is Reason.DEGENERATE_OUTPUT):
+                doubts.append(f"{each.reason}: {each.message}")
         self.doubts.update(dict.fromkeys(doubts))
 
 
@@ -142,6 +149,9 @@ def conclude(recorded: RecordedFailures, waves: list[WaveResult], error: str | N
         outcome, statement = "Inconclusive", f"Nothing reproduced, but no wave can replay {failures} of the bundle."
     elif waves:
         outcome, statement = "NotReproduced", f"0 of {total} failed again, in 0 of {tries} tries."
+    elif recorded.degenerate:
+        outcome = "Inconclusive"
+        statement = f"The bundle holds no failure{recorded.scope}, and could not have: {recorded.degenerate[0]}."
     else:
         outcome = "NothingToReplay"
         statement = f"The bundle holds no failure{recorded.scope}. Its verdict is {recorded.summary.verdict}."

@@ -28,6 +28,7 @@ _INCONCLUSIVE_PHRASES: dict[str, str] = {
     Reason.DEVICE_UNPROVEN: "the blocks cannot be shown to have used one device",
     Reason.PROVENANCE_CHANGED: "the server or its inputs changed during the experiment",
     Reason.NOT_REPRODUCED: "the expected fault did not appear",
+    Reason.NOT_EXERCISED: "something that the experiment asked for was not shown to happen",
     Reason.INCOMPLETE: "the experiment did not finish",
 }
 

@@ -9,6 +9,7 @@ from parity_runner.evidence_kinds import EVIDENCE_KINDS
 from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Reason, Verdict
+from parity_runner.report.tables import exercised_lines
 
 _EVIDENCE = {
     **{name: kind.label for name, kind in EVIDENCE_KINDS.items()},
@@ -24,6 +25,7 @@ def limitations(spec: StoredSpec, summary: Summary) -> dict[str, list[str]]:
         "Scope": _scope(summary),
         "Compared": _compared(summary),
         "Load": _load(summary),
+        "Exercised": exercised_lines(summary),
         "Missed faults": _missed(summary),
         "Gates": _gates(spec, summary),
         "Device": _device(summary),

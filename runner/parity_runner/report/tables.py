@@ -48,10 +48,28 @@ def sections(summary: Summary) -> dict[str, list[str]]:
     found = {
         "Findings": [finding_line(finding) for finding in shown_findings(summary)],
         "Arms": [arm.statement for arm in summary.arms] + [each.statement for each in summary.comparisons],
+        "Exercised": exercised_lines(summary),
         "Forensics": [each.statement for each in summary.forensics],
         "Caveats": [printable(caveat) for caveat in summary.caveats],
     }
     return {heading: lines for heading, lines in found.items() if lines}
+
+
+def exercised_lines(summary: Summary) -> list[str]:
+    """Arms that were exercised alike share a line."""
+    arms: dict[str, list[str]] = {}
+    for arm in (each for each in summary.arms if each.exercised and each.checks):
+        shown, others = (
+            listed(
+                (f"{e.feature} ({e.detail})" if e.detail else e.feature for e in arm.exercised if e.shown is side),
+                limit=20,
+            )
+            for side in (True, False)
+        )
+        arms.setdefault(f"{shown or 'lone requests only'}." + (f" Not shown: {others}." if others else ""), []).append(
+            arm.name
+        )
+    return [printable(f"{listed(names)}: {text}") for text, names in arms.items()]
 
 
 def tables(summary: Summary) -> list[Table]:

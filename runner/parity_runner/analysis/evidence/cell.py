@@ -60,12 +60,14 @@ class CellEvidence:
     marks: Marks = field(default_factory=Marks)
     variants: dict[str, set[str]] = field(default_factory=dict)
     landings: dict[int, int | None] = field(default_factory=dict)
+    engines: int = 1
     _gauges: dict[int, tuple[int, list[int]]] = field(default_factory=dict)
     _overlaps: dict[int, int | None] = field(default_factory=dict)
 
     def add_wave(self, record: WaveRecord) -> None:
         wave = record.wave
         self.errors += len(record.failures())
+        self.engines = max(self.engines, record.engines)
         if wave.role == "timed":
             self.timing.add(record)
             self._overlaps[wave.repeat] = peak_overlap(record.outputs)
@@ -93,7 +95,7 @@ class CellEvidence:
 
     @property
     def timed_concurrency(self) -> int | None:
-        return _highest(self._overlaps.values())
+        return self._on_one_engine(_highest(self._overlaps.values()))
 
     @property
     def concurrency(self) -> int | None:
@@ -107,10 +109,14 @@ class CellEvidence:
         """A wave that the server took one request at a time had no chance to show a fault of batching."""
         return sum((self._reached(*wave) or 0) > 1 for wave in self.loaded)
 
+    def _on_one_engine(self, overlap: int | None) -> int | None:
+        """Streams that overlap may be spread evenly over the engines, and a batch is per engine."""
+        return overlap and math.ceil(overlap / self.engines)
+
     def _reached(self, timed: bool, repeat: int) -> int | None:
         if repeat in self.landings:
-            return 1 if self.landings[repeat] is None else 2
-        overlap = self._overlaps.get(repeat)
+            return 1 if self.landings[repeat] is None else self._on_one_engine(2)
+        overlap = self._on_one_engine(self._overlaps.get(repeat))
         return overlap if timed else of_checked_wave(*self._gauges[repeat], overlap)
 
 

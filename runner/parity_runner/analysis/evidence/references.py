@@ -79,7 +79,7 @@ def agreement(workload: WorkloadPlan, earlier: References, later: References) ->
             if reference.input_sha256 != output.input_sha256:
                 inputs_differ = True
                 continue
-            result = compare_outputs(reference, output, workload.compare)
+            result = compare_outputs(reference, output, workload.compare, same_server=False)
             compared += bool(result.compared)
             if result.differing:
                 differences.append(Difference(request, one, other, result))

@@ -7,6 +7,7 @@ from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.cell import CellEvidence
 from parity_runner.analysis.evidence.references import Agreement, References, agreement, references_of
 from parity_runner.analysis.stats import Waves, rate_change
+from parity_runner.engines.config import EngineConfig
 from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.summary import Interval
 from parity_runner.plan import ExperimentPlan, WorkloadPlan
@@ -58,6 +59,10 @@ class Series:
 
     def of(self, arm: str) -> list[AttemptEvidence]:
         return [attempt for attempt in self.attempts if attempt.arm == arm]
+
+    def config_of(self, arm: str) -> EngineConfig:
+        configs = (each.provenance.engine_config for each in self.of(arm) if each.provenance)
+        return next(filter(None, configs), EngineConfig())
 
     def all_attempts(self, arm: str | None = None) -> list[AttemptEvidence]:
         """The attempts of this series and all earlier ones."""

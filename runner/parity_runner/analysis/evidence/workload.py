@@ -6,15 +6,15 @@ from dataclasses import dataclass, field, replace
 
 from parity_runner.analysis.checker import UNCHECKED_ROLES, CheckedOutput, Checker
 from parity_runner.analysis.evidence.cell import CellEvidence
+from parity_runner.analysis.evidence.degeneracy import why_damaged
 from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import AttemptClaim, WaveRecord
+from parity_runner.model.capabilities import Feature
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Grader, Request, Validator, Wave
 from parity_runner.plan import WorkloadPlan
-
-CACHE_HIT = "cache hit"
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class FailedCheck:
     check: CheckResult
     request: Request
     wave: Wave
+    alone: bool = False
+    """It differed with no load and no wanted cache hit."""
+    damage: str | None = None
+    """Why no rounding can have caused it, under load."""
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,14 @@ class WorkloadEvidence:
     failures: list[Failure] = field(default_factory=list)
     problems_alone: dict[tuple[str, bool], list[str | None]] = field(default_factory=dict)
     """By request and whether it streamed: what its rule objected to, each time that it ran alone."""
-    cache_misses: int = 0
-    """Requests that were meant to hit the prefix cache, and were not shown to."""
+    features: Counter[Feature] = field(default_factory=Counter)
+    """In how many waves the engine reported each."""
+    prompt_loads: Counter[int] = field(default_factory=Counter)
+    """By the prompt tokens that were sent together, how many waves had that many."""
+    cached: Counter[str] = field(default_factory=Counter)
+    """By request, how many tokens of its reference's prompt came from the prefix cache."""
+    cache_misses: Counter[str] = field(default_factory=Counter)
+    """By cell, the requests that were meant to hit the prefix cache, and were not shown to."""
     cache_hits: int = 0
     """Waves with a hit that was not wanted."""
     cache_unknown: int = 0
@@ -58,10 +68,6 @@ class WorkloadEvidence:
     @property
     def references(self) -> dict[str, Output]:
         return self.checker.references
-
-    @property
-    def missing(self) -> Counter[str]:
-        return self.checker.missing + Counter({CACHE_HIT: self.cache_misses})
 
     def add_rerun(self, record: WaveRecord) -> None:
         for output in record.outputs:
@@ -80,6 +86,10 @@ class WorkloadEvidence:
         if record.cell:
             self.cells[record.cell].add_wave(record)
         self._note_cache(record, cache_is_off)
+        self._note_features(record)
+        if record.wave.gives_references:
+            for output in (each for each in record.outputs if not each.error):
+                self.cached.setdefault(output.request, _cached_tokens(record))
         for checked in self.checker.check(record):
             self._count(checked)
 
@@ -95,15 +105,21 @@ class WorkloadEvidence:
 
     def blamed(self) -> Iterator[tuple[FailedCheck, bool]]:
         """Each mismatch, and whether it also differs alone: the batch or the cache cannot be blamed for that."""
-        unstable, streams_differ = self.unstable, any(each.streamed for each in self._differing_alone())
+        unstable, streams_differ = self.unstable, self._why_streams_differ()
         for each in self.mismatches:
             found = each.mismatch
-            also_alone = found.request in unstable or (found.streamed and streams_differ)
-            yield each, also_alone and found.reason in (Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT)
+            also_alone = found.request in unstable or (found.streamed and streams_differ is not None)
+            yield (
+                each,
+                also_alone and not each.alone and found.reason in (Reason.BATCH_DEPENDENT, Reason.CACHE_DEPENDENT),
+            )
 
     def attributed_mismatches(self) -> Iterator[Mismatch]:
+        reasons = {each.request: each.reason for each in self._differing_alone()}
+        of_streams = self._why_streams_differ()
         for each, also_alone in self.blamed():
-            yield each.mismatch.model_copy(update={"reason": Reason.NOT_REPEATABLE}) if also_alone else each.mismatch
+            found = each.mismatch
+            yield found.model_copy(update={"reason": reasons.get(found.request, of_streams)}) if also_alone else found
 
     @property
     def whole(self) -> bool:
@@ -115,7 +131,10 @@ class WorkloadEvidence:
         return {each.request for each in self._differing_alone()}
 
     def _differing_alone(self) -> Iterator[Mismatch]:
-        return (each.mismatch for each in self.mismatches if each.mismatch.reason is Reason.NOT_REPEATABLE)
+        return (each.mismatch for each in self.mismatches if each.alone)
+
+    def _why_streams_differ(self) -> Reason | None:
+        return next((each.reason for each in self._differing_alone() if each.streamed), None)
 
     def _is_complete(self, record: WaveRecord, number: int) -> bool:
         """Whether it asks what was planned, and has every output. Only a follow-up is ever left unsent."""
@@ -129,12 +148,20 @@ class WorkloadEvidence:
     def _note_cache(self, record: WaveRecord, cache_is_off: bool) -> None:
         answered = [output for output in record.outputs if not output.error]
         if record.cache == "Hit":
-            self.cache_misses += 0 if _is_proven_hit(record) else len(answered)
+            self.cache_misses[record.cell or record.workload] += 0 if _is_proven_hit(record) else len(answered)
         elif record.cache == "Isolated" and any(each.input.needs_cache_isolation for each in record.requests):
             if _cached_tokens(record):
                 self.cache_hits += 1
             elif not (cache_is_off or record.cache_reset or record.cache_hits == 0):
                 self.cache_unknown += any(output.cached_tokens is None for output in answered)
+
+    def _note_features(self, record: WaveRecord) -> None:
+        outputs = [output for output in record.outputs if not output.error]
+        self.features["cache hits"] += _cached_tokens(record) > 1
+        self.features["speculation"] += bool(record.drafts) or any(each.drafts for each in outputs)
+        self.features["preemption"] += bool(record.preemptions) or any(each.preemptions for each in outputs)
+        together = [each.prompt_tokens or 0 for each in outputs[: record.wave.width]]
+        self.prompt_loads[max(together, default=0) if record.requests[-1].release_at else sum(together)] += 1
 
     def _count(self, checked: CheckedOutput) -> None:
         record, request, result, reference = checked.record, checked.request, checked.result, checked.reference
@@ -156,20 +183,28 @@ class WorkloadEvidence:
             if reference and not record.streamed:
                 self.cells[record.cell].add_variant(checked.output, reference, record.compare)
         if result.differing:
+            reason = _reason_for(checked)
+            alone = reason is Reason.NOT_REPEATABLE
+            if alone and record.wave.width == 1 and _cached_tokens(record) != self.cached[request.key]:
+                reason = Reason.CACHE_DEPENDENT
+            damage = None
+            if reference and reason is Reason.BATCH_DEPENDENT:
+                neighbours = [self.references[each.key] for each in record.requests if each.key in self.references]
+                damage = why_damaged(checked.output, reference, neighbours)
             found = describe_mismatch(
                 ObservedOutput(self.claim, reference, self.reruns.get((None, request.key), ())) if reference else None,
                 ObservedOutput(self.claim, checked.output, self.reruns.get((record.cell, request.key), ())),
                 result,
                 greedy=not request.sampling.temperature,
                 wave_outputs=record.outputs,
-                reason=_reason_for(checked),
+                reason=reason,
                 workload=record.workload,
                 cell=record.cell,
                 wave=record.number,
                 slot=checked.slot,
                 streamed=record.streamed,
             )
-            self.mismatches.append(FailedCheck(found, result, request, record.wave))
+            self.mismatches.append(FailedCheck(found, result, request, record.wave, alone, damage))
 
 
 def _without_inputs(wave: Wave) -> object:

@@ -1,59 +1,160 @@
-"""gates.noWorse: an arm's mismatch rate under load against the baseline's."""
+"""gates.noWorse: an arm's mismatches under load against the baseline's, in how many they are and how bad."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 from parity_runner.analysis.evidence.series import Pair, Series
 from parity_runner.analysis.stats import Waves, mean_share, missed_rise, rate_change
-from parity_runner.base.wording import percent_bound
+from parity_runner.base.wording import counted, percent_bound
+from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
 
 _TOO_LARGE_TO_PASS = 0.25
+_TOO_LARGE_IN_A_CELL = 0.5
+"""A cell has few waves, so its rate moves further by chance."""
+
+_ANY = "differed"
+# Equal rates can hide that the mismatches became worse ones.
+_WORSE: dict[str, Callable[[Mismatch], bool]] = {
+    "differed in more than log-probs": lambda mismatch: mismatch.kind != "LogprobsOnly",
+    "differed by a confident flip": lambda mismatch: mismatch.kind == "ConfidentFlip",
+}
 
 
-def _gated(series: Series) -> Iterator[tuple[Pair, Waves, Waves]]:
+@dataclass(frozen=True)
+class _Rates:
+    """Of one kind of mismatch, in a whole workload or in one of its cells."""
+
+    pair: Pair
+    cell: str | None
+    how: str
+    old: Waves
+    new: Waves
+
+    def __str__(self) -> str:
+        new, old = mean_share(self.new), mean_share(self.old)
+        return f"{new:.1%} of a wave's outputs {self.how}, against {old:.1%} with {self.pair.earlier}"
+
+    def finding(self, reason: Reason, message: str) -> Finding:
+        return Finding(
+            reason=reason, arm=self.pair.later, workload=self.pair.workload.name, cell=self.cell, message=message
+        )
+
+
+def _gated(series: Series) -> Iterator[Pair]:
     """Only a workload with references can be batch-dependent."""
-    for pair in series.pairs if series.spec.gates.no_worse else ():
-        workload = pair.workload
-        if pair.earlier == series.spec.arm_names[0] and workload.references:
-            yield pair, series.loaded_waves(pair.earlier, workload.name), series.loaded_waves(pair.later, workload.name)
+    pairs = series.pairs if series.spec.gates.no_worse else ()
+    return (pair for pair in pairs if pair.earlier == series.spec.arm_names[0] and pair.workload.references)
+
+
+def _waves(series: Series, arm: str, workload: str, how: str) -> Waves:
+    if how == _ANY:
+        return series.loaded_waves(arm, workload)
+    waves: dict[str, list[list[bool]]] = {}
+    for evidence in (attempt.workloads[workload] for attempt in series.of(arm)):
+        worse = (each.wave for each in evidence.mismatches if _WORSE[how](each.mismatch))
+        counts = Counter((wave.cell, wave.role == "timed", wave.repeat) for wave in worse)
+        for cell, tally in evidence.cells.items():
+            for (timed, repeat), outputs in tally.loaded.items():
+                marked = [slot < counts[cell, timed, repeat] for slot in range(len(outputs))]
+                waves.setdefault(f"{cell}, timed" if timed else cell, []).append(marked)
+    return waves
+
+
+def _rates(series: Series, pair: Pair) -> list[_Rates]:
+    """First that of any mismatch in the whole workload. Those that only repeat another are left out."""
+    found: list[_Rates] = []
+    for how in (_ANY, *_WORSE):
+        old, new = (_waves(series, arm, pair.workload.name, how) for arm in (pair.earlier, pair.later))
+        cells = [cell.id for cell in pair.workload.cells if _of_cell(old, cell.id) and _of_cell(new, cell.id)]
+        for cell in (None, *(cells if cells[1:] else ())):
+            each = _Rates(pair, cell, how, _of_cell(old, cell), _of_cell(new, cell))
+            if not any(_counts(other) == _counts(each) for other in found if other.cell == cell):
+                found.append(each)
+    return found
+
+
+def _of_cell(waves: Waves, cell: str | None) -> Waves:
+    return {name: waves[name] for name in (cell, f"{cell}, timed") if name in waves} if cell else waves
+
+
+def _counts(rates: _Rates) -> list[int]:
+    return [sum(wave) for waves in (rates.old, rates.new) for cell in waves.values() for wave in cell]
+
+
+def _rise(every: list[_Rates]) -> Finding | None:
+    """The first rate is the gate's own. The others' intervals are widened for how many they are (Bonferroni)."""
+    for index, rates in enumerate(every):
+        if (change := rate_change(rates.old, rates.new, tests=len(every) - 1 if index else 1)) and change.low > 0:
+            rise = f"a rise of {change.low * 100:.1f} to {change.high * 100:.1f} points (95% interval)"
+            return rates.finding(Reason.MORE_MISMATCHES, f"{rates}: {rise}")
+    return None
 
 
 def findings_of_more_mismatches(series: Series) -> Iterator[Finding]:
-    for pair, old, new in _gated(series):
-        if (change := rate_change(old, new)) and change.low > 0:
+    return filter(None, (_rise(_rates(series, pair)) for pair in _gated(series)))
+
+
+def findings_of_damage(series: Series) -> Iterator[Finding]:
+    """The gate allows what rounding does. It never allows garbage, however rare."""
+    for pair in _gated(series):
+        every = (attempt.workloads[pair.workload.name] for attempt in series.of(pair.later))
+        damaged = [
+            each for evidence in every for each, also_alone in evidence.blamed() if each.damage and not also_alone
+        ]
+        if damaged and series.spec.arm(pair.later).expect == "Exact":
             yield Finding(
-                reason=Reason.MORE_MISMATCHES,
+                reason=Reason.BATCH_DEPENDENT,
                 arm=pair.later,
                 workload=pair.workload.name,
-                message=f"{_rates(pair, old, new)}: a rise of {change.low * 100:.1f} to {change.high * 100:.1f} "
-                "points (95% interval)",
+                cell=damaged[0].mismatch.cell,
+                message=f"{counted(len(damaged), 'output')} under load had damage that gates.noWorse does not allow; "
+                f"for one ({damaged[0].mismatch.request}), {damaged[0].damage}",
             )
 
 
 def findings_of_open_rates(series: Series) -> Iterator[Finding]:
     """BatchDependent does not gate here, so a rate that could not be compared well must not pass."""
-    for pair, old, new in _gated(series):
-        if not series.ran_fully(pair.earlier, pair.later) or series.spec.arm(pair.later).expect != "Exact":
-            continue
-        if cells := new.keys() - old.keys():
-            message = f"its mismatch rate in {min(cells)} was compared with nothing, since {pair.earlier} has none"
-        elif (change := rate_change(old, new)) and change.low <= 0 and change.estimate > _TOO_LARGE_TO_PASS:
-            message = f"{_rates(pair, old, new)}, and there were too few waves to tell that from chance; raise repeats"
-        else:
-            continue
-        yield Finding(reason=Reason.MISSING_EVIDENCE, arm=pair.later, workload=pair.workload.name, message=message)
+    for pair in _gated(series):
+        if series.ran_fully(pair.earlier, pair.later) and series.spec.arm(pair.later).expect == "Exact":
+            every = _rates(series, pair)
+            doubts = (rates.finding(Reason.MISSING_EVIDENCE, doubt) for rates in every if (doubt := _doubt(rates)))
+            if not _rise(every) and (first := next(doubts, None)):
+                yield first
+
+
+def _doubt(rates: _Rates) -> str | None:
+    baseline = rates.pair.earlier
+    if cells := rates.new.keys() - rates.old.keys():
+        return f"its mismatch rate in {min(cells)} was compared with nothing, since {baseline} has none"
+    if _looks_worse(rates, rates.new):
+        return f"{rates}, and there were too few waves to tell that from chance; raise repeats"
+    if rates.how == _ANY and rates.new and mean_share(rates.new) > 0:
+        worst = {cell: [[True] * len(wave) for wave in waves] for cell, waves in rates.new.items()}
+        if mean_share(rates.old) == 1 or not (rates.cell or _looks_worse(rates, worst)):
+            return (
+                f"{rates}, so the gate could not have failed; lower the concurrency or the output length, "
+                "or take logprobs out of compare"
+            )
+    return None
+
+
+def _looks_worse(rates: _Rates, new: Waves) -> bool:
+    change = rate_change(rates.old, new)
+    limit = _TOO_LARGE_IN_A_CELL if rates.cell else _TOO_LARGE_TO_PASS
+    return change is not None and (change.low > 0 or change.estimate > limit)
 
 
 def no_worse_statements(series: Series) -> Iterator[str]:
     """What a Pass has shown."""
-    for pair, old, new in _gated(series):
-        if series.spec.arm(pair.later).expect == "Exact" and (missed := missed_rise(old, new)) is not None:
-            bound = f"a rise of up to {percent_bound(missed)} points could have been missed (95% confidence)"
-            if mean_share(old) == 1:
-                bound = f"every output of {pair.earlier} differed, so no rise could have shown"
-            yield f"{pair.later} was not shown to be worse in {pair.workload.name}: {_rates(pair, old, new)}; {bound}."
-
-
-def _rates(pair: Pair, old: Waves, new: Waves) -> str:
-    return f"{mean_share(new):.1%} of a wave's outputs differed, against {mean_share(old):.1%} with {pair.earlier}"
+    for pair in _gated(series):
+        whole, *parts = _rates(series, pair)
+        if series.spec.arm(pair.later).expect == "Exact" and (missed := missed_rise(whole.old, whole.new)) is not None:
+            in_cells = [missed_rise(each.old, each.new) or 0 for each in parts if each.cell and each.how == _ANY]
+            in_one = f", and of {percent_bound(max(in_cells))} in one cell" if in_cells else ""
+            yield (
+                f"{pair.later} was not shown to be worse in {pair.workload.name}: {whole}; "
+                f"a rise of up to {percent_bound(missed)} points could have been missed (95% confidence){in_one}."
+            )

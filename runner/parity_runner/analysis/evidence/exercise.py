@@ -1,0 +1,55 @@
+"""Which parts of an engine a load was shown to exercise."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
+from parity_runner.base.wording import counted
+from parity_runner.engines.config import EngineConfig
+from parity_runner.formats.summary import Exercised
+from parity_runner.model.capabilities import Feature
+
+
+def exercised(every: Sequence[WorkloadEvidence], config: EngineConfig) -> list[Exercised]:
+    """`every` is what one arm's server showed, in any number of workloads and attempts."""
+    waves: Counter[Feature] = sum((evidence.features for evidence in every), Counter())
+    tallies = [tally for evidence in every for tally in evidence.cells.values()]
+    batch = max((tally.concurrency or 0 for tally in tallies), default=0)
+    engines = max((tally.engines for tally in tallies), default=1)
+    landed = sum(place is not None for tally in tallies if tally.engines == 1 for place in tally.landings.values())
+    asked = {feature for evidence in every for cell in evidence.plan.cells for feature in cell.exercises}
+
+    def seen(feature: Feature, count: int, otherwise: str | None = None) -> Exercised:
+        detail = counted(count, "wave") if count else why_impossible(feature, every, config) or otherwise
+        told = count or feature in asked or otherwise
+        return Exercised(feature=feature, shown=count > 0, detail=detail if told else None)
+
+    chunk = config.prefill_chunk
+    split = sum(n for evidence in every for tokens, n in evidence.prompt_loads.items() if chunk and tokens > chunk)
+    untold = "the server does not tell"
+    return [
+        Exercised(
+            feature="batching",
+            shown=batch > 1,
+            largest_batch=batch or None,
+            engines=engines,
+            detail=f"up to {counted(batch, 'request')}" + (f" on one of {engines} engines" if engines > 1 else "")
+            if batch
+            else None,
+        ),
+        seen("cache hits", waves["cache hits"]),
+        seen("speculation", waves["speculation"], "it is on, and no draft was reported" if config.speculates else None),
+        seen("shared steps", landed if config.shares_steps else 0, untold if landed else None),
+        seen("split prefill", split, untold if "split prefill" in asked else None),
+        seen("preemption", waves["preemption"]),
+    ]
+
+
+def why_impossible(feature: Feature, every: Sequence[WorkloadEvidence], config: EngineConfig) -> str | None:
+    """Why the server's own settings rule it out for this load."""
+    if feature == "shared steps" and config.shares_steps is False:
+        return "the server never runs a prefill in a step that decodes, so no step could be shared"
+    longest = max((tokens for evidence in every for tokens in evidence.prompt_loads), default=0)
+    if feature == "split prefill" and config.prefill_chunk and 0 < longest <= config.prefill_chunk:
+        return f"a wave's prompts had at most {longest:,} tokens and fit into one step, so no prefill was split"
+    return None
