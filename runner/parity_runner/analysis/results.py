@@ -73,7 +73,7 @@ def arm_result(series: Series, name: str, cells: Sequence[CellResult]) -> ArmRes
             f"{percent_bound(missed)}% of waves (95% confidence)"
         )
     elif checks and not mismatches:
-        statement += "; no wave ran under load, so any fault of batching could have been missed"
+        statement += "; no batch formed: no wave ran under load, so any fault of batching could have been missed"
     role = {"Exact": "gated", "Observe": "observed, not gated"}.get(expect, f"expects {expect}, not gated")
     if series.spec.gates.no_worse and expect == "Exact":
         role = "gated, except on mismatches under load" if name == series.spec.arm_names[0] else "gated to be no worse"

@@ -19,6 +19,7 @@ from parity_runner.evidence_kinds import kinds_in
 from parity_runner.formats.records import Inputs, Launch, WaveRecord
 from parity_runner.model.calls import Call, Payload
 from parity_runner.model.capabilities import CacheMode
+from parity_runner.model.openings import shared_openings
 from parity_runner.model.output import Output
 from parity_runner.model.waves import Request, Wave
 from parity_runner.plan import WorkloadPlan
@@ -68,6 +69,8 @@ class Driver:
         lag = Lag()
 
         def record(moved: Counters) -> WaveRecord:
+            outputs = [output_of(each, endpoint.engine, self._origin, self._redact) for each in exchanges]
+            hit = reset and any(each.cached_tokens for each in outputs)
             return WaveRecord.of(
                 workload,
                 wave,
@@ -76,9 +79,10 @@ class Driver:
                 cache_reset=reset,
                 engines=self._monitor.engines,
                 **moved._asdict(),
+                shared_openings=shared_openings([each.call.prompt for each in exchanges]) if hit else None,
                 client_lag=lag.worst,
                 stalls=lag.stalls,
-                outputs=[output_of(each, endpoint.engine, self._origin, self._redact) for each in exchanges],
+                outputs=outputs,
             )
 
         try:
@@ -133,7 +137,7 @@ class Driver:
     async def _reset_cache(self) -> bool:
         with suppress(CouldNotRun):
             for retries in range(self._reset_retries, -1, -1):
-                if await self._endpoint.engine.reset_cache(self._endpoint.ask):
+                if await self._endpoint.engine.reset_cache(self._endpoint.ask, self._model):
                     return True
                 if retries:
                     await asyncio.sleep(0.1)

@@ -197,9 +197,11 @@ def _holds_a_secret(reply: ReplyBuilder, data: bytes | None, redact: Redactor) -
 
 
 def _excused_logprobs(reply: ReplyBuilder, engine: Engine) -> int:
-    """Each skipped token needs a non-ASCII byte to excuse it."""
-    if not (engine.skips_cut_characters and reply.logprobs):
+    """Each token that was skipped inside the text needs a non-ASCII byte to excuse it."""
+    if not reply.logprobs:
         return 0
+    if not engine.skips_cut_characters:
+        return engine.unscored_tail
     return sum(byte > 0x7F for text in reply.texts for byte in text.encode())
 
 
@@ -207,7 +209,7 @@ def _assemble(reply: ReplyBuilder, exchange: Exchange, engine: Engine) -> None:
     trace = exchange.trace
     try:
         if exchange.call.streamed:
-            framed = events(trace.chunks)
+            framed = events(trace.chunks, json_lines=engine.streams_json_lines)
             for chunk, data in bounded(framed) if trace.size > MAX_EVENT_BYTES else framed:
                 if data == b"[DONE]":
                     reply.closed = True

@@ -10,8 +10,11 @@ from itertools import accumulate
 MAX_EVENT_BYTES = 16 << 20
 
 
-def events(chunks: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
-    """Yield each whole event's data, with the index of the chunk in which it ended."""
+def events(chunks: Sequence[bytes], *, json_lines: bool = False) -> Iterator[tuple[int, bytes]]:
+    """Yield each whole event's data, with the index of the chunk in which it ended.
+
+    With `json_lines`, a line that is a JSON object is an event too.
+    """
     chunk_ends = list(accumulate(map(len, chunks)))
     chunk = offset = 0
     data: list[bytes] = []
@@ -25,10 +28,10 @@ def events(chunks: Sequence[bytes]) -> Iterator[tuple[int, bytes]]:
         elif line.startswith(b"error:"):
             # Older llama.cpp builds put a failure into a field of this name.
             data.append(b'{"error":%s}' % line[6:])
-        elif not line and data:
+        elif (not line and data) or (json_lines and line.startswith(b"{")):
             while chunk_ends[chunk] < offset:
                 chunk += 1
-            yield chunk, b"\n".join(data)
+            yield chunk, line or b"\n".join(data)
             data = []
 
 

@@ -32,6 +32,8 @@ class NoJson(CouldNotRun):
 class Identity:
     version: str | None
     model: str | None
+    build: dict[str, str] | None = None
+    """By name, whatever else tells two builds or models of one version apart."""
 
 
 Get = Callable[[str], Awaitable[dict[str, Any]]]
@@ -48,6 +50,8 @@ class ServerTraits:
     """The most requests that run at once."""
     shares_context: bool = False
     """Whether the requests of a batch may have to fit into one context together."""
+    batching_switch: str | None = None
+    """For an engine that takes requests in turn unless it is told otherwise, the setting that tells it."""
 
 
 class ReplyMap(NamedTuple):
@@ -73,6 +77,8 @@ class Engine(ABC):
     reply_map: ClassVar[ReplyMap]
     reset_path: ClassVar[str] = ""
     """Where a POST empties the prefix cache, for an engine with the mode Reset."""
+    resets_by_reloading: ClassVar[bool] = False
+    """Whether a reset unloads the model and loads it again, by Ollama's requests."""
     health_paths: ClassVar[tuple[str, ...]] = ("/health",)
     """The first that exists is used."""
     capabilities: ClassVar[tuple[Capability, ...]]
@@ -83,6 +89,10 @@ class Engine(ABC):
     cache_modes: ClassVar[tuple[CacheMode, ...]] = ("Disabled",)
     ends_with_done: ClassVar[bool] = False
     """Whether a whole stream ends with a [DONE] event."""
+    streams_json_lines: ClassVar[bool] = False
+    """Whether a line of a stream that is a JSON object is an event by itself."""
+    unscored_tail: ClassVar[int] = 0
+    """How many tokens of a last, incomplete character may be counted, and left out of the text and the log-probs."""
     skips_cut_characters: ClassVar[bool] = False
     """Whether a token that ends inside a character gets no log-prob."""
     full_length: ClassVar[str] = "length"
@@ -93,7 +103,8 @@ class Engine(ABC):
         """Whether a running server is of this engine, and the limits that it publishes."""
 
     @abstractmethod
-    async def identify(self, ask: Ask) -> Identity: ...
+    async def identify(self, ask: Ask, model: str | None = None) -> Identity:
+        """`model` is the one that the user named."""
 
     async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
         return EngineConfig()
@@ -121,7 +132,7 @@ class Engine(ABC):
         """Whether the command line switches the prefix cache off."""
         return False
 
-    async def reset_cache(self, ask: Ask) -> bool:
+    async def reset_cache(self, ask: Ask, model: str | None = None) -> bool:
         """Try once to empty the prefix cache. False means that the server was busy."""
         raise NotImplementedError
 

@@ -79,7 +79,7 @@ class LlamaCpp(Engine):
             shares_context=True,
         )
 
-    async def identify(self, ask: Ask) -> Identity:
+    async def identify(self, ask: Ask, model: str | None = None) -> Identity:
         props = None
         with suppress(CouldNotRun):
             props = await ask("GET", "/props", None)

@@ -1,5 +1,6 @@
 """Any OpenAI-compatible server, on the evidence that the standard gives: text, and log-probs if it has them."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -26,6 +27,8 @@ from parity_runner.model.calls import Call, ReplyModel, ReplyPart
 from parity_runner.model.capabilities import Capability
 from parity_runner.model.output import TokenCandidate
 from parity_runner.request_kinds.openai_format import Envelope, standard_fields
+
+_TOKEN_ID = re.compile(r"token_id:[0-9]{1,10}")
 
 
 class _Scored(ReplyModel):
@@ -57,12 +60,16 @@ class _Logprobs(ReplyModel):
                 for each in self.content or ()
             ]
         rows = zip_longest(self.tokens or (), self.token_logprobs, self.top_logprobs or ())
-        found = [(token, logprob, _by_text(top)) for token, logprob, top in rows]
+        found = [(token, logprob, _keyed(top)) for token, logprob, top in rows]
         return found[: len(self.token_logprobs)]
 
 
-def _by_text(top: object) -> list[TokenCandidate]:
-    return [candidate(logprob, None, text) for text, logprob in top.items()] if isinstance(top, dict) else []
+def _keyed(top: object) -> list[TokenCandidate]:
+    """A key is a token's text, or its ID where that was asked for."""
+    return [
+        candidate(logprob, int(key[9:]), None) if _TOKEN_ID.fullmatch(key) else candidate(logprob, None, key)
+        for key, logprob in (top.items() if isinstance(top, dict) else ())
+    ]
 
 
 class _Choice(ReplyModel):
@@ -119,7 +126,7 @@ class OpenAi(Engine):
     async def detect(self, get: Get, model: str | None) -> ServerTraits:
         return ServerTraits("data" in await get("/v1/models"), *await listed_model(get, model))
 
-    async def identify(self, ask: Ask) -> Identity:
+    async def identify(self, ask: Ask, model: str | None = None) -> Identity:
         version = models = None
         with suppress(CouldNotRun):
             version = await ask("GET", "/version", None)

@@ -76,7 +76,7 @@ class Sglang(Engine):
         context = context or count_at(info, "context_length")
         return ServerTraits("version" in info, name, context, count_at(info, "max_running_requests"))
 
-    async def identify(self, ask: Ask) -> Identity:
+    async def identify(self, ask: Ask, model: str | None = None) -> Identity:
         info = await _server_info(ask)
         return Identity(text_at(info, "version"), text_at(info, "served_model_name") or text_at(info, "model_path"))
 
@@ -146,7 +146,7 @@ class Sglang(Engine):
     def cache_is_off(self, command: Sequence[str]) -> bool:
         return "--disable-radix-cache" in " ".join(command).split()
 
-    async def reset_cache(self, ask: Ask) -> bool:
+    async def reset_cache(self, ask: Ask, model: str | None = None) -> bool:
         return await reset_by_status(ask, self.reset_path, busy=400)
 
 

@@ -56,6 +56,8 @@ class Vllm(OpenAi):
         body |= self.extensions(call) | {
             "skip_special_tokens": False,
             "return_token_ids": True,
+            # Candidates are keyed by their text, and all parts of characters have the same one.
+            "return_tokens_as_token_ids": call.logprobs or None,
             "prompt_logprobs": 0 if call.scores_prompt else None,
         }
         return path, body | ({"ignore_eos": True, "stop_token_ids": []} if call.fixed_length else {})
@@ -65,6 +67,6 @@ class Vllm(OpenAi):
         switches = [word for word in words if word.endswith("-enable-prefix-caching")]
         return switches[-1:] == ["--no-enable-prefix-caching"]
 
-    async def reset_cache(self, ask: Ask) -> bool:
+    async def reset_cache(self, ask: Ask, model: str | None = None) -> bool:
         reply = await ask("POST", self.reset_path, None)
         return not (isinstance(reply, dict) and reply.get("success") is False)

@@ -42,7 +42,7 @@ class EvidenceKind(ABC):
         return bool(self.value(reference) == self.value(output))
 
     def contradicts(self, reference: Output, stream: Output) -> bool:
-        """Whether the part of it that a stream has cannot be the reference's, though the stream is not compared by it."""
+        """For a stream that is not compared by it: whether what the stream has of it is wrong."""
         return False
 
     def first_difference(self, reference: Output, output: Output, *, differs: bool) -> int | None:

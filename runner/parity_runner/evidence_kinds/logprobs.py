@@ -21,7 +21,8 @@ class Logprobs(EvidenceKind):
 
     def is_present(self, output: Output) -> bool:
         scored = len(_given(output))
-        return scored > 0 and scored + output.excused_logprobs >= (output.token_count or 0)
+        ended_at_once = output.token_count == 0 and not (output.text or output.tokens)
+        return ended_at_once or (scored > 0 and scored + output.excused_logprobs >= (output.token_count or 0))
 
     def is_missing_from_stream(self, output: Output, *, timed: bool) -> bool:
         """A timed stream does not ask for them."""
@@ -45,6 +46,11 @@ class Logprobs(EvidenceKind):
             return f"every log-prob is {values.pop():g}, {fix}"
         if len(scores) > 1 and len(set(scores)) == 1:
             return f"{len(scores):,} different prompts got the same log-probs, {fix}"
+        return None
+
+    def why_empty(self, references: Sequence[Output]) -> str | None:
+        if references and not any(output.logprobs for output in references):
+            return "no reference has a log-prob; use prompts that the model continues, or take logprobs out of compare"
         return None
 
 

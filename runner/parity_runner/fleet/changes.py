@@ -34,6 +34,9 @@ def changes(old: Profile, new: Profile) -> list[Change]:
 def _setup_pairs(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str | None]]:
     yield "image digest", old.image_digest, new.image_digest
     yield "engine version", old.engine_version, new.engine_version
+    if old.engine_build and new.engine_build:
+        for part in old.engine_build | new.engine_build:
+            yield part, old.engine_build.get(part), new.engine_build.get(part)
     yield "model", old.model, new.model
     for path in old.file_hashes | new.file_hashes:
         yield f"hash of {path}", old.file_hashes.get(path), new.file_hashes.get(path)

@@ -113,6 +113,7 @@ def _setup(found: Provenance) -> Setup:
         # Nodes may know one image under the names of different mirrors.
         image_digest=found.image_digest and found.image_digest.rpartition("@")[2],
         engine_version=found.engine_version,
+        engine_build=found.engine_build,
         model=found.model,
         file_hashes=found.file_hashes,
         command=list(map(portless, found.command)),

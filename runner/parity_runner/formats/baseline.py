@@ -24,6 +24,7 @@ class Setup(Document):
     file_hashes: dict[str, str]
     command: list[str]
     env: dict[str, str]
+    engine_build: dict[str, str] | None = None
 
     @property
     def build(self) -> tuple[str | None, ...]:

@@ -44,6 +44,9 @@ class WaveRecord(WaveSettings):
     """How far the engine's hit counter moved. The next two are the like."""
     drafts: int | None = None
     preemptions: int | None = None
+    shared_openings: list[int] | None = None
+    """Where a reply reports a hit after a reset: for each output, how many leading tokens its prompt shares with
+    another of the wave."""
     client_lag: float | None = None
     """In a timed wave, the longest that the client's event loop was held up."""
     stalls: list[tuple[float, float]] = Field(default_factory=list)
@@ -105,6 +108,8 @@ class Launch(Document):
 class Provenance(Launch):
     engine: str
     engine_version: str | None = None
+    engine_build: dict[str, str] | None = None
+    """What else the engine says of its build and its model, such as commit hashes."""
     model: str | None = None
     prefix_cache: str | None = None
     cache_off_flag: bool = False

@@ -90,6 +90,6 @@ def _distinct_starts(summary: Summary) -> list[BlockResult]:
     starts: dict[str, BlockResult] = {}
     for block in summary.blocks:
         if found := block.provenance:
-            build = (found.engine_version, found.image_digest, found.file_hashes)
+            build = (found.engine_version, found.engine_build, found.image_digest, found.file_hashes)
             starts.setdefault(repr((block.arm, build, found.node, found.devices)), block)
     return list(starts.values())

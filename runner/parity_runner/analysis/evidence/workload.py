@@ -11,6 +11,7 @@ from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import AttemptClaim, WaveRecord
 from parity_runner.model.capabilities import Feature
+from parity_runner.model.openings import hit_only_openings
 from parity_runner.model.output import CheckResult, Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Grader, Request, Validator, Wave
@@ -151,7 +152,7 @@ class WorkloadEvidence:
             self.cache_misses[record.cell or record.workload] += 0 if _is_proven_hit(record) else len(answered)
         elif record.cache == "Isolated" and any(each.input.needs_cache_isolation for each in record.requests):
             if _cached_tokens(record):
-                self.cache_hits += 1
+                self.cache_hits += not hit_only_openings(record.outputs, record.shared_openings, record.cache_hits)
             elif not (cache_is_off or record.cache_reset or record.cache_hits == 0):
                 self.cache_unknown += any(output.cached_tokens is None for output in answered)
 

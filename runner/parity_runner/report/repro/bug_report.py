@@ -83,6 +83,7 @@ def _server(provenance: Provenance) -> Iterator[str]:
     devices = (filter(None, (each.model or each.id, each.driver, each.firmware)) for each in provenance.devices)
     facts = {
         "Version": provenance.engine_version or "unknown",
+        "Build": ", ".join(map(" ".join, (provenance.engine_build or {}).items())),
         "Image": " ".join(filter(None, (provenance.image, provenance.image_digest))),
         "Model": provenance.model,
         "Device": "; ".join(map(", ".join, devices)) or "unknown",

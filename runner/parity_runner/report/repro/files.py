@@ -68,6 +68,8 @@ def render_script(reduction: Reduction, engine_name: str) -> str:
         "setting": setting_of(reduction),
         **{key: stored[key] for key in ("members", "fills", "width", "compare", "salt", "sharesSalt")},
         "reset": engine.reset_path if reduction.resets_cache else None,
+        "reloads": engine.resets_by_reloading,
+        "jsonLines": engine.streams_json_lines,
         "reply": engine.reply_map._asdict(),
         "finishes": [engine.full_length, *(("stop", "eos", "word") if may_end_early else ())],
         "tries": _TRIES * (reduction.tries or _TRIES) // (reduction.reproduced or 1),

@@ -105,18 +105,36 @@ class Client:
         headers = {**self._headers, "Content-Type": request["contentType"]}
         connection.request("POST", self._root + request["path"], body.encode(), headers)
 
+    def call(self, method: str, path: str, body: object = None) -> tuple[int, bytes]:
+        with closing(self.connect()) as connection:
+            connection.request(method, self._root + path, json.dumps(body) if body else None, self._headers)
+            response = connection.getresponse()
+            return response.status, response.read()
+
     def clean_cache(self) -> str:
         """Keeps earlier requests from being served out of the prefix cache. Returns a fresh salt."""
         for retries in range(50, -1, -1) if CASE["reset"] else ():
-            with closing(self.connect()) as connection:
-                connection.request("POST", self._root + CASE["reset"], headers=self._headers)
-                response = connection.getresponse()
-                if b'"success":false' not in response.read().replace(b" ", b"") and response.status == 200:
-                    break
+            status, reply = self._reload() if CASE["reloads"] else self.call("POST", CASE["reset"])
+            if b'"success":false' not in reply.replace(b" ", b"") and status == 200:
+                break
             if not retries:
-                raise ReplyError(f"{CASE['reset']} did not empty the prefix cache (HTTP {response.status})")
+                raise ReplyError(f"{CASE['reset']} did not empty the prefix cache (HTTP {status})")
             time.sleep(0.1)
         return secrets.token_hex(16)
+
+    def _reload(self) -> tuple[int, bytes]:
+        """Ollama's cache goes only with its model."""
+        model = self._model or json.loads(CASE["members"][0]["together"]["body"])["model"]
+        status, reply = self.call("POST", CASE["reset"], {"model": model, "keep_alive": 0})
+        if status != 200:
+            raise ReplyError(f"unloading {model} gave HTTP {status}: {reply[:500]!r}")
+        for _ in range(150):
+            time.sleep(0.1)
+            status, reply = self.call("GET", "/api/ps")
+            names = find(json.loads(reply), "models.*.name") if status == 200 else [model]
+            if not any(f"/{model}:latest".lower().endswith((f"/{n}", f"/{n}:latest")) for n in map(str.lower, names)):
+                return self.call("POST", CASE["reset"], {"model": model})
+        raise ReplyError(f"{model} stayed loaded, so its cache is not empty; stop the server's other clients")
 
     def ask(self, request: dict[str, Any], salt: str, reply: ReplyBuffer | None = None) -> ReplyBuffer:
         connection = self.connect()
@@ -141,6 +159,8 @@ def receive(connection: HTTPConnection, request: dict[str, Any], reply: ReplyBuf
                 raise ReplyError(f"the server reported an error: {line[:500]!r}")
             if line.startswith(b"data:") and line[5:].strip() not in (b"", b"[DONE]"):
                 reply.add(line[5:])
+            elif CASE["jsonLines"] and line.startswith(b"{"):
+                reply.add(line)
     wanted = request["outputTokens"]
     if reply.finish not in CASE["finishes"] or wanted not in (None, reply.length):
         raise ReplyError(
