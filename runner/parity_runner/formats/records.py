@@ -7,6 +7,7 @@ from pydantic import Field
 
 from parity_runner.base.document import Document
 from parity_runner.base.unknown import Extensible
+from parity_runner.devices.counters import CardReadings
 from parity_runner.devices.device import Device
 from parity_runner.engines.config import EngineConfig
 from parity_runner.formats.fields import StoredCompare
@@ -115,6 +116,8 @@ class Provenance(Launch):
     cache_off_flag: bool = False
     engine_config: EngineConfig | None = None
     ready_at: str | None = None
+    card_readings: CardReadings | None = Field(default=None, exclude_if=lambda readings: readings is None)
+    """Absent where the server can reach no card, and in bundles from before cards were read."""
     client: str
 
 
