@@ -61,7 +61,7 @@ def mean_share(waves: Waves) -> float:
     return fmean(fmean(wave) for cell in waves.values() for wave in cell)
 
 
-def rate_change(baseline: Waves, arm: Waves, tests: int = 1) -> Interval | None:
+def rate_change(baseline: Waves, arm: Waves, *, tests: int = 1) -> Interval | None:
     """Newcombe's interval for the difference of two mean shares of mismatching outputs per wave.
 
     A t interval would shrink to a point whenever neither arm has a mismatch. With `tests`, it is widened for that many

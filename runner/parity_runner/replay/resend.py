@@ -132,7 +132,7 @@ class Resender:
         evidence = None
         while tries.count < self.times:
             kept = {key: output for key, output in references.items() if key not in sources}
-            checker = Checker(kept, dict(lone.checker.marks_alone), lone.missing)
+            checker = Checker(kept, dict(lone.checker.marks_alone), lone.checker.missing.copy())
             evidence = WorkloadEvidence(workload, lone.claim, checker, cached=lone.cached.copy())
             for number in _preceding_load(failing):
                 await server.send(workload, number)

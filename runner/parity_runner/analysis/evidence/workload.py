@@ -185,8 +185,8 @@ class WorkloadEvidence:
                 self.cells[record.cell].add_variant(checked.output, reference, record.compare)
         if result.differing:
             reason = _reason_for(checked)
-            alone = reason is Reason.NOT_REPEATABLE
-            if alone and record.wave.width == 1 and _cached_tokens(record) != self.cached[request.key]:
+            lone = reason is Reason.NOT_REPEATABLE
+            if lone and record.wave.width == 1 and _cached_tokens(record) != self.cached[request.key]:
                 reason = Reason.CACHE_DEPENDENT
             damage = None
             if reference and reason is Reason.BATCH_DEPENDENT:
@@ -205,7 +205,7 @@ class WorkloadEvidence:
                 slot=checked.slot,
                 streamed=record.streamed,
             )
-            self.mismatches.append(FailedCheck(found, result, request, record.wave, alone, damage))
+            self.mismatches.append(FailedCheck(found, result, request, record.wave, lone, damage))
 
 
 def _without_inputs(wave: Wave) -> object:

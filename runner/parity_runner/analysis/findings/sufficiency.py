@@ -103,7 +103,7 @@ def _missed_hits(workload: WorkloadPlan, every: Sequence[WorkloadEvidence], conf
         return []
     block, cells = config.cache_block, [cell for cell in workload.cells if cell.id in misses]
     hit = all(evidence.cells.keys() - misses.keys() for evidence in every if +evidence.cache_misses)
-    too_short = bool(block) and all(cell.params.get("prefixTokens", block) < block for cell in cells)
+    too_short = block is not None and all(cell.params.get("prefixTokens", block) < block for cell in cells)
     gating = not (hit and (too_short or not block) and all(cell.params.get("optional") for cell in cells))
     if too_short:
         fix = f"the cache's blocks hold {block} tokens, so set prefixTokens to at least that"
