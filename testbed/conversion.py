@@ -1,7 +1,8 @@
 """Converts a SmolLM2 checkpoint (Llama architecture, bfloat16, tied embeddings) to a q8_0 GGUF
-file. conda-forge's llama.cpp has no converter, and the upstream one needs PyTorch."""
+file, or to fewer layers. conda-forge's llama.cpp has no converter, and the upstream one needs PyTorch."""
 
 import json
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -34,12 +35,35 @@ class _Safetensors:
         self._index = json.loads(content[8:header_end].tobytes())
         self._data = content[header_end:]
 
-    def weights(self, module: str) -> Weights:
+    def bits(self, module: str) -> NDArray[np.uint16]:
         tensor = self._index[f"model.{module}.weight"]
         start, end = tensor["data_offsets"]
+        return np.asarray(self._data[start:end]).view("<u2").reshape(tensor["shape"])
+
+    def weights(self, module: str) -> Weights:
         # A bfloat16 is the upper half of a float32.
-        widened = np.asarray(self._data[start:end]).view("<u2").astype(np.uint32) << 16
-        return widened.view(np.float32).reshape(tensor["shape"])
+        return (self.bits(module).astype(np.uint32) << 16).view(np.float32)
+
+
+def cut(checkpoint: Path, target: Path, layers: Sequence[int]) -> None:
+    """Fill the directory `target` with a checkpoint that has only these layers."""
+    config = json.loads((checkpoint / "config.json").read_bytes())
+    (target / "config.json").write_text(json.dumps(config | {"num_hidden_layers": len(layers)}))
+    for file in checkpoint.glob("tokenizer*.json"):
+        shutil.copyfile(file, target / file.name)
+
+    source = _Safetensors(checkpoint / "model.safetensors")
+    tensors = {module: source.bits(module) for module in ("embed_tokens", "norm")}
+    for position, layer in enumerate(layers):
+        tensors |= {f"layers.{position}.{each}": source.bits(f"layers.{layer}.{each}") for each in _LAYER_TENSORS}
+    index, offset = {}, 0
+    for module, bits in tensors.items():
+        span = [offset, offset := offset + bits.nbytes]
+        index[f"model.{module}.weight"] = {"dtype": "BF16", "shape": bits.shape, "data_offsets": span}
+    header = json.dumps(index).encode()
+    header += b" " * (-len(header) % 8)
+    with (target / "model.safetensors").open("wb") as weights:
+        weights.writelines([len(header).to_bytes(8, "little"), header, *(bits.data for bits in tensors.values())])
 
 
 def convert(checkpoint: Path, target: Path, layers: Sequence[int]) -> None:

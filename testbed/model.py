@@ -1,5 +1,5 @@
-"""The model that tests and the demo serve: SmolLM2-135M-Instruct as a q8_0 GGUF file, whole or cut
-down to a few layers for speed. `python -m testbed.model [--layers N]` prints its path."""
+"""The model that tests and the demo serve: SmolLM2-135M-Instruct as published or as a q8_0 GGUF file,
+whole or cut down to a few layers for speed. `python -m testbed.model [--layers N]` prints the GGUF file's path."""
 
 import argparse
 import os
@@ -16,9 +16,7 @@ _FORMAT = 1  # raise it when the conversion changes, so that caches convert agai
 
 def gguf(layers: int | None = None) -> Path:
     """The model's file, named `model.gguf`, in a directory of its own that any user can read."""
-    kept = LAYERS if layers is None else layers
-    if not 1 <= kept <= LAYERS:
-        raise TestbedError(f"{REPOSITORY} has {LAYERS} layers; keep 1 to {LAYERS}, not {kept}")
+    kept = _kept(layers)
 
     def build(directory: Path) -> None:
         from testbed.conversion import convert  # numpy and gguf are slow to import
@@ -33,9 +31,19 @@ def gguf(layers: int | None = None) -> Path:
     return cache.entry(f"models/smollm2-{kept}-layers-v{_FORMAT}", build) / "model.gguf"
 
 
-def checkpoint() -> Path:
-    """The directory with the model's published files, its tokenizer among them."""
-    return cache.entry("downloads/smollm2", _download)
+def checkpoint(layers: int | None = None) -> Path:
+    """The directory with the model's published files, its tokenizer among them, or a copy with fewer layers."""
+    kept = _kept(layers)
+    whole = cache.entry("downloads/smollm2", _download)
+    if kept == LAYERS:
+        return whole
+
+    def build(directory: Path) -> None:
+        from testbed.conversion import cut
+
+        cut(whole, directory, outer_layers(kept))
+
+    return cache.entry(f"models/smollm2-{kept}-layers-safetensors-v{_FORMAT}", build)
 
 
 def link(name: Path, target: Path) -> None:
@@ -48,6 +56,12 @@ def link(name: Path, target: Path) -> None:
 def outer_layers(count: int) -> list[int]:
     """Half from each end. Without its last layers the model repeats a few tokens for any prompt."""
     return [*range(count - count // 2), *range(LAYERS - count // 2, LAYERS)]
+
+
+def _kept(layers: int | None) -> int:
+    if layers is not None and not 1 <= layers <= LAYERS:
+        raise TestbedError(f"{REPOSITORY} has {LAYERS} layers; keep 1 to {LAYERS}, not {layers}")
+    return layers or LAYERS
 
 
 def _download(directory: Path) -> None:

@@ -1,0 +1,32 @@
+"""vLLM's own wheel, with the plugin in vllm_cpu/ in place of its compiled CPU kernels."""
+
+from pathlib import Path
+
+from testbed import model, torch_programs
+from testbed.engines import HOST, Launch
+
+_ENV = {
+    "VLLM_CPU_OMP_THREADS_BIND": "nobind",
+    "VLLM_ENABLE_V1_MULTIPROCESSING": "0",  # spares the worker's process; the scheduler keeps its own
+    "VLLM_HOST_IP": HOST,
+    "VLLM_NO_USAGE_STATS": "1",
+    "VLLM_TARGET_DEVICE": "cpu",
+}
+_FLAGS = (
+    "--host $(HOST) --port $(PORT) --served-model-name smollm2 --max-model-len 2048 --enforce-eager"
+    ' --distributed-executor-backend uni --compilation-config {"custom_ops":["none"]}'
+    " --kv-cache-memory-bytes 400000000 --gpu-memory-utilization 0.05"
+)
+
+
+def command() -> Path:
+    return torch_programs.command("vllm", Path(__file__).with_name("vllm_cpu"), _ENV)
+
+
+def launch(layers: int | None = None) -> Launch:
+    return Launch((str(command()), "serve", str(model.checkpoint(layers)), *_FLAGS.split()))
+
+
+def prepare_demo(models: Path) -> Path:
+    model.link(models / "smollm2", model.checkpoint())
+    return command().parent
