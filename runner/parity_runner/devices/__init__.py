@@ -11,10 +11,10 @@ from parity_runner.devices.cpu import Cpu
 from parity_runner.devices.device import Device, DeviceReading, UnknownDevice
 from parity_runner.devices.nvidia import Nvidia
 from parity_runner.devices.preset import Preset
-from parity_runner.devices.probe import parse, quoted
+from parity_runner.devices.probe import NO_COMMAND, ServerCommand, parse, quoted
 from parity_runner.devices.rngd import Rngd
 
-__all__ = ["PRESETS", "Device", "DeviceReading", "Preset", "identify", "identify_any"]
+__all__ = ["PRESETS", "Device", "DeviceReading", "Preset", "ServerCommand", "identify", "identify_any"]
 
 PRESETS: dict[str, Preset] = {
     "rngd": Rngd(),
@@ -25,17 +25,24 @@ PRESETS: dict[str, Preset] = {
 
 
 def identify(
-    kind: str, node: str, probe: str, *, count: int = 1, claimed: Sequence[Device] = (), labels: Mapping[str, str] = {}
+    kind: str,
+    node: str,
+    probe: str,
+    server: ServerCommand = NO_COMMAND,
+    *,
+    count: int = 1,
+    claimed: Sequence[Device] = (),
+    labels: Mapping[str, str] = {},
 ) -> DeviceReading:
-    """The devices of a server, from its probe's output, its DRA allocation and its node's labels."""
+    """The devices of a server, from its probe's output, its command, its DRA allocation and its node's labels."""
     preset = PRESETS[kind]
     try:
-        found = parse(probe)
+        found = parse(probe, server)
         seen = preset.visible(node, found)
     except UnknownDevice as error:
-        return DeviceReading(problem=str(error))
+        return DeviceReading(problem=str(error), on_cpu=kind == "cpu")
     if kind == "cpu":
-        return DeviceReading(seen)
+        return DeviceReading(seen, on_cpu=True)
     settings = [f"{name}={quoted(value)}" for name in preset.variables for value in found.all(name)]
     if not seen and settings:
         return DeviceReading(
@@ -50,10 +57,11 @@ def identify(
     )
 
 
-def identify_any(node: str, probes: Mapping[str, str]) -> DeviceReading:
+def identify_any(node: str, probes: Mapping[str, str], server: ServerCommand = NO_COMMAND) -> DeviceReading:
     """For a spec that names no accelerator: every card in the probes of all kinds, or else the CPU."""
     try:
-        cards = [card for kind in PRESETS if kind != "cpu" for card in PRESETS[kind].visible(node, parse(probes[kind]))]
+        vendors = (kind for kind in PRESETS if kind != "cpu")
+        cards = [card for kind in vendors for card in PRESETS[kind].visible(node, parse(probes[kind], server))]
     except UnknownDevice as error:
         return DeviceReading(problem=str(error))
     return DeviceReading(cards, _duplicate_problem(cards)) if cards else identify("cpu", node, probes["cpu"])
@@ -85,8 +93,8 @@ def _count_problem(kind: str, devices: Sequence[Device], count: int) -> str | No
             "check the driver and the server's access to it, or set accelerator.type to what the server uses"
         )
     fix = (
-        f"set {PRESETS[kind].variables[0]} to the ones to use, and in a pod do not make the container privileged"
+        f"set {PRESETS[kind].chooser} to the ones to use, and in a pod do not make the container privileged"
         if len(devices) > count
-        else f"lower it, or check that {PRESETS[kind].variables[0]} hides none"
+        else f"lower it, or check that {PRESETS[kind].chooser} hides none"
     )
     return f"the server sees {counted(len(devices), f'{kind} device')}, but accelerator.count is {count}; {fix}"

@@ -8,10 +8,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from parity_runner.devices import dra, visibility
+from parity_runner.devices import dra, figures, visibility
+from parity_runner.devices.counters import Card
 from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe
+from parity_runner.devices.use import MIN_MODEL_MIB
 
 _DRIVER = "gpu.amd.com"
 _STANDARD = "resource.kubernetes.io"
@@ -51,6 +53,13 @@ class Amd(Preset):
         for name, value in lists.items():
             agents = _chosen(agents, name, value)
         return [agent.device for agent in agents]
+
+    def counters(self, node: str, probe: Probe) -> list[Card]:
+        return [
+            _counters(f"{node}/{files['address']}", files, _is_held(render, probe))
+            for render, files in probe.devices.items()
+            if render.startswith("renderD") and _ADDRESS.fullmatch(files.get("address", ""))
+        ]
 
     def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
         return device.with_defaults(driver=labels.get(_DRIVER_LABEL), model=labels.get(_PRODUCT_LABEL))
@@ -162,3 +171,32 @@ def _chosen(agents: Sequence[_Agent], variable: str, value: str) -> list[_Agent]
         )
     uuids = [agent.device.serial or "" for agent in agents]
     return [agents[at] for at in visibility.positions(variable, value, uuids)] if agents else []
+
+
+def _is_held(render: str, probe: Probe) -> bool | None:
+    """ROCm opens every card that it can, so only the memory that the kernel charges to the open file counts."""
+    opened = [(name, "".join(kib)) for _, name, *kib in probe.opened() if name.startswith("renderD")]
+    holding = {name for name, kib in opened if (figures.decimal(kib, 1024) or 0) >= MIN_MODEL_MIB}
+    if render in holding:
+        return True
+    return False if probe.saw_every_process and (holding or render not in dict(opened)) else None
+
+
+def _counters(id: str, files: Mapping[str, str], by_server: bool | None) -> Card:
+    # An APU keeps a model in the system's memory.
+    vram, gtt = (figures.decimal(files.get(f"mem_info_{pool}_used"), 1 << 20) for pool in ("vram", "gtt"))
+    counts = " ".join(text for name, text in files.items() if name.endswith("_err_count"))
+    errors = {
+        kind: sum(map(int, found))
+        for kind, key in (("uncorrected", "ue"), ("corrected", "ce"))
+        if (found := re.findall(rf"\b{key}: ([0-9]{{1,18}})\b", counts))
+    }
+    return Card(
+        id=id,
+        kind="amd",
+        by_server=by_server,
+        memory_mib=None if vram is None else round(vram + (gtt or 0), 3),
+        busy_percent=figures.decimal(files.get("gpu_busy_percent")),
+        celsius=figures.hottest(files, "junction"),
+        errors=errors or None,
+    )

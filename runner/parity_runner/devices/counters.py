@@ -25,8 +25,8 @@ class Card(Document):
     celsius: _Figure | None = None
     throttling: list[str] | None = None
     """The reasons for which it is slowed down now."""
-    throttled_seconds: _Figure | None = None
-    """Since the driver was loaded."""
+    throttled_seconds: dict[str, _Figure] | None = None
+    """Since the driver was loaded, by reason."""
     errors: dict[str, int] | None = None
     """Counts since the driver was loaded, by kind."""
     fault: str | None = None
@@ -52,3 +52,8 @@ class CardReadings(Document):
     ready: Reading | None = None
     end: Reading | None = None
     """After the last wave, while the server still ran."""
+
+
+def first_reading(before: Reading, *, on_cpu: bool) -> CardReadings | None:
+    """None for a server on a CPU with no card in reach, which needs no further reading."""
+    return None if on_cpu and not before.cards else CardReadings(on_cpu=on_cpu, before=before)

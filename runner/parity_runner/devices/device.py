@@ -32,6 +32,7 @@ class DeviceReading:
     devices: Sequence[Device] = ()
     problem: str | None = None
     """Why the devices are uncertain, and what to do about it."""
+    on_cpu: bool = False
 
 
 class UnknownDevice(Exception):

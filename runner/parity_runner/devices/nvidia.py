@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from parity_runner.devices import dra, visibility
+from parity_runner.devices import dra, figures, visibility
+from parity_runner.devices.counters import Card
 from parity_runner.devices.device import Device, UnknownDevice
 from parity_runner.devices.preset import Preset
 from parity_runner.devices.probe import Probe, as_uuid, quoted
@@ -13,6 +14,8 @@ _DRIVER = "gpu.nvidia.com"
 _VARIABLE = "CUDA_VISIBLE_DEVICES"
 _DRIVER_LABEL = "nvidia.com/cuda.driver-version.full"
 _STRATEGY_LABEL = "nvidia.com/gpu.sharing-strategy"
+_GKE_STRATEGY_LABEL = "cloud.google.com/gke-gpu-sharing-strategy"
+_STRATEGIES = {"time-slicing": "time-slicing", "time-sharing": "time-slicing", "mps": "mps"}
 _PRODUCT_LABEL = "nvidia.com/gpu.product"
 _CARD = re.compile(r"GPU \d+: (.*) \(UUID: (.*)\)")
 _SLICE = re.compile(r"MIG (\S+) +Device +\d+: \(UUID: (.*)\)")
@@ -20,13 +23,16 @@ _SLICE = re.compile(r"MIG (\S+) +Device +\d+: \(UUID: (.*)\)")
 _ID = re.compile(r"(?:GPU|MIG|MIG-GPU)-([0-9a-f-]{36})(?:/\d+/\d+)?")
 _NONE_FOUND = ("No devices were found", "No devices found.")
 _ADVICE = "make nvidia-smi work where the server runs, or set accelerator.type to what the server uses"
+# The other bits say that the card is idle, or that its clocks are as they were set.
+_THROTTLING = {0x4: "power cap", 0x20 | 0x40: "thermal", 0x80: "power brake", 0x8: "hardware slowdown"}
+_SLOWED = ("power cap", "thermal", "hardware thermal", "power brake")
 
 
 class Nvidia(Preset):
     resource = "nvidia.com/gpu"
     device_class = _DRIVER
     driver = _DRIVER
-    node_labels = (_DRIVER_LABEL, _STRATEGY_LABEL, _PRODUCT_LABEL)
+    node_labels = (_DRIVER_LABEL, _STRATEGY_LABEL, _GKE_STRATEGY_LABEL, _PRODUCT_LABEL)
     variables = (_VARIABLE,)
 
     def visible(self, node: str, probe: Probe) -> list[Device]:
@@ -42,11 +48,21 @@ class Nvidia(Preset):
             _check_order(devices, probe, any_chosen=bool(chosen))
         return chosen
 
+    def counters(self, node: str, probe: Probe) -> list[Card]:
+        if (status := probe.one("memory_status")) not in (None, "0"):
+            said = " ".join(probe.all("memory")).strip()
+            if said in _NONE_FOUND:
+                return []
+            fault = "gave no answer" if status == "137" else f"failed with status {status}: {quoted(said)}"
+            raise UnknownDevice(f"nvidia-smi {fault}")
+        return [_counters(uuid, probe) for uuid, *_ in _rows(probe, "memory") if _is_id(uuid)]
+
     def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
         device = device.with_defaults(driver=labels.get(_DRIVER_LABEL))
         # These take precedence over "mig", which the parent still shows: they put other tenants on the slice itself.
-        if (strategy := labels.get(_STRATEGY_LABEL)) in ("time-slicing", "mps"):
-            return device.model_copy(update={"sharing": strategy})
+        for label in (_STRATEGY_LABEL, _GKE_STRATEGY_LABEL):
+            if strategy := _STRATEGIES.get(labels.get(label, "").lower().replace("_", "-")):
+                return device.model_copy(update={"sharing": strategy})
         if labels.get(_PRODUCT_LABEL, "").endswith("-SHARED") and device.sharing != "mps":
             return device.model_copy(update={"sharing": "time-slicing"})
         return device
@@ -124,3 +140,48 @@ def _check_order(devices: Sequence[Device], probe: Probe, *, any_chosen: bool) -
             f"{_VARIABLE}: CUDA may number cards of different models differently from nvidia-smi; "
             "give the UUID from nvidia-smi -L, or set CUDA_DEVICE_ORDER=PCI_BUS_ID"
         )
+
+
+def _rows(probe: Probe, key: str) -> list[list[str]]:
+    """None of a query that failed."""
+    lines = probe.all(key) if probe.one(f"{key}_status") == "0" else []
+    return [[cell.strip() for cell in line.split(",")] for line in lines]
+
+
+def _counters(uuid: str, probe: Probe) -> Card:
+    def cells(key: str, count: int) -> list[str]:
+        row = next((row[1:] for row in _rows(probe, key) if row[0] == uuid), [])
+        return row if len(row) == count else [""] * count
+
+    memory, busy = cells("memory", 2)
+    celsius, *counts = cells("health", 3)
+    errors = zip(("uncorrected", "corrected"), map(figures.whole, counts), strict=True)
+    slowed = zip(_SLOWED, (figures.decimal(each, 10**6) for each in cells("slowed", len(_SLOWED))), strict=True)
+    return Card(
+        id=uuid,
+        kind="nvidia",
+        by_server=_is_held(uuid, probe),
+        memory_mib=figures.decimal(memory),
+        busy_percent=figures.decimal(busy),
+        celsius=figures.decimal(celsius),
+        throttling=figures.flags(
+            figures.whole(cells("throttling", 1)[0] or cells("old_throttling", 1)[0]), _THROTTLING
+        ),
+        throttled_seconds={reason: seconds for reason, seconds in slowed if seconds is not None} or None,
+        errors={kind: count for kind, count in errors if count is not None} or None,
+    )
+
+
+def _is_held(uuid: str, probe: Probe) -> bool | None:
+    """CUDA opens every card's file, and in a container the list of processes may be empty or have the host's numbers.
+
+    So a process counts only if it is listed and has such a file open, and the list clears a card only once it has
+    named the server on another.
+    """
+    opening = {pid for pid, name, *_ in probe.opened() if name.startswith("nvidia")}
+    has_files = bool(probe.all("nvidia_file"))
+    own = opening if has_files else set(probe.all("pid"))
+    holding = {row[0] for row in _rows(probe, "processes") if row[-1] in own}
+    if uuid in holding:
+        return True
+    return False if probe.saw_every_process and (holding or (has_files and not opening)) else None

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
+from parity_runner.devices.counters import Card
 from parity_runner.devices.device import Device
 from parity_runner.devices.probe import Probe
 
@@ -18,7 +19,12 @@ class Preset(ABC):
     node_labels: tuple[str, ...] = ()
     """The keys that `with_labels` reads."""
     variables: tuple[str, ...] = ()
-    """The variables that hide devices from a server. Messages suggest the first."""
+    """The variables that hide devices from a server."""
+
+    @property
+    def chooser(self) -> str:
+        """What messages suggest for choosing among cards."""
+        return self.variables[0]
 
     @property
     def tolerations(self) -> tuple[dict[str, str], ...]:
@@ -28,6 +34,10 @@ class Preset(ABC):
     @abstractmethod
     def visible(self, node: str, probe: Probe) -> list[Device]:
         """The devices that the server can use. Raises UnknownDevice, rather than omit one that it cannot identify."""
+
+    def counters(self, node: str, probe: Probe) -> list[Card]:
+        """This vendor's cards in the output of counters.sh, by the ids that `visible` gives whole cards."""
+        return []
 
     def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:
         """The device, with the details that its node's labels add."""

@@ -3,7 +3,7 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import UUID
@@ -17,10 +17,22 @@ _FACT = re.compile(r"(\w+)=(.*)")
 
 
 @dataclass(frozen=True)
+class ServerCommand:
+    """Some engines choose their cards by a flag."""
+
+    engine: str = ""
+    argv: Sequence[str] = ()
+
+
+NO_COMMAND = ServerCommand()
+
+
+@dataclass(frozen=True)
 class Probe:
     facts: dict[str, list[str]] = field(default_factory=dict)
     """The facts printed before the first device, variables included."""
     devices: dict[str, dict[str, str]] = field(default_factory=dict)
+    server: ServerCommand = NO_COMMAND
 
     def all(self, key: str) -> list[str]:
         return self.facts.get(key, [])
@@ -28,15 +40,23 @@ class Probe:
     def one(self, key: str) -> str | None:
         return next(iter(self.all(key)), None)
 
+    def opened(self) -> list[list[str]]:
+        """Of counters.sh: for each card's file that the server has open, the process, the name, and what it holds."""
+        return [words for line in self.all("open") if len(words := line.split(" ", 2)) > 1]
 
-def parse(output: str) -> Probe:
+    @property
+    def saw_every_process(self) -> bool:
+        return bool(self.all("pid")) and not self.all("hidden_pid")
+
+
+def parse(output: str, server: ServerCommand = NO_COMMAND) -> Probe:
     lines = output.strip().split("\n")
     if lines[-1] != "end":
         detail = f"ended with {quoted(lines[-1])}" if lines[-1] else "printed nothing"
         raise UnknownDevice(
             f"the device probe did not finish: it {detail}; check that the driver responds, and run again"
         )
-    probe = Probe()
+    probe = Probe(server=server)
     device: dict[str, str] | None = None
     for fact in filter(None, map(_FACT.fullmatch, lines)):
         key, value = fact.groups()
@@ -51,12 +71,10 @@ def parse(output: str) -> Probe:
 
 def run_probe(kind: str, env: Mapping[str, str], root: str = "") -> str:
     """The probe's output under a server's environment. On failure, it lacks the final `end` line."""
-    # An arm may have set a PATH that contains only its server.
-    path = os.pathsep.join(filter(None, (env.get("PATH"), os.environ.get("PATH"), os.defpath, "/usr/sbin")))
     try:
         return subprocess.run(
             ["/bin/sh", SCRIPTS / f"probe-{kind}.sh", root],
-            env={**env, "PATH": path},
+            env=with_tools(env),
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
@@ -66,6 +84,12 @@ def run_probe(kind: str, env: Mapping[str, str], root: str = "") -> str:
         return f"no answer in {_TIMEOUT_SECONDS}s"
     except (OSError, ValueError) as error:
         return str(error)
+
+
+def with_tools(env: Mapping[str, str]) -> dict[str, str]:
+    """An arm may have set a PATH that contains only its server."""
+    places = (env.get("PATH"), os.environ.get("PATH"), os.defpath, "/usr/sbin")
+    return {**env, "PATH": os.pathsep.join(filter(None, places))}
 
 
 def as_uuid(text: str) -> str | None:

@@ -4,6 +4,7 @@ import asyncio
 from urllib.parse import urlsplit
 
 from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.devices.counters import CardReadings, Reading
 from parity_runner.formats.records import Launch
 from parity_runner.measure.server import ExitCause
 
@@ -26,6 +27,8 @@ async def require_listener(url: str) -> None:
 
 
 class AttachedServer:
+    card_readings: CardReadings | None = None
+
     def __init__(self, url: str) -> None:
         # People copy the base URL from an OpenAI client's settings.
         self.url = url.rstrip("/").removesuffix("/v1")
@@ -44,6 +47,9 @@ class AttachedServer:
 
     async def exit_cause(self) -> ExitCause | None:
         return None
+
+    async def read_cards(self) -> Reading:
+        return Reading(problem="the server was running already")
 
     def log(self) -> str:
         return ""

@@ -23,7 +23,7 @@ def _is_ours(process: psutil.Process, session: int, mark: str) -> bool:
     return False
 
 
-def _family(session: int, mark: str) -> set[psutil.Process]:
+def family(session: int, mark: str) -> set[psutil.Process]:
     found = {process for process in psutil.process_iter() if _is_ours(process, session, mark)}
     for process in list(found):
         with suppress(psutil.Error):
@@ -31,21 +31,21 @@ def _family(session: int, mark: str) -> set[psutil.Process]:
     return found
 
 
-def _alive(process: psutil.Process) -> bool:
+def alive(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
 def end_family(session: int, mark: str) -> None:
-    family: set[psutil.Process] = set()
+    left: set[psutil.Process] = set()
     for signal in (psutil.Process.terminate, psutil.Process.kill):
-        family = set(filter(_alive, family | _family(session, mark)))
-        for process in family:
+        left = set(filter(alive, left | family(session, mark)))
+        for process in left:
             with suppress(psutil.Error):
                 signal(process)
         deadline = time.monotonic() + _GRACE_SECONDS
-        while any(map(_alive, family)) and time.monotonic() < deadline:
+        while any(map(alive, left)) and time.monotonic() < deadline:
             time.sleep(0.005)
 
 

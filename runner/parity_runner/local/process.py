@@ -8,13 +8,14 @@ import socket
 import subprocess
 import sys
 import threading
-from collections.abc import Mapping
 from contextlib import suppress
 from typing import IO, Self
 
 from parity_runner import devices
 from parity_runner.base.errors import CouldNotRun
+from parity_runner.devices.counters import CardReadings, Reading, first_reading
 from parity_runner.devices.probe import run_probe
+from parity_runner.devices.reading import read_here
 from parity_runner.formats.records import Launch
 from parity_runner.local import guard
 from parity_runner.local.environment import Invocation, invocation
@@ -31,6 +32,9 @@ class LocalServer:
     """As a context manager, it leaves no process behind."""
 
     def __init__(self, settings: Server, accelerator: Accelerator | None) -> None:
+        self.card_readings: CardReadings | None = None
+        self._node = socket.gethostname()
+        self._env: dict[str, str] = {}
         self._settings = settings
         self._accelerator = accelerator
         self._log = BoundedLog()
@@ -45,29 +49,35 @@ class LocalServer:
         port = _claim_port(self._settings.port)
         call = invocation(self._settings, HOST, port, os.environ)
         hashes = {path: await asyncio.to_thread(hash_path, path, self._over) for path in call.hash_paths}
-        node = socket.gethostname()
-        reading = await asyncio.to_thread(self._identify, node, {**os.environ, **call.own_env})
+        self._env = {**os.environ, **call.own_env}
+        reading = await asyncio.to_thread(self._identify, devices.ServerCommand(self._settings.engine, call.argv))
+        self.card_readings = first_reading(await self.read_cards(), on_cpu=reading.on_cpu)
         self._start(call)
         return f"http://{HOST}:{port}", Launch(
             command=call.argv,
             env=call.own_env,
             file_hashes=hashes,
-            node=node,
+            node=self._node,
             devices=list(reading.devices),
             device_problem=reading.problem,
         )
 
-    def _identify(self, node: str, env: Mapping[str, str]) -> devices.DeviceReading:
+    def _identify(self, server: devices.ServerCommand) -> devices.DeviceReading:
+        node, env = self._node, self._env
         if wanted := self._accelerator:
-            return devices.identify(wanted.type, node, run_probe(wanted.type, env), count=wanted.count)
-        return devices.identify_any(node, {kind: run_probe(kind, env) for kind in devices.PRESETS})
+            return devices.identify(wanted.type, node, run_probe(wanted.type, env), server, count=wanted.count)
+        return devices.identify_any(node, {kind: run_probe(kind, env) for kind in devices.PRESETS}, server)
+
+    async def read_cards(self) -> Reading:
+        family = guard.family(self._process.pid, self._mark) if self._process else ()
+        return await read_here(self._node, self._env, (process.pid for process in family if guard.alive(process)))
 
     def _start(self, call: Invocation) -> None:
         try:
             # In a session of its own, a Ctrl-C does not reach the server and get taken for a crash.
             self._process = subprocess.Popen(
                 call.argv,
-                env={**os.environ, **call.own_env, guard.MARK_VARIABLE: self._mark},
+                env={**self._env, guard.MARK_VARIABLE: self._mark},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -9,6 +9,7 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.wording import shortened
 from parity_runner.client.endpoint import Endpoint
+from parity_runner.devices.counters import CardReadings, Reading
 from parity_runner.formats.records import AttemptOutcome, Launch
 from parity_runner.model.fields import seconds
 
@@ -29,11 +30,17 @@ class Stopped(Exception):
 
 
 class RunningServer(Protocol):
+    card_readings: CardReadings | None
+    """Set by `launch`, with the reading from before the start. None where there is no card to read."""
+
     async def launch(self) -> tuple[str, Launch]:
         """Wait until the server's process exists. Gives its URL and what it runs on."""
 
     async def exit_cause(self) -> ExitCause | None:
         """None while the server runs and nothing is ending it."""
+
+    async def read_cards(self) -> Reading:
+        """It neither hangs nor raises: what went wrong is the reading's problem."""
 
     def log(self) -> str: ...
 

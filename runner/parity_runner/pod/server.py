@@ -10,11 +10,14 @@ import httpx
 from parity_runner import devices
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.variables import expand
+from parity_runner.devices.counters import CardReadings, Reading, first_reading
+from parity_runner.devices.reading import reading_of
 from parity_runner.formats.jobs import WRAPPER, BlockPlacement, Turn
 from parity_runner.formats.records import Launch
 from parity_runner.measure.server import ExitCause, Stopped
 from parity_runner.model.fields import seconds
 from parity_runner.pod.api import RETRY_TIMEOUT_SECONDS, ApiUnavailable, JobApi
+from parity_runner.pod.cards import ask_for_reading
 from parity_runner.pod.facts import Pod, container_status, disruption
 from parity_runner.pod.transcript import Transcript
 from parity_runner.spec.experiment import Accelerator, Spec
@@ -27,6 +30,7 @@ _LOG_DELAY_SECONDS = 5.0
 class PodServer:
     def __init__(self, api: JobApi, spec: Spec, arm: str, turn: Turn, setting: BlockPlacement) -> None:
         self.devices: list[str] = []
+        self.card_readings: CardReadings | None = None
         self._api = api
         self._spec = spec
         self._arm = arm
@@ -72,7 +76,9 @@ class PodServer:
         )
         values, shown = _environment(container)
         accelerator = self._spec.accelerator or Accelerator(type="cpu")
-        probed = (accelerator.type, spec["nodeName"], "\n".join(self._transcript.probe))
+        argv = [expand(word, values) for word in (*container["command"][len(WRAPPER) :], *container.get("args", ()))]
+        server = devices.ServerCommand(self._spec.server_for(self._arm).engine, argv)
+        probed = (accelerator.type, spec["nodeName"], "\n".join(self._transcript.probe), server)
         reading = devices.identify(
             *probed,
             count=accelerator.count,
@@ -84,10 +90,11 @@ class PodServer:
         # A selector cannot tell the same PCI address on two nodes apart.
         if asked and (strays := [each for each in self.devices if each.lower() not in asked]):
             raise CouldNotRun(f"the server got {strays[0]}, which is not in deviceIds; set accelerator.nodeName too")
-        words = [*container["command"][len(WRAPPER) :], *container.get("args", ())]
+        before = reading_of(spec["nodeName"], "\n".join(self._transcript.counters))
+        self.card_readings = first_reading(before, on_cpu=reading.on_cpu)
         url = httpx.URL(scheme="http", host=_address(self._pod), port=int(values["PORT"]))
         return str(url), Launch(
-            command=[expand(word, values) for word in words],
+            command=argv,
             env=shown,
             image=self._spec.server_for(self._arm).image or container["image"],
             image_digest=container_status(self._pod, name).get("imageID") or None,
@@ -98,6 +105,11 @@ class PodServer:
             device_unseen=bool(self._setting.claimed)
             and not devices.identify(*probed, count=accelerator.count).devices,
         )
+
+    async def read_cards(self) -> Reading:
+        if (reader := self._transcript.reader) is None:
+            return Reading(problem="the server's container has no card, or no driver's tool, to read")
+        return await ask_for_reading(self._pod["spec"]["nodeName"], _address(self._pod), *reader)
 
     async def exit_cause(self) -> ExitCause | None:
         transcript = self._transcript

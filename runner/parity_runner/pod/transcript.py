@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from parity_runner.measure.log import BoundedLog
 
 _REMARK = re.compile(rb"parity\[([\d.]+)\] (\w+) ?(.*)")
+_READER = re.compile(r"([0-9]{1,5}) ([0-9a-f]+)")
 _MAX_LINE_LENGTH = 1 << 20
 
 
@@ -14,6 +15,10 @@ class Transcript:
     turn: str
     log: BoundedLog = field(default_factory=BoundedLog)
     probe: list[str] = field(default_factory=list)
+    counters: list[str] = field(default_factory=list)
+    """The cards' counters before the server started."""
+    reader: tuple[int, str] | None = None
+    """The port on which they can be read again, and its key."""
     hashes: dict[str, str] = field(default_factory=dict)
     problem: str | None = None
     """Why the server could not be started as the spec asks."""
@@ -57,6 +62,10 @@ class Transcript:
             # Once the server runs, such a line is its own, and must not pass for its device or its files.
             case "probe" if not self.started:
                 self.probe.append(detail)
+            case "counters" if not self.started:
+                self.counters.append(detail)
+            case "reader" if not self.started and (found := _READER.fullmatch(detail)):
+                self.reader = int(found[1]), found[2]
             case "hash" if not self.started:
                 digest, _, path = detail.partition(" ")
                 self.hashes[path] = digest

@@ -33,3 +33,31 @@ say_files() {
     [ -z "$value" ] || say "$name" "$value"
   done
 }
+
+# say_lines KEY TEXT
+say_lines() {
+  printf '%s\n' "$2" | while IFS= read -r line; do say "$1" "$line"; done
+}
+
+# GKE and WSL keep nvidia-smi off PATH, and GKE its library off the loader's path.
+has_nvidia_smi() {
+  PATH=$PATH:$root/usr/local/nvidia/bin:$root/usr/lib/wsl/lib
+  if [ -d "$root/usr/local/nvidia/lib64" ]; then
+    export LD_LIBRARY_PATH="${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$root/usr/local/nvidia/lib64"
+  fi
+  command -v nvidia-smi >/dev/null
+}
+
+# ask_nvidia_smi SECONDS KEY ARGUMENT...: it can hang for good on a card that has failed.
+ask_nvidia_smi() {
+  limit=$1
+  key=$2
+  shift 2
+  set -- nvidia-smi "$@"
+  if command -v timeout >/dev/null; then set -- timeout -s KILL "$limit" "$@"; fi
+  { answer=$("$@" 2>&1); } 2>/dev/null
+  status=$?
+  say_lines "$key" "$answer"
+  say "${key}_status" $status
+  return $status
+}

@@ -2,7 +2,8 @@
 #
 # The server's image may have no shell, so a static busybox is copied in beside this file and runs it. It
 # reports to the runner through the log, in lines that begin with "parity[TURN]": what the server runs on,
-# when it starts, and whether it ended by itself or was ended from outside.
+# when it starts, and whether it ended by itself or was ended from outside. Where there are cards, it also
+# gives their counters before the start, and a port on which the runner can ask for them again.
 #
 # With PARITY_TURN_FILE, the container is one of several that take turns in a pod. It then serves once for
 # every attempt at its block that the file names, and ends when the file names a later block.
@@ -12,6 +13,9 @@ tools=${0%/*}
 server_path=$PATH
 PATH=$tools:$PATH
 server=
+listener=
+counters_port=${PARITY_COUNTERS_PORT:-61900}
+[ "$counters_port" != "$PORT" ] || counters_port=$((counters_port + 1))
 
 say() {
   printf '\nparity[%s] %s\n' "$turn" "$*"
@@ -38,7 +42,28 @@ inspect() {
   done
 }
 
+# Fails where there is no card. A reader that is stuck in a driver cannot be killed, so it is left behind.
+first_counters() {
+  sh "$tools/counters.sh" "" 2>&1 | {
+    found=1
+    while IFS= read -r line; do
+      say "counters $line"
+      [ "$line" = end ] || found=0
+    done
+    exit $found
+  } &
+  printer=$!
+  deadline=$(($(date +%s) + 30))
+  while kill -0 $printer 2>/dev/null; do
+    [ "$(date +%s)" -lt $deadline ] || { kill -KILL $printer; return 0; }
+    sleep 0.02
+  done
+  wait $printer
+}
+
 end_server() {
+  [ -z "$listener" ] || kill -KILL "$listener" 2>/dev/null
+  listener=
   [ -n "$server" ] || return 0
   kill -TERM -"$server" 2>/dev/null || kill -TERM "$server" 2>/dev/null
   for _ in $(seq 200); do
@@ -67,9 +92,19 @@ serve() {
     return 127
   fi
   shift
+  key=
+  if first_counters; then
+    key=$(od -An -N16 -tx1 /dev/urandom | tr -d ' \n')
+    say "reader $counters_port $key"
+  fi
   say start
   PATH=$server_path "$tools/setsid" "$program" "$@" &
   server=$!
+  if [ -n "$key" ]; then
+    if [ $$ = 1 ]; then session=all; else session=$server; fi
+    nc -ll -p "$counters_port" -e "$tools/sh" "$tools/answer.sh" "$key" $session >/dev/null 2>&1 &
+    listener=$!
+  fi
   if [ -n "$PARITY_TURN_FILE" ]; then
     while kill -0 "$server" 2>/dev/null; do
       sleep 0.2

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from parity_runner.analysis.evidence.series import Series
+from parity_runner.analysis.findings.device_use import why_use_is_disproven
 from parity_runner.base.wording import counted, listed
 from parity_runner.formats.records import Provenance
 from parity_runner.formats.summary import Finding
@@ -12,6 +13,10 @@ from parity_runner.model.verdict import Reason
 
 def why_device_is_unproven(series: Series) -> str | None:
     """Why the blocks cannot be shown to have used one device."""
+    return "; and ".join(filter(None, [_why_identity_is_unproven(series), why_use_is_disproven(series)])) or None
+
+
+def _why_identity_is_unproven(series: Series) -> str | None:
     blocks_by_devices: dict[tuple[str, tuple[str, ...]], list[str]] = defaultdict(list)
     serials: dict[str, str] = {}
     for attempt in series.attempts:
