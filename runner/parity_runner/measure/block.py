@@ -112,12 +112,13 @@ class _Attempt:
         ready_at = timestamp()
         self._task.on_progress(0)
 
-        identity = await self._endpoint.engine.identify(self._endpoint.ask)
+        identity = await self._endpoint.engine.identify(self._endpoint.ask, self._settings.model)
         model = self._settings.model or identity.model
         driver = await self._driver(model)
         await self._isolate_cache(driver, provenance.cache_off_flag)
         learned = {
             "engine_version": identity.version,
+            "engine_build": identity.build,
             "model": model,
             "prefix_cache": driver.cache_mode,
             "engine_config": await driver.read_config(launch),

@@ -84,5 +84,9 @@ def _change(first: Provenance, later: Provenance) -> str | None:
         return "environment"
     if first.file_hashes.keys() != later.file_hashes.keys():
         return "hashPaths"
+    if first.engine_build and later.engine_build:
+        for part, was in first.engine_build.items():
+            if (now := later.engine_build.get(part, was)) != was:
+                return f"{part} ({was}, then {now})"
     versions = (first.engine_version, later.engine_version)
     return "engine version" if all(versions) and versions[0] != versions[1] else None
