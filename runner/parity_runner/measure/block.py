@@ -218,7 +218,7 @@ class _Attempt:
             if any(output.error for output in record.outputs):
                 # An unhealthy server is given time to recover, and the runner may be killed meanwhile.
                 self._journal.draft(_explained(record, await self._eviction()))
-                exit_cause = await self._check_health() or self._refusal(record)
+                exit_cause = await self._check_health() or await self._refusal(driver, workload, record)
         except asyncio.CancelledError:
             if record := record or driver.unfinished:
                 with suppress(CouldNotRun):
@@ -231,9 +231,22 @@ class _Attempt:
         self._journal.add(record)
         return record
 
-    def _refusal(self, record: WaveRecord) -> ExitCause | None:
-        """A lone request that the server has never accepted and calls invalid is a fault of the spec."""
+    async def _refusal(self, driver: Driver, workload: WorkloadPlan, record: WaveRecord) -> ExitCause | None:
+        """A lone request that the server has never accepted and calls invalid is a fault of the spec.
+
+        One that was built from the server's own reply is not, unless it is also refused without that reply.
+        """
         output = record.outputs[0]
-        if len(record.outputs) == 1 and output.status in REFUSALS and output.request not in self._accepted:
+        if len(record.outputs) > 1 or output.status not in REFUSALS or output.request in self._accepted:
+            return None
+        request = next(each for each in record.requests if each.key == output.request)
+        if not (follow_up := request.follow_up):
             return ExitCause("CouldNotRun", f"the server refused the lone request {output.request}: {output.error}")
+        source = next(each for wave in workload.waves for each in wave.requests if each.key == follow_up.source)
+        if stand_in := follow_up.stand_in(driver.payload_of(request), source):
+            probe = replace(request, key=f"{request.key}/probe", input=stand_in, check=None, follow_up=None)
+            try:
+                await self._send(driver, workload, Wave("probe", (probe,)))
+            except Stopped as stopped:
+                return stopped.exit_cause
         return None
