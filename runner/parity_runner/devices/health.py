@@ -35,14 +35,14 @@ def health_of(devices: Sequence[Device], readings: CardReadings) -> list[Health]
 def _health(device: Device, readings: CardReadings) -> Health:
     before, ready, end = moments(readings, device.parent or device.id)
     read = [each for each in (ready, end) if each]
-    slowed = _rise(ready and ready.throttled_seconds, end and end.throttled_seconds)
+    slowed = _rise(ready.throttled_seconds, end.throttled_seconds) if ready and end else None
     reasons = [each.throttling for each in read if each.throttling is not None]
     if slowed is not None:
         reasons.append([reason for reason, seconds in slowed.items() if seconds >= _MIN_THROTTLED_SECONDS])
     counts = [each.errors for each in (before, *read) if each and each.errors]
     return Health(
         id=device.id,
-        celsius=(ready and ready.celsius, end and end.celsius),
+        celsius=(ready.celsius if ready else None, end.celsius if end else None),
         throttling=list(dict.fromkeys(reason for each in reasons for reason in each)) if reasons else None,
         throttled_seconds=max(slowed.values()) if slowed else None,
         new_errors=_rise(counts[0], counts[-1]) if len(counts) > 1 else None,

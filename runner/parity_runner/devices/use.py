@@ -38,7 +38,7 @@ def uses(devices: Sequence[Device], readings: CardReadings) -> list[CardUse]:
 
 def moments(readings: CardReadings, id: str) -> tuple[Card | None, Card | None, Card | None]:
     """The card before the start, when the server was ready, and after the last wave."""
-    before, ready, end = (each and each.card(id) for each in (readings.before, readings.ready, readings.end))
+    before, ready, end = (each.card(id) if each else None for each in (readings.before, readings.ready, readings.end))
     return before, ready, end
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Literal
 
 from parity_runner import __version__
 from parity_runner.base.clock import timestamp
@@ -101,6 +102,7 @@ class _Attempt:
             **dict(launch),
             engine=self._settings.engine,
             cache_off_flag=self._endpoint.engine.cache_is_off(launch.command),
+            card_readings=self._server.card_readings,
             client=f"fleet-parity {__version__} on Python {platform.python_version()}",
         )
         self._journal.provenance(provenance)
@@ -124,7 +126,9 @@ class _Attempt:
             "engine_config": await driver.read_config(launch),
             "ready_at": ready_at,
         }
-        self._journal.provenance(provenance.model_copy(update=learned))
+        # Not sooner, since some engines load their model only for the first request.
+        provenance = await self._with_reading(provenance.model_copy(update=learned), "ready")
+        self._journal.provenance(provenance)
 
         done = 0
         for run in self._runs:
@@ -133,12 +137,20 @@ class _Attempt:
                 run.note(await self._send(driver, run.planned, wave, number))
                 done += len(wave.requests)
                 self._task.on_progress(done)
+            if run is self._runs[-1] and provenance.card_readings:
+                self._journal.provenance(await self._with_reading(provenance, "end"))
             # After the last one every record is in, so only the server's own death can still change the attempt.
             if (exit_cause := await self._check_health()) and (
                 exit_cause.outcome == "Crashed" or run is not self._runs[-1]
             ):
                 raise Stopped(exit_cause)
         return driver
+
+    async def _with_reading(self, provenance: Provenance, moment: Literal["ready", "end"]) -> Provenance:
+        if (so_far := provenance.card_readings) is None:
+            return provenance
+        readings = so_far.model_copy(update={moment: await self._server.read_cards()})
+        return provenance.model_copy(update={"card_readings": readings})
 
     def _run_of(self, planned: WorkloadPlan) -> WorkloadRun:
         (workload,) = (each for each in self._spec.workloads if each.name == planned.name)

@@ -1,6 +1,6 @@
 """The table of each block's cards: whether they were used, and their temperature, throttling and errors."""
 
-from parity_runner.base.wording import printable, shortened
+from parity_runner.base.wording import counted, printable, shortened
 from parity_runner.devices.health import Health, health_of
 from parity_runner.devices.use import uses
 from parity_runner.formats.summary import Summary
@@ -10,8 +10,8 @@ _NOTE = "°C: when ready, and after the last wave. errors: new in the block."
 _USES = {"Used": "used", "Idle": "idle", "Foreign": "not its own", "Unknown": "unknown"}
 
 
-def cards_table(summary: Summary) -> Table:
-    """Without rows where no card was read."""
+def card_tables(summary: Summary, max_rows: int) -> list[Table]:
+    """Empty where no card was read. Of too many rows, those that show trouble are kept."""
     rows = []
     for block in summary.blocks:
         if not (block.provenance and (readings := block.provenance.card_readings)):
@@ -22,14 +22,17 @@ def cards_table(summary: Summary) -> Table:
             use = card.use if block.outcome == "Complete" or card.use == "Foreign" else "Unknown"
             rows.append(
                 [
-                    Value(block.arm),
                     Value(label),
+                    Value(block.arm),
                     Value(_short(card.id)),
                     Value(_USES[use], use in ("Idle", "Foreign")),
                     *_health(healths.get(card.id)),
                 ]
             )
-    return Table("Cards", _NOTE, ["arm", "block", "card", "use", "throttling", "errors", "°C"], rows, 6)
+    kept = sorted(sorted(range(len(rows)), key=lambda at: not any(value.alarming for value in rows[at]))[:max_rows])
+    more = f" report.html has {counted(len(rows) - max_rows, 'more row')}." if len(rows) > max_rows else ""
+    columns = ["block", "arm", "card", "use", "throttling", "errors", "°C"]
+    return [Table("Cards", _NOTE + more, columns, [rows[at] for at in kept], 6)] if rows else []
 
 
 def _short(id: str) -> str:

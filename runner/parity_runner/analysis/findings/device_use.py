@@ -37,11 +37,14 @@ def doubt_of_use(series: Series) -> str | None:
     return f"it is not known whether the server used {cards} in {where}: {first.because}"
 
 
-def use_statement(series: Series) -> str:
-    """To append to the summary's statement, which is all that a resource's status shows. Often empty."""
+def with_use_of_cards(statement: str, series: Series) -> str:
+    """The statement is all of a summary that a resource's status shows, so it carries what no finding gates on."""
     tolerated = why_use_is_disproven(series) if Reason.DEVICE_UNPROVEN in series.spec.gates.tolerate else None
-    sentences = [tolerated and f"DeviceUnproven is tolerated: {tolerated}", doubt_of_use(series)]
-    return "".join(f" {each[0].upper()}{each[1:]}." for each in sentences if each)
+    for remark in filter(None, [tolerated and f"DeviceUnproven is tolerated: {tolerated}", doubt_of_use(series)]):
+        # A statement of several lines ends in a server's log.
+        lead = f"{statement}\n" if "\n" in statement else f"{statement.removesuffix('.')}. "
+        statement = f"{lead}{remark[0].upper()}{remark[1:]}."
+    return statement
 
 
 def card_caveats(series: Series) -> Iterator[str]:
