@@ -1,5 +1,7 @@
 """The table of each block's cards: whether they were used, and their temperature, throttling and errors."""
 
+import sys
+
 from parity_runner.base.wording import counted, printable, shortened
 from parity_runner.devices.health import Health, health_of
 from parity_runner.devices.use import uses
@@ -10,7 +12,7 @@ _NOTE = "°C: when ready, and after the last wave. errors: new in the block."
 _USES = {"Used": "used", "Idle": "idle", "Foreign": "not its own", "Unknown": "unknown"}
 
 
-def card_tables(summary: Summary, max_rows: int) -> list[Table]:
+def card_tables(summary: Summary, max_rows: int = sys.maxsize) -> list[Table]:
     """Empty where no card was read. Of too many rows, those that show trouble are kept."""
     rows = []
     for block in summary.blocks:
