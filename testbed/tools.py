@@ -14,6 +14,7 @@ from testbed.processes import call
 
 GROUPS = {
     "llama": ("llama.cpp ==9222 cpu*",),
+    "ollama": ("ollama ==0.24.0 cpu*",),
     "minio": ("minio-server ==2025.01.20.14.49.07",),
     "cosign": ("cosign ==3.0.4",),
     "helm": ("kubernetes-helm ==4.2.0",),
