@@ -91,6 +91,7 @@ class Engine:
     def admit(self, job: Job, body: dict) -> None:
         self._prompts[prompt := str(job.prompt)] += 1
         job.facts.update(request=self._prompts.total(), repeat=self._prompts[prompt])
+        job.facts["length"] = len(job.prompt)
         job.facts["late"] = self._late
         sampling = body.get("sampling_params", body)
         if sampling.get("temperature") and not self.plants.find("ignore-temperature"):
@@ -212,11 +213,19 @@ class Engine:
             token = job.script[index % len(job.script)]
         if plant := self.plants.find("degenerate", job.facts):
             token = model.word(index % plant.get("distinct", 1))
+        if self.plants.find("loop", job.facts):
+            token = model.Context(job.prompt).next_token()
         return model.other_than(token) if self.plants.find("flip-token", job.facts, index) else token
 
     def _distort(self, job: Job, index: int, token: Token) -> Token:
         if self.plants.find("flip-id", job.facts, index):
             token = token._replace(id=model.other_than(token.id))
+        if (plant := self.plants.find("garble", job.facts)) and index >= plant.get("at", 0):
+            token = Token(0, "!", -9999.0)
+        if self.plants.find("zero-ids", job.facts):
+            token = token._replace(id=0)
+        if plant := self.plants.find("set-logprob", job.facts):
+            token = token._replace(logprob=float(plant.get("name")))
         if self.plants.find("flip-text", job.facts, index):
             token = token._replace(text=token.text.upper())
         if self.plants.find("tell-text", job.facts, index):

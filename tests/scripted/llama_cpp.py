@@ -59,6 +59,8 @@ class LlamaCpp(Dialect):
         timings = {"prompt_n": len(job.prompt) - job.cached, "predicted_n": job.produced}
         if not self.planted("silent-cache", job):
             timings["cache_n"] = job.cached
+        if self.planted("drafts", job):
+            timings |= {"draft_n": 4, "draft_n_accepted": 2}
         return {
             "stop": True,
             "stop_type": "limit",

@@ -8,6 +8,7 @@ are given must hold:
     since=N     to the N-th and later ones
     repeat=N    to the N-th time that this start sees a prompt
     batch=N     to a request that has run in a batch of at least N
+    longer=N    to a request whose prompt has at least N tokens
     late=1      to requests that come after this start has finished a stream in a batch
     stream=1    to streamed requests (stream=0: to the others)
     cached=1    to a request that hit the prefix cache
@@ -40,6 +41,11 @@ FAULTS = {
     "flip-text": "report other text at `at`, with the same ID",
     "nudge-logprob": "move the log-prob at `at` to the next float",
     "degenerate": "cycle through `distinct` tokens (default 1), whatever the prompt",
+    "garble": "give token 0, which is !, at the log-prob -9999 from `at` (default 0) on, as NaN logits do",
+    "loop": "repeat the output's first token",
+    "zero-ids": "report every token's ID as 0, with the same text",
+    "set-logprob": "report `name` as every log-prob",
+    "finish": "give `name` as the finish reason",
     "short-output": "stop at `at` as if the limit were reached",
     "long-output": "go one token beyond the limit",
     "http-error": "answer with `status` (default 500)",
@@ -84,6 +90,8 @@ FAULTS = {
 
 QUIRKS = {
     "margin": "put the runner-up `size` thousandths of a nat below the token at `at` (elsewhere 2,000)",
+    "drafts": "report speculation, as llama-server does",
+    "preempts": "report a preemption, as SGLang does",
     "refuse-logprobs": "answer 400 to a request for log-probs",
     "dribble": "write `size` bytes at a time (default 3)",
     "group-tokens": "put `size` tokens in an event (default 3)",
@@ -99,7 +107,7 @@ QUIRKS = {
     "print-env": "print the variable `name` on starting",
 }
 
-_AT_LEAST = {"since": "request", "batch": "batch", "intruder": "intruder", "schemas": "schemas"}
+_AT_LEAST = {"since": "request", "batch": "batch", "longer": "length", "intruder": "intruder", "schemas": "schemas"}
 _COMPANY = ("width", "ragged", "twins", "extends", "offgrid", "refill")
 _EQUAL = ("start", "request", "repeat", "late", "stream", "cached", "sampled", "route", "schema", "role", "sum")
 _EQUAL += (*_COMPANY, "logprobs")

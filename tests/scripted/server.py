@@ -41,6 +41,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--enable-prompt-tokens-details", action="store_true", help="as in vLLM")
     parser.add_argument("--disable-radix-cache", action="store_true", help="as in SGLang")
     parser.add_argument("--incremental-streaming-output", action="store_true", help="as in SGLang")
+    parser.add_argument("--enable-mixed-chunk", action="store_true", help="as in SGLang; it is only reported")
+    parser.add_argument("--spec-type", help="as in llama-server; only the quirk `drafts` makes it report any")
+    parser.add_argument("--engines", type=int, default=1, help="data-parallel engines, as vLLM's gauge shows them")
     return parser.parse_args()
 
 

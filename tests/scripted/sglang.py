@@ -37,7 +37,7 @@ class Sglang(Dialect):
     def routes(self) -> dict:
         return {
             "GET /ready": lambda body: b"",
-            "GET /server_info": lambda body: {"version": "1.0.1+scripted", "served_model_name": "scripted/model"},
+            "GET /server_info": self._server_info,
             "GET /metrics": lambda body: f'sglang:num_running_reqs{{tp_rank="0"}} {len(self.engine.running):.1f}\n',
             "POST /tokenize": lambda body: {"tokens": [model.BOS, *model.tokenize(body["prompt"])]},
             "POST /flush_cache": self._flush,
@@ -69,6 +69,7 @@ class Sglang(Dialect):
             "cached_tokens": job.cached,
             "finish_reason": {"type": "length", "length": job.produced} if last else None,
         }
+        meta["num_retractions"] = int(self.planted("preempts", job))
         if job.logprobs:
             meta["output_token_logprobs"] = [[token.logprob, token.id, None] for token in tokens]
             meta["output_top_logprobs"] = [[[c.logprob, c.id, None] for c in candidates(t, job.top)] for t in tokens]
@@ -93,6 +94,15 @@ class Sglang(Dialect):
         job.scores_prompt, job.so_far = body.get("logprob_start_len") == 0, []
         job.top = body.get("top_logprobs_num", 0)
         return job
+
+    def _server_info(self, body: dict) -> dict:
+        options = self.engine.options
+        return {
+            "version": "1.0.1+scripted",
+            "served_model_name": "scripted/model",
+            "enable_mixed_chunk": options.enable_mixed_chunk,
+            "chunked_prefill_size": options.chunk,
+        }
 
     def _flush(self, body: dict) -> str:
         if next(self._busy) or not self.engine.reset_cache():

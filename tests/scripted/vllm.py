@@ -59,6 +59,8 @@ class Vllm(Dialect):
             "finish_reason": "length" if last and not self.planted("no-finish", job) else None,
             "stop_reason": None,
         }
+        if last and (plant := self.plants.find("finish", job.facts)):
+            choice["finish_reason"] = plant.get("name")
         if self.planted("omit-text", job):
             del choice["text"]
         if job.logprobs and not self.planted("omit-logprobs", job):
@@ -112,11 +114,16 @@ class Vllm(Dialect):
 
     def _metrics(self, body: dict) -> str:
         engine = self.engine
-        samples = {"num_requests_running": len(engine.running), "num_requests_waiting": engine.waiting}
+        running, engines = len(engine.running), engine.options.engines
+        samples = {"num_requests_running": len(range(0, running, engines)), "num_requests_waiting": engine.waiting}
         if not self.plants.find("silent-cache"):
             samples["prefix_cache_queries_total"] = engine.cache.queries
             samples["prefix_cache_hits_total"] = engine.cache.hits
-        return "".join(
+        others = "".join(
+            f'vllm:num_requests_running{{engine="{rank}",model_name="{MODEL}"}} {len(range(rank, running, engines))}\n'
+            for rank in range(1, engines)
+        )
+        return others + "".join(
             f"# TYPE vllm:{name} {'counter' if name.endswith('_total') else 'gauge'}\n"
             f'vllm:{name}{{engine="0",model_name="{MODEL}"}} {value:.1f}\n'
             for name, value in samples.items()
