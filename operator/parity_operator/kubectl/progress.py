@@ -9,12 +9,13 @@ from rich.console import Console
 from rich.progress import Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.table import Column
 
+from parity_runner.base.redaction import without_url_secrets
 from parity_runner.base.wording import printable
 
 
 def one_line(text: str) -> str:
     """A line break from the cluster could pass for a line of this program, or for a command to a CI system."""
-    return " ".join(printable(text).split())
+    return " ".join(printable(without_url_secrets(text)).split())
 
 
 def note(text: str) -> None:

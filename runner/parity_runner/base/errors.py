@@ -1,8 +1,14 @@
 """The failures that a user can act on. Their messages name the thing, the cause and the next step."""
 
+from parity_runner.base.redaction import without_url_secrets
+
 
 class ParityError(Exception):
     """A failure that is shown as its message alone, with no traceback."""
+
+    def __init__(self, message: str) -> None:
+        # Many messages begin with the URL that they are about.
+        super().__init__(without_url_secrets(message))
 
 
 class BadInput(ParityError):

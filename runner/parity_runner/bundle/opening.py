@@ -22,7 +22,7 @@ _NOT_IN_THE_PLAN = {
     **dict.fromkeys(("artifacts", "retries", "suspend", "ttl_seconds_after_finished"), True),
     "timeouts": {"scheduling", "startup", "explain", "shrink", "total"},
 }
-_MAY_HOLD_SECRETS = {"command", "args", "env", "podTemplate"}
+_MAY_HOLD_SECRETS = ("command", "args", "env", "podTemplate")
 
 
 def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, Dataset]) -> None:
@@ -39,9 +39,9 @@ def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, 
     if not paths:
         plan()  # A spec that cannot be planned leaves no bundle behind.
     if paths or not store.create(layout.HEADER, header.encoded()):
-        # The stored hash may be of a release whose spec had fewer fields.
+        # The stored hash may be of a release whose spec had fewer fields, or that masked fewer secrets.
         stored = read_full_header(store)
-        if _plan_sha256(stored.experiment, stored.datasets) != header.plan_sha256:
+        if _plan_sha256(_without_secrets(stored.experiment), stored.datasets) != header.plan_sha256:
             raise BadInput(
                 f"{store.url}: holds an unfinished bundle of another plan; choose another --out, "
                 f"or resume with the spec in its {layout.HEADER}"
@@ -51,12 +51,21 @@ def open_bundle(store: Store, experiment: ParityExperiment, datasets: dict[str, 
         store.create(layout.PLAN, plan())
 
 
-def _header(experiment: ParityExperiment, datasets: dict[str, Dataset]) -> FullHeader:
+def _without_secrets(experiment: ParityExperiment) -> ParityExperiment:
     document = experiment.plain(exclude_none=True)
     redact = Redactor(secrets_in_spec(document))
+    shared = (*(experiment.spec.server.command or ()), *experiment.spec.server.args)
     for server in (document["spec"]["server"], *document["spec"]["arms"]):
-        server.update({key: redact.within(server[key]) for key in server.keys() & _MAY_HOLD_SECRETS})
-    stored = ParityExperiment.model_validate(document)
+        # A flag may end one list, and its value begin the next.
+        before = " ".join(shared if server is not document["spec"]["server"] else ())
+        for key in filter(server.__contains__, _MAY_HOLD_SECRETS):
+            server[key] = redact.within(server[key], before)
+            before = " ".join([before, *server[key]]) if key == "command" else ""
+    return ParityExperiment.model_validate(document)
+
+
+def _header(experiment: ParityExperiment, datasets: dict[str, Dataset]) -> FullHeader:
+    stored = _without_secrets(experiment)
     return FullHeader(
         generator=f"fleet-parity {__version__}",
         created_at=timestamp(),

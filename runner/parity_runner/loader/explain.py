@@ -9,6 +9,7 @@ from typing import Any, get_args
 from pydantic import BaseModel, ValidationError
 from pydantic_core import ErrorDetails
 
+from parity_runner.base.redaction import without_secrets
 from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.model.fields import PATTERN_ADVICE, Path, Problem
 
@@ -43,7 +44,7 @@ def problems(error: ValidationError, root: type[BaseModel]) -> list[tuple[Path, 
 
 def _message(detail: ErrorDetails, root: type[BaseModel]) -> str:
     kind, context, path = detail["type"], detail.get("ctx", {}), detail["loc"]
-    given = shortened(json.dumps(detail["input"], default=str, ensure_ascii=False), 60)
+    given = shortened(without_secrets(json.dumps(detail["input"], default=str, ensure_ascii=False)), 60)
     match kind:
         case "value_error":
             return str(context["error"])
