@@ -13,7 +13,7 @@ from parity_operator.resources.kinds import BY_NAME, CONFIG_MAP, Kind, Object
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import listed
 from parity_runner.loader.cluster import cluster_problems
-from parity_runner.loader.datasets import DatasetUnavailable, fetch_datasets
+from parity_runner.loader.datasets import DatasetUnavailable, dataset_warnings, fetch_datasets
 from parity_runner.loader.explain import dotted
 from parity_runner.loader.load import LoadedSpec, parse
 from parity_runner.loader.yaml import MAX_BYTES, read_documents
@@ -47,6 +47,7 @@ def read_submission(file: str, images: Sequence[str]) -> Submission:
         spec["template"]["spec"] = work = with_images(spec["template"]["spec"], images)
     checked = Spec.model_validate(work)
     _check_for_a_cluster(checked, loaded, name)
+    warnings = [*loaded.warnings, *_check_datasets(checked, loaded)]
 
     documents = [each.value for each in read_documents(data, name) if isinstance(each.value, dict)]
     own = next(each for each in documents if each.get("kind") == resource.kind)
@@ -56,7 +57,6 @@ def read_submission(file: str, images: Sequence[str]) -> Submission:
     namespaces = sorted({str(each["metadata"].get("namespace") or "") for each in (own, *maps)} - {""})
     if len(namespaces) > 1:
         raise BadInput(f"{name}: names the namespaces {listed(namespaces)}; keep one")
-    warnings = list(loaded.warnings)
     if others := sorted({str(each.get("kind")) for each in documents} - {resource.kind, CONFIG_MAP.name}):
         warnings.append(f"{name}: its {listed(others)} will not be created; use `kubectl apply` for that")
     by_arm = {arm: checked.server_for(arm).image for arm in checked.arm_names}
@@ -93,11 +93,17 @@ def _check_for_a_cluster(spec: Spec, loaded: LoadedSpec, file: str) -> None:
     for path, text in cluster_problems(spec):
         hint = ", so set it or give --image" if path == ("server", "image") else ""
         raise BadInput(f"{file}: {dotted((*root, *path))}: {text}{hint}")
+
+
+def _check_datasets(spec: Spec, loaded: LoadedSpec) -> list[str]:
+    """Gives their warnings."""
     locations = [workload.source.location for workload in spec.workloads if workload.source]
     # A source that is not in the file is left to the Job that opens the bundle.
     if not any(each.url for each in locations):
         with suppress(DatasetUnavailable):
-            make_plan(spec, fetch_datasets(spec, Path(), loaded.config_map))
+            make_plan(spec, datasets := fetch_datasets(spec, Path(), loaded.config_map))
+            return dataset_warnings(datasets)
+    return []
 
 
 def with_images(spec: Object, choices: Sequence[str]) -> Object:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.wording import printable
-from parity_runner.loader.datasets import DatasetUnavailable, fetch_datasets
+from parity_runner.loader.datasets import DatasetUnavailable, dataset_warnings, fetch_datasets
 from parity_runner.loader.load import LoadedSpec, load
 from parity_runner.model.datasets import Dataset
 from parity_runner.plan import ExperimentPlan, make_plan
@@ -43,6 +43,6 @@ def plan_and_warn(loaded: LoadedSpec, file: str, *, for_a_run: bool) -> tuple[di
             raise
         warnings.append(f"{error}; until then its requests cannot be counted")
     plan = make_plan(loaded.spec, datasets)
-    for warning in (*warnings, *plan_warnings(loaded.spec)):
+    for warning in (*warnings, *dataset_warnings(datasets), *plan_warnings(loaded.spec)):
         print(f"warning: {printable(warning)}", file=sys.stderr)
     return datasets, plan

@@ -3,65 +3,118 @@
 They are read once, when the bundle is opened.
 """
 
-import csv
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 from parity_runner.base.errors import BadInput
-from parity_runner.base.wording import listed
+from parity_runner.base.wording import listed, shortened
 from parity_runner.bundle.store import Store
-from parity_runner.loader.encoding import decoded
-from parity_runner.model.datasets import TOKEN_IDS, Dataset
+from parity_runner.loader.encoding import decoded, each_line
+from parity_runner.loader.tables import find_table
+from parity_runner.model.datasets import MAX_TOKENS, TOKEN_IDS, Dataset, Row
 from parity_runner.model.sources import ConfigMapKey, Location
 from parity_runner.spec.experiment import Spec
 
 MAX_BYTES = 64 << 20
 MAX_ROWS = 100_000
-_MAX_HEADER_LINE = 20
+_MAX_OUTPUT_TOKENS = 1 << 20
+
+Columns = Mapping[str, Sequence[str]]
+"""For each name that a row gets, the headers that it may have in the file."""
+_Cells = Sequence[tuple[str, Any]]
+_Rows = Iterator[tuple[int, _Cells]]
 
 
-def parse_dataset(data: bytes, source: str, columns: dict[str, Sequence[str]]) -> Dataset:
-    """`columns` gives, for each name that a row gets, the headers that it may have in the file."""
+def parse_dataset(data: bytes, source: str, columns: Columns, optional: Columns | None = None) -> Dataset:
     if len(data) > MAX_BYTES:
         raise BadInput(f"{source}: larger than {MAX_BYTES >> 20} MiB; use a sample of it")
     text = decoded(data, source).replace("\r\n", "\n").replace("\r", "\n")
-    ending = source.lower().rpartition(".")[2]
-    readers = {"jsonl": _json_lines, "ndjson": _json_lines, "csv": _table, "tsv": _table, "txt": _text_lines}
-    if ending not in readers:
-        raise BadInput(f"{source}: its format is unknown; name it .jsonl, .csv, .tsv or .txt")
-    rows = []
-    for line, found in readers[ending](text, source, columns):
-        rows.append({name: _value(found, names, f"{source}:{line}") for name, names in columns.items()})
+    rows: list[Row] = []
+    warnings: list[str] = []
+    unused: dict[str, None] = {}
+    for line, cells in _rows(text, source, columns, warnings.append):
+        where = f"{source}:{line}"
+        left = [(header, value) for header, value in cells if not _is_blank(value)]
+        rows.append(row := {})
+        for key, names in {**columns, **(optional or {})}.items():
+            if found := _cell(cells if key in columns else left, names, where):
+                name, value = found
+                row[key] = _typed(value, name, key, TOKEN_IDS in names, where)
+                left = [each for each in left if _normalized(each[0]) != _normalized(name)]
+            elif key in columns:
+                raise BadInput(f"{where}: has no {listed(names, last='or')}; fill it in, or remove the row")
+        unused |= dict.fromkeys(header for header, _ in left)
         if len(rows) > MAX_ROWS:
             raise BadInput(f"{source}: has more than {MAX_ROWS:,} rows; use a sample of it")
     if not rows:
         raise BadInput(f"{source}: has no rows; add some")
-    return Dataset(source=source, sha256=hashlib.sha256(data).hexdigest(), rows=rows)
+    if unused:
+        warnings.append(f"{source}: {_not_sent(list(unused))}")
+    return Dataset(source=source, sha256=hashlib.sha256(data).hexdigest(), rows=rows, warnings=warnings)
 
 
+def _not_sent(headers: list[str]) -> str:
+    names = listed((f'"{shortened(each, 60)}"' if each else "a column without a header" for each in headers), limit=50)
+    verb, it = ("is", "it") if len(headers) == 1 else ("are", "them")
+    return (
+        f"{names} {verb} not used, and not sent to the server; write what the model needs into the prompt, "
+        f"and remove {it} from the file"
+    )
+
+
+def _rows(text: str, source: str, columns: Columns, warn: Callable[[str], None]) -> _Rows:
+    def is_header(cells: Sequence[str]) -> bool:
+        return all(set(map(_normalized, names)) & set(map(_normalized, cells)) for names in columns.values())
+
+    match source.lower().rpartition(".")[2]:
+        case "jsonl" | "ndjson":
+            return _json_lines(text, source)
+        case "txt":
+            return ((number, [(next(iter(columns.values()))[0], line)]) for number, line in _lines(text))
+        case "csv" | "tsv":
+            if table := find_table(text, source, is_header):
+                return table.rows(warn)
+            wanted = listed(listed(names, last="or") for names in columns.values())
+            raise BadInput(f"{source}: no row is a header with {wanted}; add one")
+    raise BadInput(f"{source}: its format is unknown; name it .jsonl, .csv, .tsv or .txt")
+
+
+def _is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else value in (None, [], ())
+
+
+@lru_cache(maxsize=1024)
 def _normalized(header: str) -> str:
     return "".join(character for character in header.lower() if character.isalnum())
 
 
-def _value(row: Sequence[tuple[str, Any]], names: Sequence[str], where: str) -> Any:
+def _cell(cells: _Cells, names: Sequence[str], where: str) -> tuple[str, Any] | None:
     for name in names:
-        values = [value for header, value in row if _normalized(header) == _normalized(name)]
+        values = [value for header, value in cells if _normalized(header) == _normalized(name)]
         if len(values) > 1:
             raise BadInput(f'{where}: has "{name}" twice; keep one')
         # An empty cell ends the search: a column with one of the later names holds something else.
         if values and values[0] in ("", []):
             raise BadInput(f'{where}: "{name}" is empty; fill it in, or remove the row')
         if values and values[0] is not None:
-            return _typed(values[0], name, TOKEN_IDS in names, where)
-    raise BadInput(f"{where}: has no {listed(names, last='or')}; fill it in, or remove the row")
+            return name, values[0]
+    return None
 
 
-def _typed(value: Any, name: str, takes_ids: bool, where: str) -> str | list[int]:
+def _typed(value: Any, name: str, key: str, takes_ids: bool, where: str) -> str | int | list[int]:
+    if key == MAX_TOKENS:
+        # pandas writes a column with gaps as floats.
+        whole = re.fullmatch(r"([0-9]{1,7})(\.0)?", str(value).strip())
+        if not (whole and 1 <= int(whole[1]) <= _MAX_OUTPUT_TOKENS):
+            raise BadInput(
+                f'{where}: "{name}" is not a whole number from 1 to {_MAX_OUTPUT_TOKENS}; write one, like 64'
+            )
+        return int(whole[1])
     if name == TOKEN_IDS and isinstance(value, str):
         # A CSV cell can hold a list only as text.
         value = [_Number(item) for item in value.strip().strip("[]").replace(",", " ").split()]
@@ -83,24 +136,12 @@ class _Number(str):
     """A JSON number as it was written, so that an answer of 1.10 is not turned into 1.1."""
 
 
-_Rows = Iterator[tuple[int, list[tuple[str, Any]]]]
-
-
-def _each_line(text: str) -> Iterator[str]:
-    """One at a time, so that a file with too many rows is refused early. splitlines() would also split at U+2028."""
-    return (found[0] for found in re.finditer("[^\n]*\n|[^\n]+", text))
-
-
 def _lines(text: str) -> Iterator[tuple[int, str]]:
-    lines = (line.rstrip("\n") for line in _each_line(text))
+    lines = (line.rstrip("\n") for line in each_line(text))
     return ((number, line) for number, line in enumerate(lines, 1) if line.strip())
 
 
-def _text_lines(text: str, source: str, columns: dict[str, Sequence[str]]) -> _Rows:
-    return ((number, [(next(iter(columns.values()))[0], line)]) for number, line in _lines(text))
-
-
-def _json_lines(text: str, source: str, columns: dict[str, Sequence[str]]) -> _Rows:
+def _json_lines(text: str, source: str) -> _Rows:
     for number, line in _lines(text):
         try:
             pairs = json.loads(line, parse_int=_Number, parse_float=_Number, object_pairs_hook=tuple)
@@ -111,34 +152,6 @@ def _json_lines(text: str, source: str, columns: dict[str, Sequence[str]]) -> _R
         if not isinstance(pairs, tuple):
             raise BadInput(f"{source}:{number}: not a JSON object; put one object on each line")
         yield number, list(pairs)
-
-
-def _table(text: str, source: str, columns: dict[str, Sequence[str]]) -> _Rows:
-    """The header is the first row, under any delimiter, that has every column. Titles above it are skipped."""
-    csv.field_size_limit(MAX_BYTES)
-    found = [(found, delimiter) for delimiter in ",;\t|" if (found := _header(text, delimiter, columns))]
-    if not found:
-        wanted = listed(listed(names, last="or") for names in columns.values())
-        raise BadInput(f"{source}: no row is a header with {wanted}; add one")
-    (start, header), delimiter = max(found, key=lambda each: (-each[0][0], len(each[0][1])))
-    lines = islice(_each_line(text), start, None)
-    reader = csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=True)
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells[len(header) :]):
-                raise BadInput(f"{source}:{start + reader.line_num}: has more cells than the header; quote the text")
-            if any(cell.strip() for cell in cells) and cells != header:
-                yield start + reader.line_num, list(zip(header, cells, strict=False))
-    except csv.Error as error:
-        raise BadInput(f"{source}:{start + reader.line_num}: not valid CSV ({error}); check its quotes") from None
-
-
-def _header(text: str, delimiter: str, columns: dict[str, Sequence[str]]) -> tuple[int, list[str]] | None:
-    for number, line in zip(range(1, _MAX_HEADER_LINE), _each_line(text), strict=False):
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-        if all(set(map(_normalized, names)) & set(map(_normalized, cells)) for names in columns.values()):
-            return number, cells
-    return None
 
 
 class DatasetUnavailable(BadInput):
@@ -157,6 +170,10 @@ def fetch_datasets(
             except BadInput as error:
                 raise type(error)(f"spec.workloads[{index}]: {error}") from None
     return datasets
+
+
+def dataset_warnings(datasets: Mapping[str, Dataset]) -> list[str]:
+    return list(dict.fromkeys(warning for dataset in datasets.values() for warning in dataset.warnings))
 
 
 def _fetch(

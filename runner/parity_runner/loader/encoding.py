@@ -1,6 +1,8 @@
 """Decodes a text file: UTF-8 with or without a byte-order mark, or PowerShell's UTF-16."""
 
 import codecs
+import re
+from collections.abc import Iterator
 
 from parity_runner.base.errors import BadInput
 
@@ -25,3 +27,8 @@ def decoded(data: bytes, name: str) -> str:
         line = text.count("\n", 0, at) + 1
         raise BadInput(f"{name}:{line}: contains a NUL character, so it is not UTF-8 text; save the file as UTF-8")
     return text
+
+
+def each_line(text: str) -> Iterator[str]:
+    """One at a time, so that a file with too many rows is refused early. splitlines() would also split at U+2028."""
+    return (found[0] for found in re.finditer("[^\n]*\n|[^\n]+", text))

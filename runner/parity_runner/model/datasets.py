@@ -2,10 +2,14 @@
 
 from typing import Any
 
+from pydantic import Field
+
 from parity_runner.base.document import Document
 
 TOKEN_IDS = "tokenIds"
 """A column that may go by this name may hold token IDs."""
+MAX_TOKENS = "maxTokens"
+"""A row's own limit on its output, which is a number."""
 
 Row = dict[str, Any]
 
@@ -15,3 +19,5 @@ class Dataset(Document):
     sha256: str
     rows: list[Row]
     """Only the columns that the workload asked for."""
+    warnings: list[str] = Field(default_factory=list, exclude_if=lambda warnings: not warnings)
+    """What the file holds that is not used, and what could be read in another way."""

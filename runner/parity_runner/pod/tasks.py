@@ -36,7 +36,7 @@ from parity_runner.formats.jobs import (
     Turn,
     digest_of,
 )
-from parity_runner.loader.datasets import fetch_datasets
+from parity_runner.loader.datasets import dataset_warnings, fetch_datasets
 from parity_runner.measure.block import BlockTask, measure
 from parity_runner.measure.journal import AttemptTaken
 from parity_runner.pod.api import ApiUnavailable, JobApi
@@ -63,7 +63,7 @@ async def carry_out(order: JobOrder, api: JobApi) -> JobResult:
             experiment.spec, Path(CONFIG_MAPS), lambda at: Path(CONFIG_MAPS, at.name, at.key).read_bytes()
         )
         open_bundle(Store(order.bundle, retry_timeout=_OPENING_TIMEOUT), experiment, datasets)
-        return JobResult(job=order.job, outcome="Complete")
+        return JobResult(job=order.job, outcome="Complete", message="\n".join(dataset_warnings(datasets)))
     try:
         if order.task != "seal":
             return await work_on_archive(order, api, sign)
