@@ -11,6 +11,7 @@ import uvloop
 
 from parity_runner.base.document import Document
 from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
+from parity_runner.base.streams import reserve_descriptors
 from parity_runner.bundle import reader
 from parity_runner.bundle.signing import SignatureVerifier, Signer
 from parity_runner.bundle.store import Store
@@ -21,7 +22,7 @@ from parity_runner.formats.fleet import Compared
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import AttemptEnd
 from parity_runner.formats.summary import Summary
-from parity_runner.loader.datasets import fetch_datasets
+from parity_runner.loader.datasets import dataset_warnings, fetch_datasets
 from parity_runner.loader.load import load as load_file
 from parity_runner.local.run import run_locally
 from parity_runner.model.verdict import Reason, Verdict
@@ -67,7 +68,7 @@ class Experiment:
     @property
     def warnings(self) -> list[str]:
         """What `parity plan` warns of."""
-        return [*self._loaded.warnings, *plan_warnings(self._loaded.spec)]
+        return [*self._loaded.warnings, *dataset_warnings(self._datasets), *plan_warnings(self._loaded.spec)]
 
 
 class PlannedBlock(Document):
@@ -105,6 +106,7 @@ def run(experiment: Experiment, out: str | PathLike[str], *, sign_key: str | Pat
     """
     resource = experiment._loaded.experiment
     sign = None if sign_key is None else Signer(fspath(sign_key))
+    reserve_descriptors()
     return uvloop.run(run_locally(resource, experiment._datasets, fspath(out), _NoProgress(), sign)).summary
 
 

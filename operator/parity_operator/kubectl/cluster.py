@@ -4,7 +4,6 @@ import asyncio
 import os
 import re
 import secrets
-import signal
 import time
 from argparse import Namespace
 from collections.abc import Mapping
@@ -60,10 +59,6 @@ class Cluster:
         self._answered = False
 
     def __enter__(self) -> Self:
-        # A CI system cancels a job with SIGTERM, which must end a command as Ctrl-C does.
-        # A job that a shell put in the background begins with SIGINT ignored.
-        for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, signal.default_int_handler)
         try:
             self._connect()
             self.namespace = checked_name(self._arguments.namespace or self._context.namespace, "namespace")

@@ -3,12 +3,14 @@
 As in `parity report`, a Fail is a failure, and anything else but a Pass is an error.
 """
 
+import errno
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from parity_operator.kubectl.subjects import SUBMITTED_LABEL, Subject
 from parity_operator.resources.status import RunStatus
-from parity_runner.base.errors import BadInput
+from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.base.program import NO_ROOM
 from parity_runner.formats.jobs import Digest
 from parity_runner.model.verdict import Exit
 from parity_runner.report.junit import JunitCase, JunitResult, junit_xml
@@ -80,4 +82,6 @@ def write_junit(path: str, cases: Sequence[JunitCase]) -> None:
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_bytes(text.encode())
     except OSError as error:
+        if error.errno in (*NO_ROOM, errno.EIO, errno.EPIPE):
+            raise CouldNotRun(f'--junit "{path}": {error.strerror}; the report is lost, so check the device') from None
         raise BadInput(f'--junit "{path}": {error.strerror}; give the path of a file that you may write') from None

@@ -21,6 +21,7 @@ from parity_operator.kubectl.subjects import Subject, read_digest
 from parity_operator.resources.kinds import is_being_deleted
 from parity_operator.resources.status import UNFINISHED_STATES, RunStatus
 from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
+from parity_runner.base.program import for_the_user
 from parity_runner.model.fields import DURATION_PATTERN, PATTERN_ADVICE, seconds
 
 _OUTAGE_SECONDS = 600.0
@@ -103,7 +104,7 @@ def junit_on_error(path: str | None) -> Iterator[None]:
     try:
         yield
     except ParityError as error:
-        write_junit(path, error_cases(str(error)))
+        write_junit(path, error_cases(for_the_user(str(error))))
         raise
 
 
@@ -126,7 +127,11 @@ def finish_command(cluster: Cluster, created: Subject, limits: WaitLimits, argum
     else:
         Page(cluster.flags).result(subject, digest)
     if arguments.junit is not None:
-        write_junit(arguments.junit, result_cases(subject, digest))
+        try:
+            write_junit(arguments.junit, result_cases(subject, digest))
+        except BadInput as error:
+            # The path could be written when the command began.
+            raise CouldNotRun(str(error)) from None
     return subject.exit_status
 
 

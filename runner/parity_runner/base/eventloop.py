@@ -1,11 +1,12 @@
 """Runs a coroutine as a program's main task."""
 
 import asyncio
-import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
 import uvloop
+
+from parity_runner.base.signals import on_stop, stop_requested
 
 T = TypeVar("T")
 
@@ -20,13 +21,13 @@ def run_until_signalled(work: Coroutine[Any, Any, T]) -> T:
         def cancel() -> None:
             if not signalled:
                 signalled.append(True)
-                task.cancel()
+                task.get_loop().call_soon_threadsafe(task.cancel)
 
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            # nohup asks for SIGHUP to be ignored.
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, cancel)
-        return await task
+        with on_stop(cancel):
+            # An import may have swallowed the interruption.
+            if stop_requested():
+                cancel()
+            return await task
 
     try:
         return uvloop.run(main())

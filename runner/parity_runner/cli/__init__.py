@@ -1,17 +1,13 @@
 """The `parity` command. Each subcommand imports what it needs only when it runs, so that help is quick."""
 
 import argparse
-import os
 import sys
-import traceback
 from importlib import import_module
 from importlib.metadata import entry_points
 from typing import NoReturn
 
 from parity_runner import __version__
-from parity_runner.base.errors import BadInput, ParityError
-from parity_runner.base.wording import printable
-from parity_runner.model.verdict import Exit
+from parity_runner.base.program import for_the_user, run_program
 
 _EXIT_STATUSES = "exit status: 0 Pass, 1 Fail, 2 bad input, 3 Inconclusive, 4 could not run"
 _FORMATS = ("table", "markdown", "junit", "csv", "html")
@@ -22,31 +18,18 @@ _SUBJECTS = {
 }
 
 
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        super().error(for_the_user(message))
+
+
 def main() -> NoReturn:
-    sys.exit(int(_status()))
+    run_program(_command)
 
 
-def _status() -> int:
-    try:
-        arguments = _parser().parse_args(_command_first(sys.argv[1:]))
-        status: int = import_module(arguments.module).command(arguments)
-        sys.stdout.flush()
-    except ParityError as error:
-        print(*(f"error: {line}" for line in printable(str(error)).splitlines()), sep="\n", file=sys.stderr)
-        return Exit.BAD_INPUT if isinstance(error, BadInput) else Exit.COULD_NOT_RUN
-    except KeyboardInterrupt:
-        print("interrupted", file=sys.stderr)
-        return Exit.COULD_NOT_RUN
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Exit.COULD_NOT_RUN
-    except SystemExit:
-        raise
-    except BaseException:
-        # Python's own status for this is 1, which would read as Fail.
-        traceback.print_exc()
-        print("error: Fleet Parity itself failed; please report the traceback above", file=sys.stderr)
-        return Exit.COULD_NOT_RUN
+def _command() -> int:
+    arguments = _parser().parse_args(_command_first(sys.argv[1:]))
+    status: int = import_module(arguments.module).command(arguments)
     return status
 
 
@@ -59,7 +42,7 @@ def _command_first(words: list[str]) -> list[str]:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="parity",
         description="Does a change to an LLM server alter its output or its speed on this very accelerator?",
         epilog=_EXIT_STATUSES,

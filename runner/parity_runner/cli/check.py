@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from ruamel.yaml import YAML
 
-from parity_runner.base.errors import BadInput
+from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.base.eventloop import run_until_signalled
 from parity_runner.base.wording import listed, printable
 from parity_runner.cli.run import run_and_show
@@ -40,10 +40,17 @@ def command(arguments: Namespace) -> int:
         status = run_and_show(experiment, {}, plan, arguments.out, as_json=arguments.json)
         print(f"The bundle is in {arguments.out}", file=sys.stderr)
         return status
-    with TemporaryDirectory(prefix="parity-check-") as out:
+    with _scratch_directory() as out:
         status = run_and_show(experiment, {}, plan, out, as_json=arguments.json)
     print("No bundle was kept; add --out to keep one", file=sys.stderr)
     return status
+
+
+def _scratch_directory() -> TemporaryDirectory[str]:
+    try:
+        return TemporaryDirectory(prefix="parity-check-")
+    except OSError as error:
+        raise CouldNotRun(f"no temporary directory: {error.strerror}; set TMPDIR, or give --out") from None
 
 
 def _words(found: Survey) -> str:
@@ -58,4 +65,4 @@ def _print_yaml(found: Survey) -> None:
     yaml.default_flow_style = None
     yaml.indent(mapping=2, sequence=4, offset=2)
     yaml.width = 4096
-    yaml.dump(found.document(), sys.stdout)
+    yaml.dump(found.document(), sys.stdout.buffer)

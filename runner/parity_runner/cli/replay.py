@@ -40,7 +40,6 @@ def command(arguments: Namespace) -> int:
         sys.stdout.buffer.write(replay.encoded())
     else:
         print(printable("\n".join(_lines(replay))))
-    sys.stdout.flush()
     if error:
         _say(f"error: {error}")
     return EXIT_STATUSES[replay.outcome]

@@ -2,8 +2,10 @@
 
 import sys
 from argparse import Namespace
+from itertools import takewhile
 
 from parity_runner.base.errors import BadInput
+from parity_runner.base.streams import failure_of
 from parity_runner.bundle.reader import read_header, read_mismatches, require
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
@@ -23,7 +25,9 @@ def command(arguments: Namespace) -> int:
         _show_rollup(store, form)
         return 0
     if form == "csv":
-        sys.stdout.buffer.writelines(line.encode() for line in csv_lines(store))
+        # Nobody waits for the rest of a large bundle after `| head`.
+        lines = takewhile(lambda _: not failure_of(sys.stdout), csv_lines(store))
+        sys.stdout.buffer.writelines(line.encode() for line in lines)
         return 0
     summary = require(store, layout.SUMMARY, Summary)
     if form == "json":

@@ -51,7 +51,6 @@ def run_and_show(
     with display.bar:
         summary = run_until_signalled(run_locally(experiment, datasets, out, display, sign)).summary
     show(summary, "json" if as_json else "table")
-    sys.stdout.flush()
     if summary.error:
         print(f"error: {printable(summary.error)}", file=sys.stderr)
     return exit_status(summary.verdict, ended_early=summary.error is not None)

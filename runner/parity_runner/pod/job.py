@@ -1,0 +1,30 @@
+"""Reads a Job's order, has it carried out, and reports the result to the operator."""
+
+import os
+
+from parity_runner.base.errors import ParityError
+from parity_runner.base.eventloop import run_until_signalled
+from parity_runner.base.signals import stop_requested
+from parity_runner.base.wording import printable
+from parity_runner.formats.jobs import ORDER_VARIABLE, JobOrder, JobResult
+from parity_runner.pod.api import ApiUnavailable, JobApi
+from parity_runner.pod.tasks import carry_out, pod_redactor
+
+
+async def _work(order: JobOrder) -> None:
+    api = JobApi(order)
+    async with api.client:
+        try:
+            report = await carry_out(order, api)
+        except ParityError as error:
+            # CouldNotRun is final, and what was cut short by a signal is to be tried again.
+            if isinstance(error, ApiUnavailable) or stop_requested():
+                raise
+            report = JobResult(job=order.job, outcome="CouldNotRun", message=pod_redactor()(str(error)))
+        print(printable(f"{order.task}: {report.outcome} {report.message}"))
+        await api.report(report)
+
+
+def main() -> int:
+    run_until_signalled(_work(JobOrder.model_validate_json(os.environ[ORDER_VARIABLE])))
+    return 0
