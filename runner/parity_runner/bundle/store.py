@@ -1,12 +1,13 @@
 """A bundle's root, in a directory or a bucket, with errors that name the cause and the fix."""
 
+import math
 import os
 import re
 import stat
-import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -16,8 +17,10 @@ from obstore.exceptions import AlreadyExistsError, BaseError, PermissionDeniedEr
 from obstore.store import LocalStore, ObjectStore, from_url
 
 from parity_runner.base.errors import BadInput, CouldNotRun, StoreUnavailable
-from parity_runner.base.wording import shortened
+from parity_runner.base.wording import listed, shortened
 from parity_runner.bundle.credentials import STORE_VARIABLES, require_credentials
+from parity_runner.bundle.google import credential_provider
+from parity_runner.bundle.waiting import DiskFull, StoreWaiter
 
 T = TypeVar("T")
 
@@ -31,20 +34,25 @@ MAX_BUNDLE_BYTES = 256 << 30
 MAX_WHOLE_BYTES = 1 << 30
 """The largest file or line that is read into memory at once."""
 
+_CHUNK_BYTES = 1 << 20
 _NO_SPACE = re.compile("No space left on device|Dis[kc] quota exceeded|Quota exceeded|File too large")
-
-
-class DiskFull(StoreUnavailable):
-    """Like an unreachable store, it says nothing about the experiment, so the bundle stays open."""
 
 
 class Store:
     """In a directory, symlinks are never followed: an untrusted bundle could point one at any local file."""
 
-    def __init__(self, location: str, *, retry_timeout: float = FIRST_CONTACT_TIMEOUT, create: bool = False) -> None:
+    def __init__(
+        self,
+        location: str,
+        *,
+        retry_timeout: float = FIRST_CONTACT_TIMEOUT,
+        create: bool = False,
+        deadline: float = math.inf,
+    ) -> None:
+        """Past `deadline`, on the monotonic clock, a store that fails or hangs is not waited for."""
         self.url = location.rstrip("/") or "/"
         self.directory = _directory(location)
-        self._retry_timeout = retry_timeout
+        self._waiter = StoreWaiter(self.url, retry_timeout, deadline)
         with self._translating_errors():
             if self.directory is None:
                 self._objects = _bucket(self.url)
@@ -69,9 +77,9 @@ class Store:
                 if self.directory is not None:
                     require_small((self.directory / path).stat().st_size)
                     return (self.directory / path).read_bytes()
-                found = obstore.get(self._objects, path)
+                found = self._ask(obstore.get, path)
                 require_small(found.meta["size"])
-                return bytes(found.bytes())
+                return b"".join(self._each(iter(found.stream(_CHUNK_BYTES))))
             except FileNotFoundError as error:
                 if "NoSuchBucket" in str(error):
                     raise
@@ -83,14 +91,15 @@ class Store:
         self._require_inside(path)
         with self._translating_errors():
             if self.directory is None:
-                yield from map(bytes, self._with_retries(lambda: obstore.get(self._objects, path)).stream())
+                found = self._with_retries(lambda: self._ask(obstore.get, path))
+                yield from map(bytes, self._each(iter(found.stream(_CHUNK_BYTES))))
             else:
                 with (self.directory / path).open("rb") as file:
-                    yield from iter(lambda: file.read(1 << 20), b"")
+                    yield from iter(lambda: file.read(_CHUNK_BYTES), b"")
 
     def put(self, path: str, data: bytes) -> None:
         self._require_inside(path)
-        self._with_retries(lambda: obstore.put(self._objects, path, data))
+        self._with_retries(lambda: self._ask(obstore.put, path, data, size=len(data)))
 
     def create(self, path: str, data: bytes) -> bool:
         """Write only if `path` is free, and say whether it now holds `data`."""
@@ -98,7 +107,7 @@ class Store:
 
         def call() -> bool:
             try:
-                obstore.put(self._objects, path, data, mode="create")
+                self._ask(partial(obstore.put, mode="create"), path, data, size=len(data))
             except AlreadyExistsError:
                 # A write whose reply was lost is retried, and then finds its own file.
                 return self.get(path) == data
@@ -111,7 +120,8 @@ class Store:
 
         def call() -> list[str]:
             if self.directory is None:
-                files = ((item["path"], item["size"]) for page in obstore.list(self._objects) for item in page)
+                pages = self._each(iter(obstore.list(self._objects, chunk_size=1000)))
+                files = ((item["path"], item["size"]) for page in pages for item in page)
                 return self._within_limits(files)
             return self._within_limits(_files_in(self.directory))
 
@@ -156,21 +166,24 @@ class Store:
     def remove(self, path: str) -> None:
         with self._translating_errors():
             if self.directory is None:
-                obstore.delete(self._objects, path)
+                self._ask(obstore.delete, path)
             else:
                 (self.directory / path).unlink()
 
     def _with_retries(self, call: Callable[[], T]) -> T:
-        """obstore's own retries stop when a request's signature expires, and skip some broken connections."""
-        deadline = time.monotonic() + self._retry_timeout
-        while True:
-            try:
-                with self._translating_errors():
-                    return call()
-            except StoreUnavailable as error:
-                if isinstance(error, DiskFull) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.5)
+        def translated() -> T:
+            with self._translating_errors():
+                return call()
+
+        return self._waiter.retrying(translated)
+
+    def _ask(self, call: Callable[..., T], *arguments: Any, size: int = 0) -> T:
+        bound = partial(call, self._objects, *arguments)
+        return self._waiter.answer(bound, size) if self.directory is None else bound()
+
+    def _each(self, parts: Iterator[T]) -> Iterator[T]:
+        while (part := self._waiter.answer(lambda: next(parts, None))) is not None:
+            yield part
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
@@ -205,6 +218,9 @@ def _directory(location: str) -> Path | None:
         parts = urlsplit(location)
         if parts.scheme == "file":
             return Path(unquote(parts.netloc + parts.path)).absolute()
+        if parts.scheme in STORE_VARIABLES and re.search("://[^/]*:.*@", location):
+            keys = listed(STORE_VARIABLES[parts.scheme].keys[0])
+            raise BadInput(f"{location}: holds credentials; leave them out, and set {keys}")
         if parts.scheme in STORE_VARIABLES and parts.netloc:
             return None
     except (RuntimeError, ValueError):
@@ -225,6 +241,7 @@ def _bucket(url: str) -> ObjectStore:
     return from_url(
         url,
         config=config or None,
+        credential_provider=credential_provider(url) if scheme == "gs" else None,
         # Plain HTTP is used only where the user's own endpoint setting says http://.
         client_options={"allow_http": True, "connect_timeout": "5s", "timeout": "300s"},
         retry_config={
@@ -247,6 +264,22 @@ def _translate_error(error: Exception, url: str, *, local: bool) -> CouldNotRun:
     if local:
         cause = error.strerror if isinstance(error, OSError) and error.strerror else detail
         return CouldNotRun(f"{url}: {cause}; check the path, its permissions and the free space")
+    if unusable := re.search(r"Unable to (open|decode) service account file.*", detail):
+        # The parser may quote what it was given.
+        cause = re.sub(r'string ".*', "a string", unusable[0])
+        return CouldNotRun(
+            f"{url}: Google's credentials cannot be used ({cause}); put a service account's key into "
+            "GOOGLE_SERVICE_ACCOUNT_KEY, or name a file of any type, such as external_account, in "
+            "GOOGLE_APPLICATION_CREDENTIALS"
+        )
+    if failed := re.search(r"External GCP credential provider: (\w+): (.*)", detail):
+        is_passing = failed[1] == "TransportError" or re.search(
+            r"temporarily_unavailable|server_error|Error 5\d\d", text
+        )
+        return (StoreUnavailable if is_passing else CouldNotRun)(
+            f"{url}: no token could be had from Google ({failed[2]}); check the credentials file, and the identity "
+            "that it names"
+        )
     if "NoSuchBucket" in text or "ContainerNotFound" in text or isinstance(error, FileNotFoundError):
         return CouldNotRun(f'{url}: the bucket "{urlsplit(url).netloc}" does not exist; create it, or fix the URL')
     if isinstance(error, PermissionDeniedError | UnauthenticatedError) or re.search(r"\b40[13] [FU]", text):

@@ -3,6 +3,7 @@
 import asyncio
 import fcntl
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -49,8 +50,8 @@ async def run_locally(
     first_contact = Store(out, create=True)
     with _sole_writer(first_contact):
         open_bundle(first_contact, experiment, datasets)
-        store = Store(out, retry_timeout=EVIDENCE_TIMEOUT)
         total = experiment.spec.timeouts.total
+        store = Store(out, retry_timeout=EVIDENCE_TIMEOUT, deadline=time.monotonic() + seconds(total))
         try:
             async with asyncio.timeout(seconds(total)):
                 error = await _run_blocks(experiment.spec, store, listener)
