@@ -15,6 +15,7 @@ from parity_runner.bundle.manifest import Manifest
 from parity_runner.bundle.reader import TooNew
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
+from parity_runner.formats.fields import FORMAT_VERSION
 from parity_runner.sealing.verify import Verification, verify
 
 _MAX_MANIFEST_BYTES = 256 << 20
@@ -39,9 +40,15 @@ def download(
     if (found := hashlib.sha256(manifest).hexdigest()) != manifest_sha256:
         return _broken(f"{layout.MANIFEST}: changed; its SHA-256 is {found}, and was {manifest_sha256} when sealed")
     try:
-        sizes = {path: entry.size for path, entry in Manifest.model_validate_json(manifest).files.items()}
+        listing = Manifest.model_validate_json(manifest)
     except ValidationError:
-        return _broken(f"{layout.MANIFEST}: is not a manifest that this release can read")
+        listing = None
+    if listing is None or listing.format_version > FORMAT_VERSION:
+        raise TooNew(
+            f"{url}: its {layout.MANIFEST} is the one that was sealed, and this release cannot read it; "
+            "upgrade fleet-parity"
+        )
+    sizes = {path: entry.size for path, entry in listing.files.items()}
     if strays := [path for path in sizes if path == layout.MANIFEST or not all(map(is_plain_name, path.split("/")))]:
         return _broken(*(f"{path}: is not a path inside a bundle" for path in strays))
     sizes[layout.SIGNATURE] = _MAX_SIGNATURE_BYTES

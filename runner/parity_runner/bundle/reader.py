@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from io import BytesIO
 from pathlib import PurePosixPath
-from typing import TypeVar
+from typing import NoReturn, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
@@ -99,7 +99,7 @@ def refusing_unknown(store: Store) -> Iterator[None]:
 
 def read_plan(store: Store, header: Header) -> ExperimentPlan:
     if header.format_version > 1:
-        plan = require(store, layout.PLAN, StoredPlan).plan()
+        plan = (read(store, layout.PLAN, StoredPlan) or _refuse_without_plan(store)).plan()
     else:
         try:
             rows = {name: dataset.rows for name, dataset in header.datasets.items()}
@@ -112,6 +112,15 @@ def read_plan(store: Store, header: Header) -> ExperimentPlan:
     if not {block.arm for block in plan.blocks} == {block.arm for block in plan.blocks if not block.stage} == arms:
         raise Unreadable(f"{store.url}/{layout.PLAN}: its blocks are not of the arms in {layout.HEADER}")
     return plan
+
+
+def _refuse_without_plan(store: Store) -> NoReturn:
+    if [path for path in store.paths() if not layout.is_partial_write(path)] == [layout.HEADER]:
+        raise Unreadable(
+            f"{store.url}: its opening was cut short before {layout.PLAN} was stored, so nothing was measured and "
+            "there is nothing to seal or show; run the experiment again"
+        )
+    raise Unreadable(f"{store.url}: has lost its {layout.PLAN}; get an unchanged copy")
 
 
 def read_attempts(store: Store, plan: ExperimentPlan | None = None) -> list[Attempt]:
