@@ -9,7 +9,7 @@ from functools import cached_property
 
 from parity_runner.analysis.checker import CheckedOutput, Checker
 from parity_runner.formats.records import WaveRecord
-from parity_runner.model.waves import Wave
+from parity_runner.model.waves import Validator, Wave
 from parity_runner.plan import WorkloadPlan
 from parity_runner.workloads.kind import WorkloadHistory
 
@@ -46,6 +46,10 @@ class WorkloadRun:
 
     def note(self, record: WaveRecord) -> None:
         self._history.last_outputs = record.outputs
+        if validated := {each.key: each for each in record.requests if isinstance(each.check, Validator)}:
+            answered = (each for each in record.outputs if each.request in validated and not each.error)
+            wave = record.wave
+            self._history.validated += ((wave, validated[each.request], each) for each in answered)
         self._note(self._checker.check(record))
 
     def _note(self, checked: Iterable[CheckedOutput]) -> None:

@@ -1,8 +1,11 @@
 """/v1/chat/completions, which every engine serves alike."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from parity_runner.base.wording import shortened
 from parity_runner.model.calls import (
     Call,
     Dialect,
@@ -14,6 +17,7 @@ from parity_runner.model.calls import (
     ToolDelta,
     json_request,
 )
+from parity_runner.model.output import Output
 from parity_runner.request_kinds.openai_format import Envelope, standard_fields
 
 
@@ -25,10 +29,14 @@ class _Function(ReplyModel):
 class _ToolCall(ReplyModel):
     index: int | None = None
     id: str | None = None
+    type: str | None = None
     function: _Function | None = None
 
 
 class _Message(ReplyModel):
+    role: str | None = None
+    refusal: str | None = None
+    function_call: _Function | None = None
     content: str | None = None
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -36,6 +44,7 @@ class _Message(ReplyModel):
 
 
 class _Choice(ReplyModel):
+    index: int | None = None
     message: _Message | None = None
     delta: _Message | None = None
     finish_reason: str | None = None
@@ -45,6 +54,38 @@ class _Completion(Envelope):
     choices: list[_Choice] | None = None
 
 
+_UNASKED = {
+    "otherChoice": "a second choice",
+    "role": "another role than the assistant's",
+    "refusal": "a refusal",
+    "functionCall": "a function call that was not offered",
+    "toolType": "a tool call that is not of a function",
+    "otherReasoning": "two different reasonings",
+}
+"""By its key in an output's `extra`."""
+
+
+def unasked_parts(output: Output) -> Iterator[str]:
+    """What a reply held that no request asks for, as clauses about "it"."""
+    extra = output.extra or {}
+    return (f"it has {words}: {shortened(str(extra[key]), 80)!r}" for key, words in _UNASKED.items() if key in extra)
+
+
+def _unasked(choices: list[_Choice], message: _Message) -> dict[str, str] | None:
+    others = [each for at, each in enumerate(choices) if at or each.index]
+    call = message.function_call
+    found = {
+        "otherChoice": others and ((others[0].message or others[0].delta or _Message()).content or "with no text"),
+        "role": message.role != "assistant" and message.role,
+        "refusal": message.refusal,
+        "functionCall": call and (call.name or call.arguments),
+        "toolType": next(filter(None, (c.type for c in message.tool_calls or () if c.type != "function")), None),
+        # Some servers give the same text under both names.
+        "otherReasoning": message.reasoning_content not in (None, "", message.reasoning) and message.reasoning,
+    }
+    return {key: value for key, value in found.items() if value and isinstance(value, str)} or None
+
+
 @dataclass(frozen=True)
 class Chat(Payload):
     name = "chat"
@@ -52,6 +93,12 @@ class Chat(Payload):
     messages: tuple[dict[str, Any], ...]
     options: dict[str, Any] = field(default_factory=dict)
     """Further fields of the request, such as response_format."""
+
+    @property
+    def tools(self) -> dict[str, str]:
+        """The schema of each tool that it offers, by name."""
+        functions = (tool.get("function", {}) for tool in self.options.get("tools", ()))
+        return {each.get("name"): json.dumps(each.get("parameters", {})) for each in functions}
 
     def hashed(self) -> Any:
         return {"messages": self.messages, "options": self.options}
@@ -71,14 +118,18 @@ class Chat(Payload):
         message = choice.message or choice.delta or _Message()
         calls = [
             ToolDelta(
-                position if each.index is None else each.index,
+                # Only a stream's calls come in pieces. In a whole reply, two with one index must not hide each other.
+                each.index if call.streamed and each.index is not None else position,
                 each.id or "",
                 (each.function and each.function.name) or "",
                 (each.function and each.function.arguments) or "",
             )
             for position, each in enumerate(message.tool_calls or ())
         ]
-        reasoning = message.reasoning_content or message.reasoning
         return reply.part(
-            text=message.content, reasoning=reasoning, tool_calls=calls, finish_reason=choice.finish_reason
+            text=message.content,
+            reasoning=message.reasoning_content or message.reasoning,
+            tool_calls=calls,
+            finish_reason=choice.finish_reason,
+            extra=_unasked(reply.choices, message),
         )

@@ -81,6 +81,8 @@ class WorkloadHistory:
     mismatched: set[str] = field(default_factory=set)
     """The requests that have differed from their reference."""
     last_outputs: Sequence[Output] = ()
+    validated: list[tuple[Wave, Request, Output]] = field(default_factory=list)
+    """The replies that a validator is to judge. It is not applied between waves, which it could hold up."""
 
 
 class WorkloadKind(Section):

@@ -8,11 +8,14 @@ from pydantic import AfterValidator, Field
 
 from parity_runner.base.errors import BadInput
 from parity_runner.model.fields import Line, Whole
+from parity_runner.model.garbage import why_garbage_text
 from parity_runner.model.output import Output
 from parity_runner.model.sources import Location, Text
-from parity_runner.model.waves import Cell, Grader, Wave, twins
+from parity_runner.model.waves import Cell, Grader, Request, Wave, twins
 from parity_runner.request_kinds.chat import Chat
 from parity_runner.workloads.kind import DatasetSource, Length, Widths, WorkloadContext, WorkloadKind
+from parity_runner.workloads.time_limit import TooSlow, within_time_limit
+from parity_runner.workloads.validity import why_malformed
 
 
 def _compiles(pattern: str) -> str:
@@ -26,6 +29,12 @@ def _compiles(pattern: str) -> str:
 _Pattern = Annotated[Line, AfterValidator(_compiles)]
 
 
+def _match(pattern: str, text: str) -> tuple[bool, str | None]:
+    """Whether the text has the format, and its answer."""
+    found = re.fullmatch(pattern, text)
+    return found is not None, found and (found[1] if found.groups() else found[0])
+
+
 @dataclass(frozen=True)
 class _Answer(Grader):
     name = "answer"
@@ -34,13 +43,20 @@ class _Answer(Grader):
     tolerance: int
 
     def marks(self, output: Output) -> dict[str, bool]:
-        found = re.fullmatch(self.pattern, (output.text or "").strip())
-        answer = found and (found[1] if found.groups() else found[0])
+        try:
+            has_format, answer = within_time_limit(_match, self.pattern, (output.text or "").strip())
+        except TooSlow:
+            # A search backtracks so long where it fails.
+            has_format, answer = False, None
         return {
             "answer": answer is not None and answer.strip() == self.expected.strip(),
-            "format": found is not None,
-            "stop": output.finish_reason == "stop",
+            "format": has_format,
+            "stop": output.ending == "stop",
         }
+
+    def why_invalid(self, request: Request, output: Output) -> str | None:
+        """Marks miss garbage in place of a wrong answer. A right answer may itself be repetitive."""
+        return why_malformed(request.input, output, is_prose=not why_garbage_text(self.expected))
 
 
 class Quality(WorkloadKind):

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal
 
@@ -11,8 +12,9 @@ from parity_runner.base.errors import BadInput
 from parity_runner.model.prose import prose
 from parity_runner.model.waves import Cell, Request, Wave, twins
 from parity_runner.request_kinds.chat import Chat
-from parity_runner.workloads.kind import Length, Repeats, Widths, WorkloadContext, WorkloadKind
-from parity_runner.workloads.validity import CallsTheTool, Finishes, JsonSchema, MatchesSchema, ToolResult
+from parity_runner.workloads.json_schema import JsonSchema
+from parity_runner.workloads.kind import Length, Repeats, Widths, WorkloadContext, WorkloadHistory, WorkloadKind
+from parity_runner.workloads.validity import CallsTheTool, Finishes, MatchesSchema, ToolResult, lone_controls
 
 Variety = Literal["json", "streamedJson", "plain", "streamedPlain", "reasoning", "toolCall"]
 
@@ -106,6 +108,9 @@ class Structured(WorkloadKind):
     @property
     def filler_words(self) -> int:
         return (self.padding_words or 0) * sum(max(width * self.repeats, len(self.mix)) for width in self.concurrency)
+
+    def choose_waves(self, context: WorkloadContext, history: WorkloadHistory) -> Iterator[Wave]:
+        return lone_controls(history)
 
     def cells(self, context: WorkloadContext) -> list[Cell]:
         asker, cells = _Asker(self, context), []

@@ -1,86 +1,79 @@
 """Checks of chat replies that need no reference."""
 
-import functools
-import json
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, ClassVar, NoReturn
+from typing import ClassVar
 
-from pydantic import AfterValidator
-
-from parity_runner.base.wording import shortened
-from parity_runner.model.calls import Payload
+from parity_runner.base.wording import counted, shortened
+from parity_runner.model.calls import Input, Payload
+from parity_runner.model.garbage import why_garbage_text
 from parity_runner.model.output import CheckResult, Output
-from parity_runner.model.sources import Text
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import FollowUp, Validator
-from parity_runner.request_kinds.chat import Chat
+from parity_runner.model.waves import FollowUp, Request, Validator, Wave
+from parity_runner.request_kinds.chat import Chat, unasked_parts
+from parity_runner.workloads.json_schema import JsonSchema, violation
+from parity_runner.workloads.kind import WorkloadHistory
+
+_CONTROLS_PER_CELL = 8
 
 
-@functools.lru_cache(maxsize=32)
-def _validator(schema: str) -> Any:
-    # Imported here: it takes a tenth of a second, and most specs have no schema.
-    from jsonschema import Draft202012Validator, validators
-    from referencing import Registry
-
-    document = json.loads(schema)
-    kind = validators.validator_for(document, Draft202012Validator)
-    kind.check_schema(document)
-    # An empty registry keeps a $ref from being fetched over the network.
-    return kind(document, registry=Registry())
+def why_malformed(asked: Input, output: Output, *, is_prose: bool) -> str | None:
+    """What no chat reply may be. Only prose is searched for loops: JSON may rightly repeat itself."""
+    return next(_flaws(asked, output, is_prose), None)
 
 
-@functools.lru_cache(maxsize=32)
-def _usable_schema(schema: str) -> str:
-    try:
-        _validator(schema)
-        # It is stored as JSON, which has no infinity and no half of a character.
-        json.dumps(json.loads(schema), ensure_ascii=False, allow_nan=False).encode()
-    except Exception as error:
-        raise ValueError(f"is no JSON Schema ({str(error).splitlines()[0]}); give one as a JSON string") from None
-    if any(not reference.startswith("#") for reference in _references(json.loads(schema))):
-        raise ValueError("has a $ref to another document; put that into $defs")
-    return schema
-
-
-JsonSchema = Annotated[Text, AfterValidator(_usable_schema)]
-
-
-def _references(value: Any) -> list[str]:
-    own = [value["$ref"]] if isinstance(value, dict) and isinstance(value.get("$ref"), str) else []
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return own + [reference for item in inner for reference in _references(item)]
-
-
-def _no_constant(name: str) -> NoReturn:
-    raise ValueError(f"{name} is not JSON")
-
-
-def _violation(text: str, schema: str) -> str | None:
-    from referencing.exceptions import Unresolvable
-
-    try:
-        error = next(_validator(schema).iter_errors(json.loads(text, parse_constant=_no_constant)), None)
-    except (ValueError, RecursionError):
-        return f"it is not JSON: {shortened(text, 80)!r}"
-    except Unresolvable as unresolvable:
-        return f"the schema cannot be applied: {unresolvable}"
-    return error and f"it breaks the schema at {error.json_path}: {shortened(error.message, 200)}"
+def _flaws(asked: Input, output: Output, is_prose: bool) -> Iterator[str]:
+    yield from unasked_parts(output)
+    for part, text in (("text", output.text if is_prose else None), ("reasoning", output.reasoning)):
+        if cause := why_garbage_text((text or "").strip()):
+            yield f"its {part} is garbage: {cause}"
+    if output.token_count == 0 and (output.text or output.reasoning or output.tool_calls):
+        yield "it counts 0 tokens, and is not empty"
+    if output.ending == "tool_calls" and not output.tool_calls:
+        yield f"it finished with {output.finish_reason!r}, and called no tool"
+    offered, ids = asked.tools if isinstance(asked, Chat) else {}, set()
+    for call in output.tool_calls or ():
+        if call.name not in offered:
+            yield f"it called a tool that was not offered: {shortened(call.name, 80)!r}"
+        elif output.ending == "length":
+            yield f"it finished with {output.finish_reason!r} in a tool call"
+        elif not (call.id.strip() and call.id.isprintable()) or call.id in ids:
+            yield f"its tool call has no ID of its own: {shortened(call.id, 80)!r}"
+        elif problem := violation(call.arguments, offered[call.name]):
+            yield f"in its tool call's arguments, {problem}"
+        ids.add(call.id)
 
 
 class _Validity(Validator):
     reason = Reason.INVALID_OUTPUT
-    finishes: ClassVar[tuple[str, ...]] = ("stop",)
+    endings: ClassVar[tuple[str, ...]] = ("stop",)
+    is_prose: ClassVar[bool] = True
+
+    def why_invalid(self, request: Request, output: Output) -> str | None:
+        if problem := why_malformed(request.input, output, is_prose=self.is_prose):
+            return problem
+        count, limit = output.token_count, request.output_tokens
+        if output.ending == "length" and count is not None and count < limit:
+            return (
+                f"it finished with {output.finish_reason!r} after {count:,} of {counted(limit, 'token')}; "
+                "if the server's context was full, raise it or lower maxTokens"
+            )
+        return None
 
     def check(self, output: Output, reference: Output | None) -> CheckResult:
-        problem = (
-            self._problem(output)
-            if output.finish_reason in self.finishes
-            else f"it finished with {output.finish_reason!r}"
-        )
+        if output.ending in self.endings:
+            problem = self._problem(output)
+        else:
+            problem = f"it finished with {output.finish_reason!r}"
         return CheckResult(("validity",), ("validity",) if problem else (), problem=problem)
 
     def _problem(self, output: Output) -> str | None:
-        return None if output.text or output.reasoning or output.tool_calls else "it is empty"
+        if (output.text or "").strip() or output.tool_calls:
+            return None
+        if not (output.reasoning or "").strip():
+            return "it is empty"
+        return None if output.ending == "length" else "it stopped after its reasoning, with no answer"
 
 
 @dataclass(frozen=True)
@@ -88,36 +81,44 @@ class Finishes(_Validity):
     """Free text may run to its limit, and a model may go on to call a tool again."""
 
     name = "finishes"
-    finishes = ("stop", "length", "tool_calls")
+    endings = ("stop", "length", "tool_calls")
 
 
 @dataclass(frozen=True)
 class MatchesSchema(_Validity):
     name = "matchesSchema"
     schema: JsonSchema
+    is_prose = False
 
     def _problem(self, output: Output) -> str | None:
-        return _violation(output.text or "", self.schema)
+        return violation(output.text or "", self.schema)
 
 
 @dataclass(frozen=True)
 class CallsTheTool(_Validity):
+    """Each call is checked against the tools of the request."""
+
     name = "callsTool"
     tool: str
     schema: JsonSchema
-    finishes = ("stop", "tool_calls")
+    endings = ("stop", "tool_calls")
 
     def _problem(self, output: Output) -> str | None:
-        if not output.tool_calls:
-            return "it called no tool"
-        for call in output.tool_calls:
-            if (
-                problem := _violation(call.arguments, self.schema)
-                if call.name == self.tool
-                else f"it called {call.name!r}"
-            ):
-                return problem
-        return None
+        return None if any(call.name == self.tool for call in output.tool_calls or ()) else "it called no tool"
+
+
+def lone_controls(history: WorkloadHistory) -> Iterator[Wave]:
+    """Sends alone what was invalid under load, a few of each cell, which shows whether the load is the cause."""
+    sent = {(each.key, wave.streamed or each.streamed) for wave, each, _ in history.validated if wave.width == 1}
+    per_cell: Counter[str | None] = Counter()
+    for wave, request, output in [*history.validated]:
+        rule, manner = request.check, (request.key, wave.streamed or request.streamed)
+        if manner in sent or per_cell[wave.cell] >= _CONTROLS_PER_CELL or not isinstance(rule, Validator):
+            continue
+        if rule.why_invalid(request, output) or rule.check(output, None).differing:
+            sent.add(manner)
+            per_cell[wave.cell] += 1
+            yield Wave("after", (request,), wave.streamed, cache=wave.cache, stands_for=wave.role)
 
 
 @dataclass(frozen=True)
@@ -126,7 +127,8 @@ class ToolResult(FollowUp):
     source: str
 
     def build(self, payload: Payload, earlier: Output) -> Payload | None:
-        if not (isinstance(payload, Chat) and earlier.tool_calls):
+        """A server refuses a conversation that holds a broken call."""
+        if not (isinstance(payload, Chat) and earlier.tool_calls) or why_malformed(payload, earlier, is_prose=True):
             return None
         calls = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
