@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from parity_runner.model.calls import Payload
-from parity_runner.model.output import CheckResult, Output
+from parity_runner.model.output import CheckResult, Output, bits, first_difference
 from parity_runner.model.verdict import Reason
-from parity_runner.model.waves import Cell, FollowUp, Validator, Wave
+from parity_runner.model.waves import Cell, FollowUp, Request, Validator, Wave
 from parity_runner.request_kinds.completion import Completion
 from parity_runner.request_kinds.scoring import Scoring
 from parity_runner.workloads.kind import Length, Lengths, Width, WorkloadContext, WorkloadKind
@@ -21,6 +21,12 @@ class _FedBack(FollowUp):
             return Scoring((*payload.prompt, *earlier.tokens))
         return None
 
+    def stand_in(self, payload: Payload, source: Request) -> Payload | None:
+        """A server may score no prompts at all, or none so long."""
+        if isinstance(payload, Completion) and isinstance(payload.prompt, tuple):
+            return Scoring(payload.prompt + payload.prompt[-1:] * source.output_tokens)
+        return None
+
 
 @dataclass(frozen=True)
 class _SameScores(Validator):
@@ -32,11 +38,15 @@ class _SameScores(Validator):
         prefilled = (output.prompt_logprobs or [])[-len(decoded) :]
         if not decoded or len(prefilled) != len(decoded) or None in decoded or None in prefilled:
             return CheckResult((), ())
-        for index, (then, now) in enumerate(zip(decoded, prefilled, strict=True)):
-            if then != now:
-                problem = f"token {index} scored {then!r} when it was decoded and {now!r} in a prompt"
-                return CheckResult(("logprobs",), ("logprobs",), token=index, problem=problem)
-        return CheckResult(("logprobs",), ())
+        if (first := first_difference(bits(decoded), bits(prefilled))) is None:
+            return CheckResult(("logprobs",), ())
+        gaps = [abs((then or 0) - (now or 0)) for then, now in zip(decoded, prefilled, strict=True)]
+        widest = max(range(first, len(gaps)), key=gaps.__getitem__)
+        problem = (
+            f"token {first} scored {decoded[first]!r} when it was decoded and {prefilled[first]!r} in a prompt; "
+            f"its largest gap is {gaps[widest]:.2g}, at token {widest}"
+        )
+        return CheckResult(("logprobs",), ("logprobs",), first, problem=problem, largest_gap=(gaps[widest], widest))
 
 
 class PrefillVsDecode(WorkloadKind):
