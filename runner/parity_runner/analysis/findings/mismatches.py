@@ -1,5 +1,6 @@
 """Findings about outputs that differ: within a block, between starts and between arms."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -7,8 +8,10 @@ from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.references import Difference
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.evidence.workload import FailedCheck
+from parity_runner.analysis.findings.blame import Controls
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Finding
+from parity_runner.model.output import CheckResult
 from parity_runner.model.verdict import Reason
 
 _SETTINGS = {
@@ -24,11 +27,16 @@ def findings_within_blocks(attempts: Sequence[AttemptEvidence]) -> Iterator[Find
     groups: dict[tuple[Reason, _Where], list[tuple[AttemptEvidence, FailedCheck]]] = defaultdict(list)
     for attempt in attempts:
         for workload, evidence in attempt.workloads.items():
+            in_cells = {each.request.key for each in evidence.mismatches if each.mismatch.cell}
             for each, also_alone in evidence.blamed():
-                if not also_alone:
+                # A lone control of an invalid reply is told of in that reply's finding.
+                is_control = each.check.problem and not each.mismatch.cell and each.request.key in in_cells
+                if not (also_alone or is_control):
                     groups[each.mismatch.reason, (attempt.arm, workload, each.mismatch.cell)].append((attempt, each))
+    arms = {arm for _, (arm, _, _) in groups}
+    controls = {arm: Controls([attempt for attempt in attempts if attempt.arm == arm]) for arm in arms}
     for (reason, (arm, workload, cell)), found in groups.items():
-        attempt, first = min(found, key=lambda pair: (pair[1].check.token is None, pair[1].check.token))
+        attempt, first = min(found, key=lambda pair: _position(pair[1].check))
         outputs, where = counted(len(found), "output"), f"{first.mismatch.request}, {attempt.label}"
         if first.check.problem:
             message = f"{outputs} failed the check; for one ({where}), {first.check.problem}"
@@ -37,7 +45,22 @@ def findings_within_blocks(attempts: Sequence[AttemptEvidence]) -> Iterator[Find
                 f"{outputs} {_SETTINGS[reason]} differed from the same block's reference, "
                 f"as early as {first.check.place} ({where})"
             )
+        remarks = (_largest_gap(found), controls[arm].remark([each for _, each in found]))
+        message = "; ".join(filter(None, (message, *remarks)))
         yield Finding(reason=reason, arm=arm, workload=workload, cell=cell, message=message)
+
+
+def _position(check: CheckResult) -> tuple[float, ...]:
+    return tuple(math.inf if at is None else at for at in (check.token, check.byte, check.character))
+
+
+def _largest_gap(found: Sequence[tuple[AttemptEvidence, FailedCheck]]) -> str | None:
+    """The first gap is often one of rounding, and says nothing of how far apart the two can get."""
+    gaps = [(*each.check.largest_gap, each.request.key) for _, each in found if each.check.largest_gap]
+    if len(gaps) < 2:
+        return None
+    gap, token, request = max(gaps, key=lambda each: each[0])
+    return f"the largest of all is {gap:.2g}, at token {token} of {request}"
 
 
 def findings_across_blocks(series: Series) -> Iterator[Finding]:
@@ -64,7 +87,7 @@ def findings_across_blocks(series: Series) -> Iterator[Finding]:
 
 
 def _earliest(differences: list[Difference]) -> str:
-    first = min(differences, key=lambda each: (each.check.token is None, each.check.token))
+    first = min(differences, key=lambda each: _position(each.check))
     return f"as early as {first.check.place} ({first.request}, {first.between})"
 
 

@@ -1,6 +1,6 @@
 """Findings about graded workloads: scores that fall under load, or from the baseline to another arm."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from itertools import product
 
 from parity_runner.analysis.evidence.cell import Marks
@@ -21,14 +21,28 @@ def drops_under_load(series: Series) -> Iterator[Finding]:
                     )
                     falls = listed(f"{mark} fell by {counted(loss, 'item')}" for mark, loss in drops.items())
                     message = f"under load, {falls} in {attempt.label}: {listed(lost)}"
+                    if unsteady := _lost_alone(series, attempt.arm, workload, lost, drops):
+                        message += (
+                            f"; {listed(unsteady)} also lost that alone in another block, "
+                            "so the load may not be the cause"
+                        )
                     yield Finding(
                         reason=Reason.QUALITY_DROPPED, arm=attempt.arm, workload=workload, cell=cell, message=message
                     )
 
 
+def _lost_alone(series: Series, arm: str, workload: str, items: Iterable[str], marks: Collection[str]) -> list[str]:
+    """The items that had one of the marks alone in one block, and not in another."""
+    blocks = [attempt.workloads[workload].checker.marks_alone for attempt in series.of(arm)]
+    return [
+        item for item in items if any(len({each[item][mark] for each in blocks if item in each}) > 1 for mark in marks)
+    ]
+
+
 def drops_from_the_baseline(series: Series) -> Iterator[Finding]:
     baseline, *others = series.spec.arm_names
     for workload in series.plan.workloads:
+        fell_alone: set[tuple[str, str]] = set()
         for cell in workload.cells:
             items = len({request.key for wave in cell.waves for request in wave.requests})
             old = _marks(series, baseline, workload.name, cell)
@@ -38,6 +52,10 @@ def drops_from_the_baseline(series: Series) -> Iterator[Finding]:
                     before, after = _score(old, mark) * items, _score(new, mark) * items
                     if round(before - after, 6) > old[0].tolerance:
                         message = f"{mark} scored {after:g} of {items}, and {before:g} with {baseline}"
+                        if cell.concurrency == 1:
+                            fell_alone.add((arm, mark))
+                        elif (arm, mark) in fell_alone:
+                            message += "; it scored lower alone too, so the load is not needed for it"
                         yield Finding(
                             reason=Reason.QUALITY_DROPPED,
                             arm=arm,

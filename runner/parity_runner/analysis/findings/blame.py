@@ -1,0 +1,120 @@
+"""What a finding's controls say of its cause. A cell's name suggests one, which is wrong if a control fails too."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+
+from parity_runner.analysis.evidence.attempt import AttemptEvidence
+from parity_runner.analysis.evidence.workload import FailedCheck, WorkloadEvidence
+from parity_runner.base.wording import counted, listed
+from parity_runner.model.verdict import Reason
+from parity_runner.model.waves import Cell
+
+_SUSPECTS = {
+    Reason.BATCH_DEPENDENT: "the load",
+    Reason.CACHE_DEPENDENT: "the cache",
+    Reason.PREFILL_DECODE_DIFFER: "the prefill",
+}
+
+
+class Controls:
+    """All that one arm's attempts show beside any one finding."""
+
+    def __init__(self, attempts: Sequence[AttemptEvidence]) -> None:
+        self._every = [evidence for attempt in attempts for evidence in attempt.workloads.values()]
+
+    def remark(self, found: Sequence[FailedCheck]) -> str | None:
+        """On the failed checks of one cell and reason."""
+        first = found[0].mismatch
+        own = [evidence for evidence in self._every if evidence.plan.name == first.workload]
+        if first.reason is Reason.INVALID_OUTPUT:
+            return _of_invalid_replies(found, own)
+        if first.reason in _SUSPECTS and any(evidence.unstable for evidence in own):
+            return f"lone outputs differed from each other too, so {_SUSPECTS[first.reason]} may not be the cause"
+        cell = next((each for each in own[0].plan.cells if each.id == first.cell), None)
+        if first.reason is not Reason.BATCH_DEPENDENT or cell is None or not (suspect := _suspect(cell)):
+            return None
+        on_grid = _by_grid(own)
+        if on_grid.get(True):
+            alike = "on the grid and off it alike" if on_grid.get(False) else "on the grid"
+            return f"outputs differed {alike}, so the split point is not the cause"
+        if any(_intruder_missed(evidence, each) for evidence in own for each in evidence.mismatches):
+            return "the target also differed where the intruder came too late, so nothing shows that it is the cause"
+        if plain := self._differing_plain_cell:
+            return f"a plain batch differed too ({plain}), so nothing shows that {suspect} is the cause"
+        if True in on_grid:
+            return "outputs differed only off the grid, which points to the split point"
+        return "no neighbour was on the grid, so nothing shows that the split point is the cause" if on_grid else None
+
+    @cached_property
+    def _differing_plain_cell(self) -> str | None:
+        for evidence in self._every:
+            differing = _batch_dependent_cells(evidence)
+            for cell in evidence.plan.cells:
+                # A binary route may be another model's.
+                if cell.id in differing and not _suspect(cell) and "bytes" not in evidence.plan.compare:
+                    return cell.id
+        return None
+
+
+def _suspect(cell: Cell) -> str | None:
+    """What it adds to a plain batch."""
+    if "onGrid" in cell.params:
+        return "the split point"
+    if cell.waves[0].requests[-1].release_at:
+        return "the intruder"
+    return "the shared prefix" if cell.waves[0].cache == "Shared" else None
+
+
+def _batch_dependent_cells(evidence: WorkloadEvidence) -> set[str | None]:
+    return {each.cell for each in evidence.attributed_mismatches() if each.reason is Reason.BATCH_DEPENDENT}
+
+
+def _by_grid(own: Sequence[WorkloadEvidence]) -> dict[bool, bool]:
+    """Whether outputs differed on the grid, and off it, as far as any were checked there."""
+    differed: dict[bool, bool] = {}
+    for evidence in own:
+        for cell in evidence.plan.cells:
+            if "onGrid" in cell.params and (tally := evidence.cells.get(cell.id)) and tally.outputs:
+                side = bool(cell.params["onGrid"])
+                differed[side] = differed.get(side, False) or bool(tally.mismatches)
+    return differed
+
+
+def _intruder_missed(evidence: WorkloadEvidence, failed: FailedCheck) -> bool:
+    tally = evidence.cells.get(failed.mismatch.cell or "")
+    return tally is not None and tally.landings.get(failed.wave.repeat, 0) is None
+
+
+def _of_invalid_replies(found: Sequence[FailedCheck], own: Sequence[WorkloadEvidence]) -> str:
+    if all(each.wave.width == 1 for each in found):
+        return "it ran alone, so the load is not the cause"
+    under_load: dict[tuple[str, bool], set[str]] = {}
+    for each in found:
+        manner = (each.request.key, each.wave.streamed or each.request.streamed)
+        under_load.setdefault(manner, set()).add(_fault(each.check.problem or ""))
+    same, other, valid = "failed the same way", "failed in another way", "passed"
+    outcomes: Counter[str] = Counter()
+    for manner, faults in under_load.items():
+        # A graded item runs alone only unstreamed.
+        tries = _problems_alone(own, manner) or _problems_alone(own, (manner[0], not manner[1]))
+        alone = {_fault(problem) for problem in tries if problem}
+        outcomes.update([same if faults <= alone else other if alone else valid] if tries else [])
+    if not outcomes:
+        return "none was sent alone, so it is not known whether the load is the cause"
+    if same in outcomes:
+        cause = "the load is not the cause" if len(outcomes) == 1 else "the load is not the only cause"
+    else:
+        cause = "it is not known whether the load is the cause" if other in outcomes else "the load may be the cause"
+    tallies = listed(f"{counted(outcomes[each], 'request')} {each}" for each in (same, other, valid) if outcomes[each])
+    return f"sent alone, {tallies}, so {cause}"
+
+
+def _problems_alone(own: Sequence[WorkloadEvidence], manner: tuple[str, bool]) -> list[str | None]:
+    return [problem for evidence in own for problem in evidence.problems_alone.get(manner, ())]
+
+
+def _fault(problem: str) -> str:
+    """Details follow a colon, and numbers vary."""
+    return re.sub(r"[\d,]+", "", problem.partition(":")[0])
