@@ -1,10 +1,14 @@
 """Seals a bundle: analyses the records, writes the summary and the report, and then the manifest."""
 
 import hashlib
+from collections.abc import Callable
 from dataclasses import dataclass
+from html import escape
 
 from parity_runner.analysis import analyse
 from parity_runner.base.clock import timestamp
+from parity_runner.base.errors import CouldNotRun
+from parity_runner.base.wording import printable
 from parity_runner.bundle.manifest import Sign, write_manifest
 from parity_runner.bundle.reader import read_attempts, read_header, read_plan, refusing_unknown, require
 from parity_runner.bundle.store import Store
@@ -14,6 +18,9 @@ from parity_runner.formats.records import ExperimentEnd
 from parity_runner.formats.summary import Summary
 from parity_runner.report.html import render_html
 from parity_runner.report.repro.files import repro_files
+from parity_runner.report.tables import headline
+
+_ADVICE = f"{layout.SUMMARY} has the whole result. Please report this as a bug, with the bundle."
 
 
 @dataclass(frozen=True)
@@ -37,7 +44,35 @@ def _write(store: Store, ending: ExperimentEnd, sign: Sign | None) -> bytes:
     store.put(layout.ENDING, ending.encoded())
     store.put(layout.SUMMARY, analysis.summary.encoded())
     store.put(layout.MISMATCHES, b"".join(each.model_dump_json().encode() + b"\n" for each in analysis.mismatches))
-    for path, text in repro_files(store, header.experiment.spec, attempts, analysis.summary.findings).items():
-        store.put(path, text.encode())
-    store.put(layout.REPORT, render_html(header, analysis.summary, analysis.mismatches, store.paths()).encode())
+    summary = analysis.summary
+    _put_rendered(
+        store,
+        lambda: repro_files(store, header.experiment.spec, attempts, summary.findings),
+        lambda cause: {layout.NOT_SHRUNK: f"# Not shrunk\n\nThe files could not be rendered ({cause}). {_ADVICE}\n"},
+    )
+    _put_rendered(
+        store,
+        lambda: {layout.REPORT: render_html(header, summary, analysis.mismatches, store.paths())},
+        lambda cause: {layout.REPORT: _bare_page(summary, cause)},
+    )
     return write_manifest(store, sign, FORMAT_VERSION)
+
+
+def _put_rendered(store: Store, render: Callable[[], dict[str, str]], instead: Callable[[str], dict[str, str]]) -> None:
+    """These files only show the evidence, so a fault in rendering them must not cost the verdict."""
+    try:
+        files = {path: text.encode() for path, text in render().items()}
+    except CouldNotRun:
+        raise  # The store failed, and sealing can be tried again.
+    except Exception as error:
+        files = {path: text.encode() for path, text in instead(type(error).__name__).items()}
+    for path, data in files.items():
+        store.put(path, data)
+
+
+def _bare_page(summary: Summary, cause: str) -> str:
+    title, statement = (escape(printable(each)) for each in (f"{summary.name}: {headline(summary)}", summary.statement))
+    return (
+        f'<!doctype html>\n<html lang="en">\n<meta charset="utf-8">\n<title>{title}</title>\n<h1>{title}</h1>\n'
+        f"<p>{statement}</p>\n<p>The full report could not be rendered ({cause}). {_ADVICE}</p>\n</html>\n"
+    )

@@ -1,0 +1,210 @@
+"""No reply stops a seal. A sound run gets strange replies, and is sealed, verified and reported again."""
+
+import io
+import json
+import os
+import random
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+from rich.console import Console
+
+from parity_runner import api
+from parity_runner.base.errors import StoreUnavailable
+from parity_runner.bundle.store import Store
+from parity_runner.formats import layout
+from parity_runner.formats.records import Inputs, WaveRecord
+from parity_runner.report.csv import csv_lines
+from parity_runner.report.junit import render_junit
+from parity_runner.report.markdown import render_markdown
+from parity_runner.report.terminal import print_summary
+from parity_runner.request_kinds.chat import Chat
+from parity_runner.sealing import seal as sealing
+from parity_runner.workloads import time_limit
+from tests.support.lab import Lab
+from tests.support.specs import arm, experiment, matrix
+from tests.support.workloads import SUMS_CSV, small
+from tests.workloads import wire
+
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "price": {"type": "number", "multipleOf": 0.01},
+        "name": {"type": "string", "pattern": "^([a-z]+)+$"},
+        "parts": {"type": "array", "items": {"$ref": "#"}, "uniqueItems": True},
+    },
+    "additionalProperties": False,
+}
+TRAP = "a" * 60 + "?"
+JSON_TEXTS = [
+    *(f'{{"price": {each}}}' for each in ("19.99", "1e999", "-1e-999", "NaN", "9" * 5000, "1e" + "9" * 30)),
+    *('{"parts": [' * depth + "]}" * depth for depth in (30, 400, 5000)),
+    *(f'{{"name": "{TRAP}"}}', '{"name": "\\ud800"}', '{"\\udc00\\u0000": 1}', '{"price": 1, "price": 2}'),
+]
+TEXTS = [*JSON_TEXTS, "", " ", "\0", "\x1b[2J", "\ufffe\u202e", "]]></a>```{{[/]", "!" * 9000, TRAP, "\U0010ffff", "=1"]
+INTEGERS = [0, -1, 1, 2**31, 2**53, 2**63, 2**64, 10**308, 10**400, -(10**400)]
+FLOATS = [0.0, -0.0, 5e-324, -5e-324, 1.7e308, -1.7e308, -9999.0, 1.0]
+OTHERS = [None, True, [], {}, [[]], "\ud800", float("nan"), float("inf"), 10**400]
+
+
+@pytest.fixture(scope="module")
+def sound(tmp_path_factory):
+    """Two arms, so that the comparisons between arms are reached too."""
+    workloads = [
+        matrix(outputs=(10,)),
+        small("rescore", sequences=1),
+        small("cache"),
+        small("json", schema=json.dumps(SCHEMA)),
+        small("sums", pattern=r"(?:\w+,? ?)+ is (\d+)\.", concurrency=[2]),
+        small("audio"),
+    ]
+    document = experiment(
+        arm("a"),
+        arm("b"),
+        engine="vllm",
+        workloads=workloads,
+        compare=["tokens", "text", "logprobs"],
+        shrink=True,
+    )
+    with Lab(tmp_path_factory.mktemp("sound")) as lab:
+        (lab.directory / "sums.csv").write_text(SUMS_CSV)
+        lab.run(document).assert_verdict("Pass")
+    return lab.bundle
+
+
+@pytest.fixture
+def unsealed(sound, tmp_path):
+    bundle = shutil.copytree(sound, tmp_path / "bundle")
+    (bundle / layout.MANIFEST).unlink()
+    return bundle
+
+
+def reply_for(output, payload, streamed, engine):
+    """About what the engine would have sent for that output."""
+    if isinstance(payload, Chat):
+        calls = [wire.tool_call(each.arguments) for each in output.tool_calls or ()]
+        said = {"reasoning": output.reasoning or "", "tool_calls": calls, "streamed": streamed}
+        return wire.chat(output.text or "", finish=output.finish_reason, tokens=output.token_count, **said)
+    tokens, logprobs = output.tokens or [], output.logprobs or []
+    counts = {"prompt_tokens": len(payload.prompt), "completion_tokens": output.token_count}
+    cached = {"cached_tokens": output.cached_tokens or 0}
+    scored = list(zip(output.prompt_logprobs or (), payload.prompt, strict=False))
+    if engine == "sglang":
+        own = [[value, token, None] for value, token in zip(logprobs, tokens, strict=False)]
+        info = {
+            "finish_reason": {"type": "length"},
+            "output_token_logprobs": own,
+            "output_top_logprobs": [[each[:], [-9.0, 1, "b"]] for each in own],
+            "input_token_logprobs": [[value, token, None] for value, token in scored],
+        }
+        return {"text": output.text, "output_ids": tokens, "meta_info": counts | cached | info}
+    choice = {
+        "text": output.text,
+        "token_ids": tokens,
+        "finish_reason": "length",
+        "logprobs": {"token_logprobs": logprobs, "top_logprobs": [{"a": value, "b": -9.0} for value in logprobs]},
+        "prompt_logprobs": [{str(token): {"logprob": value}} for value, token in scored],
+    }
+    return {"choices": [choice], "usage": counts | {"prompt_tokens_details": cached}}
+
+
+def make_strange(value, chance):
+    """Changes one value, mostly for another of its type, since a wrong type never gets past the client."""
+    step = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if isinstance(inner := value[step], dict | list) and inner and chance.random() < 0.95:
+        return make_strange(inner, chance)
+    alike = {str: TEXTS, int: INTEGERS, float: FLOATS}.get(type(inner), OTHERS)
+    value[step] = chance.choice(alike if chance.random() < 0.9 else OTHERS)
+    return None
+
+
+def strange_output(record, output, prompts, chance):
+    request = next(each for each in record.requests if each.key == output.request)
+    payload, streamed = request.input.payload(prompts), record.streamed or request.streamed
+    engine = chance.choice(["vllm", "sglang", "openai"])
+    if payload.is_binary:
+        reply = chance.choice([*(each.encode() for each in TEXTS), chance.randbytes(40)])
+    else:
+        reply = reply_for(output, payload, streamed, engine)
+        for _ in range(chance.choice([1, 1, 2, 8])):
+            make_strange(reply, chance)
+    status = chance.choice([200] * 19 + [500])
+    strange = wire.read(request, payload, reply, engine=engine, streamed=streamed, status=status)
+    times = output.event_times and output.event_times[-1:]
+    return strange.model_copy(update={"sent": output.sent, "ended": output.ended, "event_times": times})
+
+
+def replace_outputs(bundle, change):
+    for file in sorted(bundle.glob("blocks/*/*/records-*.jsonl")):
+        records = [WaveRecord.model_validate_json(line) for line in file.read_bytes().splitlines()]
+        changed = (each.model_copy(update={"outputs": [change(each, o) for o in each.outputs]}) for each in records)
+        file.write_text("".join(each.model_dump_json(exclude_defaults=True) + "\n" for each in changed))
+
+
+def assert_sealed_and_shown(bundle):
+    store = Store(str(bundle))
+    summary = sealing.seal(store, None).summary
+
+    checked = api.verify(bundle)
+    assert (checked.problems, checked.confirmed) == ([], True)
+    assert "could not be rendered" not in (bundle / layout.REPORT).read_text()
+    assert "could not be rendered" not in (bundle / layout.NOT_SHRUNK).read_text()
+    print_summary(summary, Console(file=(terminal := io.StringIO()), width=80))
+    ElementTree.fromstring(render_junit(summary).encode())
+    for shown in (terminal.getvalue(), render_markdown(summary), "".join(csv_lines(store))):
+        assert {0, 0x1B}.isdisjoint(shown.encode())
+    json.loads((bundle / layout.SUMMARY).read_bytes(), parse_constant=pytest.fail)
+    return summary
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_EXAMPLES", "8"))))
+def test_strange_replies_get_a_sealed_verdict(unsealed, sound, monkeypatch, seed):
+    monkeypatch.setattr(time_limit, "_SECONDS", 0.2)
+    chance, share = random.Random(seed), (1, 0.5, 0.2, 0.05)[seed % 4]
+    prompts = Inputs.model_validate_json((unsealed / layout.inputs("a")).read_bytes()).prompts
+
+    replace_outputs(unsealed, lambda r, o: strange_output(r, o, prompts, chance) if chance.random() < share else o)
+
+    assert assert_sealed_and_shown(unsealed).verdict != "Pass"
+    assert api.compare([sound, unsealed]).bundles[1].verdict != "Pass"
+
+
+@pytest.mark.parametrize(("texts", "reasons"), [(JSON_TEXTS[:2], []), (JSON_TEXTS, ["InvalidOutput"])])
+def test_every_strange_json_reply_is_judged(unsealed, monkeypatch, texts, reasons):
+    monkeypatch.setattr(time_limit, "_SECONDS", 0.2)
+    left = texts[:]
+
+    def change(record, output):
+        is_json = record.cell and left and (output.text or "").startswith("{")
+        return output.model_copy(update={"text": left.pop()}) if is_json else output
+
+    replace_outputs(unsealed, change)
+
+    assert (left, assert_sealed_and_shown(unsealed).reasons) == ([], reasons)
+
+
+def failing_with(error):
+    def render(*_):
+        raise error
+
+    return render
+
+
+@pytest.mark.parametrize(("renderer", "file"), [("render_html", layout.REPORT), ("repro_files", layout.NOT_SHRUNK)])
+def test_a_report_that_cannot_be_rendered_does_not_cost_the_verdict(unsealed, monkeypatch, renderer, file):
+    monkeypatch.setattr(sealing, renderer, failing_with(OverflowError()))
+
+    assert sealing.seal(Store(str(unsealed)), None).summary.verdict == "Pass"
+    assert api.verify(unsealed).confirmed
+    assert "could not be rendered (OverflowError)" in (unsealed / file).read_text()
+    assert "Pass" in (unsealed / layout.REPORT).read_text()
+
+
+def test_a_store_that_fails_in_rendering_leaves_the_bundle_to_be_sealed_later(unsealed, monkeypatch):
+    monkeypatch.setattr(sealing, "repro_files", failing_with(StoreUnavailable("no answer")))
+
+    with pytest.raises(StoreUnavailable):
+        sealing.seal(Store(str(unsealed)), None)
+
+    assert not (unsealed / layout.MANIFEST).exists()
