@@ -8,6 +8,8 @@ from parity_runner.model.fields import Whole
 from parity_runner.model.waves import Cell, Wave
 from parity_runner.workloads.kind import Length, Lengths, Repeats, WorkloadContext, WorkloadKind
 
+_PREFIX_TOKENS = (64, 100, 257)
+
 
 class CacheHit(WorkloadKind):
     """A cached prefix against an uncached one."""
@@ -15,8 +17,9 @@ class CacheHit(WorkloadKind):
     name = "cacheHit"
     needs = ("token IDs",)
 
-    prefix_tokens: Lengths = (64, 100, 257)
-    """How much of the prompt is cached beforehand. It must fill at least one of the cache's blocks."""
+    prefix_tokens: Lengths = _PREFIX_TOKENS
+    """How much of the prompt is cached beforehand. It must fill at least one of the cache's blocks. Of the
+    default's lengths, only the longest must."""
     suffix_tokens: Annotated[Whole, Field(ge=0, le=1 << 20)] = 40
     """How much follows the prefix."""
     output_tokens: Length = 32
@@ -38,5 +41,9 @@ class CacheHit(WorkloadKind):
             for repeat in range(self.repeats):
                 waves.append(Wave("setup", (prefix,), cache="Fill"))
                 waves.append(Wave("checked", (whole,), cell=cell, repeat=repeat, cache="Hit"))
-            cells.append(Cell(cell, {"prefixTokens": length, "suffixTokens": self.suffix_tokens}, tuple(waves)))
+            params = {"prefixTokens": length, "suffixTokens": self.suffix_tokens}
+            # Baselines hold the default's requests, so it cannot follow a server's block size.
+            if self.prefix_tokens == _PREFIX_TOKENS and length < max(_PREFIX_TOKENS):
+                params["optional"] = True
+            cells.append(Cell(cell, params, tuple(waves)))
         return cells
