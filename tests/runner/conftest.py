@@ -6,9 +6,12 @@ from pathlib import Path
 
 import pytest
 
+from tests.check.conftest import scripted, serve
 from tests.support.cli import PARITY, Result
 from tests.support.lab import Lab
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment, matrix
+
+__all__ = ["scripted", "serve"]
 
 
 @pytest.fixture(scope="session")

@@ -39,3 +39,33 @@ def test_an_arm_that_is_half_as_slow_again_fails(lab):
 )
 def test_a_gate_that_could_not_do_its_job_is_refused(lab, arms, gates, phrase):
     parity("plan", lab.write(experiment(*arms, gates=gates))).assert_error(BAD_INPUT, phrase)
+
+
+def test_no_worse_lets_no_cell_make_up_for_another(lab):
+    arms = arm("a", fault("flip-token:width=2")), arm("b", fault("flip-token:width=8"))
+    result = lab.run(experiment(*arms, workloads=[matrix(concurrency=(2, 8))], gates={"noWorse": True}))
+
+    result.assert_verdict("Fail", "MoreMismatches", also=("BatchDependent",))
+    assert result.json["statement"].startswith("b, matrix/in16-out12-c8: 100.0% of a wave's outputs differed")
+
+
+@pytest.mark.parametrize(
+    ("plant", "reason", "said"),
+    [
+        (fault("garble:batch=2,stream=0"), "BatchDependent", "the log-prob -9999"),
+        (fault("flip-token:batch=2,stream=0,at=5"), "MoreMismatches", "by a confident flip"),
+        (fault("flip-token:batch=2,stream=0"), None, "This is not parity"),
+    ],
+)
+def test_no_worse_allows_near_ties_and_no_damage_in_their_place(lab, plant, reason, said):
+    document = experiment(
+        arm("a", fault("flip-token:batch=2,stream=0")),
+        arm("b", plant),
+        server=server("llama.cpp", quirk("margin:size=10")),
+        workloads=[matrix(concurrency=(4,), repeats=4)],
+        compare=["tokens", "text", "logprobs"],
+        gates={"noWorse": True},
+    )
+    result = lab.run(document)
+
+    assert (result.json["reasons"], said in result.json["statement"]) == ([reason] * bool(reason), True), result

@@ -65,6 +65,9 @@ def test_blocks_that_disagree_leave_the_limit_open_and_say_what_would_help():
     assert "rounds would" in result.json["statement"]
 
 
+HALF = fault("flip-token:batch=2,stream=0")
+AT_EIGHT = fault("flip-token:batch=8")
+TWO_CELLS = [matrix(concurrency=(2, 8))]
 RATES = {
     "a pass says how large a rise it could have missed": Case(
         experiment(arm("a"), arm("b"), workloads=WIDE, gates=NO_WORSE),
@@ -83,6 +86,38 @@ RATES = {
         also="BatchDependent",
         says="raise repeats",
     ),
+    "a baseline whose every output differs leaves the gate no way to fail": Case(
+        experiment(arm("a", BATCH_DEPENDENT), arm("b", BATCH_DEPENDENT), workloads=WIDE, gates=NO_WORSE),
+        "Inconclusive MissingEvidence",
+        also="BatchDependent",
+        says="the gate could not have failed",
+    ),
+    "so does one such cell": Case(
+        experiment(arm("a", AT_EIGHT), arm("b", AT_EIGHT), workloads=TWO_CELLS, gates=NO_WORSE),
+        "Inconclusive MissingEvidence",
+        also="BatchDependent",
+        says="matrix/in16-out12-c8: 100.0%",
+    ),
+    "an arm with no mismatch needs no gate": Case(
+        experiment(arm("a", BATCH_DEPENDENT), arm("b"), workloads=WIDE, gates=NO_WORSE), "Pass", also="BatchDependent"
+    ),
+    "garbage is not allowed, though it is no more frequent": Case(
+        experiment(arm("a", HALF), arm("b", fault("degenerate:batch=2,stream=0")), workloads=WIDE, gates=NO_WORSE),
+        "Fail BatchDependent",
+        says="damage that gates.noWorse does not allow",
+    ),
+    "other tokens are worse than other log-probs": Case(
+        experiment(
+            arm("a", fault("nudge-logprob:batch=2")),
+            arm("b", HALF),
+            workloads=[matrix(concurrency=(8,), repeats=4)],
+            compare=["tokens", "text", "logprobs"],
+            gates=NO_WORSE,
+        ),
+        "Fail MoreMismatches",
+        also="BatchDependent",
+        says="differed in more than log-probs",
+    ),
     "nothing but batch dependence is excused": Case(
         experiment(arm("a"), arm("b", OTHER_OUTPUT), gates=NO_WORSE), "Fail ArmsDiffer"
     ),
@@ -100,8 +135,8 @@ def test_no_worse(case):
 
 
 def test_no_worse_passes_arms_that_are_alike_and_claims_no_parity():
-    result = analysed(experiment(arm("a", BATCH_DEPENDENT), arm("b", BATCH_DEPENDENT), workloads=WIDE, gates=NO_WORSE))
+    result = analysed(experiment(arm("a", HALF), arm("b", HALF), workloads=WIDE, gates=NO_WORSE))
 
     result.assert_verdict("Pass", also=("BatchDependent",))
     assert result.json["statement"].startswith("This is not parity")
-    assert "every output of a differed, so no rise could have shown" in result.json["statement"]
+    assert "50.0% of a wave's outputs differed, against 50.0% with a" in result.json["statement"]

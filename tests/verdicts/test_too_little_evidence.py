@@ -5,6 +5,7 @@ from tests.support.specs import SERIALIZED, arm, experiment, fault, matrix
 from tests.verdicts.table import Case, table
 
 SEVEN_TOKENS = arm("a", fault("degenerate:distinct=7"))
+EIGHT_TOKENS = arm("a", fault("degenerate:distinct=8"))
 
 CASES = {
     "one arm reaching concurrency does not vouch for another": Case(
@@ -16,9 +17,13 @@ CASES = {
     "so they are where only text is compared": Case(
         experiment(SEVEN_TOKENS, compare=["text"]), "Inconclusive DegenerateOutput"
     ),
-    "eight distinct tokens are enough": Case(experiment(arm("a", fault("degenerate:distinct=8"))), "Pass"),
-    "log-probs are evidence even where the tokens are degenerate": Case(
-        experiment(arm("a", fault("degenerate")), compare=["tokens", "logprobs"]), "Pass"
+    "eight distinct tokens are enough": Case(experiment(EIGHT_TOKENS, workloads=[matrix(concurrency=(1,))]), "Pass"),
+    "but not if every prompt gets them": Case(
+        experiment(EIGHT_TOKENS), "Inconclusive DegenerateOutput", says="2 of 2 different prompts got the same output"
+    ),
+    "unless the log-probs depend on the prompt": Case(experiment(EIGHT_TOKENS, compare=["tokens", "logprobs"]), "Pass"),
+    "log-probs do not excuse one token for every prompt": Case(
+        experiment(arm("a", fault("degenerate")), compare=["tokens", "logprobs"]), "Inconclusive DegenerateOutput"
     ),
     "references too short for eight tokens are not degenerate": Case(
         experiment(workloads=[matrix(outputs=(4,), concurrency=(1,))]), "Pass"

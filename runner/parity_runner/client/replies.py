@@ -66,7 +66,7 @@ class ReplyBuilder:
         if part.tokens_so_far is not None:
             self.reported_count = part.tokens_so_far
         if part.cached_tokens is not None:
-            self.cached_tokens = max(part.cached_tokens, self.cached_tokens or 0)
+            self.cached_tokens = max(part.cached_tokens, self.cached_tokens or part.cached_tokens)
         self.prompt_logprobs = part.prompt_logprobs or self.prompt_logprobs
         self.prompt_tokens = part.prompt_tokens or self.prompt_tokens
         self.drafts = part.drafts or self.drafts
@@ -80,6 +80,9 @@ class ReplyBuilder:
         known = 0
         if part.cumulative:
             known = len(self.tokens)
+            said = "".join(self.texts).rstrip("\ufffd")
+            if (part.tokens or [])[:known] != self.tokens or not (part.text or said).startswith(said):
+                raise ValueError("an event contradicts the earlier ones, which it repeats")
             self.tokens, self.texts, self.logprobs, self.candidates = [], [], [], []
         self.tokens += part.tokens or ()
         if part.logprobs:
