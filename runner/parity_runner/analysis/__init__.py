@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.evidence.stages import series_of
+from parity_runner.analysis.findings.device_use import card_caveats, with_use_of_cards
 from parity_runner.analysis.findings.no_worse import no_worse_statements
 from parity_runner.analysis.forensics import best_examples, forensics_of
 from parity_runner.analysis.gating import Judgement, judge
@@ -52,7 +53,7 @@ def analyse(header: Header, plan: ExperimentPlan, attempts: Sequence[Attempt], e
         name=header.experiment.metadata.name,
         verdict=judgement.verdict,
         reasons=judgement.reasons,
-        statement=_statement(series, judgement, arms),
+        statement=with_use_of_cards(_statement(series, judgement, arms), series),
         error=ending.error,
         totals=Totals(
             checks=sum(arm.checks for arm in arms),
@@ -124,6 +125,7 @@ def _caveats(series: Series, judgement: Judgement, cells: Sequence[CellResult]) 
         yield f"the device is shared ({listed(sharing)}), so other tenants may have distorted the timing"
     if any(attempt.provenance and attempt.provenance.device_unseen for attempt in series.attempts):
         yield "the device is known from its claim and was not seen in the container; check that the server used it"
+    yield from card_caveats(series)
     if series.spec.share_node:
         yield "shareNode is set, so other experiments on the node may have distorted the timing"
     for attempt in series.all_attempts():

@@ -12,6 +12,7 @@ from parity_runner.formats.header import Header
 from parity_runner.formats.mismatch import NEAR_TIE, Mismatch
 from parity_runner.formats.summary import BlockResult, Summary
 from parity_runner.model.verdict import Reason
+from parity_runner.report.devices import card_tables
 from parity_runner.report.divergences import divergence_of, gating_faults
 from parity_runner.report.heatmap import heat_maps
 from parity_runner.report.lead import lead
@@ -62,7 +63,7 @@ def render_html(header: Header, summary: Summary, mismatches: Sequence[Mismatch]
         listed_mismatches=len(mismatches),
         limitations=limitations(spec, summary),
         starts=_distinct_starts(summary),
-        tables=[*tables(summary), blocks_table(summary)],
+        tables=[*tables(summary), *card_tables(summary), blocks_table(summary)],
     )
 
 

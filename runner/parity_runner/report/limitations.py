@@ -117,7 +117,7 @@ def _device(summary: Summary) -> Iterator[str]:
     elif len({block.series for block in summary.blocks}) > 1:
         yield "The experiment started over on another device. Blocks were compared only within one series."
     else:
-        yield f"Every measured block ran on {listed(devices)}. Another device may behave differently."
+        yield f"Every measured block had {listed(devices)}. Another device may behave differently."
 
 
 def _cache(summary: Summary) -> Iterator[str]:

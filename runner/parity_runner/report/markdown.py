@@ -4,11 +4,12 @@ import re
 
 from parity_runner.base.wording import printable
 from parity_runner.formats.summary import Summary
+from parity_runner.report.devices import card_tables
 from parity_runner.report.divergences import mismatch_lines, top_mismatches
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import Table, blocks_table, headline, sections, tables
 
-_MAX_RATIO_ROWS = 50
+_MAX_ROWS = 50
 _WORD = re.compile(r"([^\s|`]+)")
 _LINKABLE = re.compile(r"://|www\.|@|#\d|:\w+:|\.[a-z]{2,}/", re.IGNORECASE)
 
@@ -21,7 +22,12 @@ def render_markdown(summary: Summary) -> str:
         # No line can close the fence, since none consists of backticks alone.
         examples = "\n\n".join("\n".join(mismatch_lines(each)) for each in shown)
         parts += ["## Divergences", "Examples; `mismatches.jsonl` has them all.", f"```text\n{examples}\n```"]
-    for table in [*tables(summary), *ratio_tables(summary, _MAX_RATIO_ROWS), blocks_table(summary)]:
+    for table in [
+        *tables(summary),
+        *card_tables(summary, _MAX_ROWS),
+        *ratio_tables(summary, _MAX_ROWS),
+        blocks_table(summary),
+    ]:
         parts += [f"## {table.title}", table.note, _table(table)]
     return "\n\n".join(filter(None, parts)) + "\n"
 

@@ -12,6 +12,7 @@ from parity_runner.base.wording import printable
 from parity_runner.formats.fleet import Compared, FleetResult, Rollup
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Verdict
+from parity_runner.report.devices import card_tables
 from parity_runner.report.divergences import mismatch_lines, top_mismatches
 from parity_runner.report.ratios import ratio_tables
 from parity_runner.report.tables import NOT_MEASURED, Table, Value, headline, sections, tables
@@ -19,10 +20,11 @@ from parity_runner.report.tables import NOT_MEASURED, Table, Value, headline, se
 _COLOURS = {Verdict.PASS: "green", Verdict.FAIL: "red", Verdict.INCONCLUSIVE: "yellow"}
 _UNLIMITED_WIDTH = 400
 _MAX_RATIO_ROWS = 6
+_MAX_CARD_ROWS = 8
 
 
 def print_summary(summary: Summary, console: Console) -> None:
-    for table in [*tables(summary), *ratio_tables(summary, _MAX_RATIO_ROWS)]:
+    for table in [*tables(summary), *card_tables(summary, _MAX_CARD_ROWS), *ratio_tables(summary, _MAX_RATIO_ROWS)]:
         print_table(table, console)
     if shown := top_mismatches(summary):
         console.print(Text.assemble(("Divergences", "bold"), ("  Examples; mismatches.jsonl has them all.", "dim")))
