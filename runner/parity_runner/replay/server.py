@@ -15,6 +15,7 @@ from parity_runner.engines.config import EngineConfig
 from parity_runner.formats.records import WaveRecord
 from parity_runner.local.attached import AttachedServer
 from parity_runner.local.environment import api_key
+from parity_runner.local.preflight import require_route
 from parity_runner.local.process import LocalServer
 from parity_runner.measure.server import RunningServer, await_ready, check_health
 from parity_runner.model.fields import seconds
@@ -51,6 +52,8 @@ class ReplayServer:
         record = await self.driver.send(workload, workload.waves[number], number)
         failed = any(output.error for output in record.outputs)
         if failed and (exit_cause := await check_health(self.server, self.endpoint, self.timeout)):
+            if exit_cause.outcome == "CouldNotRun":
+                raise CouldNotRun(exit_cause.message)
             raise ServerDied(exit_cause.message, number)
         return record
 
@@ -62,6 +65,8 @@ async def started(
     spec, settings = recorded.spec, recorded.spec.server_for(arm)
     inputs, engine = recorded.inputs(arm), ENGINES[settings.engine]
     url, key = (address.url, address.key) if address else (settings.url, api_key(settings, os.environ))
+    if url:
+        await require_route(url, settings.engine, key)
     with ExitStack() as stack:
         # Nothing is sealed here, so the files that a bundle names need not be read.
         own = LocalServer(settings.model_copy(update={"hash_paths": ()}), spec.accelerator)

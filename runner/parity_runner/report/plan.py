@@ -13,6 +13,7 @@ from rich.console import Console
 
 from parity_runner.base.redaction import Redactor, secrets_in_spec
 from parity_runner.base.wording import counted, listed
+from parity_runner.loader.pitfalls import sglang_warnings
 from parity_runner.model.verdict import Reason
 from parity_runner.plan import ExperimentPlan, WorkloadPlan
 from parity_runner.report.tables import Table, Value
@@ -98,6 +99,7 @@ def plan_warnings(spec: Spec) -> Iterator[str]:
                 f"spec.arms[{index}].expect: ArmsDiffer fails the experiment while gates.armsAgree "
                 "groups this arm with an earlier one; take it out of the group"
             )
+    yield from sglang_warnings(spec)
 
 
 def _counts(workload: WorkloadPlan) -> dict[str, Any]:
