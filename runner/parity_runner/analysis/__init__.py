@@ -64,6 +64,7 @@ def analyse(header: Header, plan: ExperimentPlan, attempts: Sequence[Attempt], e
         caveats=[
             *_caveats(series, judgement, cells),
             *(f"{each.name} was skipped, since the arms did not differ in {each.only_if_effect}" for each in skipped),
+            *dict.fromkeys(warning for dataset in header.datasets.values() for warning in dataset.warnings),
         ],
         skipped=[each.name for each in skipped],
         datasets={name: dataset.sha256 for name, dataset in header.datasets.items()},

@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
+from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.formats.baseline import Profile, Setup
 from parity_runner.formats.fleet import Change
@@ -22,13 +23,19 @@ def changes(old: Profile, new: Profile) -> list[Change]:
     ]
     by_arm: dict[tuple[str, str, str], list[str]] = {}
     for arm in filter(new.setups.__contains__, old.setups):
-        for what, before, after in _setup_pairs(old.setups[arm], new.setups[arm]):
+        for what, before, after in _setup_pairs(_masked(old.setups[arm]), _masked(new.setups[arm])):
             if before != after:
                 by_arm.setdefault((what, before or _NOTHING, after or _NOTHING), []).append(arm)
     return found + [
         Change(what=what, arm=None if len(arms) == len(new.setups) else listed(arms), before=before, after=after)
         for (what, before, after), arms in by_arm.items()
     ]
+
+
+def _masked(setup: Setup) -> Setup:
+    """An earlier release may have stored a secret that this one masks. That is no change, and is not to be shown."""
+    redact = Redactor([*secrets_by_name(setup.env), *secrets_in_spec(setup.command)])
+    return setup.model_copy(update={"command": redact.within(setup.command), "env": redact.within(setup.env)})
 
 
 def _setup_pairs(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str | None]]:

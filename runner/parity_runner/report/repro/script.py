@@ -11,6 +11,7 @@ import json
 import os
 import queue
 import secrets
+import select
 import sys
 import threading
 import time
@@ -27,6 +28,28 @@ UNITS = {"tokens": "token", "text": "character", "logprobs": "the log-prob of to
 
 class ReplyError(Exception):
     """The server gave nothing that could be compared."""
+
+
+class Stream:
+    """Stands in for standard output or error. It writes every byte, or else notes that it could not."""
+
+    def __init__(self, original: Any) -> None:
+        self._original = original
+        self.lost = False
+
+    def write(self, text: str) -> None:
+        try:
+            number, rest = self._original.fileno(), text.encode(self._original.encoding, "backslashreplace")
+            while rest and not self.lost:
+                try:
+                    rest = rest[os.write(number, rest) :]
+                except BlockingIOError:
+                    select.select([], [number], [])
+        except (AttributeError, OSError):
+            self.lost = True
+
+    def flush(self) -> None:
+        """Nothing is held back."""
 
 
 class ReplyBuffer:
@@ -87,6 +110,8 @@ class Client:
         parts = urlsplit(url)
         if parts.scheme not in ("http", "https") or not parts.hostname:
             raise ReplyError("URL is not an HTTP address; write it like http://localhost:8000")
+        if "@" in url:
+            raise ReplyError("URL holds credentials; leave them out, and give a key with --api-key-env")
         kind = HTTPSConnection if parts.scheme == "https" else HTTPConnection
         self._connection = partial(kind, parts.netloc, timeout=timeout)
         self._root = parts.path.rstrip("/").removesuffix("/v1")
@@ -254,14 +279,16 @@ def main() -> int:
     options = parser.parse_args()
     key = os.environ.get(options.api_key_env, "").strip() if options.api_key_env else ""
     if options.api_key_env and not (key and key.isascii() and key.isprintable()):
-        parser.error(f"{options.api_key_env} has no valid key; export a variable of that name with the key in it")
+        parser.error("--api-key-env names no variable with a valid key; export one, and give its name")
     if options.tries < 1:
         parser.error("--tries must be at least 1")
     try:
-        sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
         client = Client(options.url, key, options.model, options.timeout)
         found = any(reproduces(client, f"try {number + 1}") for number in range(options.tries))
-        print("Reproduced." if found else "Not reproduced.", flush=True)
+        print("Reproduced." if found else "Not reproduced.")
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 2
     except Exception as error:
         # Python's own status for an exception is 1, which would read as reproduced.
         message = str(error) if isinstance(error, ReplyError) else f"{error!r}; check the URL and the server"
@@ -271,4 +298,10 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.stdout, sys.stderr = output, _ = Stream(sys.stdout), Stream(sys.stderr)
+    try:
+        sys.exit(main())
+    finally:
+        if output.lost:
+            print("error: standard output could not be written", file=sys.stderr)
+            sys.exit(2)
