@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.cli import BAD_INPUT, parity
-from tests.support.specs import arm, experiment, matrix
+from tests.support.specs import arm, experiment, fault, matrix, quirk, server
 
 LONE = [matrix(concurrency=(1,), outputs=(10,), repeats=3)]
 STEADY, SLOWER = "--step-ms=20", "--step-ms=30"
