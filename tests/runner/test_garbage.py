@@ -1,5 +1,8 @@
 """Garbage that repeats exactly passes no command, and nothing that a server reports goes unchecked."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.support.cli import FAIL, INCONCLUSIVE, PASS, parity
@@ -119,3 +122,22 @@ def test_bundles_whose_equal_texts_ended_differently_do_not_agree(lab):
         lab.run(experiment(arm("a", fault(f"finish:name={name}")), **OPENAI), out=str(lab.directory / name))
 
     assert parity("compare", lab.directory / "length", lab.directory / "stop").status == FAIL
+
+
+@pytest.mark.parametrize(
+    ("plants", "fields"),
+    [
+        (["zero-ids:stream=1,batch=2"], {}),
+        (["set-logprob:name=-0.0,batch=2", "set-logprob:name=0.0"], {"compare": WITH_LOGPROBS}),
+        (["finish:name=stop,batch=2"], OPENAI),
+    ],
+)
+def test_a_shrunk_faults_script_sees_what_the_run_saw_and_trusts_no_garbage(lab, scripted, plants, fields):
+    flags, engine = [*map(fault, plants)], fields.get("engine", "llama.cpp")
+    lab.run(experiment(arm("a", *flags), shrink=True, **fields))
+
+    def status(*served):
+        script = [sys.executable, "-I", lab.bundle / "repro" / "repro.py", scripted(*served, engine=engine)]
+        return subprocess.run(script, capture_output=True).returncode
+
+    assert (status(*flags), status(), status(GARBAGE)) == (1, 0, 2)

@@ -128,6 +128,10 @@ class ExperimentStatus(StatusModel):
     """Outputs that differed, including those of arms that do not gate."""
     errors: int | None = None
     """Requests that failed."""
+    exercised: tuple[str, ...] = ()
+    """The parts of the engine that every arm was shown to use, such as batching or cache hits."""
+    not_exercised: tuple[str, ...] = ()
+    """The others, which a Pass does not cover."""
     bundle: BundleLocation | None = None
     """Where the evidence is."""
     error: str | None = None

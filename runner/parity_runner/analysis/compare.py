@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from pydantic_core import to_json
 
+from parity_runner.base.wording import listed
 from parity_runner.evidence_kinds import EVIDENCE_KINDS, kinds_in
 from parity_runner.evidence_kinds.kind import EvidenceKind, Unit
 from parity_runner.model.output import CheckResult, Output
@@ -45,7 +46,8 @@ def compare_outputs(
         kinds += unequal
     differing = tuple(kind.name for kind in unequal)
     if not differing and kinds and (reported := _reported_differently(reference, output, counts=same_server)):
-        return CheckResult(tuple(kind.name for kind in kinds), reported)
+        problem = listed(f"its {name} is {new}, and its reference's {old}" for name, (old, new) in reported.items())
+        return CheckResult(tuple(kind.name for kind in kinds), tuple(reported), problem=problem)
     places: dict[Unit, int | None] = {}
     for kind in EVIDENCE_KINDS.values() if differing else ():
         if kind.unit and places.get(kind.unit) is None:
@@ -54,13 +56,13 @@ def compare_outputs(
     return CheckResult(compared, differing, places.get("token"), places.get("character"), places.get("byte"))
 
 
-def _reported_differently(reference: Output, output: Output, *, counts: bool) -> tuple[str, ...]:
+def _reported_differently(reference: Output, output: Output, *, counts: bool) -> dict[str, tuple[object, object]]:
     """What a server says about two equal outputs must be equal too, whatever the spec compares."""
     reports: dict[str, tuple[object, object]] = {"finish reason": (reference.ending, output.ending)}
     if counts:
         reports["token count"] = (reference.token_count, output.token_count)
         reports["prompt token count"] = (reference.prompt_tokens, output.prompt_tokens)
-    return tuple(name for name, (one, other) in reports.items() if None not in (one, other) and one != other)
+    return {name: pair for name, pair in reports.items() if None not in pair and pair[0] != pair[1]}
 
 
 def fingerprint(output: Output, compare: Sequence[str]) -> str:

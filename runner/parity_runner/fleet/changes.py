@@ -74,4 +74,6 @@ def describe_divergence(old: Profile, new: Profile, keys: Sequence[str]) -> str:
     if (at := first_difference(*texts)) is not None:
         before, after = (repr(shortened(text[at:], 24)) for text in texts)
         where += f" ({after} instead of {before})"
+    elif None not in (ends := [each.references[key].ending for each in (old, new)]) and ends[0] != ends[1]:
+        where += f" (it ended with {ends[1]} instead of {ends[0]})"
     return f"{len(keys):,} of {counted(len(new.references), 'reference')}, {where}"

@@ -46,6 +46,9 @@ def roll_up(
     groups = peer_groups(profiles)
     agreed = baseline_of(run, groups)
     uncovered = {target.place for target in targets if target.state == "NotCovered"}
+    told = {
+        (target.place, Reason.DEGENERATE_OUTPUT) for target in targets if Reason.DEGENERATE_OUTPUT in target.reasons
+    }
     found = list(_build_findings(groups))
     caveats = [] if baseline else ["there is no baseline yet; the first passing run becomes it"]
     ratios: list[float] = []
@@ -55,7 +58,8 @@ def roll_up(
         # A card that still gives what it always gave is not the odd one, however many others have changed.
         found += (each for each in peer_findings(peers) if not set(each.members) <= set(unchanged))
         found += slow_device_findings(peers, settings.max_slowdown)
-        found += (each for each in weak_reference_findings(peers) if each.members[0] not in uncovered)
+        weak = (each for each in weak_reference_findings(peers) if each.members[0] not in uncovered)
+        found += (each for each in weak if (each.members[0], each.reason) not in told)
         if standard:
             found += drift_findings(standard, peers)
             ratios += filter(None, [latency_ratio(standard, peers.agreed)])

@@ -97,6 +97,8 @@ class Digest(Document):
     cells: list[CellDigest]
     omitted_cells: int
     latency_ratios: list[LatencyRatio] = Field(default_factory=list)
+    exercised: dict[str, bool] = Field(default_factory=dict)
+    """By feature: whether every arm was shown to exercise it."""
 
 
 class TargetResult(Document):
@@ -149,6 +151,10 @@ def digest_of(summary: Summary, manifest_sha256: str) -> Digest:
         manifest_sha256=manifest_sha256,
         cells=cells,
         omitted_cells=len(summary.cells) - len(cells),
+        exercised={
+            feature: all(each.shown for arm in summary.arms for each in arm.exercised if each.feature == feature)
+            for feature in (each.feature for each in summary.arms[0].exercised)
+        },
         latency_ratios=[
             LatencyRatio(arm=each.arm, against=each.against, workload=each.workload, interval=interval)
             for each in summary.comparisons

@@ -10,18 +10,18 @@ MIN_DISTINCT_VALUES = 8
 """Fewer different tokens or bytes than this could hide a fault, and fewer in all are too few to tell."""
 
 _LONGEST_CYCLE = 3
-_IMPOSSIBLE = 1000.0
+IMPOSSIBLE_LOGPROB = 1000.0
 """Engines write NaN as -9999 or as the lowest float. A positive value is sound where a server gives raw logits."""
 # The likeliest of NaN logits is token 0, which most vocabularies spell in one of these ways.
 _TOKEN_ZERO = r"(!|\x00|\ufffd|<unk>|<pad>)"
-_STUCK = re.compile(rf"{_TOKEN_ZERO}\1{{{MIN_DISTINCT_VALUES - 1}}}|\A\s*{_TOKEN_ZERO}\2{{3,}}\s*\Z")
+STUCK = re.compile(rf"{_TOKEN_ZERO}\1{{{MIN_DISTINCT_VALUES - 1}}}|\A\s*{_TOKEN_ZERO}\2{{3,}}\s*\Z")
 _CYCLE = re.compile(rf"(.{{1,16}}?)\1{{{MIN_DISTINCT_VALUES - 1},}}+.{{0,16}}", re.DOTALL)
 
 
 def why_broken(output: Output) -> str | None:
     """What no working model gives, whatever its prompt."""
     scores = [value for value in output.logprobs or () if value is not None]
-    if impossible := next((value for value in scores if abs(value) >= _IMPOSSIBLE), None):
+    if impossible := next((value for value in scores if abs(value) >= IMPOSSIBLE_LOGPROB), None):
         return f"a token that was chosen has the log-prob {impossible:g}"
     if cause := _why_stuck(output.text or ""):
         return cause
@@ -45,7 +45,7 @@ def why_garbage_text(text: str) -> str | None:
 
 
 def _why_stuck(text: str) -> str | None:
-    return f"it repeats {found[1] or found[2]!r}" if (found := _STUCK.search(text)) else None
+    return f"it repeats {found[1] or found[2]!r}" if (found := STUCK.search(text)) else None
 
 
 def _longest_run(values: Sequence[int], of: int) -> int:

@@ -12,7 +12,7 @@ TokenCandidate = tuple[float | None, int | None, str | None]
 
 Ending = Literal["stop", "length", "tool_calls"]
 _STOPS = ("stop", "eos", "word", "eos_token", "stop_sequence", "end_turn", "end_id", "complete")
-_ENDINGS: dict[str, Ending] = {
+ENDINGS: dict[str, Ending] = {
     **dict.fromkeys(_STOPS, "stop"),
     **dict.fromkeys(("length", "limit", "max_tokens", "max_length", "model_length"), "length"),
     **dict.fromkeys(("tool_calls", "tool_call", "tool_use", "function_call"), "tool_calls"),
@@ -21,7 +21,7 @@ _ENDINGS: dict[str, Ending] = {
 
 def ending_of(finish_reason: str | None) -> Ending | None:
     """OpenAI's word for an engine's own. None for any other end, such as an abort or a content filter."""
-    return _ENDINGS.get((finish_reason or "").lower())
+    return ENDINGS.get((finish_reason or "").lower())
 
 
 class ToolCall(Document):

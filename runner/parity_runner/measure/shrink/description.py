@@ -36,6 +36,7 @@ def reduction_of(
             output_tokens=call.output_tokens if call.fixed_length else None,
         )
 
+    compared = [kind.name for kind in compared_kinds(workload.compare, timed=best.template.as_timed)]
     return Reduction(
         reason=best.reason,
         cell=best.template.cell,
@@ -53,7 +54,7 @@ def reduction_of(
             for slot in best.slots
         ],
         width=best.width,
-        compare=tuple(kind.name for kind in compared_kinds(workload.compare, timed=best.template.as_timed)),
+        compare=tuple(name for name in workload.compare if name in (*compared, *chosen.hit.check.differing)),
         salt=salt if driver.cache_mode == "Salt" else None,
         shares_salt=best.template.cache != "Isolated",
         resets_cache=driver.cache_mode == "Reset",

@@ -13,6 +13,8 @@ from parity_runner.formats import layout
 from parity_runner.formats.header import StoredSpec
 from parity_runner.formats.shrink import Reduction, ShrinkResult
 from parity_runner.formats.summary import Finding
+from parity_runner.model.garbage import IMPOSSIBLE_LOGPROB, STUCK
+from parity_runner.model.output import ENDINGS
 from parity_runner.model.verdict import FAIL_REASONS, Reason
 from parity_runner.report.repro.bug_report import code_span, render_bug_report, setting_of
 
@@ -71,7 +73,8 @@ def render_script(reduction: Reduction, engine_name: str) -> str:
         "reloads": engine.resets_by_reloading,
         "jsonLines": engine.streams_json_lines,
         "reply": engine.reply_map._asdict(),
-        "finishes": [engine.full_length, *(("stop", "eos", "word") if may_end_early else ())],
+        "finishes": ENDINGS if may_end_early else {engine.full_length: "length"},
+        "garbage": {"stuck": STUCK.pattern, "logprob": IMPOSSIBLE_LOGPROB},
         "tries": _TRIES * (reduction.tries or _TRIES) // (reduction.reproduced or 1),
     }
     # The repr of JSON values is a literal, whatever their strings hold.

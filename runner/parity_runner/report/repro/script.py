@@ -10,6 +10,7 @@ import argparse
 import json
 import os
 import queue
+import re
 import secrets
 import select
 import sys
@@ -54,7 +55,7 @@ class Stream:
 
 class ReplyBuffer:
     def __init__(self) -> None:
-        self.parts: dict[str, Any] = {"tokens": [], "text": "", "logprobs": [], "bytes": b""}
+        self.parts: dict[str, Any] = {"tokens": [], "text": "", "logprobs": [], "bytes": b"", "ending": []}
         self.count: int | None = None
         self.finish: str | None = None
         self.over = False
@@ -71,7 +72,9 @@ class ReplyBuffer:
                 self.parts.update(tokens=[], text="", logprobs=[])
             self.parts["tokens"] += tokens
             self.parts["text"] += find(document, where["text"]) or ""
-            self.parts["logprobs"] += [each for each in find(document, where["logprobs"]) or () if each is not None]
+            self.parts["logprobs"] += [
+                float(each) for each in find(document, where["logprobs"]) or () if each is not None
+            ]
             self.count = self.count if count is None else count
             self.finish = find(document, where["finish"]) or self.finish
             self.progress.notify_all()
@@ -187,7 +190,8 @@ def receive(connection: HTTPConnection, request: dict[str, Any], reply: ReplyBuf
             elif CASE["jsonLines"] and line.startswith(b"{"):
                 reply.add(line)
     wanted = request["outputTokens"]
-    if reply.finish not in CASE["finishes"] or wanted not in (None, reply.length):
+    reply.parts["ending"] = [CASE["finishes"].get(str(reply.finish).lower()), reply.count]
+    if not reply.parts["ending"][0] or wanted not in (None, reply.length):
         raise ReplyError(
             f"a reply is incomplete: it has {reply.length} tokens, and its finish reason is {reply.finish!r}"
         )
@@ -244,10 +248,27 @@ def divergence(expected: ReplyBuffer, actual: ReplyBuffer, streamed: bool) -> tu
         old, new = expected.parts[kind], actual.parts[kind]
         # A stream holds back a last character that is incomplete.
         cut = streamed and kind == "text" and old.endswith("\ufffd") and old.startswith(new)
-        if old != new and not cut:
+        # As numbers, 0.0 would equal -0.0.
+        if repr(old) != repr(new) and not cut:
             shorter = min(len(old), len(new))
-            return kind, next((at for at in range(shorter) if old[at] != new[at]), shorter)
-    return None
+            return kind, next((at for at in range(shorter) if repr(old[at]) != repr(new[at])), shorter)
+    remaining = iter(expected.parts["tokens"])
+    if dropped and "tokens" in CASE["compare"] and not all(token in remaining for token in actual.parts["tokens"]):
+        return "tokens", 0
+    endings = zip(expected.parts["ending"], actual.parts["ending"])  # noqa: B905  (for Python 3.9)
+    return ("ending", actual.length) if any(None not in pair and pair[0] != pair[1] for pair in endings) else None
+
+
+def require_sense(replies: list[ReplyBuffer], prompts: int) -> None:
+    """Garbage that repeats exactly is no sign of a fix."""
+    limit, stuck = CASE["garbage"]["logprob"], CASE["garbage"]["stuck"]
+    broken = any(
+        re.search(stuck, r.parts["text"]) or any(abs(v) >= limit for v in r.parts["logprobs"]) for r in replies
+    )
+    if broken or (prompts > 1 and replies[0].length >= 8 and len({repr(each.parts) for each in replies}) == 1):
+        raise ReplyError(
+            f"the server answers with garbage, or alike to every prompt: {replies[0].parts['text'][:80]!r}"
+        )
 
 
 def reproduces(client: Client, label: str) -> bool:
@@ -257,7 +278,9 @@ def reproduces(client: Client, label: str) -> bool:
     for slot, member in checked.items():
         if found := divergence(alone[slot], replies[slot], member["together"]["streamed"]):
             kind, at = found
-            print(f"{label}: request {slot + 1} differs from {UNITS[kind]} {at} on, counted from 0")
+            print(
+                f"{label}: request {slot + 1} differs from {UNITS.get(kind, 'its end at token')} {at} on, counted from 0"
+            )
             for part in dict.fromkeys([kind, kind if kind == "bytes" else "text"]):
                 shown = slice(at, at + 32) if part == "bytes" else slice(None)
                 for setting, reply in (("alone", alone[slot]), (CASE["setting"], replies[slot])):
@@ -265,6 +288,7 @@ def reproduces(client: Client, label: str) -> bool:
             return True
     if unread := [kind for kind in CASE["compare"] if kind not in UNITS]:
         raise ReplyError(f"this script cannot compare {' or '.join(unread)}; use `parity replay`")
+    require_sense([*alone.values()], len({member["alone"]["body"] for member in checked.values()}))
     print(f"{label}: equal")
     return False
 
