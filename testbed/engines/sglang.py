@@ -16,6 +16,7 @@ _ENV = {
 _FLAGS = (
     "--host $(HOST) --port $(PORT) --served-model-name smollm2 --context-length 2048 --max-total-tokens 8192"
     " --device cpu --attention-backend torch_native --sampling-backend pytorch --disable-overlap-schedule"
+    " --sleep-on-idle"
 )
 
 
