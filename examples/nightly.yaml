@@ -1,7 +1,8 @@
 # Every night, on every RNGD of the pool: is last night's build's output what it was, does it depend on the batch more
 # than the released build's does, is it slower, and does any one card disagree with its peers?
 #
-# Give it your images, and a claim named "models" that every node can mount.
+# Give it your images, and a claim named "models" that every node can mount. An FXB holds the compiled kernels, so each
+# build needs its own: have the job that pushes the nightly image run its `fxb build` too, before this schedule fires.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParitySchedule
 metadata:
@@ -22,7 +23,6 @@ spec:
         engine: furiosa-llm
         command: [furiosa-llm, serve, /models/8b]
         args: [--host, $(HOST), --port, $(PORT), --no-enable-prefix-caching]
-        hashPaths: [/models/8b]
         podTemplate:
           spec:
             containers:
@@ -35,8 +35,12 @@ spec:
       arms:
         - name: released
           image: furiosaai/furiosa-llm:2026.4.0
+          args: [--fxb, /models/fxb/8b-2026.4.0.fxb]
+          hashPaths: [/models/8b, /models/fxb/8b-2026.4.0.fxb]
         - name: nightly
           image: registry.example.com/furiosa-llm:nightly
+          args: [--fxb, /models/fxb/8b-nightly.fxb]
+          hashPaths: [/models/8b, /models/fxb/8b-nightly.fxb]
       accelerator:
         type: rngd
       rounds: 3

@@ -11,8 +11,10 @@ spec:
   server:
     engine: sglang
     command: [python3, -m, sglang.launch_server, --model-path, /models/model]
+    # The default chunk depends on the GPU, and with one below 4,096 this backend would never start a long prompt.
     args: [--host, $(HOST), --port, $(PORT), --enable-metrics, --decode-log-interval, "1",
-           --enable-deterministic-inference, --attention-backend, triton, --enable-mixed-chunk, --disable-radix-cache]
+           --enable-deterministic-inference, --attention-backend, triton, --enable-mixed-chunk, --disable-radix-cache,
+           --chunked-prefill-size, "8192"]
     hashPaths: [/models/model]
     podTemplate:
       spec:

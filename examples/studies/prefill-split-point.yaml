@@ -12,9 +12,12 @@ spec:
   server:
     engine: sglang
     command: [python3, -m, sglang.launch_server, --model-path, /models/model]
-    # This backend keeps the radix cache on in deterministic mode, which cacheHit needs.
+    # fa3 needs a Hopper GPU. In deterministic mode it keeps the radix cache on, which cacheHit needs, and splits a
+    # prompt anywhere. triton splits only at multiples of 4,096, so with these chunks SGLang 0.5 would hang.
+    # Without incremental streaming, the speed wave's events would not fit into the runner's memory.
     args: [--host, $(HOST), --port, $(PORT), --enable-metrics, --decode-log-interval, "1",
-           --enable-deterministic-inference, --attention-backend, triton, --chunked-prefill-size, "2048"]
+           --enable-deterministic-inference, --attention-backend, fa3, --chunked-prefill-size, "2048",
+           --incremental-streaming-output]
     hashPaths: [/models/model]
     podTemplate:
       spec:

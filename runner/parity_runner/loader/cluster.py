@@ -4,10 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from parity_runner.loader.arms import dropped_arguments, pairs_of
 from parity_runner.loader.explain import suggestion
 from parity_runner.model.fields import Path
 from parity_runner.spec.experiment import Spec
-from parity_runner.spec.server import ServerSettings
+from parity_runner.spec.merge import patched
+from parity_runner.spec.server import Server, ServerSettings
 
 _TEMPLATE_FIELDS = ("metadata", "spec")
 _TEXT_FIELDS = ("args", "command", "labels", "annotations", "nodeSelector")
@@ -29,6 +31,8 @@ def cluster_problems(spec: Spec) -> Iterator[tuple[Path, str]]:
     yield from _server_problems(spec.server, ("server",))
     for index, arm in enumerate(spec.arms):
         yield from _server_problems(arm, ("arms", index))
+    yield from dropped_arguments(spec)
+    yield from _overridden_differences(spec)
     for index, workload in enumerate(spec.workloads):
         if workload.source and workload.source.location.file:
             yield ("workloads", index), "a cluster cannot read a local file; there, use configMap or url"
@@ -46,6 +50,40 @@ def _server_problems(settings: ServerSettings, path: Path) -> Iterator[tuple[Pat
             )
     for place in _unquoted_numbers(template, (*path, "podTemplate")):
         yield place, "a cluster needs text here; put it in quotes"
+
+
+def _overridden_differences(spec: Spec) -> Iterator[tuple[Path, str]]:
+    """A podTemplate is merged last, so one that was pasted from a Deployment can undo what an arm sets."""
+    for index, (first, one), (second, other) in pairs_of(spec):
+        asked = [_settings(_container(server)) for server in (one, other)]
+        given = [_settings(_patched_container(server)) for server in (one, other)]
+        for field in sorted(asked[0].keys() | asked[1].keys()):
+            if asked[0].get(field) != asked[1].get(field) and given[0].get(field) == given[1].get(field):
+                yield (
+                    ("arms", index),
+                    f'"{first}" and "{second}" would not differ in {field} in a cluster, since a podTemplate sets '
+                    "that for the container named server; take it out of the template",
+                )
+
+
+def _container(server: Server) -> dict[str, Any]:
+    env = [variable.plain(exclude_none=True) for variable in server.env]
+    return {"name": "server", "image": server.image, "command": [*server.command], "args": [*server.args], "env": env}
+
+
+def _patched_container(server: Server) -> dict[str, Any]:
+    match patched({"spec": {"containers": [_container(server)]}}, server.pod_template):
+        case {"spec": {"containers": [{"name": "server"} as container, *_]}}:
+            return dict(container)
+    # The operator reports a template that gives no such container.
+    return _container(server)
+
+
+def _settings(container: dict[str, Any]) -> dict[str, Any]:
+    env = container.get("env")
+    variables = (each for each in env if isinstance(each, dict)) if isinstance(env, list) else ()
+    fields = {field: container.get(field) for field in ("image", "command", "args")}
+    return fields | {f"the variable {each.get('name')}": each for each in variables}
 
 
 def _unquoted_numbers(value: Any, path: Path) -> Iterator[Path]:

@@ -13,8 +13,10 @@ from pydantic import ValidationError
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.redaction import Redactor, secrets_in_spec
+from parity_runner.loader.arms import arm_problems
 from parity_runner.loader.cluster import cluster_problems, metadata_problems, unknown_metadata_fields
 from parity_runner.loader.explain import dotted, problems
+from parity_runner.loader.pitfalls import shared_artifacts
 from parity_runner.loader.spelling import resolve_scalars
 from parity_runner.loader.yaml import MAX_BYTES, ParsedResource, parse_nodes, resources_in
 from parity_runner.model.fields import Path, Problem
@@ -89,7 +91,9 @@ def parse(data: bytes, name: str) -> LoadedSpec:
         raise BadInput("\n".join(located(errors)))
 
     root, spec = _spec_of(resource)
-    cluster_needs = [((*root, *path), text) for path, text in cluster_problems(spec)]
+    if refused := [((*root, *path), text) for path, text in arm_problems(spec)]:
+        raise BadInput("\n".join(located(refused)))
+    cluster_needs = [((*root, *path), text) for path, text in (*cluster_problems(spec), *shared_artifacts(spec))]
     cluster_needs += metadata_problems(document.value["metadata"])
     if len(json.dumps(document.value["spec"], ensure_ascii=False, separators=(",", ":")).encode()) > _MAX_APPLIED_BYTES:
         cluster_needs.append((("spec",), "is too large for a plain kubectl apply; use kubectl apply --server-side"))
