@@ -1,23 +1,34 @@
 """The pods that a spec turns into."""
 
-from datetime import UTC, datetime
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from parity_operator.decision.observed import Observed
+from parity_operator.decision.observed import ClusterView, Observed
+from parity_operator.decision.obstacles import describe_end, pod_obstacle
 from parity_operator.experiments.admission import admit
 from parity_operator.experiments.allocations import allocation_of
+from parity_operator.experiments.manifests.jobs import runner_job
+from parity_operator.experiments.steps.attempts import begin_attempt, end_attempt, starting
+from parity_operator.experiments.suitability import suitable_nodes
+from parity_operator.resources.kinds import NODE, POD
 from parity_operator.resources.status import ExperimentStatus
+from parity_operator.runtime.slim import slim_down
 from parity_runner.spec.merge import patched
 from tests.operator.world import SETTINGS
 from tests.support.specs import arm, experiment
 
 
-def samples(*arms, accelerator, template=None):
+def admitted(*arms, accelerator, template=None):
     resource = experiment(*arms, accelerator=accelerator)
     resource["metadata"] |= {"namespace": "default", "uid": "0123456789"}
     resource["spec"]["server"] |= {"image": "engine:1", "podTemplate": template or {}}
-    run = admit(resource, ExperimentStatus(), Observed(), SETTINGS, datetime.now(UTC))
+    return admit(resource, ExperimentStatus(), Observed(), SETTINGS, datetime.now(UTC))
+
+
+def samples(*arms, **settings):
+    run = admitted(*arms, **settings)
     return [each["spec"] for each in allocation_of(run).dry_run_samples(run)]
 
 
@@ -75,6 +86,155 @@ def test_under_hold_each_arm_keeps_its_own_image_and_model_and_images_are_tried_
     assert [claims[containers[name]["volumeMounts"][0]["name"]] for name in ("block-0", "block-1")] == ["old", "new"]
     assert [name for name, each in containers.items() if "furiosa.ai/rngd" in str(each)] == ["block-0", "block-1"]
     assert containers["exporter"]["restartPolicy"] == "Always"
+
+
+ALLOCATIONS = [{"type": "nvidia", "allocation": name} for name in ("PerPod", "DRA", "Hold")]
+
+
+def containers_of(pod):
+    return [*pod.get("initContainers", ()), *pod.get("containers", ())]
+
+
+def servers_of(pod):
+    return [each for each in containers_of(pod) if each["name"] == "server" or each["name"].startswith("block-")]
+
+
+def variables_of(container):
+    return {each["name"]: each["value"] for each in container["env"]}
+
+
+def shm_of(pod, container):
+    mounts = [each["name"] for each in container["volumeMounts"] if each["mountPath"].startswith("/dev")]
+    return [{**volume, "name": None} for volume in pod["volumes"] if volume["name"] in mounts]
+
+
+def with_shm(path, **source):
+    server = {"name": "server", "volumeMounts": [{"name": "own", "mountPath": path}]}
+    return {"containers": [server], "volumes": [{"name": "own", **source}]}
+
+
+@pytest.mark.parametrize("accelerator", ALLOCATIONS)
+@pytest.mark.parametrize(
+    ("spec", "source", "is_emptied"),
+    [
+        ({}, {"emptyDir": {"medium": "Memory"}}, True),
+        (with_shm("/dev/shm/", emptyDir={"sizeLimit": "8Gi"}), {"emptyDir": {"sizeLimit": "8Gi"}}, True),
+        (with_shm("/dev/shm", hostPath={"path": "/dev/shm"}), {"hostPath": {"path": "/dev/shm"}}, False),
+        (with_shm("/dev", hostPath={"path": "/dev"}), {"hostPath": {"path": "/dev"}}, False),
+        ({"hostIPC": True}, None, False),
+    ],
+)
+def test_a_server_has_shared_memory_and_only_the_pods_own_is_emptied(accelerator, spec, source, is_emptied):
+    *_, pod = samples(arm("a"), arm("b"), accelerator=accelerator, template={"spec": spec})
+
+    assert servers_of(pod)
+    for server in servers_of(pod):
+        assert shm_of(pod, server) == ([{"name": None, **source}] if source else [])
+        assert ("PARITY_SHM" in variables_of(server)) == (is_emptied and accelerator["allocation"] == "Hold")
+
+
+@pytest.mark.parametrize("accelerator", ALLOCATIONS)
+def test_a_sidecar_shares_that_memory_and_no_added_container_spoils_the_qos_class(accelerator):
+    *_, pod = samples(accelerator=accelerator, template={"spec": {"containers": [{"name": "cache", "image": "c"}]}})
+    (sidecar,) = (each for each in containers_of(pod) if each["name"] == "cache")
+    added = [each["resources"] for each in containers_of(pod) if each not in (sidecar, *servers_of(pod))]
+
+    assert shm_of(pod, sidecar) == shm_of(pod, servers_of(pod)[0]) != []
+    assert added
+    assert all(each["requests"] == each["limits"] and each["limits"].keys() == {"cpu", "memory"} for each in added)
+
+
+def test_a_server_is_told_what_only_other_arms_of_its_image_set():
+    flag = [{"name": "X", "value": "1"}]
+    pods = samples(arm("a"), arm("b", env=flag), arm("c", image="other"), accelerator=ALLOCATIONS[0])
+
+    assert [variables_of(*servers_of(pod)).get("PARITY_NOT_INHERITED") for pod in pods] == ["X=1", None, None]
+
+
+def seeing(run, pod, seconds_later=0):
+    observed = Observed(children=[slim_down(POD, pod)])
+    return replace(run, observed=observed, now=run.now + timedelta(seconds=seconds_later))
+
+
+def in_its_first_attempt(allocation, **spec):
+    run = admitted(accelerator={"type": "nvidia", "allocation": allocation}, template={"spec": spec})
+    run = begin_attempt(run)
+    return run, allocation_of(run).serving(run)[-1]
+
+
+def test_the_holder_gets_the_runtime_class_and_the_runner_only_its_tolerations():
+    run, holder = in_its_first_attempt("DRA", runtimeClassName="sandbox")
+    holder["spec"]["tolerations"].append(added := {"key": "sandbox", "operator": "Exists"})
+    runner = runner_job(seeing(run, holder), "measure", allocation_of(run).turn(run))["spec"]["template"]["spec"]
+
+    assert holder["spec"]["runtimeClassName"] == "sandbox"
+    assert "runtimeClassName" not in runner
+    assert runner["tolerations"] == [*run.preset.tolerations, added]
+
+
+def test_a_pod_that_a_restarted_kubelet_rejects_is_not_replaced_at_once():
+    run, pod = in_its_first_attempt("Hold")
+    pod["status"] = {"phase": "Failed", "reason": "UnexpectedAdmissionError", "message": "no healthy devices"}
+    soon, later = (starting(seeing(run, pod, seconds)).status for seconds in (5, 40))
+
+    assert (soon.step, soon.retries, "no healthy devices" in soon.obstacle) == ("Starting", 0, True)
+    assert (later.blocks[-1].outcome, later.retries) == ("Interrupted", 1)
+
+
+@pytest.mark.parametrize(
+    ("message", "added", "is_advised"),
+    [
+        ("PermissionError: [Errno 13] Permission denied: '/models/config.json'", [], True),
+        ("hashPaths: /models cannot be read in the server's container; fix the path", [], True),
+        ("Permission denied", ["DAC_OVERRIDE"], False),
+        ("out of memory", [], False),
+    ],
+)
+def test_a_file_that_root_cannot_read_is_explained(message, added, is_advised):
+    server = {"name": "server", "securityContext": {"capabilities": {"add": added}}}
+    run, _ = in_its_first_attempt("Hold", containers=[server])
+
+    assert ("DAC_OVERRIDE" in end_attempt(run, "CouldNotRun", message).status.error) == is_advised
+
+
+def test_an_image_for_another_architecture_is_named():
+    def pod(**state):
+        status = {"initContainerStatuses": [{"name": "parity-tools", "image": "parity:1", "state": state}]}
+        return {"metadata": {"uid": "1"}, "status": status}
+
+    pulled = pod(terminated={"exitCode": 255, "message": "exec /usr/bin/cp: exec format error"})
+    absent = pod(waiting={"reason": "ErrImagePull", "message": "no match for platform in manifest: not found"})
+
+    for words in (describe_end(pulled), pod_obstacle(absent, Observed())):
+        assert "parity:1 is not built for its node's CPU architecture" in words
+    assert "cannot be pulled" in pod_obstacle(pod(waiting={"reason": "ErrImagePull"}), Observed())
+
+
+@pytest.mark.parametrize(
+    ("operator", "values", "nodes"),
+    [
+        ("Gt", ["40"], {"141"}),
+        ("Gt", ["-1"], {"8", "40", "141"}),
+        ("Lt", ["40"], {"8"}),
+        ("Lt", ["many"], set()),
+        ("Gt", ["1", "many"], set()),
+        ("In", ["8"], {"8"}),
+        ("NotIn", ["8", "40"], {"141", "8.5", "none"}),
+        ("Exists", None, {"8", "40", "141", "8.5"}),
+        ("DoesNotExist", None, {"none"}),
+    ],
+)
+def test_node_affinity_is_read_as_the_scheduler_reads_it(operator, values, nodes):
+    def node(name):
+        metadata = {"name": name, "labels": {} if name == "none" else {"memory": name}}
+        return slim_down(NODE, {"metadata": metadata, "status": {"conditions": [{"type": "Ready", "status": "True"}]}})
+
+    terms = [{"matchExpressions": [{"key": "memory", "operator": operator, "values": values}]}]
+    affinity = {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}}
+    spec = experiment(arm("a", podTemplate={"spec": {"affinity": affinity}}))["spec"]
+    cluster = ClusterView(nodes={name: node(name) for name in ("8", "40", "141", "8.5", "none")})
+
+    assert suitable_nodes(spec, None, cluster) == nodes
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,8 @@ _RESTRICTED: Object = {
 }
 TOOLS_IN_IMAGE = "/opt/parity/tools"
 TOOLS_MOUNT = {"name": "parity-tools", "mountPath": TOOLS}
-_HELPER_RESOURCES: Object = {"requests": {"cpu": "10m", "memory": "16Mi"}, "limits": {"cpu": "200m", "memory": "64Mi"}}
+_HELPER_RESOURCES: Object = {key: {"cpu": "100m", "memory": "64Mi"} for key in ("requests", "limits")}
+"""A pod is Guaranteed, and can have exclusive cores, only if requests equal limits in every one of its containers."""
 
 
 def labels(owner: Owner[Any], role: str) -> dict[str, str]:

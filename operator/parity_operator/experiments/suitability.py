@@ -1,6 +1,7 @@
 """Which nodes an experiment could run on, as far as the operator can tell. The scheduler makes the final choice."""
 
-from collections.abc import Iterable, Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from parity_operator.decision.observed import ClusterView
@@ -97,8 +98,17 @@ def _is_tolerated(taint: Mapping[str, str], tolerations: Iterable[Mapping[str, s
 
 def _matches(node: Object, term: Object) -> bool:
     facts = node["metadata"].get("labels", {}) | {"metadata.name": name_of(node)}
-    for rule in (*term.get("matchExpressions", ()), *term.get("matchFields", ())):
-        present, named = rule["key"] in facts, facts.get(rule["key"]) in rule.get("values", ())
-        if not {"In": named, "NotIn": not named, "DoesNotExist": not present}.get(rule["operator"], present):
+    rules = (*term.get("matchExpressions", ()), *term.get("matchFields", ()))
+    return all(_holds(facts.get(rule["key"]), rule["operator"], rule.get("values") or ()) for rule in rules)
+
+
+def _holds(value: str | None, operator: str, values: Sequence[str]) -> bool:
+    if operator in ("Gt", "Lt"):
+        # As in the scheduler, both sides are whole numbers, and anything else matches nothing.
+        numbers = [int(each) for each in (value or "", *values) if re.fullmatch("[+-]?[0-9]{1,19}", str(each))]
+        if len(values) != 1 or len(numbers) != 2:
             return False
-    return True
+        return numbers[0] > numbers[1] if operator == "Gt" else numbers[0] < numbers[1]
+    present, named = value is not None, value in values
+    # An operator of a later Kubernetes is left to the scheduler.
+    return {"In": named, "NotIn": not named, "Exists": present, "DoesNotExist": not present}.get(operator, True)

@@ -49,6 +49,8 @@ def slim_down(kind: Kind, resource: Object) -> Object:
     elif kind is POD:
         slim["metadata"]["ownerReferences"] = metadata.get("ownerReferences", ())
         slim["spec"] = {"nodeName": spec.get("nodeName")}
+        if "runtimeClassName" in spec:
+            slim["spec"]["tolerations"] = spec.get("tolerations", [])
     elif kind is NODE:
         slim["metadata"]["labels"] = metadata.get("labels", {})
         slim["status"] = {"conditions": [{"type": "Ready"} | condition(resource, "Ready")]}

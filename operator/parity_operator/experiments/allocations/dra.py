@@ -13,7 +13,11 @@ from parity_operator.resources.kinds import CLAIM, POD, Object, is_being_deleted
 from parity_runner.devices.device import Device
 
 _REQUEST = "parity-device"
-_SCHEDULING = ("affinity", "tolerations", "nodeSelector", "nodeName", "priorityClassName", "schedulerName")
+# A RuntimeClass can add a node selector and tolerations of its own.
+_SCHEDULING = (
+    *("affinity", "tolerations", "nodeSelector", "nodeName"),
+    *("priorityClassName", "schedulerName", "runtimeClassName"),
+)
 
 
 class Dra(PerPod):

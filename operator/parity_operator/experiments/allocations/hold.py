@@ -13,6 +13,7 @@ from parity_operator.decision.obstacles import has_ended
 from parity_operator.experiments.allocations.allocation import Allocation
 from parity_operator.experiments.manifests.server import (
     CONTAINER,
+    give_shared_memory,
     request_devices,
     server_container,
     server_pod,
@@ -71,7 +72,10 @@ def _pod(experiment: ExperimentState, blocks: Sequence[Block], turn: str) -> Obj
             "name": _container_name(block.index),
             "imagePullPolicy": "IfNotPresent",
         }
-        wrap(experiment, block.arm, container, PARITY_BLOCK=str(block.index), PARITY_TURN_FILE="/parity-turn/turn")
+        settings = {"PARITY_BLOCK": str(block.index), "PARITY_TURN_FILE": "/parity-turn/turn"}
+        if give_shared_memory(template["spec"], container):
+            settings["PARITY_SHM"] = "/dev/shm"
+        wrap(experiment, block.arm, container, **settings)
         request_devices(experiment, container)
         container["volumeMounts"].append(_TURN_MOUNT)
         # An init container may have no hooks.

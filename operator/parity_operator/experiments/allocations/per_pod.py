@@ -3,6 +3,7 @@
 from parity_operator.experiments.allocations.allocation import Allocation
 from parity_operator.experiments.manifests.server import (
     CONTAINER,
+    give_shared_memory,
     request_devices,
     server_container,
     server_pod,
@@ -32,6 +33,7 @@ class PerPod(Allocation):
     def _pod(self, experiment: ExperimentState, arm: str, name: str, turn: str) -> Object:
         template = template_of(experiment, arm)
         wrap(experiment, arm, server_container(template), PARITY_TURN=turn)
+        give_shared_memory(template["spec"], server_container(template))
         self._attach_devices(experiment, template)
         return server_pod(experiment, template, name)
 

@@ -6,7 +6,7 @@ from parity_operator.decision.artifacts import JobAccess, store_access
 from parity_operator.decision.manifests import job_for, order_of
 from parity_operator.experiments.manifests.server import pin_to_node, server_container, template_of
 from parity_operator.experiments.state import ExperimentState
-from parity_operator.resources.kinds import Object
+from parity_operator.resources.kinds import POD, Object
 from parity_runner.base.variables import references, with_prefix
 from parity_runner.formats.jobs import API_KEY_VARIABLE, CONFIG_MAPS, REDACT_PREFIX, Task, Turn
 
@@ -37,6 +37,7 @@ def runner_job(experiment: ExperimentState, task: Task, turn: Turn | None = None
     placement = {"tolerations": server.get("tolerations", [])}
     if turn:
         placement["affinity"] = pin_to_node({}, experiment.status.node)
+        placement["tolerations"] += _added_tolerations(experiment, placement["tolerations"])
         placement |= {key: server[key] for key in ("priorityClassName",) if key in server}
         access.env += _secret_keys(server)
         access.env_from += _whole_secrets(server)
@@ -44,6 +45,12 @@ def runner_job(experiment: ExperimentState, task: Task, turn: Turn | None = None
     if task == "open":
         _mount_config_maps(experiment, access)
     return job_for(experiment, order, access, placement)
+
+
+def _added_tolerations(experiment: ExperimentState, known: list[Object]) -> list[Object]:
+    """Those of the server's RuntimeClass. The runner must follow the server to its node, but not into a sandbox."""
+    added = (each for pod in experiment.observed.all(POD) for each in pod["spec"].get("tolerations", ()))
+    return list({str(each): each for each in added if each not in known}.values())
 
 
 def _give_api_key(name: str | None, server: Object, access: JobAccess) -> None:

@@ -17,6 +17,7 @@ from parity_runner.spec.merge import patched
 
 CONTAINER = "server"
 _DEFAULT_PORT = 8000
+_SHM_MOUNT = {"name": "parity-shm", "mountPath": "/dev/shm"}
 
 
 def template_of(experiment: ExperimentState, arm: str) -> Object:
@@ -62,6 +63,29 @@ def server_pod(experiment: ExperimentState, template: Object, name: str) -> Obje
     return with_placement(experiment, pod)
 
 
+def give_shared_memory(spec: Object, server: Object) -> bool:
+    """Mount memory at /dev/shm, where a runtime gives only 64 MiB. Gives whether that directory is the pod's own.
+
+    The user's other containers get it too, as they would have shared the runtime's.
+    """
+    if mount := _mount_over_shm(server):
+        return any(each["name"] == mount["name"] and "emptyDir" in each for each in spec.get("volumes", ()))
+    if spec.get("hostIPC"):
+        return False
+    volume = {"name": _SHM_MOUNT["name"], "emptyDir": {"medium": "Memory"}}
+    if volume not in spec.setdefault("volumes", []):
+        spec["volumes"].append(volume)
+    for container in (server, *spec.get("initContainers", ()), *spec["containers"]):
+        if not _mount_over_shm(container):
+            container["volumeMounts"] = [*container.get("volumeMounts", ()), _SHM_MOUNT]
+    return True
+
+
+def _mount_over_shm(container: Object) -> Object | None:
+    mounts = {mount["mountPath"].rstrip("/"): mount for mount in container.get("volumeMounts", ())}
+    return mounts.get(_SHM_MOUNT["mountPath"]) or mounts.get("/dev")
+
+
 def request_devices(experiment: ExperimentState, container: Object) -> None:
     """Ask the device plugin, unless the podTemplate names one of the vendor's resources, such as a MIG slice."""
     if resource := experiment.preset.resource:
@@ -79,6 +103,8 @@ def wrap(experiment: ExperimentState, arm: str, container: Object, **settings: s
         {"name": "PARITY_ACCELERATOR", "value": experiment.accelerator.type},
         {"name": "PARITY_HASH_PATHS", "value": "\n".join(experiment.spec.server_for(arm).hash_paths)},
     ]
+    if others := _variables_of_other_arms(experiment, arm):
+        container["env"].append({"name": "PARITY_NOT_INHERITED", "value": "\n".join(others)})
     container["volumeMounts"] = [*container.get("volumeMounts", ()), TOOLS_MOUNT | {"readOnly": True}]
     container["terminationMessagePolicy"] = "File"
     # The runner checks health. A kubelet that killed a hung server would make the hang look like an eviction.
@@ -86,6 +112,15 @@ def wrap(experiment: ExperimentState, arm: str, container: Object, **settings: s
         container.pop(probe, None)
     # A hook that stopped the server would make an eviction look like a crash.
     container.get("lifecycle", {}).pop("preStop", None)
+
+
+def _variables_of_other_arms(experiment: ExperimentState, arm: str) -> list[str]:
+    """As NAME=VALUE. Only the container can tell whether its image or an envFrom gives it the same."""
+    own = experiment.spec.server_for(arm)
+    names = {variable.name for variable in own.env}
+    alike = (each for each in map(experiment.spec.server_for, experiment.spec.arm_names) if each.image == own.image)
+    theirs = (variable for server in alike for variable in server.env if variable.name not in names)
+    return sorted({f"{each.name}={each.value}" for each in theirs if each.value and "\n" not in each.value})
 
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"

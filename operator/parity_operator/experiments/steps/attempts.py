@@ -16,6 +16,9 @@ from parity_runner.base.wording import counted, listed
 from parity_runner.formats.records import FINISHED, AttemptOutcome
 from parity_runner.pod.facts import condition, container_status, disruption
 
+_REJECTION_PAUSE = "30s"
+_UNREADABLE = ("Permission denied", "PermissionError", "cannot be read in the server's container")
+
 
 def queued(experiment: ExperimentState) -> ExperimentState:
     if left := leftovers(experiment):
@@ -66,6 +69,9 @@ def starting(experiment: ExperimentState) -> ExperimentState:
 
     if pod:
         if outside := disruption(pod):
+            # A restarted kubelet rejects pods until its device plugin is back, which could use up the retries at once.
+            if pod["status"].get("reason") == "UnexpectedAdmissionError" and not experiment.overdue(_REJECTION_PAUSE):
+                return experiment.wait(f"Starting the server of {experiment.title}", f"its pod {outside}")
             return end_attempt(experiment, "Interrupted", f"the server's pod {outside}")
         tenure = _tenure(experiment, holder)
         if has_ended(pod) and pod is holder and any(block.tenure == tenure for block in experiment.status.blocks):
@@ -151,7 +157,7 @@ def end_attempt(experiment: ExperimentState, outcome: AttemptOutcome, message: s
                 "ServerCrashed", f"In {experiment.title}, {message}", warning=True
             )
         case "CouldNotRun":
-            return end_early(experiment, f"{experiment.title}: {message}")
+            return end_early(experiment, f"{experiment.title}: {message}{_advice_on_access(experiment, message)}")
     if not (outcome == "DeviceChanged" and _follows_a_suspension(experiment)):
         if experiment.status.retries >= experiment.spec.retries:
             spent = counted(experiment.spec.retries, "repeated attempt")
@@ -164,6 +170,18 @@ def end_attempt(experiment: ExperimentState, outcome: AttemptOutcome, message: s
     # Blocks on different devices are never mixed.
     experiment = experiment.enter("Stopping", series=experiment.status.series + 1, devices=())
     return experiment.report("StartingOver", f"Starting over, since {message}", warning=True)
+
+
+def _advice_on_access(experiment: ExperimentState, message: str) -> str:
+    """A server that reads its model under `docker run` may not here, where root has no capabilities."""
+    context = server_container(template_of(experiment, experiment.block.arm)).get("securityContext", {})
+    is_unrestricted = context.get("privileged") or "DAC_OVERRIDE" in context.get("capabilities", {}).get("add", ())
+    if is_unrestricted or not any(sign in message for sign in _UNREADABLE):
+        return ""
+    return (
+        "\nThe server has no capabilities, so even root cannot open another user's private files. If that is the "
+        "cause, set runAsUser or supplementalGroups in podTemplate, or add the capability DAC_OVERRIDE"
+    )
 
 
 def _follows_a_suspension(experiment: ExperimentState) -> bool:
