@@ -25,7 +25,7 @@ def require_replayable(spec: Spec, inherited: Mapping[str, str], sides: Collecti
     started = {arm for side in sides for arm in side}
     for _, earlier, later in _started_pairs(spec):
         pair = {earlier[0], later[0]}
-        is_compared = pair in map(set, sides)
+        is_compared = (earlier[0], later[0]) in sides or (later[0], earlier[0]) in sides
         for problem in (
             _lost_variables(earlier, later, inherited, exported_only=not is_compared) if pair & started else ()
         ):
