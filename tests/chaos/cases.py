@@ -74,6 +74,13 @@ CASES = [
     Case("minio-down", "wave", "PerPod", UNDISTURBED, mismatch=True, quick=True),
     Case("minio-down", "between", "DRA", UNDISTURBED),
     Case("minio-down", "sealing", "PerPod", UNDISTURBED, quick=True),
+    # A kubelet that starts rejects a pod in which a container with a device has finished, as Hold's first has.
+    Case("kubelet-restarted", "loading", "Hold", REPEATED),
+    Case("kubelet-restarted", "wave", "Hold", REPEATED, quick=True),
+    Case("kubelet-restarted", "wave", "Hold", REPEATED, mismatch=True),
+    Case("kubelet-restarted", "between", "Hold", REPEATED),
+    Case("kubelet-restarted", "wave", "DRA", UNDISTURBED),
+    Case("kubelet-restarted", "wave", "PerPod", UNDISTURBED),
     # These come last, since the node does not come back.
     Case("node-lost", "loading", "PerPod", CUT_SHORT),
     Case("node-lost", "wave", "Hold", CUT_SHORT, mismatch=True),

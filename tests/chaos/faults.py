@@ -4,7 +4,10 @@ once, and they go on while it lasts."""
 import time
 from contextlib import contextmanager
 
+from testbed.accelerators.drivers import offer
+from testbed.accelerators.kinds import PLUGIN
 from testbed.control_plane import ControlPlane
+from testbed.daemons import Daemon
 from testbed.installation import RELEASE
 from tests.chaos.containers import python_in
 from tests.chaos.subject import NODE, RUNNER
@@ -122,6 +125,17 @@ def minio_down(site):
 
 
 @contextmanager
+def kubelet_restarted(site):
+    """The containers run on meanwhile. A real device plugin registers again by itself, some seconds later."""
+    for daemon in ("kubelet", PLUGIN.name):
+        Daemon(site.cluster.state, f"{NODE}-{daemon}").kill()
+    site.cluster.start_node(NODE)
+    time.sleep(_OUTAGE_SECONDS)
+    offer(site.cluster, PLUGIN)
+    yield
+
+
+@contextmanager
 def node_lost(site):
     site.cluster.stop_node(NODE)
     yield
@@ -141,5 +155,6 @@ OUTAGES = {
     "leader-killed": leader_killed,
     "apiserver-restarted": apiserver_restarted,
     "minio-down": minio_down,
+    "kubelet-restarted": kubelet_restarted,
     "node-lost": node_lost,
 }

@@ -18,6 +18,12 @@ NODE = "node-b"
 """The first node has the control plane, MinIO and the operator, so this is the one that can be lost."""
 KINDS = {"PerPod": None, "Hold": PLUGIN, "DRA": DRA}
 RUNNER = "parity_runner.pod"
+_GUARANTEED = {"limits": {"cpu": "100m", "memory": "256Mi"}}
+# Like an engine with tensor parallelism, it needs more than a runtime's 64 MiB, and leaves its segments behind.
+_USING_SHM = (
+    "! grep ' /dev/shm .*size=65536k' /proc/mounts && ! ls -A /dev/shm | grep . && "
+    'mkdir /dev/shm/.pool && touch /dev/shm/.pool/0 "/dev/shm/a segment" && exec "$@"'
+)
 
 
 class Subject:
@@ -53,6 +59,9 @@ class Subject:
                 self._stop_between_blocks()
             case "sealing":
                 self._stop_the_sealer()
+        if self.case.point == "wave":
+            (pod,) = map(self.site.api.get, self.run.names("pods", role="server"))
+            assert pod["status"]["qosClass"] == "Guaranteed", pod["spec"]
         self.url = self.run.status["bundle"]["url"]
         self.flushed = self.stored_records("before")
 
@@ -84,7 +93,11 @@ class Subject:
         }
         server = arm("a", f"--state={self._there}", *map(fault, plants))
         template = {"initContainers": [self._gate()]} if self.case.point == "starting" else None
-        return in_pods(name, server, template=template, accelerator=accelerator, shareNode=True)
+        manifest = in_pods(name, server, template=template, accelerator=accelerator, shareNode=True)
+        shared = manifest["spec"]["server"]
+        shared["command"] = ["sh", "-c", _USING_SHM, "sh", *shared["command"]]
+        shared["podTemplate"]["spec"]["containers"][0]["resources"] = _GUARANTEED
+        return manifest
 
     def _gate(self):
         return {
