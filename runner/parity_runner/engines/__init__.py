@@ -9,6 +9,7 @@ _CLASSES = registered(
     "vllm.Vllm",
     "sglang.Sglang",
     "furiosa_llm.FuriosaLlm",
+    "ollama.Ollama",
     "openai.OpenAi",
 )
 

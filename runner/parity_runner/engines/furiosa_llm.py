@@ -1,12 +1,24 @@
 """furiosa-llm, whose completions follow vLLM's. It accepts a seed and a cache salt, and ignores both."""
 
+from contextlib import suppress
 from typing import Any
 
+from parity_runner.base.errors import CouldNotRun
 from parity_runner.engines.config import CommandLine, EngineConfig
-from parity_runner.engines.engine import Ask, Get, ServerTraits, listed_model, reset_by_status
+from parity_runner.engines.engine import Ask, Get, Identity, ServerTraits, listed_model, reset_by_status, text_at
 from parity_runner.engines.metrics import MetricsPage
 from parity_runner.engines.vllm import Vllm
 from parity_runner.model.calls import Call
+
+_SPECULATION_FLAGS = ("--experimental-speculative-config", "--experimental-spec-config", "--speculative-config")
+_BUILD = (
+    ("furiosa-llm", "stage"),
+    ("furiosa-llm", "git_hash"),
+    ("furiosa-runtime", "version"),
+    ("furiosa-runtime", "git_hash"),
+    ("npu-ir", "version"),
+    ("npu-ir", "git_hash"),
+)
 
 
 class FuriosaLlm(Vllm):
@@ -20,10 +32,22 @@ class FuriosaLlm(Vllm):
     async def detect(self, get: Get, model: str | None) -> ServerTraits:
         return ServerTraits("furiosa-llm" in await get("/version"), *await listed_model(get, model))
 
+    async def identify(self, ask: Ask, model: str | None = None) -> Identity:
+        """`version` is the same for a release, its candidates and its nightly builds."""
+        version = models = None
+        with suppress(CouldNotRun):
+            version = await ask("GET", "/version", None)
+        with suppress(CouldNotRun):
+            models = await ask("GET", "/v1/models", None)
+        build = {f"{part} {field}": text_at(version, part, field) for part, field in _BUILD}
+        build["artifact_id"] = text_at(models, "data", 0, "artifact_id")
+        known = {name: value for name, value in build.items() if value}
+        return Identity(text_at(version, "version"), text_at(models, "data", 0, "id"), known or None)
+
     async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
         return EngineConfig(
             engines=started.count("--data-parallel-size", "-dp"),
-            speculates=started.value("--speculative-config", "--speculative-model") is not None or None,
+            speculates=started.value(*_SPECULATION_FLAGS) is not None or None,
         )
 
     def extensions(self, call: Call) -> dict[str, Any]:

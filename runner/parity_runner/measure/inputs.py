@@ -5,6 +5,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.client.endpoint import Endpoint
 from parity_runner.formats import layout
 from parity_runner.formats.records import Inputs
+from parity_runner.model.openings import OPENING
 from parity_runner.model.prose import prose
 from parity_runner.plan import ExperimentPlan
 from parity_runner.request_kinds.completion import Prompt
@@ -14,8 +15,6 @@ _NO_TOKENS = "the server's /tokenize gave too few token IDs; check that server.e
 _WORDS_PER_TOKEN = 0.85
 _MAX_DRAWS = 200
 _DRAWS_FOR_A_NEW_OPENING = 20
-_OPENING = 12
-"""Prompts differ within this many tokens, less than one block of a prefix cache, if a few draws get there."""
 
 
 async def inputs_for(
@@ -51,8 +50,8 @@ class _Maker:
         for draw in range(_MAX_DRAWS):
             made = await self._synthetic(f"{self._seed}/{prompt.key}/{draw}", length)
             pieces: tuple[int | str, ...] = tuple(made.split() if isinstance(made, str) else made)
-            if (pieces[:_OPENING] if draw < _DRAWS_FOR_A_NEW_OPENING else pieces) not in self._taken:
-                self._taken |= {pieces[:_OPENING], pieces}
+            if (pieces[:OPENING] if draw < _DRAWS_FOR_A_NEW_OPENING else pieces) not in self._taken:
+                self._taken |= {pieces[:OPENING], pieces}
                 return made
         raise CouldNotRun(f"too few different prompts of {length} tokens can be made; raise inputTokens")
 

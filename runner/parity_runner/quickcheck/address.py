@@ -5,7 +5,7 @@ import re
 from parity_runner.base.errors import BadInput
 from parity_runner.model.fields import PATTERN_ADVICE, URL_PATTERN
 
-_ROUTE = re.compile(r"(/v1(/models|/completions|/chat/completions)?)?/*$")
+_ROUTE = re.compile(r"(/v1(/models|/completions|/chat/completions)?|/api/(generate|chat|tags))?/*$")
 
 
 def base_url(typed: str) -> str:

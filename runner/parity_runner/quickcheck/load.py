@@ -13,6 +13,9 @@ _REPEATS = 2
 """A batch-dependent server can match in one wave by chance."""
 _PREFILL_SPEEDUP = 8
 _MIN_CONTEXT = 16
+_LONE_PROMPTS = 4
+_OVERLAP_SECONDS = 0.5
+_OVERLAP_TOKENS = (24, 128)
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,15 @@ class CheckLoad:
         requests = _BLOCKS * (len(self.inputs) + 2 + self.width * (2 + 2 * _REPEATS))
         return requests * (self.output + fmean(self.inputs) / _PREFILL_SPEEDUP)
 
+    @property
+    def waves(self) -> int:
+        return _BLOCKS * (len(self.inputs) + 2 + 2 * self.width + 2 * _REPEATS)
+
+    def long_enough_to_overlap(self, tokens_per_second: float) -> "CheckLoad":
+        """A short output can end before the next request has been admitted, even where there is a slot for it."""
+        least, most = _OVERLAP_TOKENS
+        return replace(self, output=max(self.output, least, min(round(tokens_per_second * _OVERLAP_SECONDS), most)))
+
     def within(self, slots: int | None) -> "CheckLoad":
         """Never narrower than two: a server that serializes must be seen to, since alone it would pass."""
         return replace(self, width=max(2, min(self.width, slots or self.width)))
@@ -41,7 +53,7 @@ class CheckLoad:
             "outputTokens": [self.output],
             "concurrency": [self.width],
             **({"mixLengths": True} if len(self.inputs) > 1 else {}),
-            "repeats": _REPEATS,
+            **({"repeats": _REPEATS} if self.width > 1 else {"requests": _LONE_PROMPTS}),
         }
 
 
@@ -57,10 +69,10 @@ def smallest(traits: ServerTraits) -> CheckLoad:
     return replace(load, inputs=(traits.context // 3,), output=traits.context // 2)
 
 
-def choose(traits: ServerTraits, tokens_per_second: float) -> CheckLoad:
+def choose(traits: ServerTraits, tokens_per_second: float, reset_seconds: float = 0) -> CheckLoad:
     for load in (each.within(traits.slots) for each in _LARGER):
         room = load.length * (load.width if traits.shares_context else 1)
         fits = traits.context is None or room < traits.context
-        if fits and load.cost <= tokens_per_second * _BUDGET_SECONDS:
+        if fits and load.cost <= tokens_per_second * (_BUDGET_SECONDS - load.waves * reset_seconds):
             return load
     return smallest(traits)

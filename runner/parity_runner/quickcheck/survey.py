@@ -1,12 +1,13 @@
 """Finds out what is listening at an address, and writes the experiment for it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import httpx
 
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
+from parity_runner.base.wording import listed
 from parity_runner.client.endpoint import Endpoint
 from parity_runner.client.transport import TimingClient
 from parity_runner.engines import ENGINES, IN_DETECTION_ORDER
@@ -37,6 +38,24 @@ class Survey:
     model: str | None
     compare: tuple[str, ...]
     load: CheckLoad
+    batching_switch: str | None = None
+
+    @property
+    def description(self) -> str:
+        lines = [
+            f"{self.target.url}: {self.engine}, {self.model or 'an unnamed model'}; comparing {listed(self.compare)}"
+        ]
+        if self.load.width > 1:
+            lines[0] += f" alone and {self.load.width} at once"
+        else:
+            lines[0] += " alone"
+            lines.append(
+                "The server took requests in turn, so no batch formed, and only repeatability can be checked. "
+                f"To check batching, raise {self.batching_switch}."
+            )
+        if ENGINES[self.engine].resets_by_reloading:
+            lines.append("The model is reloaded before each wave, to empty its prompt cache.")
+        return "\n".join(lines)
 
     def document(self) -> dict[str, Any]:
         target = self.target
@@ -69,16 +88,28 @@ async def survey(target: CheckTarget, key: str | None) -> Survey:
 
 async def _survey(target: CheckTarget, routes: "_Routes", redact: Redactor) -> Survey:
     engine, traits = await _detect(target, routes)
-    trial = Trial(Endpoint(routes.client, ENGINES[engine]), traits.model, redact)
+    endpoint = Endpoint(routes.client, ENGINES[engine])
+    identity = await endpoint.engine.identify(endpoint.ask, traits.model)
+    trial = Trial(endpoint, traits.model or identity.model, redact)
     compare = ("tokens", "text") if trial.exact else ("text",)
     scored = ("logprobs",) if await trial.has_logprobs(smallest(traits)) else ()
-    load = choose(traits, await trial.tokens_per_second(smallest(traits)))
+    speed = await trial.tokens_per_second(smallest(traits))
+    load = choose(traits, speed, await trial.reset_seconds())
     # The context may be unpublished, and a text prompt's length in tokens is only a guess.
     if not (traits.context and trial.exact) and not await trial.fits(load):
         load = smallest(traits)
-    if traits.slots is None:
+    if traits.batching_switch:
+        load = await _within_overlap(trial, load, speed)
+    elif traits.slots is None:
         load = load.within(await trial.slots(load))
-    return Survey(target, engine, traits.model, compare + scored, load)
+    return Survey(target, engine, trial.model, compare + scored, load, traits.batching_switch)
+
+
+async def _within_overlap(trial: Trial, load: CheckLoad, tokens_per_second: float) -> CheckLoad:
+    """For an engine that is meant to take requests in turn. Then it gets lone ones, and a Pass says so."""
+    longer = load.long_enough_to_overlap(tokens_per_second)
+    load = longer if await trial.fits(longer) else load
+    return replace(load, width=await trial.most_overlap(load) or load.width)
 
 
 async def _detect(target: CheckTarget, routes: "_Routes") -> tuple[str, ServerTraits]:

@@ -1,6 +1,7 @@
 """A few requests before the experiment, for what no route tells: log-probs, speed and real concurrency."""
 
 import secrets
+import time
 from dataclasses import dataclass
 
 from parity_runner.analysis.evidence.concurrency import peak_overlap
@@ -19,6 +20,7 @@ from parity_runner.quickcheck.load import CheckLoad
 from parity_runner.request_kinds.completion import Prompt
 
 _INVALID = (400, 422, 501)
+_OVERLAP_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,23 @@ class Trial:
     async def slots(self, load: CheckLoad) -> int | None:
         outputs = await self._send(load.inputs[0], load.output, width=load.width)
         return None if any(output.error for output in outputs) else peak_overlap(outputs)
+
+    async def most_overlap(self, load: CheckLoad) -> int | None:
+        """The best of a few tries, since an output may end early."""
+        most = 0
+        for _ in range(_OVERLAP_TRIES):
+            most = max(most, peak_overlap(await self._send(load.inputs[0], load.output, width=load.width)) or 0)
+            if most == load.width:
+                break
+        return most or None
+
+    async def reset_seconds(self) -> float:
+        """What emptying the cache adds to each wave."""
+        if not self.endpoint.engine.resets_by_reloading:
+            return 0
+        began = time.monotonic()
+        await self.endpoint.engine.reset_cache(self.endpoint.ask, self.model)
+        return time.monotonic() - began
 
     async def _send(self, length: int, output: int, *, width: int = 1, logprobs: bool = False) -> list[Output]:
         prompts = {f"trial/{slot}": await self._prompt(length) for slot in range(width)}
