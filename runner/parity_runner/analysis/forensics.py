@@ -132,7 +132,7 @@ def _first_logprob(old: Output, new: Output, token: int | None, *, rerun: bool) 
     """Before the divergent token: there the two figures would be those of different tokens."""
     pairs = zip(old.logprobs or (), new.logprobs or (), strict=False)
     for index, (one, other) in enumerate(islice(pairs, token)):
-        if one is not None and other is not None and one != other:
+        if one is not None and other is not None and one.hex() != other.hex():
             return LogprobDifference(token=index, reference=one, output=other, rerun=rerun)
     return None
 

@@ -4,12 +4,11 @@ import re
 
 from parity_runner.base.errors import BadInput
 from parity_runner.model.fields import PATTERN_ADVICE, URL_PATTERN
-
-_ROUTE = re.compile(r"(/v1(/models|/completions|/chat/completions)?|/api/(generate|chat|tags))?/*$")
+from parity_runner.spec.address import API_ROUTE
 
 
 def base_url(typed: str) -> str:
-    url = _ROUTE.sub("", typed.strip(), count=1)
+    url = API_ROUTE.sub("", typed.strip()).rstrip("/").removesuffix("/v1")
     if "://" not in url:
         url = f"http://{url}"
     # Neither message repeats the URL, which may hold a key.

@@ -9,7 +9,8 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.base.wording import listed
 from parity_runner.client.endpoint import Endpoint
-from parity_runner.client.transport import TimingClient
+from parity_runner.client.tls import wrong_scheme
+from parity_runner.client.transport import TimingClient, UnusableRoute, redirection
 from parity_runner.engines import ENGINES, IN_DETECTION_ORDER
 from parity_runner.engines.engine import NoJson, ServerTraits
 from parity_runner.local.attached import require_listener
@@ -83,7 +84,8 @@ async def survey(target: CheckTarget, key: str | None) -> Survey:
             return await _survey(target, routes, redact)
         except CouldNotRun as error:
             status = error.status if isinstance(error, NoJson) else routes.models_status
-            raise CouldNotRun(f"{target.url}: {_key_trouble(target, status) or redact(str(error))}") from None
+            cause = _key_trouble(target, status) or (status in (None, 400) and await wrong_scheme(client.base_url))
+            raise CouldNotRun(f"{target.url}: {cause or redact(str(error))}") from None
 
 
 async def _survey(target: CheckTarget, routes: "_Routes", redact: Redactor) -> Survey:
@@ -145,10 +147,14 @@ class _Routes:
     async def _fetch(self, path: str) -> dict[str, Any]:
         try:
             reply = await self.client.get(path, timeout=_ROUTE_SECONDS)
+        except UnusableRoute as error:
+            raise CouldNotRun(str(error)) from None
         except httpx.HTTPError as error:
             raise CouldNotRun(f"GET {path}: {error}; check the port, and whether it is http or https") from None
         if path == "/v1/models":
             self.models_status = reply.status_code
+            if redirect := redirection(reply.status_code, reply.headers.raw):
+                raise CouldNotRun(f"GET {path}: {redirect}")
         if reply.status_code == 503:
             raise CouldNotRun(f"GET {path} gave HTTP 503; wait until the server has loaded its model")
         try:
