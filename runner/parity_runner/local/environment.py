@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
+from parity_runner.base.secret_values import is_key_for_a_name
 from parity_runner.base.variables import expand
 from parity_runner.spec.experiment import Spec
 from parity_runner.spec.server import Server
@@ -36,6 +37,8 @@ def api_key(server: Server, inherited: Mapping[str, str]) -> str | None:
 
 
 def key_in(variables: Mapping[str, str], name: str, setting: str) -> str:
+    if name not in variables and is_key_for_a_name(name):
+        raise BadInput(f"{setting}: looks like the key itself; export a variable with the key in it, and give its name")
     if not (key := variables.get(name, "").strip()):
         raise BadInput(f"{setting}: {name} is not set; export a variable of that name with the key in it")
     if not (key.isascii() and key.isprintable()):

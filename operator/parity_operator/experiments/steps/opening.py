@@ -31,7 +31,8 @@ def opening(experiment: ExperimentState) -> ExperimentState:
         case RetryJob(cause):
             again = experiment.enter("Opening", job_attempt=status.job_attempt + 1, retries=status.retries + 1)
             return again.report("Retrying", f"Checking the store again, since {cause}", warning=True)
-        case JobResult(outcome="Complete"):
-            return experiment.enter("Queued")
+        case JobResult(outcome="Complete", message=warnings):
+            queued = experiment.enter("Queued")
+            return queued.report("DatasetWarning", warnings, warning=True) if warnings else queued
         case failed:
             return end_unsealed(experiment.update(bundle=None), failed.message)
