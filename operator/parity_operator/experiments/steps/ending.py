@@ -89,6 +89,8 @@ def _finish(experiment: ExperimentState, digest: Digest) -> ExperimentState:
         error=digest.error,
         bundle=bundle,
         finished_at=timestamp(experiment.now),
+        exercised=tuple(feature for feature, shown in digest.exercised.items() if shown),
+        not_exercised=tuple(feature for feature, shown in digest.exercised.items() if not shown),
         **dict(digest.totals),
     )
     return done.report(digest.verdict.value, digest.statement, warning=digest.verdict is not Verdict.PASS)
