@@ -15,8 +15,9 @@ from types import SimpleNamespace
 from typing import Any
 
 from furiosa_llm.outputs import Logprob
-from stand_in_model import Model, instance_of
 from transformers import AutoTokenizer
+
+from stand_in.model import Model, instance_of
 
 _STEP_SECONDS = 0.02
 _CHAT_TOKENS = 12

@@ -1,0 +1,1 @@
+"""What takes the place of the native engine and its NPU."""
