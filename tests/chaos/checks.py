@@ -54,7 +54,7 @@ def _mixed_no_devices(subject, summary):
         allowed = granted[-1:] if block in last else granted
         assert block["devices"] in allowed, f"block {block['index']} has {block['devices']}; the driver gave {granted}"
     if last[0]["series"]:
-        assert granted[0] != granted[-1], "it started over, though it had its device all along"
+        assert any(each != granted[0] for each in granted), "it started over, though it had its device all along"
 
 
 def _last_series(summary):

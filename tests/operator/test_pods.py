@@ -181,6 +181,14 @@ def test_a_pod_that_a_restarted_kubelet_rejects_is_not_replaced_at_once():
     assert (later.blocks[-1].outcome, later.retries) == ("Interrupted", 1)
 
 
+def test_a_disruption_that_loses_the_device_costs_one_retry():
+    run, _ = in_its_first_attempt("Hold")
+    run = end_attempt(begin_attempt(end_attempt(run, "Interrupted", "rejected")), "DeviceChanged", "another card")
+
+    assert (run.status.retries, run.status.series) == (1, 1)
+    assert end_attempt(begin_attempt(run), "DeviceChanged", "a third card").status.retries == 2
+
+
 @pytest.mark.parametrize(
     ("message", "added", "is_advised"),
     [

@@ -112,7 +112,7 @@ PINNED = {"spec": {"containers": [{"name": "server", "image": "old:1"}]}}
         (experiment(), ["--timeout=5"], "write a duration with its unit"),
         (experiment(rounds=0), [], "spec.rounds"),
         (experiment(accelerator=None), [], "spec.accelerator: is missing"),
-        (experiment(arm("a", url="http://127.0.0.1:1")), [], "only a local run accepts"),
+        (experiment(arm("a"), {"name": "b", "url": "http://127.0.0.1:1"}), [], "only a local run accepts"),
         (
             experiment(workloads=[READS_PROMPTS | {"prompts": {"file": "p.txt"}}]),
             [],

@@ -158,7 +158,7 @@ def end_attempt(experiment: ExperimentState, outcome: AttemptOutcome, message: s
             )
         case "CouldNotRun":
             return end_early(experiment, f"{experiment.title}: {message}{_advice_on_access(experiment, message)}")
-    if not (outcome == "DeviceChanged" and _follows_a_suspension(experiment)):
+    if not (outcome == "DeviceChanged" and _is_paid_for(experiment)):
         if experiment.status.retries >= experiment.spec.retries:
             spent = counted(experiment.spec.retries, "repeated attempt")
             return end_early(experiment, f"{experiment.title}: {message}, after {spent}; see spec.retries")
@@ -184,6 +184,9 @@ def _advice_on_access(experiment: ExperimentState, message: str) -> str:
     )
 
 
-def _follows_a_suspension(experiment: ExperimentState) -> bool:
+def _is_paid_for(experiment: ExperimentState) -> bool:
+    """A suspension is free, and a disruption that lost the device has cost its one retry already."""
+    if any(block.outcome == "Interrupted" for block in experiment.status.blocks[-2:-1]):
+        return True
     generations = [block.tenure.partition("/")[0] for block in experiment.status.blocks if block.tenure]
     return len(set(generations[-2:])) > 1
