@@ -9,6 +9,11 @@ from parity_runner.evidence_kinds.kind import EvidenceKind
 from parity_runner.model.garbage import MIN_DISTINCT_VALUES
 from parity_runner.model.output import Output, first_difference
 
+_HEADER = 128
+"""More bytes than a WAV or NPY file has before its samples."""
+_FRAME = 24
+"""A multiple of the usual sizes of a sample, in one channel or two."""
+
 
 class Bytes(EvidenceKind):
     name = "bytes"
@@ -30,6 +35,10 @@ class Bytes(EvidenceKind):
         distinct = set(replies.values())
         if len(replies) > 1 and len(distinct) == 1:
             return f"all {len(replies)} requests got the same reply, so a fault could hide; check the route"
+        for each in references:
+            body = base64.b64decode(each.data or "")[_HEADER:]
+            if len(body) >= _HEADER and body[_FRAME:] == body[:-_FRAME]:
+                return f"the reply to {each.request} repeats one value, as silence and NaN do; check that request"
         data = b"".join(map(base64.b64decode, distinct))
         if len(set(data)) < MIN_DISTINCT_VALUES <= len(data):
             values = counted(len(set(data)), "distinct byte")
