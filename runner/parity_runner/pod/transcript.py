@@ -73,6 +73,11 @@ class Transcript:
                 self.problem = f"hashPaths: {detail} cannot be read in the server's container; fix the path"
             case "absent":
                 self.problem = f'the server\'s image has no program "{detail}"; fix server.command'
+            case "inherited" if not self.started:
+                self.problem = (
+                    f"another arm sets {detail}, and this one gets the same value from its image or an envFrom, so "
+                    "they would not differ in it; give this arm a value of its own"
+                )
             case "start":
                 self.started = True
             case "signalled":

@@ -34,7 +34,26 @@ digest_of() {
   fi
 }
 
+# PARITY_NOT_INHERITED lists, as NAME=VALUE, what other arms set and this one does not.
+check_environment() {
+  printf '%s\n' "$PARITY_NOT_INHERITED" | while IFS= read -r setting; do
+    [ -n "$setting" ] || continue
+    if [ "$(PATH=$server_path "$tools/awk" 'BEGIN { print ENVIRON[ARGV[1]] }' "${setting%%=*}")" = "${setting#*=}" ]; then
+      say "inherited ${setting%%=*}"
+    fi
+  done
+}
+
+# The pod's shared memory outlives a server. What other containers had put there stays.
+empty_shm() {
+  [ -n "$PARITY_SHM" ] || return 0
+  for entry in "$PARITY_SHM"/* "$PARITY_SHM"/.[!.]* "$PARITY_SHM"/..?*; do
+    printf '%s\n' "$shm_before" | grep -qxF -- "${entry##*/}" || rm -rf -- "$entry"
+  done
+}
+
 inspect() {
+  check_environment
   sh "$tools/probe-$PARITY_ACCELERATOR.sh" 2>&1 | while IFS= read -r line; do say "probe $line"; done
   printf '%s\n' "$PARITY_HASH_PATHS" | while IFS= read -r path; do
     [ -n "$path" ] || continue
@@ -132,7 +151,9 @@ turn=
 while read_turn; [ "${current%.*}" -le "$PARITY_BLOCK" ]; do
   if [ "${current%.*}" = "$PARITY_BLOCK" ] && [ "$current" != "$turn" ]; then
     turn=$current
+    shm_before=$([ -z "$PARITY_SHM" ] || ls -A "$PARITY_SHM")
     serve "$@"
+    empty_shm
   else
     sleep 0.1
   fi
