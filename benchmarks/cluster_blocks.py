@@ -16,6 +16,7 @@ from benchmarks.in_cluster import rows_of
 from benchmarks.table import Row, show
 from testbed.accelerators.drivers import offer
 from testbed.accelerators.kinds import DRA, PLUGIN
+from testbed.accelerators.servers import on_its_cards
 from testbed.errors import TestbedError
 from testbed.installation import Installation, installed
 from tests.support.pods import in_pods, scripted_volume, shared_directory
@@ -39,7 +40,9 @@ def measure() -> Iterator[Row]:
             here, there = shared_directory(scripted, allocation)
             arms = (arm(name, f"--state={there}") for name in "ab")
             accelerator = {"type": kind.type, "allocation": allocation}
-            site.apply(in_pods(allocation.lower(), *arms, accelerator=accelerator, rounds=_ROUNDS))
+            manifest = in_pods(allocation.lower(), *arms, accelerator=accelerator, rounds=_ROUNDS)
+            on_its_cards(site, kind, manifest)
+            site.apply(manifest)
             held, blocks = _tenure(site, allocation.lower())
             lost = (held - _used(here / "journal.jsonl")) / blocks
             measured = f"{lost:.1f} s, over {blocks} blocks"

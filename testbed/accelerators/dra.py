@@ -1,5 +1,5 @@
 """The DRA driver of one node. The cluster's containerd has no CDI, so a container gets no files, and a device's
-identity is in the ResourceSlice alone."""
+identity is in the ResourceSlice alone, unless its pod mounts the driver's directory as `servers.py` has it."""
 
 import os
 import sys
@@ -20,9 +20,13 @@ class Driver:
     def __init__(self, state: State, node: str) -> None:
         self._state = state
         self._node = node
+        self._directory = DRA.directory(state)
         self._uuids = {f"gpu-{index}": DRA.uuid(node, index) for index in range(DEVICES_PER_NODE)}
 
     def run(self) -> None:
+        for uuid in self._uuids.values():
+            _write(self._directory / "cards" / uuid, "")
+        _write(self._directory / "bin" / "nvidia-smi", Path(__file__).with_name("nvidia-smi.sh").read_text())
         methods = {"NodePrepareResources": self._prepare, "NodeUnprepareResources": self._unprepare}
         registration = {"GetInfo": lambda _: _INFO, "NotifyRegistrationStatus": self._publish}
         servers = [
@@ -62,6 +66,7 @@ class Driver:
             results = allocation["devices"]["results"]
             uuids = sorted(self._uuids[result["device"]] for result in results)
             DRA.ledger(self._state).add(Grant(self._node, namespace, name, uuids))
+            _write(self._directory / "claims" / name, "".join(f"{uuid}\n" for uuid in uuids))
             devices = (
                 field(1, each["request"]) + field(2, each["pool"]) + field(3, each["device"]) for each in results
             )
@@ -77,5 +82,15 @@ class Driver:
         return field(1, *answers)
 
 
+def _write(file: Path, text: str) -> None:
+    """At once, since the drivers of all nodes share the directory."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    fresh = file.with_name(f".{file.name}.{os.getpid()}")
+    fresh.write_text(text)
+    fresh.chmod(0o755)
+    fresh.replace(file)
+
+
 if __name__ == "__main__":
+    os.umask(0o022)  # containers read the cards as another user
     Driver(State(Path(os.environ[VARIABLE])), sys.argv[1]).run()

@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from testbed.accelerators.cards import Cards
+from testbed.accelerators.cards import PARTS, Cards
 from testbed.accelerators.kinds import DEVICES_PER_NODE, PLUGIN
 from testbed.accelerators.ledger import Grant
 from testbed.accelerators.rpc import ask, field, fields, serve, strings
@@ -60,8 +60,8 @@ class Plugin:
             mounts = [field(1, "/sys/class") + field(2, str(self._cards.sys_class)) + field(3, True)]
             for device in strings(container, 1):
                 self._last_given[device] = max(self._last_given.values()) + 1
-                files = (f"/dev/rngd/npu{self._indexes[device]}{part}" for part in ("mgmt", "pe0-3", "pe4-7"))
-                mounts += (field(1, file) + field(2, os.devnull) for file in files)
+                files = (self._cards.device_file(self._indexes[device], part) for part in PARTS)
+                mounts += (field(1, f"/dev/rngd/{file.name}") + field(2, str(file)) for file in files)
             answers.append(field(2, *mounts))
         return field(1, *answers)
 
