@@ -29,7 +29,7 @@ def busybox_tools(tmp_path_factory: pytest.TempPathFactory) -> Path:
 def system_tools(tmp_path_factory: pytest.TempPathFactory) -> Path:
     """A PATH without the real nvidia-smi, should this machine have one."""
     tools = tmp_path_factory.mktemp("system")
-    for name in ("cat", "grep", "head", "sed", "timeout", "uname"):
+    for name in ("cat", "grep", "head", "ls", "sed", "timeout", "uname"):
         if found := shutil.which(name):
             (tools / name).symlink_to(found)
     return tools

@@ -5,7 +5,9 @@ import subprocess
 from pathlib import Path
 
 from parity_runner.devices import PRESETS, DeviceReading, identify, identify_any
+from parity_runner.devices.counters import Reading
 from parity_runner.devices.probe import SCRIPTS
+from parity_runner.devices.reading import reading_of
 
 NODE = "node-1"
 H100 = "NVIDIA H100 80GB HBM3"
@@ -56,7 +58,13 @@ class Machine:
         rows = [f"{card}, 165292301796{at}, 580.65.06, 96.00.74.00.01, {mig_mode}" for at, card in enumerate(cards)]
         listing, table = self.write("listing", "\n".join(lines) + "\n"), self.write("table", "\n".join(rows) + "\n")
         query = "--query-gpu=uuid,serial,driver_version,vbios_version,mig.mode.current --format=csv,noheader"
-        self.tool(f'case "$*" in -L) cat "{listing}" ;; "{query}") cat "{table}" ;; *) exit 2 ;; esac')
+        # Any other query is answered from the files in a directory that is named for its second field.
+        other = f'field=${{1#*,}}; cat "{self.root}/answers/${{field%%,*}}"/* 2>/dev/null || exit 2'
+        self.tool(f'case "$*" in -L) cat "{listing}" ;; "{query}") cat "{table}" ;; *) {other} ;; esac')
+
+    def answer(self, field: str, number: int, cells: str) -> Path:
+        """A card's row in the query whose second field is `field`."""
+        return self.write(f"answers/{field}/{number}", f"{gpu(number)}, {cells}\n")
 
     def rngd(self, number: int, *, given: bool = True, cores: tuple[str, ...] = ("0-3", "4-7"), **files: str) -> None:
         usual = {"device_uuid": uuid(number).upper(), "device_sn": f"RNGD{number}", "device_type": "RNGD"}
@@ -105,6 +113,12 @@ class Machine:
         done = subprocess.run(command, env={"PATH": self.path, **(env or {})}, capture_output=True, text=True)
         assert (done.returncode, done.stderr) == (0, "")
         return done.stdout
+
+    def counters(self, *pids: int) -> Reading:
+        command = [*self._shell, SCRIPTS / "counters.sh", self.root, *map(str, pids)]
+        done = subprocess.run(command, env={"PATH": self.path}, capture_output=True, text=True)
+        assert (done.returncode, done.stderr) == (0, "")
+        return reading_of(NODE, done.stdout)
 
     def read(self, kind: str, env: dict[str, str] | None = None, **options) -> DeviceReading:
         return identify(kind, NODE, self.probe(kind, env), **options)

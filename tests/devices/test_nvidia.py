@@ -1,6 +1,6 @@
 import pytest
 
-from parity_runner.devices import Device
+from parity_runner.devices import PRESETS, Device
 from tests.devices.machine import H100, card_line, gpu, ids, mig, slice_line
 
 VISIBLE = "CUDA_VISIBLE_DEVICES"
@@ -129,6 +129,8 @@ def test_one_of_several_slices_is_chosen_by_uuid(machine):
         ({"nvidia.com/gpu.sharing-strategy": "time-slicing"}, {}, "time-slicing"),
         ({"nvidia.com/gpu.sharing-strategy": "mps", "nvidia.com/gpu.product": "Tesla-T4-SHARED"}, {}, "mps"),
         ({"nvidia.com/gpu.product": "Tesla-T4-SHARED"}, {}, "time-slicing"),
+        ({"cloud.google.com/gke-gpu-sharing-strategy": "time-sharing"}, {}, "time-slicing"),
+        ({"cloud.google.com/gke-gpu-sharing-strategy": "mps"}, {}, "mps"),
         ({}, {"CUDA_MPS_PIPE_DIRECTORY": "/mps/pipe"}, "mps"),
     ],
 )
@@ -136,3 +138,17 @@ def test_sharing_is_recorded(machine, labels, env, sharing):
     machine.nvidia(card_line(0))
 
     assert machine.read("nvidia", env, labels=labels).devices[0].sharing == sharing
+    assert set(labels) <= set(PRESETS["nvidia"].node_labels)
+
+
+def test_the_tool_is_found_where_gke_keeps_it_and_its_library(machine):
+    library = machine.write("usr/local/nvidia/lib64/libnvidia-ml.so.1").parent
+    machine.nvidia(card_line(0))
+    machine.answer("memory.used", 0, "512, 0")
+    tool = machine.root / "bin/nvidia-smi"
+    needing = tool.read_text().replace("\n", f'\n[ "$LD_LIBRARY_PATH" = "{library}" ] || exit 12\n', 1)
+    machine.write("usr/local/nvidia/bin/nvidia-smi", needing).chmod(0o755)
+    tool.unlink()
+
+    assert ids(machine.read("nvidia")) == [gpu(0)]
+    assert machine.counters().card(gpu(0)).memory_mib == 512

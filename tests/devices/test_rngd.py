@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from parity_runner.devices import Device
+from parity_runner.devices import Device, ServerCommand
 from tests.devices.machine import ids, uuid
 
 
@@ -75,3 +75,59 @@ def test_some_of_a_cards_cores_are_a_partition(machine):
     machine.rngd(0, cores=("0", "1", "0-1"))
 
     assert machine.read("rngd").devices[0].sharing == "partition"
+
+
+SERVE = ("furiosa-llm", "serve", "model")
+
+
+@pytest.mark.parametrize(
+    "argv",
+    [
+        (*SERVE, "--devices", "npu:3"),
+        (*SERVE, "--devices=npu:3"),
+        (*SERVE, "--devices", "npu:3:0-3, npu:3:4-7"),
+        (*SERVE, "--devices", "npu:0", "--port", "1", "--devices", "npu:3"),
+        ("sh", "-c", "cd /x && exec furiosa-llm serve model --devices 'npu:3';"),
+    ],
+)
+def test_furiosa_llm_chooses_by_its_flag(machine, argv):
+    for number in range(4):
+        machine.rngd(number)
+
+    reading = machine.read("rngd", {"FURIOSA_DEVICES": "npu:1"}, server=ServerCommand("furiosa-llm", argv))
+
+    assert (ids(reading), reading.devices[0].sharing) == ([npu(3)], None)
+
+
+@pytest.mark.parametrize(
+    "server",
+    [
+        ServerCommand("furiosa-llm", ("./serve.sh",)),
+        ServerCommand("openai", ("python", "-m", "furiosa_llm.server")),
+        ServerCommand("furiosa-llm", ("sh", "-c", "furiosa-llm serve model --devices npu:$CARD")),
+    ],
+)
+def test_furiosa_llm_ignores_the_variable_and_the_advice_says_so(machine, server):
+    machine.rngd(0)
+    machine.rngd(1)
+
+    problem = machine.read("rngd", {"FURIOSA_DEVICES": "npu:1"}, server=server).problem
+
+    assert "sees 2 rngd devices" in problem
+    assert "set furiosa-llm's --devices" in problem
+
+
+def test_a_script_may_pass_the_variable_to_the_flag(machine):
+    machine.rngd(0)
+    machine.rngd(1)
+    server = ServerCommand("furiosa-llm", ("sh", "-c", 'furiosa-llm serve model --devices "$FURIOSA_DEVICES"'))
+
+    assert ids(machine.read("rngd", {"FURIOSA_DEVICES": "npu:1"}, server=server)) == [npu(1)]
+
+
+def test_a_flag_that_names_a_card_of_another_pod_is_a_problem(machine):
+    machine.rngd(5)
+
+    problem = machine.read("rngd", server=ServerCommand("furiosa-llm", (*SERVE, "--devices", "npu:0"))).problem
+
+    assert problem == '--devices: "npu:0" names no card that the server has; choose from npu:5'

@@ -1,24 +1,32 @@
 """serve.sh under BusyBox, as in a server's container."""
 
+import asyncio
 import os
 import shutil
+import socket
 import subprocess
 
 import pytest
 
 from parity_runner.devices import identify
 from parity_runner.devices.probe import SCRIPTS
+from parity_runner.devices.reading import reading_of
 from parity_runner.local.hashing import hash_path
+from parity_runner.pod.cards import ask_for_reading
 from parity_runner.pod.transcript import Transcript
 from tests.devices.machine import NODE, Machine, card_line, gpu, ids
 
 
 @pytest.fixture
-def serve(busybox_tools, tmp_path):
+def tools(busybox_tools, tmp_path):
     tools = shutil.copytree(busybox_tools, tmp_path / "tools", symlinks=True)
     for script in SCRIPTS.glob("*.sh"):
         shutil.copy(script, tools)
+    return tools
 
+
+@pytest.fixture
+def serve(tools):
     def serve(path, **env):
         env = {"PATH": path, "PARITY_TURN": "0.0", "PARITY_ACCELERATOR": "cpu", "PARITY_HASH_PATHS": "", **env}
         command = [tools / "sh", tools / "serve.sh", tools / "true"]
@@ -52,3 +60,42 @@ def test_a_pod_hashes_as_a_local_run_does(serve, tmp_path, path):
     paths = [str(files.root / name) for name in ("model", "model/a b", "empty")]
 
     assert serve(path, PARITY_HASH_PATHS="\n".join(paths)).hashes == {each: hash_path(each) for each in paths}
+
+
+def test_the_runner_reads_the_cards_again_in_each_turn_and_only_with_the_key(tools, tmp_path):
+    image = Machine(tmp_path / "image")
+    image.nvidia(card_line(0))
+    image.answer("memory.used", 0, "1, 0")
+    listed, turn = image.write("answers/pid/server"), image.write("turn", "0.0")
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    env = {"PATH": image.path, "PARITY_ACCELERATOR": "nvidia", "PARITY_COUNTERS_PORT": str(port)}
+    env |= {"PARITY_BLOCK": "0", "PARITY_TURN_FILE": str(turn)}
+    server = f"echo {gpu(0)}, $$ >{listed}; echo serving; exec sleep 300"
+    command = [tools / "sh", tools / "serve.sh", "sh", "-c", server]
+
+    def ask(key):
+        return asyncio.run(ask_for_reading(NODE, "127.0.0.1", port, key))
+
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, start_new_session=True) as wrapper:
+        try:
+            keys = ["guess"]
+            for id in ("0.0", "0.1"):
+                turn.write_text(id)
+                transcript = Transcript(id)
+                for line in iter(wrapper.stdout.readline, b"serving\n"):
+                    assert line
+                    transcript.feed(b"2026-01-01T00:00:00Z " + line)
+                assert reading_of(NODE, "\n".join(transcript.counters)).card(gpu(0)).memory_mib == 1
+                assert transcript.reader[0] == port
+                assert ask(keys[-1]).cards == []
+                keys.append(transcript.reader[1])
+                assert ask(keys[-1]).card(gpu(0)).by_server is True
+        finally:
+            wrapper.terminate()
+
+
+def test_nothing_listens_where_there_is_no_card(serve):
+    transcript = serve("/nowhere")
+
+    assert (transcript.reader is None) == (transcript.counters == ["end"])
