@@ -9,9 +9,10 @@ from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
 API_ROUTE = re.compile(
-    r"/v1/(models|(chat/)?completions|embeddings|responses|messages|rerank|score|audio/\w+)/*$", re.IGNORECASE
+    r"/(v1/(models|(chat/)?completions|embeddings|responses|messages|rerank|score|audio/\w+)|api/(generate|tags))/*$",
+    re.IGNORECASE,
 )
-"""A route of OpenAI's API, which cannot be a gateway's prefix."""
+"""A route of OpenAI's API or of Ollama's, which cannot be a gateway's prefix."""
 THIS_MACHINE = "localhost"
 
 
