@@ -6,22 +6,38 @@ Each request has a fresh connection, so none is ever retried or queued behind an
 """
 
 import asyncio
-import functools
-import ssl
+import re
 import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
+from typing import Any, Self
 
 import httptools
 import httpx
 
+from parity_runner.base.wording import counted, printable, shortened
+from parity_runner.client import tls
+from parity_runner.client.waiting import WaitNotice
+
 MAX_REPLY_BYTES = 128 << 20
 MAX_WAVE_BYTES = 2 << 30
 MAX_HEADER_BYTES = 256 << 10
+NOT_HTTP = "the reply is not valid HTTP"
 _CHUNK_COST = 64
 """What it takes to keep a chunk and its time. Without it, chunks of one byte would stay under any limit for long."""
 _WEIGHED_EVERY = 64 << 10
 _CONNECT_SECONDS = 30.0
+_QUIET_SECONDS = 30.0
+"""How long all requests may go without a byte before the wait is announced."""
+_INTERIM = re.compile(rb"HTTP/1\.\d 1(?!01)\d\d")
+_END_OF_HEAD = re.compile(rb"\r?\n\r?\n")
+_STATUS_BYTES = len(b"HTTP/1.1 200")
+
+Headers = list[tuple[bytes, bytes]]
+
+
+class UnusableRoute(httpx.TransportError):
+    """The way to the server is at fault, and neither waiting nor the server's engine would change that."""
 
 
 @dataclass
@@ -56,15 +72,13 @@ class TimingTransport(httpx.AsyncBaseTransport):
     """The read time-out covers the whole reply."""
 
     async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        trace = Trace()
+        trace: Trace = request.extensions.get("parity_trace") or Trace()
         limit: float | None = request.extensions["timeout"]["read"]
         status, headers = await _carry(request.url, _head(request) + b"\r\n" + await request.aread(), trace, limit)
         return httpx.Response(status, headers=headers, stream=httpx.ByteStream(b"".join(trace.chunks)))
 
 
-async def _carry(
-    url: httpx.URL, message: bytes, trace: Trace, limit: float | None
-) -> tuple[int, list[tuple[bytes, bytes]]]:
+async def _carry(url: httpx.URL, message: bytes, trace: Trace, limit: float | None) -> tuple[int, Headers]:
     socket, reader = await _connect(url, trace, min(limit or _CONNECT_SECONDS, _CONNECT_SECONDS))
     try:
         if trace.release:
@@ -80,6 +94,8 @@ async def _carry(
         raise httpx.ReadTimeout(f"timed out after {limit:g} s") from None
     finally:
         socket.abort()
+    if cause := tls.lasting_cause(reader.lost_to, url.host):
+        raise UnusableRoute(cause)
     if failure or trace.status is None:
         raise httpx.RemoteProtocolError(failure or "the reply had no status")
     return trace.status, reader.headers
@@ -88,9 +104,37 @@ async def _carry(
 class TimingClient(httpx.AsyncClient):
     def __init__(self, url: str, timeout: float, api_key: str | None = None) -> None:
         key = {"Authorization": f"Bearer {api_key.strip()}"} if api_key else {}
+        self.unusable: str | None = None
+        """Why a generation's reply could not be measured, through no fault of the engine."""
+        self._in_flight: dict[int, tuple[str, Trace]] = {}
         self._heads: dict[tuple[str, str | None], tuple[httpx.URL, bytes]] = {}
         headers = {"Accept-Encoding": "identity", "Connection": "close"} | key
         super().__init__(base_url=url, transport=TimingTransport(), timeout=timeout, headers=headers, trust_env=False)
+
+    async def __aenter__(self) -> Self:
+        self._watch = asyncio.create_task(self._announce_silence())
+        return await super().__aenter__()
+
+    async def __aexit__(self, *details: Any) -> None:
+        self._watch.cancel()
+        await super().__aexit__(*details)
+
+    async def _announce_silence(self) -> None:
+        notice = WaitNotice(_QUIET_SECONDS)
+        while True:
+            await asyncio.sleep(_QUIET_SECONDS / 6)
+            if sent := [(path, trace) for path, trace in self._in_flight.values() if trace.sent and not trace.ended]:
+                heard = max(trace.arrivals[-1] if trace.arrivals else trace.sent or 0 for _, trace in sent)
+                what = f"the server to answer {counted(len(sent), 'request')} to {sent[0][0]}"
+                notice.waiting(heard, f"{what}, for at most {self.timeout.read:g} s each")
+
+    async def send(self, request: httpx.Request, **options: Any) -> httpx.Response:
+        trace = request.extensions["parity_trace"] = Trace()
+        self._in_flight[id(trace)] = request.url.path, trace
+        try:
+            return await super().send(request, **options)
+        finally:
+            del self._in_flight[id(trace)]
 
     async def exchange(
         self, path: str, trace: Trace, body: tuple[bytes, str] | None = None, timeout: float | None = None
@@ -108,7 +152,47 @@ class TimingClient(httpx.AsyncClient):
             self._heads[path, kind] = request.url, _head(request)
         url, head = self._heads[path, kind]
         length = b"Content-Length: %d\r\n" % len(content) if kind else b""
-        await _carry(url, b"%s%s\r\n%s" % (head, length, content), trace, timeout or self.timeout.read)
+        message = b"%s%s\r\n%s" % (head, length, content)
+        if not body:
+            await _carry(url, message, trace, timeout or self.timeout.read)
+            return
+        self._in_flight[id(trace)] = path, trace
+        try:
+            status, headers = await _carry(url, message, trace, timeout or self.timeout.read)
+            if cause := redirection(status, headers) or _encoding(status, headers):
+                raise UnusableRoute(cause)
+        except UnusableRoute as error:
+            self.unusable = f"POST {path}: {error}"
+            raise
+        finally:
+            del self._in_flight[id(trace)]
+
+
+def redirection(status: int, headers: Headers) -> str | None:
+    """A redirect is never followed: it would be timed with the request, and could take the key elsewhere."""
+    if not 300 <= status < 400:
+        return None
+    # Its query and its user may hold credentials.
+    places = (re.sub(rb"[?#].*|(?<=//)[^/]*@", b"", value) for name, value in headers if name.lower() == b"location")
+    place = _shown(next(places, b"")) or "an unnamed place"
+    return f"the server redirects to {place} (HTTP {status}), which is never followed; give the server's own address"
+
+
+def _encoding(status: int, headers: Headers) -> str | None:
+    """An error is the server's own, however it is packed."""
+    for name, value in headers if status == 200 else ():
+        if name.lower() in (b"content-encoding", b"transfer-encoding") and (
+            {each.strip() for each in value.lower().split(b",")} - {b"", b"identity", b"chunked"}
+        ):
+            return (
+                f"the reply has {_shown(name)}: {_shown(value)} although none was asked for, so its tokens cannot be "
+                "timed; turn compression off in the server or its proxy"
+            )
+    return None
+
+
+def _shown(value: bytes) -> str:
+    return shortened(printable(value.decode(errors="replace")), 200)
 
 
 def _head(request: httpx.Request) -> bytes:
@@ -118,23 +202,20 @@ def _head(request: httpx.Request) -> bytes:
     return b"\r\n".join(lines) + b"\r\n"
 
 
-@functools.cache
-def _tls() -> ssl.SSLContext:
-    return ssl.create_default_context()
-
-
 async def _connect(url: httpx.URL, trace: Trace, limit: float) -> tuple[asyncio.Transport, "_Reader"]:
-    secure = url.scheme == "https"
     try:
         async with asyncio.timeout(limit):
             return await asyncio.get_running_loop().create_connection(
                 lambda: _Reader(trace),
                 url.host,
-                url.port or (443 if secure else 80),
-                ssl=_tls() if secure else None,
+                tls.port_of(url),
+                ssl=tls.trust() if url.scheme == "https" else None,
             )
     except OSError as error:
-        raise httpx.ConnectError(f"could not connect: {error.strerror or 'timed out'}") from error
+        if cause := tls.lasting_cause(error, url.host):
+            raise UnusableRoute(cause) from error
+        cause = error.strerror or ("timed out" if isinstance(error, TimeoutError) else "the connection was closed")
+        raise httpx.ConnectError(f"could not connect: {cause}") from error
 
 
 class _Reader(asyncio.Protocol):
@@ -142,7 +223,11 @@ class _Reader(asyncio.Protocol):
 
     def __init__(self, trace: Trace) -> None:
         self.done: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
-        self.headers: list[tuple[bytes, bytes]] = []
+        self.headers: Headers = []
+        self.lost_to: Exception | None = None
+        """The error that ended the connection before any reply."""
+        self._start: bytes | None = b""
+        """What has arrived while the final reply has not begun."""
         self._trace = trace
         self._parser: httptools.HttpResponseParser | None = httptools.HttpResponseParser(self)
         self._now = 0.0
@@ -157,14 +242,23 @@ class _Reader(asyncio.Protocol):
             self._finish(excess)
         elif self._parser:
             try:
-                self._parser.feed_data(data)
+                self._parser.feed_data(data if self._start is None else self._after_interim_replies(self._start + data))
             except (httptools.HttpParserError, httptools.HttpParserUpgrade) as error:
-                self._finish(f"the reply is not valid HTTP: {error}")
+                self._finish(f"{NOT_HTTP}: {error}")
+
+    def _after_interim_replies(self, data: bytes) -> bytes:
+        """Drops replies such as 103 Early Hints, which the parser would take for the answer."""
+        while _INTERIM.match(data) and (end := _END_OF_HEAD.search(data)):
+            data = data[end.end() :]
+        undecided = _INTERIM.match(data) or (len(data) < _STATUS_BYTES and b"HTTP/".startswith(data[:5]))
+        self._start = data if undecided else None
+        return b"" if undecided else data
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._now = time.perf_counter()
         framed = any(name.lower() in (b"content-length", b"transfer-encoding") for name, _ in self.headers)
         if self._trace.status is None:
+            self.lost_to = exc
             self._finish("the server closed the connection without a reply")
         else:
             self._finish("the connection was cut in mid-reply" if framed or exc else None)
