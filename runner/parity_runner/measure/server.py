@@ -71,6 +71,8 @@ async def check_health(server: RunningServer, endpoint: Endpoint, timeout: str) 
         health_error = await endpoint.health_error()
         if exit_cause := await server.exit_cause():
             return exit_cause
+        if endpoint.client.unusable:
+            return ExitCause("CouldNotRun", endpoint.client.unusable)
         if not health_error:
             return None
         if time.monotonic() > deadline:
