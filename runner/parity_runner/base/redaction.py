@@ -15,7 +15,7 @@ MASK = "[redacted]"
 _MIN_DECLARED_LENGTH = 4
 _LEAD_IN = r"(?i:key|token|secret|pass|pwd|auth|cred|bearer|basic|cookie|hft|pat\b|sig)\w{0,32}|://[^/:@\s]*"
 _WORDS_BEFORE = 16
-_BARE_URL = re.compile(r"(?<![\w/:@.-])(?=[\w.-]+:[^\s/]\S*@)")
+_BARE_URL = re.compile(r"(?<![\w/:@.-])(?=[\w.-]+:[^\s/]\S{0,1024}@)")
 
 
 class Redactor:
@@ -37,7 +37,7 @@ class Redactor:
         if not self._short:
             return text
         value = rf"(?<!\w)({re.escape(MASK)}|{self._short})(?![\w-]|\.\w)"
-        row = rf"({_LEAD_IN})((?:[^\w\n]{{1,12}}?{value})+)"
+        row = rf"({_LEAD_IN})((?:(?:\\\n|[^\w\n]){{1,24}}?{value})+)"
         return re.sub(row, lambda found: found[1] + re.sub(value, MASK, found[2]), text)
 
     def finds(self, generated: str) -> bool:

@@ -36,16 +36,16 @@ _ABOUT_A_SECRET = re.compile(
     r"|cache|usage|pooling|healing|map|dispatcher|config|helper|store|ref)( |$)"
 )
 _PLACEHOLDER = re.compile(
-    r"(?i)(bool:)?(true|false)|yes|no|on|off|none|null|empty|dummy|auto|default|(en|dis)abled?|\W*|[-.\d]{1,3}"
+    r"(?i)(bool:)?(true|false)|yes|no|on|off|none|null|empty|dummy|auto|default|(en|dis)abled?|\W*|[-.\d]{1,3}|\[?redacted\]?"
 )
 _KNOWN_SHAPE = re.compile(
     r"(?<![\w/.-])(hf_[A-Za-z]{30,}|(sk|nvapi|glpat)-[\w-]{20,}|(gh[opsu]|github_pat)_\w{30,}|eyJ[\w-]+\.eyJ[\w.-]+)"
 )
 _SCHEME = re.compile(r"(?i)\b(?:bearer|basic|token) +([^\s'\",;]+)")
 _QUOTED = r""""(?:[^"\\]|\\.)*"|'[^']*'"""
-_PAIR = re.compile(
-    rf"""(?<![\w.-])([\w.-]+)["']? *[:=] *(?=({_QUOTED}|\[[^\[\]]*\]|(?i:bearer |basic |token )?[^\s"',;&{{}}]+))"""
-)
+# In `kind:setting=1`, the colon does not begin a value.
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]++)["']? *+(?:=|:(?![\w-]+=[^=\s])) *""")
+_SETTING_VALUE = re.compile(rf"""{_QUOTED}|\[[^\[\]]*\]|(?i:bearer |basic |token )?[^\s"',;&{{}}]+""")
 _URL_USER = re.compile(r"""://([^/:@\s"]*)(?::(?!\d+/)((?:(?!://)[^\s"])+))?@(?!sha256:)""")
 _URL_OPTION = re.compile(r"""[?&]([\w.-]+)=([^\s&#"']*[^\s&#"':;,.)])""")
 _SHELL_VARIABLE = re.compile(r"\$\{?(\w+)")
@@ -194,7 +194,7 @@ def _in_text(text: str, depth: int) -> Iterator[str]:
         return
     yield from url_secrets(text)
     yield from (found[0] for found in _KNOWN_SHAPE.finditer(text) if is_unguessable(found[0]))
-    for name, written in _PAIR.findall(text):
+    for name, written in _settings(text):
         for value in re.findall(rf"{_QUOTED}|\d+", written) if written.startswith("[") else [written]:
             plain = _unquoted(value)
             # A `key` in a map of settings is as a rule the name of something.
@@ -205,6 +205,16 @@ def _in_text(text: str, depth: int) -> Iterator[str]:
             yield from _in_value(json.loads(text), depth + 1)
     elif len(text.split()) > 1:
         yield from _in_value(_shell_words(text), depth + 1)
+
+
+def _settings(text: str) -> Iterator[tuple[str, str]]:
+    """Those with a secret's name, whether written as name=value or as name: value."""
+    at = 0
+    while name := _SETTING.search(text, at):
+        at = name.end()
+        if _is_secret_name(_words(name[1])) and (value := _SETTING_VALUE.match(text, at)):
+            at = value.end()
+            yield name[1], value[0]
 
 
 def _unquoted(value: str) -> str:

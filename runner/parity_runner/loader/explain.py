@@ -44,7 +44,8 @@ def problems(error: ValidationError, root: type[BaseModel]) -> list[tuple[Path, 
 
 def _message(detail: ErrorDetails, root: type[BaseModel]) -> str:
     kind, context, path = detail["type"], detail.get("ctx", {}), detail["loc"]
-    given = shortened(without_secrets(json.dumps(detail["input"], default=str, ensure_ascii=False)), 60)
+    # A secret is known only while it is whole.
+    given = shortened(without_secrets(json.dumps(detail["input"], default=str, ensure_ascii=False)[:4096]), 60)
     match kind:
         case "value_error":
             return str(context["error"])
