@@ -8,6 +8,7 @@ import psutil
 
 from parity_operator.decision.obstacles import has_ended
 from testbed.accelerators.kinds import DRA, PLUGIN
+from testbed.accelerators.servers import on_its_cards
 from testbed.images import PAUSE
 from tests.chaos.containers import python_in
 from tests.support.bundles import contents
@@ -97,6 +98,8 @@ class Subject:
         shared = manifest["spec"]["server"]
         shared["command"] = ["sh", "-c", _USING_SHM, "sh", *shared["command"]]
         shared["podTemplate"]["spec"]["containers"][0]["resources"] = _GUARANTEED
+        if self.kind:
+            on_its_cards(self.site, self.kind, manifest)
         return manifest
 
     def _gate(self):
