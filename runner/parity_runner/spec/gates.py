@@ -68,8 +68,8 @@ class Gates(Section):
     """How much slower than the baseline an arm may be in any cell: 0.05 is 5% on end-to-end latency. A map such
     as {latency: 0.05, ttft: 0.1, tpot: 0.05} gives each metric its own limit."""
     no_worse: Flag = False
-    """For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatch rate
-    under load is above the baseline's. Such a Pass is not parity."""
+    """For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatches
+    under load are more or worse than the baseline's. Such a Pass is not parity."""
 
 
 def agreeing_pairs(arms: Sequence[str], groups: Sequence[Sequence[str]] | None) -> list[tuple[str, str]]:

@@ -256,7 +256,7 @@ def divergence(expected: ReplyBuffer, actual: ReplyBuffer, streamed: bool) -> tu
     if dropped and "tokens" in CASE["compare"] and not all(token in remaining for token in actual.parts["tokens"]):
         return "tokens", 0
     endings = zip(expected.parts["ending"], actual.parts["ending"])  # noqa: B905  (for Python 3.9)
-    return ("ending", actual.length) if any(None not in pair and pair[0] != pair[1] for pair in endings) else None
+    return ("ending", 0) if any(None not in pair and pair[0] != pair[1] for pair in endings) else None
 
 
 def require_sense(replies: list[ReplyBuffer], prompts: int) -> None:
@@ -278,9 +278,8 @@ def reproduces(client: Client, label: str) -> bool:
     for slot, member in checked.items():
         if found := divergence(alone[slot], replies[slot], member["together"]["streamed"]):
             kind, at = found
-            print(
-                f"{label}: request {slot + 1} differs from {UNITS.get(kind, 'its end at token')} {at} on, counted from 0"
-            )
+            where = f"from {UNITS[kind]} {at} on, counted from 0" if kind in UNITS else "in how it ends"
+            print(f"{label}: request {slot + 1} differs {where}")
             for part in dict.fromkeys([kind, kind if kind == "bytes" else "text"]):
                 shown = slice(at, at + 32) if part == "bytes" else slice(None)
                 for setting, reply in (("alone", alone[slot]), (CASE["setting"], replies[slot])):
