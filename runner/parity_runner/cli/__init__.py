@@ -8,6 +8,7 @@ from typing import NoReturn
 
 from parity_runner import __version__
 from parity_runner.base.program import for_the_user, run_program
+from parity_runner.client.waiting import WAIT_LISTENER
 
 _EXIT_STATUSES = "exit status: 0 Pass, 1 Fail, 2 bad input, 3 Inconclusive, 4 could not run"
 _FORMATS = ("table", "markdown", "junit", "csv", "html")
@@ -29,6 +30,7 @@ def main() -> NoReturn:
 
 def _command() -> int:
     arguments = _parser().parse_args(_command_first(sys.argv[1:]))
+    WAIT_LISTENER.set(lambda line: print(for_the_user(line), file=sys.stderr))
     status: int = import_module(arguments.module).command(arguments)
     return status
 

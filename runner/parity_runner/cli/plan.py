@@ -1,6 +1,7 @@
 """`parity plan`."""
 
 import json
+import os
 import sys
 from argparse import Namespace
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.wording import printable
 from parity_runner.loader.datasets import DatasetUnavailable, dataset_warnings, fetch_datasets
 from parity_runner.loader.load import LoadedSpec, load
+from parity_runner.local.differences import shell_warnings
 from parity_runner.model.datasets import Dataset
 from parity_runner.plan import ExperimentPlan, make_plan
 from parity_runner.report.plan import plan_document, plan_warnings, print_plan, schedule_document, schedule_lines
@@ -36,6 +38,7 @@ def plan_and_warn(loaded: LoadedSpec, file: str, *, for_a_run: bool) -> tuple[di
     # A spec whose servers are all running already, as `parity check` prints one, is not meant for a cluster.
     local = for_a_run or all(loaded.spec.server_for(arm).url for arm in loaded.spec.arm_names)
     warnings, datasets = [*loaded.warnings, *(() if local else loaded.cluster_warnings)], {}
+    warnings += shell_warnings(loaded.spec, os.environ, for_a_run=for_a_run)
     try:
         datasets = fetch_datasets(loaded.spec, Path(file).parent, loaded.config_map)
     except (DatasetUnavailable, CouldNotRun) as error:

@@ -10,6 +10,7 @@ from parity_runner.base.eventloop import run_until_signalled
 from parity_runner.base.wording import listed, printable
 from parity_runner.bundle.store import Store
 from parity_runner.formats.replay import EXIT_STATUSES, Replay
+from parity_runner.local.differences import require_replayable
 from parity_runner.local.environment import api_key, key_in
 from parity_runner.quickcheck.address import base_url
 from parity_runner.replay.consent import disclosure
@@ -68,6 +69,7 @@ def _require_consent(recorded: RecordedFailures, *, given: bool) -> None:
     needed = {arm for each in recorded.failing for arm in (each.arm, each.against)}
     servers = {arm: recorded.spec.server_for(arm) for arm in recorded.spec.arm_names if arm in needed}
     _say("\n\n".join("\n".join(disclosure(arm, server, os.environ)) for arm, server in servers.items()) + "\n")
+    require_replayable(recorded.spec, os.environ, {(each.arm, each.against) for each in recorded.failing})
     if not given:
         if not (sys.stdin and sys.stdin.isatty() and sys.stderr.isatty()):
             raise BadInput(

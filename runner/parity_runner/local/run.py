@@ -16,8 +16,9 @@ from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.reader import read_attempts, read_header, read_plan, refusing_unknown
 from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
 from parity_runner.formats.records import FINISHED, AttemptEnd
-from parity_runner.local.attached import AttachedServer, require_listener
+from parity_runner.local.attached import AttachedServer
 from parity_runner.local.environment import api_key, local_redactor
+from parity_runner.local.preflight import preflight
 from parity_runner.local.process import LocalServer
 from parity_runner.measure.block import BlockTask, measure
 from parity_runner.model.datasets import Dataset
@@ -42,11 +43,7 @@ async def run_locally(
     sign: Sign | None = None,
 ) -> Sealed:
     """If it is cancelled, the bundle stays open and the same call resumes it."""
-    # What is refused here leaves no sealed bundle in the way of the next try.
-    for server in map(experiment.spec.server_for, experiment.spec.arm_names):
-        api_key(server, os.environ)
-        if server.url:
-            await require_listener(server.url)
+    await preflight(experiment.spec, os.environ)
     first_contact = Store(out, create=True)
     with _sole_writer(first_contact):
         open_bundle(first_contact, experiment, datasets)

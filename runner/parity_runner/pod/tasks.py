@@ -22,6 +22,7 @@ from parity_runner.bundle.reader import (
 )
 from parity_runner.bundle.signing import Signer
 from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
+from parity_runner.client.waiting import WAIT_LISTENER
 from parity_runner.fleet.archive import Archive, RunInputs, accept, store_rollup
 from parity_runner.formats.fleet import FleetResult, Target
 from parity_runner.formats.jobs import (
@@ -97,6 +98,11 @@ async def _measure(order: JobOrder, turn: Turn, api: JobApi) -> JobResult:
 
     def progressed(requests: int) -> None:
         progress[:] = [f"{requests:,} of {requests_planned:,} requests done"]
+
+    def waiting(line: str) -> None:
+        progress[:] = [redact(line)]
+
+    WAIT_LISTENER.set(waiting)
 
     async def publish_progress() -> None:
         while True:
