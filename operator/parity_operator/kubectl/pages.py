@@ -86,7 +86,8 @@ class Page:
             outputs = f"{status.mismatches} of {status.checks} differed, and {status.errors} requests failed"
             place = {"Node": status.node, "Devices": ", ".join(status.devices), "Outputs": status.checks and outputs}
             error = {"Error": status.error not in status.message and status.error} if status.error else {}
-            self._facts(error | place | images | times | evidence)
+            reach = {"Exercised": ", ".join(status.exercised), "Not exercised": ", ".join(status.not_exercised)}
+            self._facts(error | place | reach | images | times | evidence)
             if digest:
                 self._cells(digest)
 

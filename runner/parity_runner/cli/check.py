@@ -26,7 +26,7 @@ def command(arguments: Namespace) -> int:
     target = CheckTarget(base_url(arguments.url), arguments.engine, arguments.model, arguments.api_key_env)
     key = key_in(os.environ, target.api_key_env, "--api-key-env") if target.api_key_env else None
     found = run_until_signalled(survey(target, key))
-    print(printable(_words(found)), file=sys.stderr)
+    print(printable(found.description), file=sys.stderr)
     document = json.dumps(found.document(), indent=2)
     experiment = parse(document.encode(), "the check's spec").experiment
     if arguments.print_spec:
@@ -51,13 +51,6 @@ def _scratch_directory() -> TemporaryDirectory[str]:
         return TemporaryDirectory(prefix="parity-check-")
     except OSError as error:
         raise CouldNotRun(f"no temporary directory: {error.strerror}; set TMPDIR, or give --out") from None
-
-
-def _words(found: Survey) -> str:
-    return (
-        f"{found.target.url}: {found.engine}, {found.model or 'an unnamed model'}; "
-        f"comparing {listed(found.compare)} alone and {found.load.width} at once"
-    )
 
 
 def _print_yaml(found: Survey) -> None:
