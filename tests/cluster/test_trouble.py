@@ -43,7 +43,9 @@ def secrets(site):
 
 
 def test_a_server_that_cannot_start_is_sealed_as_incomplete_with_its_own_words(submit):
+    in_the_image = arm("b", env=[{"name": "PYTHONUNBUFFERED", "value": "1"}])
     cases = {
+        "another arm sets PYTHONUNBUFFERED": in_pods("inherits", arm("a"), in_the_image),
         "exited with status 1 before it was ready": in_pods("exits", arm("a", fault("exit-at-start"))),
         'has no program "absent"': with_server(in_pods("program"), command=["absent"]),
         "hashPaths: /absent cannot be read": with_server(in_pods("hash"), hashPaths=["/absent"]),
