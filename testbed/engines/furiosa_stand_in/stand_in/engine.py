@@ -17,7 +17,7 @@ from typing import Any
 from furiosa_llm.outputs import Logprob
 from transformers import AutoTokenizer
 
-from stand_in.model import Model, instance_of
+from stand_in.model import Model, instance_of  # type: ignore[import-not-found]
 
 _STEP_SECONDS = 0.02
 _CHAT_TOKENS = 12

@@ -1,0 +1,88 @@
+"""furiosa-llm's own HTTP layer and detokenizer, over the testbed's stand-in for its native engine."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from parity_runner import api
+from testbed.engines import furiosa
+from tests.support.bundles import records
+from tests.support.cli import parity
+from tests.support.specs import experiment, matrix
+from tests.support.workloads import small
+
+CAVEAT = ("DeviceUnproven",)
+
+
+@pytest.fixture(scope="module")
+def sound(start):
+    return start(furiosa.launch().adding("--fxb", "/models/tp8.fxb", FURIOSA_SERVER_DEV_MODE="1"))
+
+
+@pytest.fixture(scope="module")
+def faulty(start):
+    return start(furiosa.launch().adding("--no-enable-prefix-caching", STAND_IN_FAULT="1"))
+
+
+def at(url, *workloads, compare=("tokens", "text", "logprobs"), **settings):
+    server = {"engine": "furiosa-llm", "url": url, **settings}
+    return experiment({"name": "a"}, server=server, workloads=list(workloads), compare=list(compare))
+
+
+def test_check_passes_and_records_the_whole_build(sound):
+    result = parity("check", sound, "--json")
+
+    result.assert_verdict("Pass", also=CAVEAT)
+    assert ": furiosa-llm, stand-in;" in result.stderr
+    assert result.json["blocks"][0]["provenance"]["engineBuild"] == {
+        "furiosa-llm stage": "release",
+        "furiosa-llm git_hash": "b1baffa",
+        "furiosa-runtime version": "2026.4.0",
+        "furiosa-runtime git_hash": "b1baffa75",
+        "npu-ir version": "2026.4.0",
+        "npu-ir git_hash": "ae27d44cd8",
+        "artifact_id": "tp8.fxb",
+    }
+
+
+def test_every_workload_that_it_supports_passes(lab, sound):
+    (lab.directory / "words.csv").write_text("question,answer\nOne?,any\nTwo?,any\n")
+    workloads = [
+        *map(small, ("mixed", "identical", "split", "prefix", "cache", "rescore")),
+        small("closed-loop", inputTokens=[16, 200]),
+        small("intruder", outputTokens=24),
+        small("json", mix=["json", "streamedJson", "plain", "streamedPlain"], concurrency=[4]),
+    ]
+
+    lab.run(at(sound, *workloads)).assert_verdict("Pass", also=CAVEAT)
+
+
+def test_prompts_that_begin_alike_hit_each_other_and_pass(lab, sound):
+    lab.run(at(sound, matrix(concurrency=(16,), outputs=(8,)))).assert_verdict("Pass", also=CAVEAT)
+
+    assert any(output["cachedTokens"] for wave in records(lab.bundle) if wave.get("cell") for output in wave["outputs"])
+
+
+def test_a_cache_that_is_never_emptied_is_no_pass(lab, sound):
+    lab.run(at(sound, matrix(), prefixCache="Disabled")).assert_verdict("Inconclusive", "CacheNotIsolated", also=CAVEAT)
+
+
+@pytest.mark.parametrize("compare", [("tokens", "text"), ("tokens", "text", "logprobs")], ids=["rerun", "measured"])
+def test_a_flip_inside_a_character_has_its_margin(lab, faulty, compare):
+    result = lab.run(at(faulty, matrix(concurrency=(4,), outputs=(24,)), compare=compare))
+
+    result.assert_verdict("Fail", "BatchDependent", also=CAVEAT)
+    assert {(each.kind, each.margin) for each in api.read_mismatches(lab.bundle)} == {("NearTie", 0.125)}
+
+
+def test_the_fault_and_the_colliding_candidates_show_without_the_product(faulty):
+    def complete(prompt):
+        body = {"model": "any", "prompt": prompt, "max_tokens": 32, "temperature": 0, "ignore_eos": True, "logprobs": 3}
+        return httpx.post(f"{faulty}/v1/completions", json=body, timeout=60, trust_env=False).json()["choices"][0]
+
+    prompts = ["One", "Two", "Three", "Four"]
+    alone = [complete(prompt) for prompt in prompts]
+    with ThreadPoolExecutor(4) as pool:
+        assert [each["text"] for each in pool.map(complete, prompts)] != [each["text"] for each in alone]
+    assert ["\ufffd"] in [list(top) for each in alone for top in each["logprobs"]["top_logprobs"]]

@@ -1,0 +1,132 @@
+"""Ollama as it is released. On a CPU its llama.cpp runner is batch-invariant, and its own runner is not."""
+
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import pytest
+
+from testbed.engines import ollama
+from tests.repro.artifacts import repro
+from tests.support.bundles import records
+from tests.support.cli import COULD_NOT_RUN, FAIL, PASS, parity
+from tests.support.specs import experiment, matrix
+
+CAVEAT = ("DeviceUnproven",)
+SMALL = {"OLLAMA_CONTEXT_LENGTH": "256"}
+PARALLEL = SMALL | {"OLLAMA_NUM_PARALLEL": "2"}
+
+
+@pytest.fixture(scope="module")
+def serial(start):
+    return start(ollama.launch(4).adding(**SMALL))
+
+
+@pytest.fixture(scope="module")
+def parallel(start):
+    return start(ollama.launch(4).adding(**PARALLEL))
+
+
+@pytest.fixture(scope="module")
+def dependent(start):
+    return start(ollama.launch(4).adding(**PARALLEL, OLLAMA_NEW_ENGINE="1"))
+
+
+def at(url, *workloads, **fields):
+    server = {"engine": "ollama", "url": url, "model": ollama.MODEL}
+    return experiment({"name": "a"}, server=server, workloads=list(workloads), **fields)
+
+
+def test_check_passes_a_default_server_for_lone_requests_only(serial):
+    result = parity("check", serial, "--json")
+
+    result.assert_verdict("Pass", also=CAVEAT)
+    assert "ollama, smollm2:latest; comparing text and logprobs alone" in result.stderr
+    assert "OLLAMA_NUM_PARALLEL" in result.stderr
+    assert "no batch formed" in result.json["statement"]
+    assert result.json["arms"][0]["loadedWaves"] == 0
+
+
+def test_check_puts_a_parallel_server_under_load_with_an_empty_cache(parallel, tmp_path):
+    result = parity("check", parallel, "--json", "--out", tmp_path)
+
+    result.assert_verdict("Pass", also=CAVEAT)
+    assert result.cell("server")["achievedConcurrency"] == 2
+    assert "no batch formed" not in result.json["statement"]
+    assert all(wave["cacheReset"] for wave in records(tmp_path))
+    provenance = result.json["blocks"][0]["provenance"]
+    (listed,) = httpx.get(f"{parallel}/api/tags", trust_env=False).json()["models"]
+    assert (provenance["engineVersion"], provenance["engineBuild"]) == ("0.24.0", {"model digest": listed["digest"]})
+
+
+def test_a_batch_that_was_asked_for_and_never_formed_is_no_pass(lab, serial):
+    result = lab.run(at(serial, matrix()))
+
+    result.assert_verdict("Inconclusive", "ConcurrencyNotReached", also=CAVEAT)
+
+
+def test_a_real_fault_is_found_shrunk_and_replayed_only_where_it_is(lab, dependent, parallel, serial):
+    workload = matrix(inputs=(40,), outputs=(48,), repeats=2)
+    result = lab.run(at(dependent, workload, compare=["text", "logprobs"], shrink={"timeout": "20s"}))
+
+    result.assert_verdict("Fail", "BatchDependent", also=CAVEAT)
+    assert repro(lab.bundle, dependent).status == FAIL
+    assert repro(lab.bundle, parallel, "--tries=1").status == PASS
+    assert parity("replay", lab.bundle, "--url", dependent, "--times=1", "--json").json["outcome"] == "Reproduced"
+    assert parity("replay", lab.bundle, "--url", serial, "--times=1", "--json").json["outcome"] == "Inconclusive"
+
+
+def test_the_fault_shows_without_the_product(dependent, parallel):
+    prompts = [f"{who} walked along the river to the mill, and " * 4 for who in ("A baker", "Two old sailors")]
+
+    def differs(url):
+        def post(**body):
+            reply = httpx.post(f"{url}/api/generate", json={"model": "smollm2", **body}, timeout=120, trust_env=False)
+            return reply.raise_for_status().json()
+
+        def scores(prompt):
+            options = {"temperature": 0, "num_predict": 48}
+            return post(prompt=prompt, raw=True, stream=False, logprobs=True, options=options)["logprobs"]
+
+        def after_a_reload(prompts):
+            post(keep_alive=0)
+            while httpx.get(f"{url}/api/ps", trust_env=False).text != '{"models":[]}':
+                time.sleep(0.05)
+            with ThreadPoolExecutor() as pool:
+                return list(pool.map(scores, prompts))
+
+        return after_a_reload(prompts) != [after_a_reload([prompt])[0] for prompt in prompts]
+
+    assert (differs(dependent), differs(parallel)) == (True, False)
+
+
+def test_the_product_starts_it_and_chats_through_the_openai_route(lab):
+    schema = {"type": "object", "properties": {"coastal": {"type": "boolean"}}, "required": ["coastal"]}
+    structured = {
+        "schema": json.dumps(schema | {"additionalProperties": False}),
+        "mix": ["json", "streamedJson"],
+        "concurrency": [2],
+        "repeats": 1,
+        "maxTokens": 48,
+    }
+    server = {"engine": "ollama", **ollama.launch().adding(**PARALLEL).as_spec()}
+    result = lab.run(experiment({"name": "a"}, server=server, workloads=[{"name": "w", "structured": structured}]))
+
+    result.assert_verdict("Pass")
+    assert result.cell()["validity"] == {"checks": 8, "mismatches": 0}
+
+
+def test_a_prompt_beyond_the_context_is_refused_and_not_cut(lab, serial):
+    lab.run(at(serial, matrix(inputs=(400,)))).assert_error(COULD_NOT_RUN, "exceeds the context length")
+
+
+def test_an_output_beyond_the_context_is_an_error_that_names_it(lab, serial):
+    result = lab.run(at(serial, matrix(inputs=(200,), outputs=(100,), concurrency=(1,))))
+
+    assert result.json["reasons"] == ["RequestErrors"]
+    assert "OLLAMA_CONTEXT_LENGTH" in result.json["statement"]
+
+
+def test_an_unknown_model_is_named_beside_those_that_there_are(serial):
+    parity("check", serial, "--model", "absent").assert_error(COULD_NOT_RUN, '"absent"', "smollm2:latest")
