@@ -10,7 +10,7 @@ from testbed.engines import furiosa
 from tests.support.bundles import records
 from tests.support.cli import parity
 from tests.support.specs import experiment, matrix
-from tests.support.workloads import small
+from tests.support.workloads import SUMS_CSV, small
 
 CAVEAT = ("DeviceUnproven",)
 
@@ -47,9 +47,9 @@ def test_check_passes_and_records_the_whole_build(sound):
 
 
 def test_every_workload_that_it_supports_passes(lab, sound):
-    (lab.directory / "words.csv").write_text("question,answer\nOne?,any\nTwo?,any\n")
+    (lab.directory / "sums.csv").write_text(SUMS_CSV)
     workloads = [
-        *map(small, ("mixed", "identical", "split", "prefix", "cache", "rescore")),
+        *map(small, ("mixed", "identical", "split", "prefix", "cache", "rescore", "sums")),
         small("closed-loop", inputTokens=[16, 200]),
         small("intruder", outputTokens=24),
         small("json", mix=["json", "streamedJson", "plain", "streamedPlain"], concurrency=[4]),

@@ -68,7 +68,7 @@ def test_a_batch_that_was_asked_for_and_never_formed_is_no_pass(lab, serial):
 
 def test_a_real_fault_is_found_shrunk_and_replayed_only_where_it_is(lab, dependent, parallel, serial):
     workload = matrix(inputs=(40,), outputs=(48,), repeats=2)
-    result = lab.run(at(dependent, workload, compare=["text", "logprobs"], shrink={"timeout": "20s"}))
+    result = lab.run(at(dependent, workload, compare=["text", "logprobs"], shrink=True, timeouts={"shrink": "20s"}))
 
     result.assert_verdict("Fail", "BatchDependent", also=CAVEAT)
     assert repro(lab.bundle, dependent).status == FAIL

@@ -7,6 +7,7 @@ runner-up wherever it is inside a character.
 import asyncio
 import json
 import os
+import re
 import threading
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import dataclass
@@ -98,7 +99,7 @@ class StandInEngine:
 
     def _steps(self, prompt: list[int], sampling: Any) -> Iterator[_Step]:
         model, tokens, end = self._model, list(prompt), self._tokenizer.eos_token_id
-        forced = self._forced(sampling.structured_outputs)
+        forced = self._forced(prompt, sampling.structured_outputs)
         for count in range(1, (sampling.max_tokens or 2 * _CHAT_TOKENS) + 1):
             ranking, inside = model.ranking(tokens), model.begun(tokens)
             if forced:
@@ -116,11 +117,16 @@ class StandInEngine:
             )
             tokens.append(token)
 
-    def _forced(self, structure: Any) -> list[int] | None:
-        if structure is None:
+    def _forced(self, prompt: list[int], structure: Any) -> list[int] | None:
+        """The whole reply, where a schema or a sum decides it."""
+        if structure:
+            schema = json.loads(structure.json) if isinstance(structure.json, str) else structure.json
+            reply = json.dumps(instance_of(schema or {}))
+        elif terms := re.search(r"What is (\d+)\+(\d+)", self._tokenizer.decode(prompt)):
+            reply = f"The sum is {int(terms[1]) + int(terms[2])}."
+        else:
             return None
-        schema = json.loads(structure.json) if isinstance(structure.json, str) else structure.json
-        return [*self._encode(json.dumps(instance_of(schema or {}))), self._tokenizer.eos_token_id]
+        return [*self._encode(reply), self._tokenizer.eos_token_id]
 
     def _prompt_scores(self, prompt: list[int]) -> list[Scores | None]:
         return [
