@@ -53,8 +53,8 @@ class Nvidia(Preset):
             said = " ".join(probe.all("memory")).strip()
             if said in _NONE_FOUND:
                 return []
-            fault = "gave no answer" if status == "137" else f"failed with status {status}: {quoted(said)}"
-            raise UnknownDevice(f"nvidia-smi {fault}")
+            fault = "gave no answer" if status == "137" else f"failed with status {status}"
+            raise UnknownDevice(f"nvidia-smi {fault}" + (f": {quoted(said)}" if said else ""))
         return [_counters(uuid, probe) for uuid, *_ in _rows(probe, "memory") if _is_id(uuid)]
 
     def with_labels(self, device: Device, labels: Mapping[str, str]) -> Device:

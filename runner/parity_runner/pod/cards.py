@@ -13,7 +13,7 @@ async def ask_for_reading(node: str, host: str, port: int, key: str, timeout: fl
     try:
         async with asyncio.timeout(_CONNECT_SECONDS):
             replies, requests = await _connect(host, port)
-    except OSError:
+    except (OSError, OverflowError):
         return Reading(problem=f"port {port} of the server's pod could not be reached; let the runner's pod reach it")
     output = b""
     with closing(requests):
