@@ -17,6 +17,7 @@ from testbed.accelerators.audit import disagreements
 from testbed.accelerators.drivers import offer
 from testbed.accelerators.kinds import DEVICES_PER_NODE, KINDS, PLUGIN, Kind
 from testbed.accelerators.ledger import Ledger
+from testbed.accelerators.servers import on_its_cards
 from testbed.accelerators.tenants import tenants
 from testbed.errors import exit_with
 from testbed.installation import Installation, installed
@@ -76,6 +77,7 @@ def _inside(kind: Kind | None) -> int:
 def _apply_with(site: Installation, kind: Kind) -> None:
     manifest = YAML(typ="safe").load(_EXAMPLE)
     manifest["spec"]["accelerator"] = {"type": kind.type}
+    on_its_cards(site, kind, manifest)
     if kind is PLUGIN:
         # An RNGD pod would default to Unconfined, which the restricted level refuses.
         pod = manifest["spec"]["server"]["podTemplate"]["spec"]
