@@ -77,3 +77,15 @@ def test_the_whole_model_is_scored_alone_and_under_load(lab):
     result.assert_verdict("Pass")
     assert result.cell(concurrency=1)["scores"]["answer"] == {"passed": 4, "total": 4}
     assert result.cell(concurrency=2)["scores"]["answer"] == {"passed": 8, "total": 8}
+
+
+@pytest.mark.parametrize(("prompt", "drafts"), [(None, False), ("one two three four " * 12, True)])
+def test_ngram_speculation_counts_only_where_it_drafted(lab, prompt, drafts):
+    workload = {"matrix": {"outputTokens": [12], "concurrency": [1]}, "compare": ["tokens", "text"]}
+    workload["prompts"] = {"texts": [prompt or "The harbour was quiet that morning, and the first boat"]}
+    result = run(
+        lab, workload, "--spec-type ngram-simple --spec-ngram-simple-size-n 4 --spec-ngram-simple-size-m 4", layers=30
+    )
+    (speculation,) = (each for each in result.json["arms"][0]["exercised"] if each["feature"] == "speculation")
+
+    assert (speculation["shown"], bool(result.findings("NotExercised"))) == (drafts, not drafts), result

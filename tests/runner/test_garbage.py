@@ -90,7 +90,9 @@ def test_wrong_ids_show_in_a_stream_that_also_drops_some(lab):
 
 
 def test_parity_check_does_not_pass_garbage(scripted):
-    parity("check", scripted(GARBAGE, engine="vllm"), "--json").assert_verdict("Inconclusive", "DegenerateOutput")
+    result = parity("check", scripted(GARBAGE, engine="vllm"), "--json")
+
+    result.assert_verdict("Inconclusive", "DegenerateOutput", also=("DeviceUnproven",))
 
 
 @pytest.mark.parametrize(("flags", "status"), [([GARBAGE], INCONCLUSIVE), ([], PASS)])

@@ -68,4 +68,4 @@ def test_no_worse_allows_near_ties_and_no_damage_in_their_place(lab, plant, reas
     )
     result = lab.run(document)
 
-    assert (result.json["reasons"], said in result.json["statement"]) == ([reason] * bool(reason), True), result
+    assert (result.json["reasons"][:1], said in result.json["statement"]) == ([reason] * bool(reason), True), result

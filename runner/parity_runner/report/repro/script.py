@@ -262,9 +262,9 @@ def divergence(expected: ReplyBuffer, actual: ReplyBuffer, streamed: bool) -> tu
 def require_sense(replies: list[ReplyBuffer], prompts: int) -> None:
     """Garbage that repeats exactly is no sign of a fix."""
     limit, stuck = CASE["garbage"]["logprob"], CASE["garbage"]["stuck"]
-    broken = any(
-        re.search(stuck, r.parts["text"]) or any(abs(v) >= limit for v in r.parts["logprobs"]) for r in replies
-    )
+    # An output may have been cut to one token, which is too short for a run.
+    broken = any(re.search(stuck, each.parts["text"] * 4) for each in replies)
+    broken |= any(abs(value) >= limit for each in replies for value in each.parts["logprobs"])
     if broken or (prompts > 1 and replies[0].length >= 8 and len({repr(each.parts) for each in replies}) == 1):
         raise ReplyError(
             f"the server answers with garbage, or alike to every prompt: {replies[0].parts['text'][:80]!r}"
