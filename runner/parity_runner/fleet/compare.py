@@ -11,6 +11,7 @@ from parity_runner.fleet.peers import (
     weak_reference_findings,
     why_incomparable,
 )
+from parity_runner.fleet.profile import remark_on_use
 from parity_runner.fleet.speed import peer_ratios, slow_device_findings
 from parity_runner.formats.baseline import Profile
 from parity_runner.formats.fleet import Compared, ComparedBundle, FleetFinding, FleetReason, fleet_result
@@ -56,7 +57,7 @@ def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = N
     blamed = (f.members for f in findings if f.reason in (FleetReason.ODD_DEVICE, FleetReason.OUTPUT_DRIFTED))
     ratios = {name: ratio for peers in groups if peers.members[1:] for name, ratio in peer_ratios(peers).items()}
     return Compared(
-        **dict(fleet_result(findings, caveats, equal)),
+        **dict(fleet_result(findings, caveats, equal + remark_on_use(profiles))),
         odd=list(dict.fromkeys(name for names in blamed for name in names)),
         bundles=[
             ComparedBundle(

@@ -3,13 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from parity_runner.analysis import Analysis
 from parity_runner.analysis.compare import fingerprint, missing_evidence
 from parity_runner.analysis.evidence.series import Series
+from parity_runner.analysis.findings.device_use import doubt_of_use, why_use_is_disproven
 from parity_runner.base.errors import BadInput
+from parity_runner.base.wording import listed
 from parity_runner.bundle.store import Store
 from parity_runner.formats.baseline import Profile, Reference, Setup
 from parity_runner.formats.records import Provenance
@@ -52,6 +54,7 @@ class Profiler:
             owed=len(arms) * sum(len(workload.references) for workload in series.plan.workloads_of(0)),
             references=dict(self._references(analysis, arms)),
             latencies={key: values for key, values in latencies.items() if values},
+            use_unproven=bool(why_use_is_disproven(series) or doubt_of_use(series)),
             degenerate=next(
                 (
                     f"{each.arm}, {each.workload}: {each.message}"
@@ -81,6 +84,12 @@ class Profiler:
                             ending=key[2],
                         )
                     yield f"{arm} {request}", self._known[key]
+
+
+def remark_on_use(profiles: Sequence[Profile]) -> str:
+    """For the end of a Pass's statement, which would otherwise vouch for cards that may have done nothing."""
+    names = [each.name for each in profiles if each.use_unproven]
+    return f" Nothing shows that the server used its cards, and no others, in {listed(names)}." if names else ""
 
 
 def _inputs(series: Series) -> str:

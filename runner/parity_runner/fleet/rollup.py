@@ -17,6 +17,7 @@ from parity_runner.fleet.peers import (
     peer_groups,
     weak_reference_findings,
 )
+from parity_runner.fleet.profile import remark_on_use
 from parity_runner.fleet.speed import FLAGGED_SLOWDOWN, latency_ratio, peer_ratios, slow_device_findings
 from parity_runner.formats.baseline import Baseline, Profile
 from parity_runner.formats.fleet import FleetFinding, FleetReason, FleetResult, Target, fleet_result
@@ -79,7 +80,7 @@ def roll_up(
     if profiles and not any(each.owed for each in profiles):
         caveats.append("no workload has references, so nothing was compared between devices or runs")
 
-    passed = _pass_statement(targets, groups, baseline)
+    passed = _pass_statement(targets, groups, baseline) + remark_on_use(profiles)
     findings = [
         *found,
         *_experiment_findings(targets),

@@ -1,5 +1,7 @@
 """What later runs are compared with: a bundle's profile, and a baseline made of profiles."""
 
+from pydantic import Field
+
 from parity_runner.base.document import Document
 from parity_runner.devices.device import Device
 from parity_runner.formats.fields import FLEET_FORMAT_VERSION
@@ -49,6 +51,8 @@ class Profile(Document):
     """By arm and cell, the median of each complete block."""
     degenerate: str | None = None
     """Why its references could not have shown a fault."""
+    use_unproven: bool = Field(default=False, exclude=True)
+    """Its cards were idle or their use is unknown. That is of one run, so a baseline does not store it."""
 
     @property
     def device_type(self) -> str:
