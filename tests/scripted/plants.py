@@ -42,6 +42,7 @@ FAULTS = {
     "nudge-logprob": "move the log-prob at `at` to the next float",
     "degenerate": "cycle through `distinct` tokens (default 1), whatever the prompt",
     "garble": "give token 0, which is !, at the log-prob -9999 from `at` (default 0) on, as NaN logits do",
+    "other-build": "as furiosa-llm, report another value for `name`, which is a part of its build or artifact_id",
     "loop": "repeat the output's first token",
     "zero-ids": "report every token's ID as 0, with the same text",
     "set-logprob": "report `name` as every log-prob",
