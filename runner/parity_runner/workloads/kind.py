@@ -40,6 +40,8 @@ Widths = Annotated[tuple[Width, ...], Field(min_length=1, max_length=64), AfterV
 class DatasetSource:
     location: Location
     columns: dict[str, Sequence[str]]
+    optional_columns: dict[str, Sequence[str]] = field(default_factory=dict)
+    """Those that a row may lack."""
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """A dataset with expected answers, scored alone and under concurrency."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated
 
 from pydantic import AfterValidator, Field
 
 from parity_runner.base.errors import BadInput
+from parity_runner.model.datasets import MAX_TOKENS, Row
 from parity_runner.model.fields import Line, Whole
 from parity_runner.model.garbage import why_garbage_text
 from parity_runner.model.output import Output
@@ -27,6 +29,10 @@ def _compiles(pattern: str) -> str:
 
 
 _Pattern = Annotated[Line, AfterValidator(_compiles)]
+_OWN_SETTINGS: dict[str, Sequence[str]] = {
+    "system": ["system", "system_prompt"],
+    MAX_TOKENS: ["max_tokens", "max_completion_tokens", "max_new_tokens"],
+}
 
 
 def _match(pattern: str, text: str) -> tuple[bool, str | None]:
@@ -73,14 +79,14 @@ class Quality(WorkloadKind):
     answer_column: Line | None = None
     """By default answer, expected or target."""
     system: Text | None = None
-    """A system message for every item."""
+    """A system message for every item whose row has none."""
     pattern: _Pattern = ".+"
     """The format: a regular expression that the whole reply must match. Its first group, if it has one, is the
     answer. By default, any one line."""
     concurrency: Widths = (8,)
     """The loads to score under. The items are always scored alone too."""
     max_tokens: Length = 64
-    """The limit on each output."""
+    """The limit on each output whose row has none."""
     max_drop: Annotated[Whole, Field(ge=0, le=100_000)] = 0
     """How many items a score may fall by, under load or against the baseline arm."""
 
@@ -88,7 +94,7 @@ class Quality(WorkloadKind):
     def source(self) -> DatasetSource:
         prompt = [self.prompt_column] if self.prompt_column else ["prompt", "question", "input"]
         answer = [self.answer_column] if self.answer_column else ["answer", "expected", "target"]
-        return DatasetSource(self.dataset, {"prompt": prompt, "answer": answer})
+        return DatasetSource(self.dataset, {"prompt": prompt, "answer": answer}, _OWN_SETTINGS)
 
     @property
     def _loads(self) -> list[int]:
@@ -97,13 +103,17 @@ class Quality(WorkloadKind):
     def size(self, rows: int | None) -> int:
         return rows * (1 + 2 * len(self._loads)) if rows else sum(self.concurrency)
 
+    def _chat(self, row: Row) -> Chat:
+        system = row.get("system", self.system)
+        before = ({"role": "system", "content": system},) if system else ()
+        return Chat((*before, {"role": "user", "content": str(row["prompt"])}))
+
     def cells(self, context: WorkloadContext) -> list[Cell]:
-        system = ({"role": "system", "content": self.system},) if self.system else ()
         items = tuple(
             context.request(
                 f"item{number}",
-                Chat((*system, {"role": "user", "content": str(row["prompt"])})),
-                self.max_tokens,
+                self._chat(row),
+                row.get(MAX_TOKENS, self.max_tokens),
                 check=_Answer(str(row["answer"]), self.pattern, self.max_drop),
             )
             for number, row in enumerate(context.rows or (), 1)
