@@ -34,11 +34,11 @@ class Probe:
 
 def chat_probes(**common) -> dict[str, Probe]:
     """Requests whose replies have the same shape whatever the model says."""
-    tool = {"type": "function", "function": {"name": "note", "parameters": SCHEMA}}
+    tool = {"type": "function", "function": {"name": "note", "parameters": SCHEMA, "strict": True}}
     kinds = {
         "chat": {"max_tokens": 3},
         "chat-json": {"response_format": {"type": "json_schema", "json_schema": {"name": "a", "schema": SCHEMA}}},
-        "chat-tool": {"tools": [tool], "tool_choice": "required"},
+        "chat-tool": {"tools": [tool], "tool_choice": "required", "parallel_tool_calls": False},
     }
     ways = {"": {}, "-stream": {"stream": True, "stream_options": {"include_usage": True}}}
     base = {"messages": QUESTION, "temperature": 0, "max_tokens": 64, **common}

@@ -9,6 +9,7 @@ import re
 import model
 from engine import Engine, Job, Token
 
+_CHUNK = "chat.completion.chunk"
 _THOUGHT = "Let me see. "
 _SENTENCE = "Try Oslo in the summer, when the days are long."
 
@@ -20,6 +21,7 @@ class Chat:
 
     def __init__(self, engine: Engine, body: dict) -> None:
         self._plants = engine.plants
+        self._dialect = engine.options.engine
         self._body = body
         self._schema = body.get("response_format", {}).get("json_schema", {}).get("schema")
         self._tool = body["tools"][0]["function"] if body.get("tools") and body["tool_choice"] != "none" else None
@@ -54,23 +56,26 @@ class Chat:
 
     def whole(self, job: Job, tokens: list[Token]) -> dict:
         message = {"role": "assistant", "content": ""} | self._delta(tokens)
-        return {"choices": [{"message": message, "finish_reason": self._finish()}], "usage": self._usage()}
+        choice = {"index": 0, "message": message, "finish_reason": self._finish()}
+        return {"object": "chat.completion", "choices": [choice], **self._counts()}
 
     def opening(self) -> list[dict]:
-        return [{"choices": [{"delta": {"role": "assistant", "content": ""}, "finish_reason": None}]}]
+        return [_chunk({"role": "assistant", "content": None if self._dialect == "llama.cpp" else ""}, None)]
 
     def events(self, job: Job, tokens: list[Token], last: bool) -> list[dict]:
-        events = [{"choices": [{"delta": self._delta(tokens), "finish_reason": self._finish() if last else None}]}]
-        return events + [{"choices": [], "usage": self._usage()}] * last
+        events = [_chunk(self._delta(tokens), self._finish() if last else None)]
+        return events + [{"object": _CHUNK, "choices": [], **self._counts()}] * last
 
     def _delta(self, tokens: list[Token]) -> dict:
         thinking = max(0, len(self._thought) - self._said)
         thought, text = ("".join(token.text for token in part) for part in (tokens[:thinking], tokens[thinking:]))
         delta: dict = {"reasoning_content": thought} if thought else {}
         if text and self._tool:
-            call = {"index": 0, "function": {"arguments": text}}
+            call: dict = {"function": {"arguments": text}}
+            if self.job.stream or self._dialect == "sglang":
+                call["index"] = 0
             if self._said <= len(self._thought):
-                call["id"], call["function"]["name"] = "call-1", self._tool["name"]
+                call["id"], call["type"], call["function"]["name"] = "call-1", "function", self._tool["name"]
             delta["tool_calls"] = [call]
         elif text:
             delta["content"] = text
@@ -80,8 +85,17 @@ class Chat:
     def _finish(self) -> str:
         return "length" if not self._ends else "tool_calls" if self._tool else "stop"
 
-    def _usage(self) -> dict:
-        return {"prompt_tokens": len(self.job.prompt), "completion_tokens": self.job.produced}
+    def _counts(self) -> dict:
+        prompt, cached, produced = len(self.job.prompt), self.job.cached, self.job.produced
+        usage = {"prompt_tokens": prompt, "completion_tokens": produced}
+        if self._dialect != "llama.cpp":
+            return {"usage": usage}
+        timings = {"cache_n": cached, "prompt_n": prompt - cached, "predicted_n": produced}
+        return {"usage": usage | {"prompt_tokens_details": {"cached_tokens": cached}}, "timings": timings}
+
+
+def _chunk(delta: dict, finish: str | None) -> dict:
+    return {"object": _CHUNK, "choices": [{"index": 0, "delta": delta, "finish_reason": finish}]}
 
 
 def _instance(schema: dict):

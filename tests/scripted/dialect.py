@@ -4,7 +4,7 @@ import json
 from contextlib import aclosing
 
 from chat import Chat
-from engine import Engine, Flood, Garbage, Job, Refusal, Token
+from engine import Engine, Flood, Garbage, Job, NoRoute, Refusal, Token
 from speech import speak
 from wire import Exchange
 
@@ -28,6 +28,10 @@ class Dialect:
     def error(self, status: int, message: str) -> dict:
         raise NotImplementedError
 
+    def refusal(self, refusal: Refusal) -> dict:
+        """A dialect extends it for the refusals to which its engine gives another shape."""
+        return self.error(500 if refusal.status == 200 else refusal.status, str(refusal))
+
     def whole(self, job: Job, tokens: list[Token]) -> dict:
         raise NotImplementedError
 
@@ -48,8 +52,7 @@ class Dialect:
         try:
             await self._route(exchange)
         except Refusal as refusal:
-            status = 500 if refusal.status == 200 else refusal.status
-            await self._abort(exchange, refusal.status, self.error(status, str(refusal)))
+            await self._abort(exchange, refusal.status, self.refusal(refusal))
         except Flood as flood:
             await exchange.flood(str(flood))
         except Garbage:
@@ -68,7 +71,7 @@ class Dialect:
             return await speak(self.engine, exchange, self.parse(exchange))
         routes = {"POST /v1/chat/completions": lambda body: Chat(self.engine, body).job} | self.routes()
         if route not in routes:
-            raise Refusal(404, "Not Found")
+            raise NoRoute
         body = self.parse(exchange)
         result = routes[route](body)
         if isinstance(result, Job):

@@ -40,6 +40,15 @@ class Refusal(Exception):
         self.status = status
 
 
+class TooLong(Refusal):
+    """The prompt and the output do not fit into the context."""
+
+
+class NoRoute(Refusal):
+    def __init__(self) -> None:
+        super().__init__(404, "Not Found")
+
+
 class Garbage(Exception):
     """The reply goes on with something other than JSON."""
 
@@ -105,7 +114,7 @@ class Engine:
         if job.logprobs and self.plants.find("refuse-logprobs"):
             raise Refusal(400, "log-probs are not supported with speculative decoding")
         if len(job.prompt) + job.limit > self.options.context:
-            raise Refusal(400, f"the request exceeds the context size of {self.options.context} tokens")
+            raise TooLong(400, f"the request exceeds the context size of {self.options.context} tokens")
 
     def reset_cache(self) -> bool:
         if self.running or self.plants.find("refuse-reset"):

@@ -2,7 +2,7 @@
 
 import model
 from dialect import Dialect
-from engine import Job, Refusal, Token, candidates
+from engine import Job, Refusal, Token, TooLong, candidates
 
 _ERROR_TYPES = {400: "invalid_request_error", 404: "not_found_error", 503: "unavailable_error"}
 
@@ -21,6 +21,12 @@ class LlamaCpp(Dialect):
 
     def error(self, status: int, message: str) -> dict:
         return {"error": {"code": status, "message": message, "type": _ERROR_TYPES.get(status, "server_error")}}
+
+    def refusal(self, refusal: Refusal) -> dict:
+        reply = super().refusal(refusal)
+        if isinstance(refusal, TooLong):
+            reply["error"]["type"] = "exceed_context_size_error"
+        return reply
 
     def whole(self, job: Job, tokens: list[Token]) -> dict:
         reply = self._output(job, tokens, job.tail)

@@ -4,9 +4,10 @@ import itertools
 
 import model
 from dialect import Dialect
-from engine import Engine, Job, Refusal, Token, candidates
+from engine import Engine, Job, NoRoute, Refusal, Token, TooLong, candidates
 from wire import Exchange
 
+_RUNNING = "sglang:num_running_reqs"
 _SAMPLING = {"max_new_tokens", "ignore_eos", "skip_special_tokens", "sampling_seed", "temperature", "top_p", "top_k"}
 _SAMPLING |= {"min_p", "frequency_penalty", "presence_penalty", "repetition_penalty"}
 
@@ -38,7 +39,8 @@ class Sglang(Dialect):
         return {
             "GET /ready": lambda body: b"",
             "GET /server_info": self._server_info,
-            "GET /metrics": lambda body: f'sglang:num_running_reqs{{tp_rank="0"}} {len(self.engine.running):.1f}\n',
+            "GET /v1/models": self._models,
+            "GET /metrics": self._metrics,
             "POST /tokenize": lambda body: {"tokens": [model.BOS, *model.tokenize(body["prompt"])]},
             "POST /flush_cache": self._flush,
             "POST /generate": self._generate,
@@ -47,7 +49,17 @@ class Sglang(Dialect):
     async def _route(self, exchange: Exchange) -> None:
         if exchange.path == "/health":
             self.engine.journal.write("call", route="GET /health")
-        await super()._route(exchange)
+        try:
+            await super()._route(exchange)
+        except TooLong as refusal:
+            if exchange.path != "/generate" or not self.parse(exchange).get("stream"):
+                raise
+            await exchange.event({"error": {"message": str(refusal), "type": "invalid_request_error", "code": 400}})
+            await exchange.event(b"[DONE]")
+            await exchange.end_events()
+
+    def refusal(self, refusal: Refusal) -> dict:
+        return {"detail": str(refusal)} if isinstance(refusal, NoRoute) else super().refusal(refusal)
 
     def error(self, status: int, message: str) -> dict:
         """An error that comes once a request is running is an abort, which looks like a normal last event."""
@@ -72,10 +84,10 @@ class Sglang(Dialect):
         meta["num_retractions"] = int(self.planted("preempts", job))
         if job.logprobs:
             meta["output_token_logprobs"] = [[token.logprob, token.id, None] for token in tokens]
+            scores = zip(self.engine.score_prompt(job), job.prompt, strict=True) if job.scores_prompt else ()
+            meta["input_token_logprobs"] = [[score, token, None] for score, token in scores]
+        if job.logprobs and job.top:
             meta["output_top_logprobs"] = [[[c.logprob, c.id, None] for c in candidates(t, job.top)] for t in tokens]
-            scores = zip(self.engine.score_prompt(job), job.prompt, strict=True)
-            entries = [[score, token, None] for score, token in scores]
-            meta["input_token_logprobs"] = entries if job.scores_prompt else [[None, job.prompt[-1], None]]
         text = "".join(token.text for token in tokens) + job.tail
         return {"text": text, "output_ids": [token.id for token in tokens], "meta_info": meta}
 
@@ -103,6 +115,14 @@ class Sglang(Dialect):
             "enable_mixed_chunk": options.enable_mixed_chunk,
             "chunked_prefill_size": options.chunk,
         }
+
+    def _models(self, body: dict) -> dict:
+        entry = {"id": "scripted/model", "object": "model", "max_model_len": self.engine.options.context}
+        return {"object": "list", "data": [entry]}
+
+    def _metrics(self, body: dict) -> str:
+        labels = 'engine_type="unified",model_name="scripted/model",moe_ep_rank="0",pp_rank="0",tp_rank="0"'
+        return f"# TYPE {_RUNNING} gauge\n{_RUNNING}{{{labels}}} {len(self.engine.running):.1f}\n"
 
     def _flush(self, body: dict) -> str:
         if next(self._busy) or not self.engine.reset_cache():

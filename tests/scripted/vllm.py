@@ -4,7 +4,8 @@ import os
 
 import model
 from dialect import Dialect
-from engine import Job, Refusal, Token, candidates
+from engine import Job, NoRoute, Refusal, Token, TooLong, candidates
+from prefix_cache import BLOCK
 from wire import Exchange
 
 MODEL = "scripted/model"
@@ -36,8 +37,17 @@ class Vllm(Dialect):
         return body
 
     def error(self, status: int, message: str) -> dict:
-        kind = "BadRequestError" if status < 500 else "InternalServerError"
-        return {"error": {"message": message, "type": kind, "param": None, "code": status}}
+        kind = "NotFoundError" if status == 404 else "BadRequestError" if status < 500 else "InternalServerError"
+        param = "model" if status == 404 else None
+        return {"error": {"message": message, "type": kind, "param": param, "code": status}}
+
+    def refusal(self, refusal: Refusal) -> dict:
+        if isinstance(refusal, NoRoute):
+            return {"detail": str(refusal)}
+        reply = super().refusal(refusal)
+        if isinstance(refusal, TooLong) and "error" in reply:
+            reply["error"]["param"] = "input_tokens"
+        return reply
 
     def whole(self, job: Job, tokens: list[Token]) -> dict:
         return _envelope([self._choice(job, tokens, last=True)], self._usage(job))
@@ -65,9 +75,9 @@ class Vllm(Dialect):
             del choice["text"]
         if job.logprobs and not self.planted("omit-logprobs", job):
             choice["logprobs"] = {
-                "tokens": [token.text for token in tokens],
+                "tokens": [_key(job, token) for token in tokens],
                 "token_logprobs": [token.logprob for token in tokens],
-                "top_logprobs": [{each.text: each.logprob for each in candidates(t, job.logprobs)} for t in tokens],
+                "top_logprobs": [{_key(job, c): c.logprob for c in candidates(t, job.logprobs)} for t in tokens],
             }
         if job.scores_prompt and not self.planted("omit-prompt-logprobs", job):
             scores = zip(job.prompt, self.engine.score_prompt(job), strict=True)
@@ -80,7 +90,7 @@ class Vllm(Dialect):
             "prompt_tokens": len(job.prompt),
             "completion_tokens": job.produced,
             "total_tokens": len(job.prompt) + job.produced,
-            "prompt_tokens_details": {"cached_tokens": job.cached} if detailed else None,
+            **({"prompt_tokens_details": {"cached_tokens": job.cached}} if detailed else {}),
         }
 
     def _completion(self, body: dict) -> Job:
@@ -99,6 +109,7 @@ class Vllm(Dialect):
         )
         job.scores_prompt = body.get("prompt_logprobs") is not None
         job.return_token_ids = body.get("return_token_ids", False)
+        job.keys_by_id = body.get("return_tokens_as_token_ids", False)
         job.include_usage = (body.get("stream_options") or {}).get("include_usage", False)
         return job
 
@@ -116,6 +127,7 @@ class Vllm(Dialect):
         engine = self.engine
         running, engines = len(engine.running), engine.options.engines
         samples = {"num_requests_running": len(range(0, running, engines)), "num_requests_waiting": engine.waiting}
+        samples["num_preemptions_total"] = 0
         if not self.plants.find("silent-cache"):
             samples["prefix_cache_queries_total"] = engine.cache.queries
             samples["prefix_cache_hits_total"] = engine.cache.hits
@@ -123,12 +135,19 @@ class Vllm(Dialect):
             f'vllm:num_requests_running{{engine="{rank}",model_name="{MODEL}"}} {len(range(rank, running, engines))}\n'
             for rank in range(1, engines)
         )
-        return others + "".join(
+        first = "".join(
             f"# TYPE vllm:{name} {'counter' if name.endswith('_total') else 'gauge'}\n"
             f'vllm:{name}{{engine="0",model_name="{MODEL}"}} {value:.1f}\n'
             for name, value in samples.items()
         )
+        info = f'# TYPE vllm:cache_config_info gauge\nvllm:cache_config_info{{block_size="{BLOCK}",engine="0"}} 1.0\n'
+        return others + first + info
 
 
 def _envelope(choices: list[dict], usage: dict | None) -> dict:
-    return {"id": "cmpl-1", "object": "text_completion", "model": MODEL, "choices": choices, "usage": usage}
+    envelope = {"id": "cmpl-1", "object": "text_completion", "model": MODEL, "choices": choices}
+    return envelope | ({"usage": usage} if usage else {})
+
+
+def _key(job: Job, token: Token) -> str:
+    return f"token_id:{token.id}" if job.keys_by_id else token.text
