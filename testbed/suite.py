@@ -1,4 +1,4 @@
-"""`make test`: runs the tests that need no cluster, and then the rest inside two clusters at once."""
+"""`make test`: runs most tests, then those on real engines, and then the rest inside two clusters at once."""
 
 import os
 import subprocess
@@ -9,11 +9,14 @@ from contextlib import ExitStack
 
 from testbed import cluster, images, model, tools
 from testbed.compatibility import released
+from testbed.engines import vllm
 from testbed.errors import exit_with
 from testbed.images import Image
 
 _PYTEST = (sys.executable, "-m", "pytest", "--quiet")
 _WORKERS = ("--numprocesses=4", "--dist=worksteal")
+# A file starts its engine once, and an engine keeps a core busy.
+_ENGINE_WORKERS = ("--numprocesses=2", "--dist=loadfile", "-o", "testpaths=tests/real")
 _NOTHING_SELECTED = 5
 # Should this process be killed, its children end too.
 _AS_A_CHILD = ("setpriv", "--pdeathsig=TERM")
@@ -34,14 +37,15 @@ _CLUSTERS = {"cluster and not second_cluster": _first_images, "cluster and secon
 
 
 def main() -> int:
-    """Arguments go to pytest, in both tiers."""
+    """Arguments go to pytest, in every tier."""
     arguments = sys.argv[1:]
     wanted = [marks for marks in _CLUSTERS if not arguments or _selects_something(marks, arguments)]
     unavailable = cluster.unavailable() if wanted else None
     with ThreadPoolExecutor(1) as background:
         prepared = [background.submit(_prepare, marks, arguments) for marks in wanted if not unavailable]
-        first = "not cluster and not unhurried" if prepared else "not cluster"
+        first = "not cluster and not real" + (" and not unhurried" if prepared else "")
         statuses = [subprocess.call([*_PYTEST, "-m", first, *_WORKERS, *arguments])]
+        statuses.append(subprocess.call([*_PYTEST, "-m", "real", *_ENGINE_WORKERS, *arguments]))
     if prepared:
         unhurried = [*_AS_A_CHILD, *_ON_SPARE_CPU, *_PYTEST, "-m", "unhurried", "--timeout=1800", *arguments]
         statuses += _side_by_side([*(each.result() for each in prepared), unhurried])
@@ -63,6 +67,7 @@ def _selects_something(marks: str, arguments: list[str]) -> bool:
 def _prepare(marks: str, arguments: list[str]) -> list[str]:
     """Installs and builds what a cluster needs, since it has no network. Gives the command that runs its tests."""
     model.gguf(2)
+    vllm.launch(4)
     tools.bin_dir("prometheus")
     options = ["--nodes=3", *(f"--image={image.archive}" for image in _CLUSTERS[marks]())]
     launch = [*_AS_A_CHILD, sys.executable, "-m", "testbed.cluster"]

@@ -1,8 +1,8 @@
 """Engines that are built on PyTorch, as commands that stay on the CPU, on one thread and on this machine."""
 
 import shlex
-import shutil
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
 
@@ -22,30 +22,39 @@ _CONTAINED = {
 }
 
 
-def command(name: str, folder: Path, env: Mapping[str, str]) -> Path:
-    """A script that runs the makers' command `name`, from the environment that `requirements.txt` in `folder` pins.
+@dataclass(frozen=True)
+class TorchProgram:
+    name: str
+    """The makers' command."""
+    folder: Path
+    """Holds `requirements.txt`, and modules that the program can import."""
+    variables: Mapping[str, str]
+    """They apply unless the caller sets them, and the shell expands them."""
 
-    It can import the folder's other files, and has the variables `env`, which the shell expands, unless its
-    caller sets them.
-    """
-    environment = venvs.install(name, folder / "requirements.txt", _make_importable)
-    files = sorted(path for path in folder.rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    defaults = "".join(f'export {key}="${{{key}-{value}}}"\n' for key, value in {**_CONTAINED, **env}.items())
+    @property
+    def env(self) -> dict[str, str]:
+        return {**_CONTAINED, **self.variables}
 
-    def build(directory: Path) -> None:
-        shutil.copytree(folder, directory / "lib", ignore=shutil.ignore_patterns("__pycache__"))
-        script = directory / "bin" / name
-        script.parent.mkdir()
-        script.write_text(
-            f"#!/bin/sh\n{defaults}"
+    def environment(self) -> Path:
+        return venvs.install(self.name, self.folder / "requirements.txt", _make_importable)
+
+    def command(self) -> Path:
+        """A script of the same name as the makers' command, which runs that with our modules and variables."""
+        program = self.environment() / "bin" / self.name
+        defaults = "".join(f'export {key}="${{{key}-{value}}}"\n' for key, value in self.env.items())
+        # The engine's own caches, which would otherwise lie in the user's home.
+        defaults += f"export XDG_CACHE_HOME={shlex.quote(str(self.environment() / 'cache'))}\n"
+        script = (
+            f"#!/bin/sh\n{defaults}export PYTHONPATH={shlex.quote(str(self.folder))}\n"
             "unset PYTHONDONTWRITEBYTECODE  # compiling everything anew would triple the time to start\n"
-            f"export PYTHONPATH={shlex.quote(str(directory / 'lib'))}\n"
-            f'exec {shlex.quote(str(environment / "bin" / name))} "$@"\n'
+            f'exec {shlex.quote(str(program))} "$@"\n'
         )
-        script.chmod(0o755)
 
-    version = cache.digest(str(environment), defaults, Path(__file__).read_bytes(), *map(Path.read_bytes, files))
-    return cache.entry(f"engines/{name}-command-{version}", build) / "bin" / name
+        def build(directory: Path) -> None:
+            (directory / self.name).write_text(script)
+            (directory / self.name).chmod(0o755)
+
+        return cache.entry(f"engines/{self.name}-command-{cache.digest(script)}", build) / self.name
 
 
 def _make_importable(environment: Path) -> None:

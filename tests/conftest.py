@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("tests.support", "tests.verdicts.table")
+pytest.register_assert_rewrite("tests.support", "tests.verdicts.table", "tests.real.trials", "tests.real.shapes")
 
 from tests.support.lab import Lab  # noqa: E402  (its assertions are rewritten only if imported now)
 

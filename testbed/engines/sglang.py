@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from testbed import model, torch_programs
+from testbed import model
 from testbed.engines import HOST, Launch
+from testbed.torch_programs import TorchProgram
 
 _ENV = {
     # Without its kernels SGLang binds no thread, but with this set it does not size itself by the NUMA nodes.
@@ -13,6 +14,7 @@ _ENV = {
     "SGLANG_HOST_IP": HOST,
     "SGLANG_USE_CPU_ENGINE": "1",
 }
+PROGRAM = TorchProgram("sglang", Path(__file__).with_name("sglang_cpu"), _ENV)
 _FLAGS = (
     "--host $(HOST) --port $(PORT) --served-model-name smollm2 --context-length 2048 --max-total-tokens 8192"
     " --device cpu --attention-backend torch_native --sampling-backend pytorch --disable-overlap-schedule"
@@ -20,15 +22,11 @@ _FLAGS = (
 )
 
 
-def command() -> Path:
-    return torch_programs.command("sglang", Path(__file__).with_name("sglang_cpu"), _ENV)
-
-
 def launch(layers: int | None = None) -> Launch:
     weights = str(model.checkpoint(layers))
-    return Launch((str(command()), "serve", "--model-path", weights, *_FLAGS.split()), ready_path="/ready")
+    return Launch((str(PROGRAM.command()), "serve", "--model-path", weights, *_FLAGS.split()), ready_path="/ready")
 
 
 def prepare_demo(models: Path) -> Path:
     model.link(models / "smollm2", model.checkpoint())
-    return command().parent
+    return PROGRAM.command().parent

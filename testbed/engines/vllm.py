@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from testbed import model, torch_programs
+from testbed import model
 from testbed.engines import HOST, Launch
+from testbed.torch_programs import TorchProgram
 
 _ENV = {
     "VLLM_CPU_OMP_THREADS_BIND": "nobind",
@@ -12,21 +13,18 @@ _ENV = {
     "VLLM_NO_USAGE_STATS": "1",
     "VLLM_TARGET_DEVICE": "cpu",
 }
-_FLAGS = (
+PROGRAM = TorchProgram("vllm", Path(__file__).with_name("vllm_cpu"), _ENV)
+FLAGS = (
     "--host $(HOST) --port $(PORT) --served-model-name smollm2 --max-model-len 2048 --enforce-eager"
     ' --distributed-executor-backend uni --compilation-config {"custom_ops":["none"]}'
     " --kv-cache-memory-bytes 400000000 --gpu-memory-utilization 0.05"
-)
-
-
-def command() -> Path:
-    return torch_programs.command("vllm", Path(__file__).with_name("vllm_cpu"), _ENV)
+).split()
 
 
 def launch(layers: int | None = None) -> Launch:
-    return Launch((str(command()), "serve", str(model.checkpoint(layers)), *_FLAGS.split()))
+    return Launch((str(PROGRAM.command()), "serve", str(model.checkpoint(layers)), *FLAGS))
 
 
 def prepare_demo(models: Path) -> Path:
     model.link(models / "smollm2", model.checkpoint())
-    return command().parent
+    return PROGRAM.command().parent

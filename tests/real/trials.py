@@ -1,0 +1,83 @@
+"""What vLLM and SGLang are both put through, at the smallest size that shows each thing."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+
+from tests.real.shapes import SCHEMA
+from tests.support.bundles import records
+from tests.support.cli import FAIL, Result, parity
+from tests.support.specs import Json, experiment
+
+LAYERS = 4
+CHUNK = 64
+"""The prompt tokens that a sound server here prefills in one step."""
+ATTACHED = ("DeviceUnproven",)
+"""The caveat of every server that was running already."""
+
+# What transformers itself decodes in float32 from the same four layers. Our stand-in kernels must not change it.
+KNOWN_PROMPT = "The capital of France is"
+KNOWN_TOKENS = [46985, 4512, 7499, 904, 16777, 9254, 1567, 6418, 43107, 33600, 39605, 7133]
+
+_STRUCTURED = {"schema": json.dumps(SCHEMA), "concurrency": [2], "repeats": 1}
+SOUND: dict[str, Json] = {
+    "matrix": {"matrix": {"inputTokens": [24], "outputTokens": [12], "concurrency": [4]}},
+    "seeded": {
+        "matrix": {"inputTokens": [16], "outputTokens": [12], "concurrency": [2]},
+        "sampling": {"temperature": 0.8, "topP": 0.95, "seed": 7},
+    },
+    "intruder": {"intruder": {"inputTokens": 16, "outputTokens": 20, "intruderTokens": [15], "atToken": [2]}},
+    "splitPoint": {"splitPoint": {"inputTokens": CHUNK + 36, "outputTokens": 12, "neighbourTokens": [21]}},
+    "sharedPrefix": {"sharedPrefix": {"prefixTokens": [8, 30], "outputTokens": 12, "batches": 1, "maxBatchSize": 3}},
+    "cacheHit": {"cacheHit": {"prefixTokens": [130], "suffixTokens": 8, "outputTokens": 12}},
+    "structured": {"structured": _STRUCTURED | {"mix": ["json", "streamedJson"], "maxTokens": 32}},
+    "binary": {"binary": {"path": "/tokenize", "bodies": ['{"prompt": "Hello there."}', '{"prompt": "A river."}']}},
+}
+RESCORED: Json = {"prefillVsDecode": {"inputTokens": [16], "outputTokens": 12, "sequences": 1}}
+CUT_TOOL_CALL: Json = {"structured": _STRUCTURED | {"mix": ["toolCall"], "maxTokens": 14}}
+
+
+def run(lab, engine: str, url: str, workload: Json, **server: object) -> Result:
+    attached = {"engine": engine, "url": url, **server}
+    return lab.run(experiment({"name": "a"}, server=attached, workloads=[{"name": "w", **workload}]))
+
+
+def quiz(directory: Path, url: str) -> Json:
+    """Four layers know no answers, so the right ones are whatever the server says when it is asked alone."""
+    rows = []
+    for question in ("Name a river.", "Name a colour."):
+        body = {"messages": [{"role": "user", "content": question}], "temperature": 0, "max_tokens": 8}
+        reply = httpx.post(f"{url}/v1/chat/completions", json=body, timeout=300, trust_env=False).json()
+        rows.append(json.dumps({"question": question, "answer": reply["choices"][0]["message"]["content"].strip()}))
+    (directory / "quiz.jsonl").write_text("\n".join(rows))
+    return {"quality": {"dataset": {"file": "quiz.jsonl"}, "pattern": "(?s).+", "concurrency": [2], "maxTokens": 8}}
+
+
+def check_finds_batch_dependence(engine: str, url: str, bundle: Path) -> None:
+    result = parity("check", url, "--json", "--out", bundle)
+
+    assert (result.status, result.json["reasons"]) == (FAIL, ["BatchDependent"]), result.findings()
+    assert json.loads((bundle / "experiment.json").read_text())["experiment"]["spec"]["server"]["engine"] == engine
+    assert parity("verify", bundle).status == 0
+    confirm(engine, url, bundle)
+
+
+def confirm(engine: str, url: str, bundle: Path, arm: str | None = None) -> None:
+    """`confirm.py` must get the bundle's references bit for bit, and other outputs in a batch."""
+    (inputs,) = bundle.glob(f"inputs/{arm or '*'}.json")
+    prompts = json.loads(inputs.read_text())["prompts"]
+    lone = {
+        wave["requests"][0]["input"]["key"]: wave["outputs"][0]["logprobs"]
+        for wave in records(min(bundle.glob(f"blocks/*-{inputs.stem}")))
+        if wave["role"] == "before"
+    }
+    keys = sorted(lone)[:4]
+    script = (sys.executable, "-I", "-S", Path(__file__).with_name("confirm.py"))
+    arguments = (engine, url, json.dumps([prompts[key] for key in keys]), f"--tokens={len(lone[keys[0]])}")
+    done = subprocess.run([*script, *arguments], capture_output=True, text=True)
+
+    assert (done.returncode, done.stderr) == (1, ""), done.stdout
+    assert json.loads(done.stdout)["logprobsAlone"] == [lone[key] for key in keys]
