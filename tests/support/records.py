@@ -13,6 +13,7 @@ from math import nextafter
 
 from parity_runner.analysis import analyse
 from parity_runner.bundle.reader import Attempt
+from parity_runner.engines.config import EngineConfig
 from parity_runner.formats.header import Header
 from parity_runner.formats.records import AttemptClaim, AttemptEnd, ExperimentEnd, Provenance, WaveRecord
 from parity_runner.model.datasets import Dataset
@@ -67,7 +68,14 @@ def _attempt(spec, plan, block) -> Attempt:
     # As on a machine with no accelerator, only its CPU can be identified.
     devices = [{"id": "cpu"}] if spec.accelerator.type == "cpu" else []
     provenance = Provenance(
-        command=settings.argv, env={}, file_hashes={}, node="node", devices=devices, engine=settings.engine, client=""
+        command=settings.argv,
+        env={},
+        file_hashes={},
+        node="node",
+        devices=devices,
+        engine=settings.engine,
+        client="",
+        engine_config=EngineConfig(cache_block=server.cache_block),
     )
     return Attempt(
         claim=AttemptClaim(index=block.index, round=block.round, arm=block.arm, attempt=0, started_at=_NOW),
@@ -83,7 +91,7 @@ class _Server:
     """One start of a server."""
 
     def __init__(self, flags: tuple[str, ...], start: int) -> None:
-        numbers, plants = {"--slots": 256, "--step-ms": 4}, []
+        numbers, plants = {"--slots": 256, "--step-ms": 4, "--cache-block": 4}, []
         for name, _, value in (flag.partition("=") for flag in flags):
             if name in ("--fault", "--quirk"):
                 assert set(re.findall(r"(\w+)=", value)) <= set(_SETTINGS), f"{value} needs a real run"
@@ -92,14 +100,15 @@ class _Server:
                 assert name in numbers, f"{name} needs a real run"
                 numbers[name] = int(value)
         self.plants = Plants(plants, start)
-        self._slots, self._step_ms = numbers.values()
+        self._slots, self._step_ms, self.cache_block = numbers.values()
         self._chance = random.Random(start)
         self._requests = self._late = 0
 
     def records(self, workloads) -> Iterator[WaveRecord]:
         for workload in workloads:
             for number, wave in enumerate(workload.waves):
-                facts = {"stream": int(wave.streamed), "late": self._late, "cached": int(wave.cache == "Hit")}
+                hit = wave.cache == "Hit" and workload.waves[number - 1].requests[0].input.tokens >= self.cache_block
+                facts = {"stream": int(wave.streamed), "late": self._late, "cached": int(hit)}
                 batch = 1 if self.plants.find("serialize", facts) else min(wave.width, self._slots)
                 outputs = [
                     self._output(request, facts | {"batch": batch}, turn=slot // batch)

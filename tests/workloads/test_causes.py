@@ -3,10 +3,14 @@
 import pytest
 
 from parity_runner import api
+from parity_runner.bundle.store import Store
+from parity_runner.formats import layout
+from parity_runner.sealing.seal import seal
 from tests.support.cli import COULD_NOT_RUN, parity
 from tests.support.records import analysed
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment, fault, matrix
 from tests.support.workloads import AWAITS_INTRUDER, small, trial
+from tests.workloads.wire import replace_outputs
 
 
 def messages(result, reason):
@@ -142,3 +146,47 @@ def test_a_score_that_falls_alone_too_is_not_blamed_on_the_load():
     assert "it scored lower alone too" in messages(careless, "QualityDropped")["sums/c4"]
     assert "sums/item3 also lost that alone" in unsteady.json["statement"]
     assert "alone" not in steady.json["statement"]
+
+
+@pytest.mark.parametrize(
+    ("block", "settings", "verdict", "cells"),
+    [
+        (16, {}, "Pass", None),
+        (128, {}, "Pass", "cache/prefix64 and cache/prefix100"),
+        (128, {"prefixTokens": [64, 257]}, "Inconclusive", "cache/prefix64"),
+        (512, {}, "Inconclusive", "cache/prefix64, cache/prefix100 and cache/prefix257"),
+    ],
+)
+def test_the_default_prefixes_need_only_their_longest_to_fill_a_cache_block(block, settings, verdict, cells):
+    workload = {"name": "cache", "cacheHit": settings}
+    result = analysed(experiment(arm("a", f"--cache-block={block}"), workloads=[workload]))
+
+    assert result.json["verdict"] == verdict
+    named = [f"in {cells}; the cache's blocks hold {block} tokens" in each["message"] for each in result.findings()]
+    assert named == [True] * bool(cells)
+
+
+def test_a_fault_of_the_one_default_prefix_that_fills_a_block_is_found():
+    faulty = arm("a", "--cache-block=128", fault("flip-token:cached=1"))
+    result = analysed(experiment(faulty, workloads=[{"name": "cache", "cacheHit": {}}]))
+
+    assert list(messages(result, "CacheDependent")) == ["cache/prefix257"]
+
+
+def test_a_finding_of_rescoring_has_the_largest_gap_of_any_sequence(lab):
+    lab.run(trial([small("rescore")], fault("nudge-prompt-logprob:at=17"))).assert_verdict(
+        "Fail", "PrefillDecodeDiffer"
+    )
+    (lab.bundle / layout.MANIFEST).unlink()
+
+    def widen(record, output):
+        if output.request != "rescore/in16/1/scored":
+            return output
+        *earlier, last = output.prompt_logprobs
+        return output.model_copy(update={"prompt_logprobs": [*earlier, last - 0.14]})
+
+    replace_outputs(lab.bundle, widen)
+
+    statement = seal(Store(str(lab.bundle)), None).summary.statement
+    assert "(rescore/in16/0/scored, block 0), token 1 scored" in statement
+    assert statement.endswith("the largest of all is 0.14, at token 11 of rescore/in16/1/scored")

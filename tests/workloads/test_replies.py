@@ -1,10 +1,12 @@
 """Every part of a reply is checked, in every kind of request, and nothing is built from one that fails."""
 
+from dataclasses import replace
 from functools import cache
 
 import pytest
 
 from parity_runner.analysis.checker import Checker
+from parity_runner.evidence_kinds import EVIDENCE_KINDS
 from parity_runner.formats.records import WaveRecord
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.output import Output
@@ -171,3 +173,18 @@ def test_a_rescored_sequence_shows_its_first_and_its_largest_gap():
 def test_rescoring_is_compared_bit_by_bit():
     assert rescored([-1.0, 0.0], [-1.0, -0.0]).token == 1
     assert rescored([-1.0, -0.0], [-1.0, -0.0]).differing == ()
+
+
+@pytest.mark.parametrize(
+    ("samples", "is_degenerate"),
+    [(bytes(800), True), (b"\0\0\xc0\x7f" * 200, True), (bytes(400) + bytes(range(200)) + bytes(400), False)],
+    ids=["silence", "NaN", "a sound between pauses"],
+)
+def test_each_binary_reply_is_judged_by_itself_and_without_its_header(samples, is_degenerate):
+    request, header = requests()["audio"], b"RIFF" + bytes(range(40))
+    replies = [
+        wire.read(request, replace(request.input, body=str(number)), header + each)
+        for number, each in enumerate([bytes(range(256)) * 3, samples])
+    ]
+
+    assert bool(EVIDENCE_KINDS["bytes"].why_degenerate(replies)) == is_degenerate

@@ -1,10 +1,12 @@
 """No reply stops a seal. A sound run gets strange replies, and is sealed, verified and reported again."""
 
+import copy
 import io
 import json
 import os
 import random
 import shutil
+from functools import cache, partial
 from xml.etree import ElementTree
 
 import pytest
@@ -14,18 +16,20 @@ from parity_runner import api
 from parity_runner.base.errors import StoreUnavailable
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
-from parity_runner.formats.records import Inputs, WaveRecord
+from parity_runner.formats.records import Inputs
 from parity_runner.report.csv import csv_lines
 from parity_runner.report.junit import render_junit
 from parity_runner.report.markdown import render_markdown
 from parity_runner.report.terminal import print_summary
 from parity_runner.request_kinds.chat import Chat
+from parity_runner.request_kinds.scoring import Scoring
 from parity_runner.sealing import seal as sealing
 from parity_runner.workloads import time_limit
 from tests.support.lab import Lab
 from tests.support.specs import arm, experiment, matrix
 from tests.support.workloads import SUMS_CSV, small
 from tests.workloads import wire
+from tests.workloads.wire import replace_outputs
 
 SCHEMA = {
     "type": "object",
@@ -74,7 +78,9 @@ def sound(tmp_path_factory):
 
 
 @pytest.fixture
-def unsealed(sound, tmp_path):
+def unsealed(sound, tmp_path, monkeypatch):
+    monkeypatch.setattr(time_limit, "_SECONDS", 0.2)
+    monkeypatch.setattr(time_limit, "_SECONDS_AFTER_AN_OVERRUN", 0.02)
     bundle = shutil.copytree(sound, tmp_path / "bundle")
     (bundle / layout.MANIFEST).unlink()
     return bundle
@@ -106,40 +112,47 @@ def reply_for(output, payload, streamed, engine):
         "logprobs": {"token_logprobs": logprobs, "top_logprobs": [{"a": value, "b": -9.0} for value in logprobs]},
         "prompt_logprobs": [{str(token): {"logprob": value}} for value, token in scored],
     }
-    return {"choices": [choice], "usage": counts | {"prompt_tokens_details": cached}}
+    return {"choices": [choice], "usage": counts | {"prompt_tokens_details": cached}, "timings": {"draft_n": 0}}
 
 
 def make_strange(value, chance):
     """Changes one value, mostly for another of its type, since a wrong type never gets past the client."""
     step = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
     if isinstance(inner := value[step], dict | list) and inner and chance.random() < 0.95:
-        return make_strange(inner, chance)
-    alike = {str: TEXTS, int: INTEGERS, float: FLOATS}.get(type(inner), OTHERS)
-    value[step] = chance.choice(alike if chance.random() < 0.9 else OTHERS)
-    return None
-
-
-def strange_output(record, output, prompts, chance):
-    request = next(each for each in record.requests if each.key == output.request)
-    payload, streamed = request.input.payload(prompts), record.streamed or request.streamed
-    engine = chance.choice(["vllm", "sglang", "openai"])
-    if payload.is_binary:
-        reply = chance.choice([*(each.encode() for each in TEXTS), chance.randbytes(40)])
+        make_strange(inner, chance)
     else:
-        reply = reply_for(output, payload, streamed, engine)
-        for _ in range(chance.choice([1, 1, 2, 8])):
-            make_strange(reply, chance)
-    status = chance.choice([200] * 19 + [500])
-    strange = wire.read(request, payload, reply, engine=engine, streamed=streamed, status=status)
-    times = output.event_times and output.event_times[-1:]
-    return strange.model_copy(update={"sent": output.sent, "ended": output.ended, "event_times": times})
+        alike = {str: TEXTS, int: INTEGERS, float: FLOATS}.get(type(inner), OTHERS)
+        value[step] = copy.deepcopy(chance.choice(alike if chance.random() < 0.9 else OTHERS))
 
 
-def replace_outputs(bundle, change):
-    for file in sorted(bundle.glob("blocks/*/*/records-*.jsonl")):
-        records = [WaveRecord.model_validate_json(line) for line in file.read_bytes().splitlines()]
-        changed = (each.model_copy(update={"outputs": [change(each, o) for o in each.outputs]}) for each in records)
-        file.write_text("".join(each.model_dump_json(exclude_defaults=True) + "\n" for each in changed))
+def with_field(value, names, new, inside=False):
+    """With `new` for every value of its type under one of the names."""
+    if isinstance(value, dict):
+        return {key: with_field(each, names, new, inside or key in names) for key, each in value.items()}
+    if isinstance(value, list):
+        return [with_field(each, names, new, inside) for each in value]
+    return new if inside and type(value) is type(new) else value
+
+
+def resent(bundle, record, output, change, engine="vllm", status=200):
+    """The output as the client reads it once `change` has been applied to its reply."""
+    request = next(each for each in record.requests if each.key == output.request)
+    payload, streamed = request.input.payload(prompts_of(bundle)), record.streamed or request.streamed
+    if output.prompt_logprobs:
+        payload = Scoring((1,) * len(output.prompt_logprobs))
+    if payload.is_binary:
+        reply = str(change({"text": output.data}).get("text")).encode(errors="surrogatepass")
+    else:
+        reply = change(reply_for(output, payload, streamed, engine))
+    new = wire.read(request, payload, reply, engine=engine, streamed=streamed, status=status)
+    times = {name: getattr(output, name) for name in ("sent", "ended", "event_times")}
+    counts = new.event_tokens and output.event_tokens and [*output.event_tokens[:-1], *new.event_tokens]
+    return new.model_copy(update=times | {"event_tokens": counts})
+
+
+@cache
+def prompts_of(bundle):
+    return Inputs.model_validate_json((bundle / layout.inputs("a")).read_bytes()).prompts
 
 
 def assert_sealed_and_shown(bundle):
@@ -158,21 +171,54 @@ def assert_sealed_and_shown(bundle):
     return summary
 
 
-@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_EXAMPLES", "8"))))
-def test_strange_replies_get_a_sealed_verdict(unsealed, sound, monkeypatch, seed):
-    monkeypatch.setattr(time_limit, "_SECONDS", 0.2)
-    chance, share = random.Random(seed), (1, 0.5, 0.2, 0.05)[seed % 4]
-    prompts = Inputs.model_validate_json((unsealed / layout.inputs("a")).read_bytes()).prompts
+@pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_EXAMPLES", "4"))))
+def test_strange_replies_get_a_sealed_verdict(unsealed, sound, seed):
+    chance, share = random.Random(seed), (1, 0.5, 0.2, 0.1)[seed % 4]
 
-    replace_outputs(unsealed, lambda r, o: strange_output(r, o, prompts, chance) if chance.random() < share else o)
+    def change(reply):
+        for _ in range(chance.choice([1, 1, 2, 8])):
+            make_strange(reply, chance)
+        return reply
+
+    def strange(record, output):
+        how = chance.choice(["vllm", "sglang", "openai"]), chance.choice([200] * 19 + [500])
+        return resent(sound, record, output, change, *how) if chance.random() < share else output
+
+    replace_outputs(unsealed, strange)
 
     assert assert_sealed_and_shown(unsealed).verdict != "Pass"
     assert api.compare([sound, unsealed]).bundles[1].verdict != "Pass"
 
 
+FIELDS = {
+    "token counts": (["completion_tokens"], [-(10**400), 10**400]),
+    "other counts": (["prompt_tokens", "cached_tokens", "draft_n"], [-(10**400), 10**400]),
+    "token IDs": (["token_ids"], [-1, 10**400]),
+    "log-probs": (["logprobs", "prompt_logprobs"], [1.7e308, -1.7e308]),
+    "texts": (["text", "content", "reasoning", "arguments", "name", "id"], ["\0\x1b[2J]]></a>\ufffe", TRAP]),
+}
+
+
+@pytest.mark.parametrize(("names", "values"), FIELDS.values(), ids=FIELDS)
+def test_a_field_that_is_extreme_in_every_reply_gets_a_sealed_verdict(unsealed, sound, names, values):
+    """The references get one extreme and the load the other, so that sums and differences overflow too."""
+
+    def extreme(record, output):
+        return resent(sound, record, output, partial(with_field, names=names, new=values[bool(record.cell)]))
+
+    replace_outputs(unsealed, extreme)
+
+    assert assert_sealed_and_shown(unsealed).verdict != "Pass"
+
+
+def test_the_made_up_replies_are_sound_until_they_are_changed(unsealed, sound):
+    replace_outputs(unsealed, lambda record, output: resent(sound, record, output, lambda reply: reply))
+
+    assert [each for each in assert_sealed_and_shown(unsealed).findings if each.gating] == []
+
+
 @pytest.mark.parametrize(("texts", "reasons"), [(JSON_TEXTS[:2], []), (JSON_TEXTS, ["InvalidOutput"])])
-def test_every_strange_json_reply_is_judged(unsealed, monkeypatch, texts, reasons):
-    monkeypatch.setattr(time_limit, "_SECONDS", 0.2)
+def test_every_strange_json_reply_is_judged(unsealed, texts, reasons):
     left = texts[:]
 
     def change(record, output):

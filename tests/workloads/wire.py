@@ -1,4 +1,4 @@
-"""Makes up replies as they come over the wire, and reads them with the real client."""
+"""Makes up replies as they come over the wire, reads them with the real client, and puts them into a bundle."""
 
 import json
 
@@ -6,6 +6,7 @@ from parity_runner.base.redaction import Redactor
 from parity_runner.client.replies import Exchange, output_of
 from parity_runner.client.transport import Trace
 from parity_runner.engines import ENGINES
+from parity_runner.formats.records import WaveRecord
 from parity_runner.model.calls import Call
 
 
@@ -27,3 +28,10 @@ def chat(content=None, *, finish="stop", tokens=20, streamed=False, others=(), i
 
 def tool_call(arguments, name="record", **fields):
     return {"id": "call-1", "type": "function", "function": {"name": name, "arguments": arguments}} | fields
+
+
+def replace_outputs(bundle, change):
+    for file in sorted(bundle.glob("blocks/*/*/records-*.jsonl")):
+        records = [WaveRecord.model_validate_json(line) for line in file.read_bytes().splitlines()]
+        changed = (each.model_copy(update={"outputs": [change(each, o) for o in each.outputs]}) for each in records)
+        file.write_text("".join(each.model_dump_json(exclude_defaults=True) + "\n" for each in changed))
