@@ -9,9 +9,17 @@ from functools import cached_property
 
 from parity_runner.analysis.checker import CheckedOutput, Checker
 from parity_runner.formats.records import WaveRecord
-from parity_runner.model.waves import Validator, Wave
+from parity_runner.model.verdict import Reason
+from parity_runner.model.waves import Request, Validator, Wave
 from parity_runner.plan import WorkloadPlan
 from parity_runner.workloads.kind import WorkloadHistory
+
+_WITHOUT_EVENTS = {"event_times": None, "event_tokens": None}
+"""They take more memory than the rest of a reply."""
+
+
+def _may_be_invalid(request: Request) -> bool:
+    return isinstance(request.check, Validator) and request.check.reason is Reason.INVALID_OUTPUT
 
 
 @dataclass(frozen=True)
@@ -46,10 +54,12 @@ class WorkloadRun:
 
     def note(self, record: WaveRecord) -> None:
         self._history.last_outputs = record.outputs
-        if validated := {each.key: each for each in record.requests if isinstance(each.check, Validator)}:
-            answered = (each for each in record.outputs if each.request in validated and not each.error)
-            wave = record.wave
-            self._history.validated += ((wave, validated[each.request], each) for each in answered)
+        validated = {each.key: each for each in record.requests if _may_be_invalid(each)}
+        self._history.validated += (
+            (record.wave, validated[each.request], each.model_copy(update=_WITHOUT_EVENTS))
+            for each in record.outputs
+            if each.request in validated and not each.error
+        )
         self._note(self._checker.check(record))
 
     def _note(self, checked: Iterable[CheckedOutput]) -> None:

@@ -84,7 +84,7 @@ class WorkloadHistory:
     """The requests that have differed from their reference."""
     last_outputs: Sequence[Output] = ()
     validated: list[tuple[Wave, Request, Output]] = field(default_factory=list)
-    """The replies that a validator is to judge. It is not applied between waves, which it could hold up."""
+    """The replies that can be InvalidOutput. They are not judged between waves, which that could hold up."""
 
 
 class WorkloadKind(Section):

@@ -36,9 +36,10 @@ class Controls:
         if first.reason is not Reason.BATCH_DEPENDENT or cell is None or not (suspect := _suspect(cell)):
             return None
         on_grid = _by_grid(own)
+        if on_grid.get(True) and on_grid.get(False):
+            return "outputs differed on the grid and off it alike, so the split point is not the cause"
         if on_grid.get(True):
-            alike = "on the grid and off it alike" if on_grid.get(False) else "on the grid"
-            return f"outputs differed {alike}, so the split point is not the cause"
+            return "outputs differed on the grid, so a split off it is not the cause"
         if any(_intruder_missed(evidence, each) for evidence in own for each in evidence.mismatches):
             return "the target also differed where the intruder came too late, so nothing shows that it is the cause"
         if plain := self._differing_plain_cell:
