@@ -18,11 +18,11 @@ FLAGS = (
     "--host $(HOST) --port $(PORT) --served-model-name smollm2 --max-model-len 2048 --enforce-eager"
     ' --distributed-executor-backend uni --compilation-config {"custom_ops":["none"]}'
     " --kv-cache-memory-bytes 400000000 --gpu-memory-utilization 0.05"
-).split()
+)
 
 
 def launch(layers: int | None = None) -> Launch:
-    return Launch((str(PROGRAM.command()), "serve", str(model.checkpoint(layers)), *FLAGS))
+    return Launch((str(PROGRAM.command()), "serve", str(model.checkpoint(layers)), *FLAGS.split()))
 
 
 def prepare_demo(models: Path) -> Path:

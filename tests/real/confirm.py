@@ -7,6 +7,7 @@ output changed, and exits 1 if any did, 0 if none did, or 3 if even a lone outpu
 import argparse
 import json
 import sys
+import time
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -48,9 +49,20 @@ def llama(url, prompt, length):
     ]
 
 
+def models(url, listing):
+    with _DIRECT.open(f"{url}/api/{listing}", timeout=300) as reply:
+        return [each["name"] for each in json.load(reply)["models"]]
+
+
+def unload(url):
+    """Ollama has no other way to keep a request from its prefix cache."""
+    while loaded := models(url, "ps"):
+        post(f"{url}/api/generate", model=loaded[0], keep_alive=0)
+        time.sleep(0.05)
+
+
 def ollama(url, prompt, length):
-    with _DIRECT.open(f"{url}/api/tags") as reply:
-        model = json.load(reply)["models"][0]["name"]
+    model = models(url, "tags")[0]
     options = {"num_predict": length, "temperature": 0, "repeat_penalty": 1}
     reply = post(
         f"{url}/api/generate", model=model, prompt=prompt, raw=True, stream=False, logprobs=True, options=options
@@ -69,17 +81,17 @@ def main():
     parser.add_argument("--tokens", type=int, default=12, help="the length of each output")
     options = parser.parse_args()
 
-    def decode(prompt):
-        return ENGINES[options.engine](options.url, prompt, options.tokens)
+    def decode(prompts):
+        if options.engine == "ollama":
+            unload(options.url)
+        with ThreadPoolExecutor(len(prompts)) as threads:
+            return list(threads.map(lambda each: ENGINES[options.engine](options.url, each, options.tokens), prompts))
 
-    alone, again = ([decode(prompt) for prompt in options.prompts] for _ in range(2))
-    changed = []
-    with ThreadPoolExecutor(len(options.prompts)) as threads:
-        # Requests that are sent together need not meet.
-        for _ in range(5):
-            together = list(threads.map(decode, options.prompts))
-            if changed := [at for at, output in enumerate(together) if output != alone[at]]:
-                break
+    alone, again = ([decode([prompt])[0] for prompt in options.prompts] for _ in range(2))
+    # Requests that are sent together need not meet.
+    for _ in range(5):
+        if changed := [at for at, output in enumerate(decode(options.prompts)) if output != alone[at]]:
+            break
     print(json.dumps({"logprobsAlone": alone, "changedInBatch": changed}))
     return 3 if again != alone else int(bool(changed))
 
