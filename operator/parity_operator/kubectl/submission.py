@@ -16,6 +16,7 @@ from parity_runner.loader.cluster import cluster_problems
 from parity_runner.loader.datasets import DatasetUnavailable, dataset_warnings, fetch_datasets
 from parity_runner.loader.explain import dotted
 from parity_runner.loader.load import LoadedSpec, parse
+from parity_runner.loader.pitfalls import sglang_warnings, shared_artifacts
 from parity_runner.loader.yaml import MAX_BYTES, read_documents
 from parity_runner.plan import make_plan
 from parity_runner.spec.experiment import ParityExperiment, Spec
@@ -47,7 +48,8 @@ def read_submission(file: str, images: Sequence[str]) -> Submission:
         spec["template"]["spec"] = work = with_images(spec["template"]["spec"], images)
     checked = Spec.model_validate(work)
     _check_for_a_cluster(checked, loaded, name)
-    warnings = [*loaded.warnings, *_check_datasets(checked, loaded)]
+    warnings = [*loaded.warnings, *_check_datasets(checked, loaded), *sglang_warnings(checked)]
+    warnings += (text for _, text in shared_artifacts(checked))
 
     documents = [each.value for each in read_documents(data, name) if isinstance(each.value, dict)]
     own = next(each for each in documents if each.get("kind") == resource.kind)
