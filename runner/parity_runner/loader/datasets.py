@@ -5,6 +5,7 @@ They are read once, when the bundle is opened.
 
 import hashlib
 import json
+import math
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
@@ -37,22 +38,29 @@ def parse_dataset(data: bytes, source: str, columns: Columns, optional: Columns 
     rows: list[Row] = []
     warnings: list[str] = []
     unused: dict[str, None] = {}
+    unusable: dict[str, str] = {}
     for line, cells in _rows(text, source, columns, warnings.append):
-        where = f"{source}:{line}"
-        left = [(header, value) for header, value in cells if not _is_blank(value)]
-        rows.append(row := {})
-        for key, names in {**columns, **(optional or {})}.items():
-            if found := _cell(cells if key in columns else left, names, where):
-                name, value = found
-                row[key] = _typed(value, name, key, TOKEN_IDS in names, where)
-                left = [each for each in left if _normalized(each[0]) != _normalized(name)]
-            elif key in columns:
+        where, row, used = f"{source}:{line}", Row(), set()
+        filled = [(header, value) for header, value in cells if not _is_blank(value)]
+        for key, names in columns.items():
+            if not (found := _cell(cells, names, where)):
                 raise BadInput(f"{where}: has no {listed(names, last='or')}; fill it in, or remove the row")
-        unused |= dict.fromkeys(header for header, _ in left)
+            row[key] = _typed(*found, key, TOKEN_IDS in names, where)
+            used.add(_normalized(found[0]))
+        for key, names in (optional or {}).items():
+            try:
+                if found := _cell(filled, names, where):
+                    used.add(_normalized(found[0]))
+                    row[key] = _typed(*found, key, False, where)
+            except BadInput as error:
+                unusable.setdefault(key, f"{error}; until then it is not sent for such rows")
+        rows.append(row)
+        unused |= dict.fromkeys(header for header, _ in filled if _normalized(header) not in used)
         if len(rows) > MAX_ROWS:
             raise BadInput(f"{source}: has more than {MAX_ROWS:,} rows; use a sample of it")
     if not rows:
         raise BadInput(f"{source}: has no rows; add some")
+    warnings += unusable.values()
     if unused:
         warnings.append(f"{source}: {_not_sent(list(unused))}")
     return Dataset(source=source, sha256=hashlib.sha256(data).hexdigest(), rows=rows, warnings=warnings)
@@ -85,6 +93,8 @@ def _rows(text: str, source: str, columns: Columns, warn: Callable[[str], None])
 
 
 def _is_blank(value: Any) -> bool:
+    if isinstance(value, float):
+        return math.isnan(value)
     return not value.strip() if isinstance(value, str) else value in (None, [], ())
 
 
@@ -106,7 +116,7 @@ def _cell(cells: _Cells, names: Sequence[str], where: str) -> tuple[str, Any] | 
     return None
 
 
-def _typed(value: Any, name: str, key: str, takes_ids: bool, where: str) -> str | int | list[int]:
+def _typed(name: str, value: Any, key: str, takes_ids: bool, where: str) -> str | int | list[int]:
     if key == MAX_TOKENS:
         # pandas writes a column with gaps as floats.
         whole = re.fullmatch(r"([0-9]{1,7})(\.0)?", str(value).strip())
@@ -166,7 +176,7 @@ def fetch_datasets(
         if (source := workload.source) and source.location.is_external:
             try:
                 name, data = _fetch(source.location, directory, config_map)
-                datasets[workload.name] = parse_dataset(data, name, source.columns)
+                datasets[workload.name] = parse_dataset(data, name, source.columns, source.optional_columns)
             except BadInput as error:
                 raise type(error)(f"spec.workloads[{index}]: {error}") from None
     return datasets

@@ -1,6 +1,7 @@
 """Reads CSV and TSV, in the dialects that people and their tools write."""
 
 import csv
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -31,7 +32,7 @@ class Table:
     def rows(self, warn: Callable[[str], None]) -> Iterator[tuple[int, list[tuple[str, str]]]]:
         """Each with its line, and its cells by their headers."""
         if titles := sum(bool(line.strip(f"{self.delimiter} \n")) for line in self._lines(0, self.header_line - 1)):
-            warn(f"{self.name}:{self.header_line}: is the header, and the {counted(titles, 'line')} above is skipped")
+            warn(f"{self.name}:{self.header_line}: is the header; {counted(titles, 'line')} above it will be skipped")
         for record in self._records(warn):
             if any(cell.strip() for cell in record.cells[len(self.header) :]):
                 fix = "take the tab out of the text" if self.delimiter == "\t" else "quote the text"
@@ -52,8 +53,8 @@ class Table:
             if record:
                 if self._hides_rows(record):
                     warn(
-                        f"{self.name}:{record.line}: its quote is read as text, and each line as a row; if it opens "
-                        "a cell of several lines, save the file as .csv"
+                        f"{self.name}:{record.line}: its quote is read as text and each line as a row, though it could "
+                        "open a cell of several lines; to leave no doubt, save the file with commas or as JSON Lines"
                     )
                 return self._plain()
         return self._warning_of_doubts(self._quoted(), warn)
@@ -67,7 +68,10 @@ class Table:
             yield _Record(number, [line], line.rstrip("\n").split(self.delimiter))
 
     def _is_regular_as_plain(self) -> bool:
-        return all(len(each.cells) == len(self.header) for each in self._plain() if each.source[0].strip())
+        return all(self._fits(each.cells) for each in self._plain() if each.source[0].strip())
+
+    def _fits(self, cells: Sequence[str]) -> bool:
+        return len(cells) >= len(self.header) and not "".join(cells[len(self.header) :]).strip()
 
     def _has_plain_quotes(self, record: _Record) -> bool:
         """A writer that quotes would have quoted a cell with a quote inside."""
@@ -78,9 +82,7 @@ class Table:
     def _hides_rows(self, record: _Record) -> bool:
         """Whether a quoted cell spans lines that each look like a whole row."""
         lines = [line.split(self.delimiter) for line in record.source if line.strip()]
-        return min(len(lines), len(self.header)) > 1 and all(
-            len(cells) == len(self.header) and cells[0].strip() for cells in lines
-        )
+        return min(len(lines), len(self.header)) > 1 and all(self._fits(cells) and cells[0].strip() for cells in lines)
 
     def _quoted(self) -> Iterator[_Record]:
         source: list[str] = []
@@ -114,7 +116,9 @@ class Table:
 
     def _doubt(self, record: _Record) -> str | None:
         is_tsv = self.delimiter == "\t"
-        if self._hides_rows(record) or (is_tsv and len(self.header) == 1 < len(record.source)):
+        # A tab that only indents a line is no sign of a swallowed row.
+        may_be_rows = len(self.header) == 1 or any("\n" in each and re.search(r"\S\t", each) for each in record.cells)
+        if self._hides_rows(record) or (is_tsv and len(record.source) > 1 and may_be_rows):
             return f"its quotes join {len(record.source)} lines into one row"
         written = record.source[0].rstrip("\n").split("\t") if is_tsv else ()
         if any(f'"{cell}"' in written for cell in record.cells if cell and not {*cell} & {*',;"'}):
