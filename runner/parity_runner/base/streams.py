@@ -13,6 +13,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TextIO, TypeVar
 
+from parity_runner.base.errors import CouldNotRun
+
 T = TypeVar("T")
 
 
@@ -34,7 +36,10 @@ class _Descriptor(io.RawIOBase):
         return self._number != 0
 
     def readinto(self, buffer: Any) -> int:
-        return self._when_ready(partial(os.readv, self._number, [buffer]))
+        try:
+            return self._when_ready(partial(os.readv, self._number, [buffer]))
+        except OSError as error:
+            raise CouldNotRun(f"standard input: {error.strerror}; redirect it from a file, or name the file") from None
 
     def write(self, data: Any) -> int:
         """Nothing is written after a failure, so that what did arrive has no hole."""

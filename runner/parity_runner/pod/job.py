@@ -1,8 +1,9 @@
 """Reads a Job's order, has it carried out, and reports the result to the operator."""
 
 import os
+import traceback
 
-from parity_runner.base.errors import ParityError
+from parity_runner.base.errors import CouldNotRun, ParityError
 from parity_runner.base.eventloop import run_until_signalled
 from parity_runner.base.signals import stop_requested
 from parity_runner.base.wording import printable
@@ -26,5 +27,10 @@ async def _work(order: JobOrder) -> None:
 
 
 def main() -> int:
-    run_until_signalled(_work(JobOrder.model_validate_json(os.environ[ORDER_VARIABLE])))
+    try:
+        run_until_signalled(_work(JobOrder.model_validate_json(os.environ[ORDER_VARIABLE])))
+    except Exception as error:
+        # The log's last line goes into the experiment's status, and only the pod knows the server's Secrets.
+        cause = str(error) if isinstance(error, ParityError) else traceback.format_exc()
+        raise CouldNotRun(pod_redactor()(cause)) from None
     return 0
