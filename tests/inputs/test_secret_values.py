@@ -9,6 +9,8 @@ from parity_runner.base.errors import BadInput
 from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.bundle import opening
 from parity_runner.bundle.store import Store
+from parity_runner.fleet.changes import changes
+from parity_runner.formats.baseline import Profile, Setup
 from parity_runner.loader.load import parse
 from parity_runner.spec.experiment import ParityExperiment, Spec
 from tests.support import bundles
@@ -188,3 +190,18 @@ def test_a_run_keeps_its_settings_and_none_of_its_secrets(lab, faults):
         assert b"--tokenizer org/words" in files["repro/bug-report.md"]
     else:
         result.assert_verdict("Pass")
+
+
+def test_a_secret_that_a_baseline_holds_in_clear_is_no_change_and_is_not_shown():
+    def profile(key, flag):
+        setup = Setup.model_construct(
+            **dict.fromkeys(("image_digest", "engine_version", "model")),
+            file_hashes={},
+            command=["serve", "--api-key", "[redacted]", key, flag],
+            env={"OPENAI_KEY": key},
+        )
+        return Profile.model_construct(devices=[], setups={"a": setup})
+
+    (change,) = changes(profile(RANDOM, "--old"), profile("[redacted]", "--new"))
+
+    assert (change.before, change.after) == ("--old", "--new")

@@ -9,11 +9,15 @@ import pytest
 
 from parity_runner.base.errors import BadInput
 from parity_runner.bundle import store as limits
+from parity_runner.bundle.opening import open_bundle
 from parity_runner.bundle.store import Store
 from parity_runner.cli import main
+from parity_runner.loader.load import load
+from parity_runner.sealing.seal import seal
 from tests.limits.capped import capped
 from tests.support import bundles
 from tests.support.cli import BAD_INPUT, FAIL
+from tests.support.specs import experiment
 
 READERS = (["verify"], ["verify", "--json"], ["replay"], ["report", "--json"], ["report", "--format=csv"])
 MARK = "from-outside"
@@ -114,3 +118,14 @@ def test_a_record_with_fewer_times_than_events_is_judged(command, bundle):
     bundles.redo_hashes(bundle)
 
     assert command("verify", bundle)[0] == FAIL
+
+
+def test_a_bundle_whose_opening_was_cut_short_says_so_and_resumes(lab):
+    document = experiment()
+    store = Store(str(lab.bundle), create=True)
+    open_bundle(store, load(str(lab.write(document))).experiment, {})
+    store.remove("plan.json")
+
+    with pytest.raises(BadInput, match=r"opening was cut short before plan\.json was stored, so nothing was measured"):
+        seal(store, "the runner was killed")
+    lab.run(document).assert_verdict("Pass")

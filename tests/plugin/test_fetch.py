@@ -249,3 +249,13 @@ def test_a_later_releases_bundle_is_not_called_damaged(plugin, finished, upload,
     result = plugin("fetch", "gate")
 
     assert (result.status, words in result.output, "NOT INTACT" in result.output) == (exit_status, True, False)
+
+
+@pytest.mark.parametrize("manifest", [b'{"formatVersion": 3, "files": [["summary.json", "0a"]]}', b"\xa1efiles"])
+def test_nor_is_one_whose_manifest_cannot_be_parsed(plugin, finished, upload, passed, manifest):
+    finished(upload(bundles.contents(passed) | {"manifest.json": manifest}))
+
+    result = plugin("fetch", "gate")
+
+    result.assert_error(BAD_INPUT, "is the one that was sealed", "upgrade")
+    assert "NOT INTACT" not in result.output

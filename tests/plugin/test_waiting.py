@@ -10,6 +10,7 @@ from tests.plugin.api_server import DROP, refusal
 from tests.plugin.resources import EXPERIMENTS, RUNNING, RUNS, SCHEDULES, ended, experiment, junit, schedule
 from tests.support.cli import COULD_NOT_RUN, FAIL, INCONCLUSIVE, PARITY, PASS, environment
 from tests.support.lab import wait_until
+from tests.support.streams import BROKEN, with_streams
 
 
 @pytest.fixture
@@ -146,3 +147,18 @@ def test_a_triggered_run_has_a_case_for_each_target(plugin, api, states, ending,
     assert result.status == exit_status
     assert junit("junit.xml") == dict(zip(["verdict", "n0", "n1"], marks, strict=True))
     assert f"n1: {states[1]}" in result.stderr
+
+
+def test_a_junit_file_on_a_full_device_is_status_4_before_anything_starts(plugin, api, file):
+    api.plays(EXPERIMENTS, ended("Pass"))
+
+    plugin("submit", file(experiment()), "--junit", "/dev/full").assert_error(COULD_NOT_RUN, "No space left")
+
+
+@pytest.mark.parametrize("how", BROKEN)
+def test_a_wait_that_cannot_be_shown_still_writes_its_junit(api, file, how):
+    api.plays(EXPERIMENTS, RUNNING, ended("Fail", "BatchDependent"))
+
+    result = with_streams([PARITY, "submit", file(experiment()), "--junit", "junit.xml"], how, how)
+
+    assert (result.status, junit("junit.xml")) == (COULD_NOT_RUN, {"verdict": "failure"})
