@@ -45,7 +45,7 @@ def findings_within_blocks(attempts: Sequence[AttemptEvidence]) -> Iterator[Find
                 f"{outputs} {_SETTINGS[reason]} differed from the same block's reference, "
                 f"as early as {first.check.place} ({where})"
             )
-        remarks = (_largest_gap(found), controls[arm].remark([each for _, each in found]))
+        remarks = (_larger_gap(found, first.check), controls[arm].remark([each for _, each in found]))
         message = "; ".join(filter(None, (message, *remarks)))
         yield Finding(reason=reason, arm=arm, workload=workload, cell=cell, message=message)
 
@@ -54,12 +54,12 @@ def _position(check: CheckResult) -> tuple[float, ...]:
     return tuple(math.inf if at is None else at for at in (check.token, check.byte, check.character))
 
 
-def _largest_gap(found: Sequence[tuple[AttemptEvidence, FailedCheck]]) -> str | None:
+def _larger_gap(found: Sequence[tuple[AttemptEvidence, FailedCheck]], shown: CheckResult) -> str | None:
     """The first gap is often one of rounding, and says nothing of how far apart the two can get."""
     gaps = [(*each.check.largest_gap, each.request.key) for _, each in found if each.check.largest_gap]
-    if len(gaps) < 2:
+    gap, token, request = max(gaps, key=lambda each: each[0], default=(0, 0, ""))
+    if not shown.largest_gap or gap <= shown.largest_gap[0]:
         return None
-    gap, token, request = max(gaps, key=lambda each: each[0])
     return f"the largest of all is {gap:.2g}, at token {token} of {request}"
 
 
