@@ -9,6 +9,9 @@ from pathlib import Path
 from testbed import cache, venvs
 
 _CONTAINED = {
+    # On later instruction sets torch multiplies bfloat16 with other kernels, which round differently.
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
     "CUDA_VISIBLE_DEVICES": "",
     "DO_NOT_TRACK": "1",
     "GLOO_SOCKET_IFNAME": "lo",

@@ -1,5 +1,6 @@
-# Does SGLang's greedy output depend on what else is in the batch? In bfloat16, the model's own type, a batch
-# changes the rounding enough to change tokens. In float32 the same requests give the same tokens.
+# Does SGLang's output depend on what else is in the batch? On a CPU in float32 it does: torch multiplies one row and
+# several rows with different kernels. That seldom changes a token, but log-probs show it. In bfloat16, with the
+# testbed's AVX2 kernels, every bit stays the same. A GPU's kernels are others, so ask the question again there.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParityExperiment
 metadata:
@@ -14,19 +15,20 @@ spec:
            --max-total-tokens, "8192", --sleep-on-idle]
     hashPaths: [models/smollm2/model.safetensors]
   arms:
-    - name: bfloat16
-      args: [--dtype, bfloat16]
-      expect: BatchDependent
     - name: float32
       args: [--dtype, float32]
+      expect: BatchDependent
+    - name: bfloat16
+      args: [--dtype, bfloat16]
   accelerator:
     type: cpu
+  compare: [tokens, text, logprobs]
   workloads:
     - name: matrix
       matrix:
-        inputTokens: [24]
-        outputTokens: [24]
-        concurrency: [6]
+        inputTokens: [16]
+        outputTokens: [12]
+        concurrency: [4]
   gates:
     # The arms round differently, so their lone outputs may differ from each other.
     armsAgree: []

@@ -68,8 +68,8 @@ def test_a_prompt_beyond_the_context_is_refused_in_the_servers_words(lab, url):
     result.assert_error(COULD_NOT_RUN, "2100")
 
 
-def test_check_finds_that_bfloat16_depends_on_the_batch_and_a_plain_script_agrees(lab, default_url):
-    trials.check_finds_batch_dependence("sglang", default_url, lab.bundle)
+def test_check_finds_that_log_probs_depend_on_the_batch_and_a_plain_script_agrees(lab, url):
+    trials.check_finds_batch_dependence("sglang", url, lab.bundle)
 
 
 def test_an_intruder_shares_no_step_without_mixed_chunks(lab, default_url):
@@ -79,9 +79,10 @@ def test_an_intruder_shares_no_step_without_mixed_chunks(lab, default_url):
     assert "--enable-mixed-chunk" in result.findings("NotExercised")[0]["message"]
 
 
-def test_a_cache_that_is_said_to_be_off_is_blamed_and_not_the_engine(lab, default_url):
-    workload = trials.SOUND["matrix"] | {"compare": ["tokens", "logprobs"]}
-    result = trials.run(lab, "sglang", default_url, workload, prefixCache="Disabled")
+def test_a_cache_that_is_said_to_be_off_is_blamed_and_not_the_engine(lab, url):
+    """A hit changes the log-probs, so that the references do not repeat."""
+    workload = {"matrix": {"inputTokens": [20], "outputTokens": [8], "concurrency": [1]}, "compare": ["logprobs"]}
+    result = trials.run(lab, "sglang", url, workload, prefixCache="Disabled")
 
     assert (result.json["verdict"], result.json["reasons"]) == ("Inconclusive", ["CacheNotIsolated"]), result.findings()
 

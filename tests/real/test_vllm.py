@@ -1,4 +1,4 @@
-"""The real vLLM in float32, where a batch changes log-probs and no token. tests/cluster/test_vllm.py has bfloat16."""
+"""The real vLLM in float32, where a batch changes log-probs and no token."""
 
 import httpx
 import pytest
@@ -54,10 +54,14 @@ def test_check_finds_that_log_probs_depend_on_the_batch_and_a_plain_script_agree
     trials.check_finds_batch_dependence("vllm", url, lab.bundle)
 
 
-def test_the_default_prefixes_fill_a_cache_block_of_128(lab, url):
-    result = trials.run(lab, "vllm", url, {"cacheHit": {"outputTokens": 12}}, prefixCache="Reset")
+def test_the_default_prefixes_pass_with_blocks_of_128_and_name_those_that_cannot_hit(lab, url):
+    # A hit ends where a chunk of the reference does, so even log-probs are equal.
+    workload = {"cacheHit": {"outputTokens": 8}, "compare": ["tokens", "logprobs"]}
+    result = trials.run(lab, "vllm", url, workload, prefixCache="Reset")
 
-    result.assert_verdict("Pass", also=ATTACHED)
+    result.assert_verdict("Pass", also=(*ATTACHED, "NotExercised"))
+    (shorter,) = result.findings("NotExercised")
+    assert all(words in shorter["message"] for words in ("w/prefix64", "w/prefix100", "128"))
 
 
 def test_a_prefix_below_the_block_size_is_named_with_it(lab, url):
