@@ -78,13 +78,10 @@ def test_a_real_llama_server_with_a_shared_cache_fails_and_its_key_is_needed(ser
     assert "test-key" not in wrong.output + result.output
 
 
-@pytest.mark.parametrize(
-    ("engine", "context", "flags"),
-    [("sglang", 64, []), ("openai", 128, []), ("furiosa-llm", 64, ["--engine=furiosa-llm"])],
-)
-def test_a_fault_is_found_through_each_other_engine(scripted, engine, context, flags):
+@pytest.mark.parametrize(("engine", "context"), [("sglang", 64), ("openai", 128), ("furiosa-llm", 64)])
+def test_a_fault_is_found_through_each_other_engine(scripted, engine, context):
     url = scripted(BATCH_DEPENDENT, "--no-enable-prefix-caching", f"--context={context}", engine=engine)
-    result = parity("check", url, "--json", *flags)
+    result = parity("check", url, "--json")
 
     assert f": {engine}, " in result.stderr, result
     assert (result.status, result.json["reasons"]) == (FAIL, ["BatchDependent"]), result.findings()

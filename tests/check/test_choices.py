@@ -35,6 +35,8 @@ def recognized(routes, model=None):
         (MODELS | VERSION | {"/server_info": {"vllm_config": ""}}, ("vllm", "m", 4096, None)),
         (VERSION | {"/v1/models": {"data": [{"id": "m"}]}}, ("openai", "m", None, None)),
         ({"/v1/models": {"data": None}}, ("openai", None, None, None)),
+        (MODELS | {"/api/version": {"version": "1"}, "/api/tags": {"models": []}}, ("ollama", None, None, None)),
+        (MODELS | PROPS | {"/api/tags": {"models": []}}, ("llama.cpp", "m", 256, 2)),
         (VERSION, None),
     ],
 )
@@ -64,6 +66,16 @@ def test_every_engine_has_a_detector():
 )
 def test_the_battery_fits_the_speed_the_slots_and_the_context(limits, speed, battery):
     assert choose(ServerTraits(True, **limits), speed) == battery
+
+
+def test_slow_resets_leave_time_for_fewer_waves():
+    assert choose(ServerTraits(True), 1000, reset_seconds=0.4) == CheckLoad((24, 100), 16, 16)
+    assert choose(ServerTraits(True), 1000, reset_seconds=5) == CheckLoad((24,), 12, 4)
+
+
+@pytest.mark.parametrize(("speed", "output"), [(10, 24), (100, 50), (5000, 128)])
+def test_a_faster_server_needs_longer_outputs_to_show_an_overlap(speed, output):
+    assert CheckLoad((24,), 12, 4).long_enough_to_overlap(speed).output == output
 
 
 def test_a_context_too_short_for_any_battery_is_named():

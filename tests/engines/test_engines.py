@@ -43,6 +43,19 @@ def test_a_sound_furiosa_llm_passes_with_delayed_tokens_and_busy_resets(lab: Lab
     assert (provenance(lab)["engineVersion"], provenance(lab)["prefixCache"]) == ("2026.4.0+scripted", "Reset")
 
 
+@pytest.mark.parametrize("part", ["furiosa-llm", "furiosa-runtime", "npu-ir", "artifact_id"])
+def test_another_build_of_one_furiosa_llm_version_within_an_arm_is_noticed(lab: Lab, part: str) -> None:
+    result = lab.run(experiment(arm("a", NO_CACHE, fault(f"other-build:start=2,name={part}")), engine="furiosa-llm"))
+    result.assert_verdict("Inconclusive", "ProvenanceChanged")
+    assert part in result.json["statement"]
+    assert "usual, then other" in result.json["statement"]
+
+
+def test_two_arms_may_have_two_builds_of_furiosa_llm(lab: Lab) -> None:
+    arms = arm("a", NO_CACHE), arm("b", NO_CACHE, fault("other-build:name=npu-ir"))
+    lab.run(experiment(*arms, engine="furiosa-llm")).assert_verdict("Pass")
+
+
 def test_furiosa_llm_is_not_trusted_to_honour_a_salt(lab: Lab) -> None:
     lab.run(experiment(engine="furiosa-llm")).assert_verdict("Inconclusive", "CacheNotIsolated")
     assert not any("cache_salt" in body for body in lab.bodies())
@@ -84,9 +97,8 @@ def test_an_sglang_abort_is_an_error(lab: Lab) -> None:
     }
 
 
-def test_flushing_sglang_works_but_leaves_hits_on_a_first_token_within_a_wave(lab: Lab) -> None:
-    result = lab.run(experiment(server=server("sglang", prefixCache="Reset")))
-    result.assert_verdict("Inconclusive", "CacheNotIsolated")
+def test_flushing_sglang_leaves_only_hits_on_a_first_token_within_a_wave(lab: Lab) -> None:
+    lab.run(experiment(server=server("sglang", prefixCache="Reset"))).assert_verdict("Pass")
     waves = records(lab.bundle)
     assert all(wave["cacheReset"] for wave in waves)
     assert {wave["outputs"][0]["cachedTokens"] for wave in waves if len(wave["outputs"]) == 1} == {0}
@@ -96,6 +108,7 @@ def test_flushing_sglang_works_but_leaves_hits_on_a_first_token_within_a_wave(la
     ("engine", "workload", "need"),
     [
         ("openai", {"name": "w", "intruder": {}}, "token IDs"),
+        ("ollama", CACHE_HIT, "token IDs"),
         ("llama.cpp", FED_BACK, "prompt log-probs"),
         ("furiosa-llm", SAMPLED, "a seed"),
     ],

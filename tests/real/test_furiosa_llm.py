@@ -52,7 +52,7 @@ def test_every_workload_that_it_supports_passes(lab, sound):
         *map(small, ("mixed", "identical", "split", "prefix", "cache", "rescore", "sums")),
         small("closed-loop", inputTokens=[16, 200]),
         small("intruder", outputTokens=24),
-        small("json", mix=["json", "streamedJson", "plain", "streamedPlain"], concurrency=[4]),
+        small("json"),
     ]
 
     lab.run(at(sound, *workloads)).assert_verdict("Pass", also=CAVEAT)

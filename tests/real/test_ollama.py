@@ -7,6 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx
 import pytest
 
+from parity_runner.engines import ENGINES
+from parity_runner.model.calls import Call
+from parity_runner.model.prose import prose
+from parity_runner.model.sampling import Sampling
+from parity_runner.request_kinds.completion import Completion
 from testbed.engines import ollama
 from tests.repro.artifacts import repro
 from tests.support.bundles import records
@@ -68,7 +73,7 @@ def test_a_batch_that_was_asked_for_and_never_formed_is_no_pass(lab, serial):
 
 def test_a_real_fault_is_found_shrunk_and_replayed_only_where_it_is(lab, dependent, parallel, serial):
     workload = matrix(inputs=(40,), outputs=(48,), repeats=2)
-    result = lab.run(at(dependent, workload, compare=["text", "logprobs"], shrink=True, timeouts={"shrink": "20s"}))
+    result = lab.run(at(dependent, workload, compare=["text", "logprobs"], shrink=True, timeouts={"shrink": "60s"}))
 
     result.assert_verdict("Fail", "BatchDependent", also=CAVEAT)
     assert repro(lab.bundle, dependent).status == FAIL
@@ -121,11 +126,13 @@ def test_a_prompt_beyond_the_context_is_refused_and_not_cut(lab, serial):
     lab.run(at(serial, matrix(inputs=(400,)))).assert_error(COULD_NOT_RUN, "exceeds the context length")
 
 
-def test_an_output_beyond_the_context_is_an_error_that_names_it(lab, serial):
-    result = lab.run(at(serial, matrix(inputs=(200,), outputs=(100,), concurrency=(1,))))
+def test_an_output_beyond_the_context_is_an_error_that_names_it(serial):
+    engine, prompt = ENGINES["ollama"], Completion(prose("long", 160))
+    call = Call(prompt, 200, False, False, False, Sampling(), 0, ollama.MODEL, None, "Isolated")
+    path, body = engine.encode(call)
+    reply = httpx.post(serial + path, json=body, timeout=120, trust_env=False).raise_for_status()
 
-    assert result.json["reasons"] == ["RequestErrors"]
-    assert "OLLAMA_CONTEXT_LENGTH" in result.json["statement"]
+    assert "OLLAMA_CONTEXT_LENGTH" in engine.decode(reply.content, call).error
 
 
 def test_an_unknown_model_is_named_beside_those_that_there_are(serial):

@@ -1,4 +1,4 @@
-"""furiosa-llm: vLLM's completions, with an inert salt and errors of its own shape.
+"""furiosa-llm: vLLM's completions, with an inert salt, a cache of single tokens and errors of its own shape.
 
 As in furiosa-llm, `FURIOSA_SERVER_DEV_MODE=1` adds the route that resets the cache. Here every other reset
 finds the server busy.
@@ -9,6 +9,7 @@ import os
 
 from dialect import Dialect
 from engine import Engine, Job, Refusal, Token
+from sglang import RadixCache
 from vllm import Vllm
 from wire import Exchange
 
@@ -17,9 +18,10 @@ class FuriosaLlm(Vllm):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
         self._busy = itertools.cycle((True, False))
+        engine.cache = RadixCache()
 
     def routes(self) -> dict:
-        routes = super().routes() | {"GET /version": lambda body: {"version": "2026.4.0+scripted"}}
+        routes = super().routes() | {"GET /version": self._version}
         routes.pop("POST /reset_prefix_cache", None)
         if os.environ.get("FURIOSA_SERVER_DEV_MODE") == "1":
             routes["POST /reset_prefix_cache"] = self._reset
@@ -43,6 +45,24 @@ class FuriosaLlm(Vllm):
         if last or job.held[-1].text:
             ready, job.held = job.held, []
         return super().events(job, ready, last)
+
+    def _built(self, part: str) -> str:
+        plant = self.plants.find("other-build")
+        return "other" if plant and plant.get("name") == part else "usual"
+
+    def _version(self, body: dict) -> dict:
+        version = {"version": "2026.4.0+scripted"}
+        parts = {
+            "furiosa-llm": {"stage": "release"},
+            "furiosa-runtime": {"build_time": "2026-01-01T00:00:00Z"},
+            "npu-ir": {"build_time": "2026-01-01T00:00:00Z"},
+        }
+        return version | {part: version | more | {"git_hash": self._built(part)} for part, more in parts.items()}
+
+    def _models(self, body: dict) -> dict:
+        listed = super()._models(body)
+        listed["data"][0]["artifact_id"] = self._built("artifact_id")
+        return listed
 
     def _usage(self, job: Job) -> dict:
         return super()._usage(job) | {"prompt_tokens_details": {"cached_tokens": job.cached}}
