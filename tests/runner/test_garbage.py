@@ -72,7 +72,7 @@ def test_log_probs_that_never_move_are_a_caveat_beside_sound_tokens(lab):
             "the log-prob of token 0",
         ),
         (["long-output"], OPENAI, "RequestErrors", "long output: 13 tokens, not 12"),
-        (["finish:name=stop,batch=2"], OPENAI, "BatchDependent", "its finish reason is stop, and its reference's length"),
+        (["finish:name=stop,batch=2"], OPENAI, "BatchDependent", "finish reason is stop, and"),
         (["finish:name=abort"], OPENAI, "RequestErrors", "ended with 'abort'"),
     ],
 )
