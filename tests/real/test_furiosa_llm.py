@@ -7,6 +7,8 @@ import pytest
 
 from parity_runner import api
 from testbed.engines import furiosa
+from tests.real import probes, shapes
+from tests.real.shapes import Probe
 from tests.support.bundles import records
 from tests.support.cli import parity
 from tests.support.specs import experiment, matrix
@@ -14,15 +16,54 @@ from tests.support.workloads import SUMS_CSV, small
 
 CAVEAT = ("DeviceUnproven",)
 
+_ASKED = {"model": "stand-in", "prompt": [504, 3575, 282], "max_tokens": 6, "temperature": 0, "ignore_eos": True}
+_WHOLE = _ASKED | {"return_token_ids": True}
+_SCORED = _WHOLE | {"logprobs": 2, "return_tokens_as_token_ids": True}
+_STREAM = {"stream": True, "stream_options": {"include_usage": True}}
+_TOO_LONG = {"prompt": [504] * 2100}
+PROBES = {
+    "health": Probe("/health"),
+    "version": Probe("/version"),
+    "models": Probe("/v1/models", excerpt=True),
+    "tokenize": Probe("/tokenize", {"model": "stand-in", "prompt": "A river."}),
+    "detokenize": Probe("/detokenize", {"model": "stand-in", "tokens": [504]}),
+    "whole": Probe("/v1/completions", _WHOLE),
+    "logprobs": Probe("/v1/completions", _SCORED),
+    "logprobs-by-text": Probe("/v1/completions", _WHOLE | {"logprobs": 2}),
+    "prompt-logprobs": Probe("/v1/completions", _WHOLE | {"prompt_logprobs": 0}),
+    "stream": Probe("/v1/completions", _WHOLE | _STREAM),
+    "stream-logprobs": Probe("/v1/completions", _SCORED | _STREAM),
+    "too-long": Probe("/v1/completions", _WHOLE | _TOO_LONG),
+    "too-long-stream": Probe("/v1/completions", _WHOLE | _STREAM | _TOO_LONG),
+    "no-model": Probe("/v1/completions", {"prompt": [504]}),
+    "top-k-0": Probe("/v1/completions", _WHOLE | {"top_k": 0}),
+    "unknown-route": Probe("/props"),
+    **shapes.chat_probes(model="stand-in"),
+}
+UNREAD = probes.VLLM_UNREAD | {"audio_tokens", "completion_tokens_details"}
+
 
 @pytest.fixture(scope="module")
-def sound(start):
-    return start(furiosa.launch().adding("--fxb", "/models/tp8.fxb", FURIOSA_SERVER_DEV_MODE="1"))
+def switch(tmp_path_factory):
+    return tmp_path_factory.mktemp("fault") / "on"
 
 
 @pytest.fixture(scope="module")
-def faulty(start):
-    return start(furiosa.launch().adding("--no-enable-prefix-caching", STAND_IN_FAULT="1"))
+def sound(start, switch):
+    env = {"FURIOSA_SERVER_DEV_MODE": "1", "STAND_IN_FAULT": str(switch)}
+    return start(furiosa.launch().adding("--fxb", "/models/tp8.fxb", **env))
+
+
+@pytest.fixture
+def faulty(sound, switch):
+    switch.touch()
+    yield sound
+    switch.unlink()
+
+
+@pytest.fixture(scope="module")
+def scripted(start_scripted):
+    return start_scripted("furiosa-llm", FURIOSA_SERVER_DEV_MODE="1")
 
 
 def at(url, *workloads, compare=("tokens", "text", "logprobs"), **settings):
@@ -52,7 +93,7 @@ def test_every_workload_that_it_supports_passes(lab, sound):
         *map(small, ("mixed", "identical", "split", "prefix", "cache", "rescore", "sums")),
         small("closed-loop", inputTokens=[16, 200]),
         small("intruder", outputTokens=24),
-        small("json"),
+        small("json", mix=["json", "streamedJson", "plain", "streamedPlain", "toolCall"], concurrency=[5]),
     ]
 
     lab.run(at(sound, *workloads)).assert_verdict("Pass", also=CAVEAT)
@@ -86,3 +127,14 @@ def test_the_fault_and_the_colliding_candidates_show_without_the_product(faulty)
     with ThreadPoolExecutor(4) as pool:
         assert [each["text"] for each in pool.map(complete, prompts)] != [each["text"] for each in alone]
     assert ["\ufffd"] in [list(top) for each in alone for top in each["logprobs"]["top_logprobs"]]
+
+
+@pytest.mark.parametrize("probe", PROBES)
+def test_the_scripted_reply_has_the_real_shape(sound, scripted, probe):
+    assert shapes.differences(sound, scripted, PROBES[probe], UNREAD) == []
+
+
+def test_the_scripted_reset_is_as_empty_as_the_real_one(sound, scripted):
+    busy, done, real = (httpx.post(f"{url}/reset_prefix_cache", trust_env=False) for url in (scripted, scripted, sound))
+
+    assert (busy.status_code, done.status_code, done.content) == (409, real.status_code, real.content)

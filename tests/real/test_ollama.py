@@ -1,8 +1,6 @@
 """Ollama as it is released. On a CPU its llama.cpp runner is batch-invariant, and its own runner is not."""
 
 import json
-import time
-from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import pytest
@@ -13,6 +11,7 @@ from parity_runner.model.prose import prose
 from parity_runner.model.sampling import Sampling
 from parity_runner.request_kinds.completion import Completion
 from testbed.engines import ollama
+from tests.real import trials
 from tests.repro.artifacts import repro
 from tests.support.bundles import records
 from tests.support.cli import COULD_NOT_RUN, FAIL, PASS, parity
@@ -73,37 +72,14 @@ def test_a_batch_that_was_asked_for_and_never_formed_is_no_pass(lab, serial):
 
 def test_a_real_fault_is_found_shrunk_and_replayed_only_where_it_is(lab, dependent, parallel, serial):
     workload = matrix(inputs=(40,), outputs=(48,), repeats=2)
-    result = lab.run(at(dependent, workload, compare=["text", "logprobs"], shrink=True, timeouts={"shrink": "60s"}))
+    result = lab.run(at(dependent, workload, compare=["text", "logprobs"], shrink=True, timeouts={"shrink": "30s"}))
 
     result.assert_verdict("Fail", "BatchDependent", also=CAVEAT)
+    trials.confirm("ollama", dependent, lab.bundle)
     assert repro(lab.bundle, dependent).status == FAIL
     assert repro(lab.bundle, parallel, "--tries=1").status == PASS
     assert parity("replay", lab.bundle, "--url", dependent, "--times=1", "--json").json["outcome"] == "Reproduced"
     assert parity("replay", lab.bundle, "--url", serial, "--times=1", "--json").json["outcome"] == "Inconclusive"
-
-
-def test_the_fault_shows_without_the_product(dependent, parallel):
-    prompts = [f"{who} walked along the river to the mill, and " * 4 for who in ("A baker", "Two old sailors")]
-
-    def differs(url):
-        def post(**body):
-            reply = httpx.post(f"{url}/api/generate", json={"model": "smollm2", **body}, timeout=120, trust_env=False)
-            return reply.raise_for_status().json()
-
-        def scores(prompt):
-            options = {"temperature": 0, "num_predict": 48}
-            return post(prompt=prompt, raw=True, stream=False, logprobs=True, options=options)["logprobs"]
-
-        def after_a_reload(prompts):
-            post(keep_alive=0)
-            while httpx.get(f"{url}/api/ps", trust_env=False).text != '{"models":[]}':
-                time.sleep(0.05)
-            with ThreadPoolExecutor() as pool:
-                return list(pool.map(scores, prompts))
-
-        return after_a_reload(prompts) != [after_a_reload([prompt])[0] for prompt in prompts]
-
-    assert (differs(dependent), differs(parallel)) == (True, False)
 
 
 def test_the_product_starts_it_and_chats_through_the_openai_route(lab):

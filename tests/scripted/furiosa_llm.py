@@ -14,6 +14,10 @@ from vllm import Vllm
 from wire import Exchange
 
 
+class Malformed(Refusal):
+    """The request breaks the route's schema."""
+
+
 class FuriosaLlm(Vllm):
     def __init__(self, engine: Engine) -> None:
         super().__init__(engine)
@@ -30,7 +34,7 @@ class FuriosaLlm(Vllm):
     def parse(self, exchange: Exchange) -> dict:
         body = Dialect.parse(self, exchange)
         if exchange.path.endswith("/completions") and "model" not in body:
-            raise Refusal(400, "model: Field required")
+            raise Malformed(400, "model: Field required")
         if body.get("top_k") == 0:
             raise Refusal(400, "top_k must not be 0")
         return body
@@ -38,13 +42,19 @@ class FuriosaLlm(Vllm):
     def error(self, status: int, message: str) -> dict:
         return {"object": "error", "message": message, "type": "BadRequestError", "param": None, "code": status}
 
+    def refusal(self, refusal: Refusal) -> dict:
+        return {"detail": str(refusal)} if isinstance(refusal, Malformed) else super().refusal(refusal)
+
     def events(self, job: Job, tokens: list[Token], last: bool) -> list[dict]:
         """Tokens that give no text yet are held back, and come with the one that does."""
         job.held += tokens
         ready = []
         if last or job.held[-1].text:
             ready, job.held = job.held, []
-        return super().events(job, ready, last)
+        events = super().events(job, ready, last)
+        if "usage" in events[-1]:
+            del events[-1]["object"]
+        return events
 
     def _built(self, part: str) -> str:
         plant = self.plants.find("other-build")

@@ -1,7 +1,7 @@
 """What furiosa-llm's server asks of its native engine: a batch, a prefix cache of single tokens, and a gauge.
 
-Output never depends on the batch, unless STAND_IN_FAULT is set. Then a request that has company takes the
-runner-up wherever it is inside a character.
+Output never depends on the batch, except while the file that STAND_IN_FAULT names exists. Then a request that has
+company takes the runner-up wherever it is inside a character.
 """
 
 import asyncio
@@ -106,7 +106,7 @@ class StandInEngine:
                 ranking = [(forced[count - 1], 0.0)]
             elif count > _CHAT_TOKENS and not (inside or sampling.ignore_eos):
                 ranking = [(end, 0.0)]
-            flips = inside and len(self._running) > 1 and os.environ.get("STAND_IN_FAULT")
+            flips = inside and len(self._running) > 1 and Path(os.environ.get("STAND_IN_FAULT", "")).is_file()
             token = ranking[min(1 if flips else 0, len(ranking) - 1)][0]
             top = [(each, Logprob(score, rank, None)) for rank, (each, score) in enumerate(ranking, 1)]
             yield _Step(
