@@ -7,6 +7,7 @@ from parity_runner.engines.sglang import Sglang
 from testbed.engines import sglang
 from tests.real import probes, shapes, trials
 from tests.real.trials import ATTACHED
+from tests.support.bundles import records
 from tests.support.cli import COULD_NOT_RUN
 
 GAUGE = ("--enable-metrics", "--decode-log-interval=1")
@@ -18,6 +19,8 @@ def url(start):
         f"--dtype float32 --enable-mixed-chunk --chunked-prefill-size {trials.CHUNK}"
         # A model of four layers would fill its JSON with white space.
         " --constrained-json-disable-any-whitespace"
+        # With this parser, a required call is held to the tool's schema.
+        " --tool-call-parser pythonic"
     )
     return start(sglang.launch(trials.LAYERS).adding(*GAUGE, *flags.split()))
 
@@ -56,10 +59,12 @@ def test_prefill_and_decode_round_differently(lab, url):
 
 
 def test_a_tool_call_that_is_cut_short_is_invalid_and_the_run_goes_on(lab, url):
-    result = trials.run(lab, "sglang", url, trials.CUT_TOOL_CALL)
+    result = trials.run(lab, "sglang", url, trials.structured("toolCall", concurrency=[1], maxTokens=28))
 
     result.assert_verdict("Fail", "InvalidOutput", also=ATTACHED)
     assert [block["outcome"] for block in result.json["blocks"]] == ["Complete", "Complete"]
+    outputs = [output for wave in records(lab.bundle) for output in wave["outputs"]]
+    assert {output["finishReason"] for output in outputs if output.get("toolCalls")} == {"length"}
 
 
 def test_a_prompt_beyond_the_context_is_refused_in_the_servers_words(lab, url):

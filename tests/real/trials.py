@@ -22,7 +22,11 @@ ATTACHED = ("DeviceUnproven",)
 KNOWN_PROMPT = "The capital of France is"
 KNOWN_TOKENS = [46985, 4512, 7499, 904, 16777, 9254, 1567, 6418, 43107, 33600, 39605, 7133]
 
-_STRUCTURED = {"schema": json.dumps(SCHEMA), "concurrency": [2], "repeats": 1}
+
+def structured(*mix: str, **settings: object) -> Json:
+    return {"structured": {"schema": json.dumps(SCHEMA), "mix": mix, "concurrency": [2], "repeats": 1, **settings}}
+
+
 SOUND: dict[str, Json] = {
     "matrix": {"matrix": {"inputTokens": [24], "outputTokens": [12], "concurrency": [4]}},
     "seeded": {
@@ -33,11 +37,10 @@ SOUND: dict[str, Json] = {
     "splitPoint": {"splitPoint": {"inputTokens": CHUNK + 36, "outputTokens": 12, "neighbourTokens": [21]}},
     "sharedPrefix": {"sharedPrefix": {"prefixTokens": [8, 30], "outputTokens": 12, "batches": 1, "maxBatchSize": 3}},
     "cacheHit": {"cacheHit": {"prefixTokens": [130], "suffixTokens": 8, "outputTokens": 12}},
-    "structured": {"structured": _STRUCTURED | {"mix": ["json", "streamedJson"], "maxTokens": 32}},
+    "structured": structured("json", "streamedJson", maxTokens=32),
     "binary": {"binary": {"path": "/tokenize", "bodies": ['{"prompt": "Hello there."}', '{"prompt": "A river."}']}},
 }
 RESCORED: Json = {"prefillVsDecode": {"inputTokens": [16], "outputTokens": 12, "sequences": 1}}
-CUT_TOOL_CALL: Json = {"structured": _STRUCTURED | {"mix": ["toolCall"], "maxTokens": 14}}
 
 
 def run(lab, engine: str, url: str, workload: Json, **server: object) -> Result:
