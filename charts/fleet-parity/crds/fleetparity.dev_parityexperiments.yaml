@@ -81,6 +81,7 @@ spec:
                     - vllm
                     - sglang
                     - furiosa-llm
+                    - ollama
                     - openai
                   url:
                     description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.
@@ -182,6 +183,7 @@ spec:
                       - vllm
                       - sglang
                       - furiosa-llm
+                      - ollama
                       - openai
                     url:
                       description: A server that is running already, in place of a command. For local runs. It cannot prove a fresh start or its device.
@@ -647,7 +649,7 @@ spec:
                       type: object
                       properties:
                         prefixTokens:
-                          description: How much of the prompt is cached beforehand. It must fill at least one of the cache's blocks.
+                          description: How much of the prompt is cached beforehand. It must fill at least one of the cache's blocks. Of the default's lengths, only the longest must.
                           type: array
                           minItems: 1
                           maxItems: 64
@@ -788,7 +790,7 @@ spec:
                           minLength: 1
                           maxLength: 1024
                         system:
-                          description: A system message for every item.
+                          description: A system message for every item whose row has none.
                           type: string
                           minLength: 1
                           maxLength: 262144
@@ -807,7 +809,7 @@ spec:
                             minimum: 1
                             maximum: 4096
                         maxTokens:
-                          description: The limit on each output.
+                          description: The limit on each output whose row has none.
                           type: integer
                           minimum: 1
                           maximum: 1048576
@@ -881,18 +883,19 @@ spec:
                   tolerate:
                     description: Reasons to show as a caveat, without letting them block a Pass.
                     type: array
-                    maxItems: 3
+                    maxItems: 4
                     items:
                       type: string
                       enum:
                       - ConcurrencyNotReached
                       - DeviceUnproven
                       - CacheNotIsolated
+                      - NotExercised
                   maxSlowdown:
                     description: 'How much slower than the baseline an arm may be in any cell: 0.05 is 5% on end-to-end latency. A map such as {latency: 0.05, ttft: 0.1, tpot: 0.05} gives each metric its own limit.'
                     x-kubernetes-preserve-unknown-fields: true
                   noWorse:
-                    description: "For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatch rate under load is above the baseline's. Such a Pass is not parity."
+                    description: "For engines that are not batch-invariant: BatchDependent stops gating, and an arm fails if its mismatches under load are more or worse than the baseline's. Such a Pass is not parity."
                     type: boolean
               shrink:
                 description: Reduces a failing wave to the fewest and shortest requests that still differ, and puts a script that sends them, and a bug report, into the bundle.
@@ -1098,6 +1101,16 @@ spec:
               errors:
                 description: Requests that failed.
                 type: integer
+              exercised:
+                description: The parts of the engine that every arm was shown to use, such as batching or cache hits.
+                type: array
+                items:
+                  type: string
+              notExercised:
+                description: The others, which a Pass does not cover.
+                type: array
+                items:
+                  type: string
               bundle:
                 description: Where the evidence is.
                 type: object
