@@ -88,6 +88,8 @@ class Chat:
     def _counts(self) -> dict:
         prompt, cached, produced = len(self.job.prompt), self.job.cached, self.job.produced
         usage = {"prompt_tokens": prompt, "completion_tokens": produced}
+        if self._dialect == "furiosa-llm":
+            return {"usage": usage | {"prompt_tokens_details": {"cached_tokens": cached}}}
         if self._dialect != "llama.cpp":
             return {"usage": usage}
         timings = {"cache_n": cached, "prompt_n": prompt - cached, "predicted_n": produced}
