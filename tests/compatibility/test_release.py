@@ -218,8 +218,11 @@ def test_a_new_run_passes_against_a_released_baseline_and_can_succeed_it(old, ne
 
     assert (rollup.verdict, rollup.baseline, rollup.findings) == ("Pass", FIRST_RUN, [])
     before, after = standard_of(old / BASELINE), standard_of(tmp_path / "archive/baselines/000002")
-    for field in ("inputs", "owed", "references", "setups"):
-        assert after[field] == before[field]
+    assert (after["inputs"], after["owed"]) == (before["inputs"], before["owed"])
+    for field in ("references", "setups"):
+        # Each may have gained fields.
+        kept = {key: {name: each[name] for name in before[field][key]} for key, each in after[field].items()}
+        assert kept == before[field]
     assert after["latencies"].keys() == before["latencies"].keys()
 
 
