@@ -52,7 +52,8 @@ MAY_BE_ABSENT = [
 ]
 # In a stream, the last event that has one of these counts. The earlier ones serve the timing alone.
 RUNNING_COUNTS = ["tokens_evaluated", "tokens_predicted", "meta_info", "meta_info.*_tokens"]
-# Each is exempt where the spec's `compare` leaves it out. A stream may also drop IDs, and its text is then compared.
+# Each is exempt where the spec's `compare` leaves it out. A timed stream has no log-probs, and may drop IDs if its
+# text is compared.
 EVIDENCE = {
     "tokens": ["tokens", "tokens.#", "output_ids*", "choices.#.token_ids*"],
     "text": ["content", "text", "choices.#.text"],
@@ -82,6 +83,7 @@ class Damage:
             or (absent and _matches(self.field, MAY_BE_ABSENT))
             or (self.is_repeated and _matches(self.field, RUNNING_COUNTS))
             or (self.is_repeated and self.is_cumulative and absent)
+            or (absent and "stream" in self.setting and compare == ["logprobs"] and self.field.startswith("choices"))
             or (dropped and "text" in compare)
             or any(_matches(self.field, patterns) for kind, patterns in EVIDENCE.items() if kind not in compare)
         )

@@ -15,12 +15,11 @@ def missing_evidence(
     output: Output, compare: Sequence[str], *, streamed: bool = False, timed: bool = False
 ) -> list[str]:
     """A kind of a later release counts as missing."""
-    return [
-        name
-        for name in compare
-        if (kind := EVIDENCE_KINDS.get(name)) is None
-        or (kind.is_missing_from_stream(output, timed=timed) if streamed else not kind.is_present(output))
-    ]
+    asked = compared_kinds(compare, timed=streamed and timed)
+    lacks = (
+        k for k in asked if (k.is_missing_from_stream(output, timed=timed) if streamed else not k.is_present(output))
+    )
+    return [*(kind.name for kind in lacks), *(name for name in compare if name not in EVIDENCE_KINDS)]
 
 
 def compared_kinds(compare: Sequence[str], *, timed: bool) -> list[EvidenceKind]:

@@ -20,8 +20,9 @@ class Tokens(EvidenceKind):
         return len(output.tokens or ()) == output.token_count
 
     def is_missing_from_stream(self, output: Output, *, timed: bool) -> bool:
-        """Sound servers drop IDs from streams."""
-        return False
+        """A sound server may drop the ID of a token that ends inside a character, and no other."""
+        cut = sum(byte > 0x7F for byte in (output.text or "").encode()) + output.unsent_tokens
+        return len(output.tokens or ()) + cut < (output.token_count or 0)
 
     def contradicts(self, reference: Output, stream: Output) -> bool:
         """Those that it did send must be the reference's, in order."""
