@@ -132,6 +132,8 @@ def output_of(exchange: Exchange, engine: Engine, origin: float, redact: Redacto
         error = exchange.failure or call.payload.decode(data, call, engine).error
     elif trace.status in (200, None):
         _assemble(reply, exchange, engine)
+        if not (reply.finish_reason or reply.error or exchange.failure):
+            reply.finish_reason = engine.unstated_ending("".join(reply.texts))
         error = reply.error or exchange.failure or _shortfall(reply, call, engine)
     else:
         error = f"HTTP {trace.status}: {http_error_text(b''.join(trace.chunks))}"

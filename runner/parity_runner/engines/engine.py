@@ -128,6 +128,10 @@ class Engine(ABC):
     def decode(self, data: bytes, call: Call) -> ReplyPart:
         """Read one event or one whole reply. Raises ValueError if it is malformed."""
 
+    def unstated_ending(self, text: str) -> str | None:
+        """The finish reason of a whole reply that has none, where the engine is known to end such a text so."""
+        return None
+
     def cache_is_off(self, command: Sequence[str]) -> bool:
         """Whether the command line switches the prefix cache off."""
         return False

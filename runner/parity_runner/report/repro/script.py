@@ -17,6 +17,7 @@ import sys
 import threading
 import time
 from contextlib import closing
+from datetime import datetime
 from functools import partial
 from http.client import HTTPConnection, HTTPSConnection
 from typing import Any
@@ -59,6 +60,8 @@ class ReplyBuffer:
         self.count: int | None = None
         self.finish: str | None = None
         self.over = False
+        self.span: tuple[float, float] | None = None
+        """From when to when the server worked on it, which only Ollama tells."""
         self.progress = threading.Condition()
 
     def add(self, data: bytes) -> None:
@@ -77,6 +80,10 @@ class ReplyBuffer:
             ]
             self.count = self.count if count is None else count
             self.finish = find(document, where["finish"]) or self.finish
+            if "eval_duration" in document:
+                second, _, part = document["created_at"].rstrip("Z").partition(".")
+                end = datetime.fromisoformat(f"{second}+00:00").timestamp() + float(f"0.{part}")
+                self.span = (end - (document["eval_duration"] + document.get("prompt_eval_duration", 0)) / 1e9, end)
             self.progress.notify_all()
 
     @property
@@ -271,7 +278,13 @@ def require_sense(replies: list[ReplyBuffer], prompts: int) -> None:
         )
 
 
-def reproduces(client: Client, label: str) -> bool:
+def took_turns(replies: list[ReplyBuffer]) -> bool:
+    spans = sorted(reply.span for reply in replies if reply.span)
+    return len(spans) == len(replies) > 1 and all(spans[at - 1][1] <= spans[at][0] for at in range(1, len(spans)))
+
+
+def reproduces(client: Client, label: str) -> bool | None:
+    """None if the outputs are equal, and no batch formed."""
     checked = {slot: member for slot, member in enumerate(CASE["members"]) if member["alone"]}
     alone = {slot: client.ask(member["alone"], client.clean_cache()) for slot, member in checked.items()}
     replies = together(client)
@@ -288,6 +301,9 @@ def reproduces(client: Client, label: str) -> bool:
     if unread := [kind for kind in CASE["compare"] if kind not in UNITS]:
         raise ReplyError(f"this script cannot compare {' or '.join(unread)}; use `parity replay`")
     require_sense([*alone.values()], len({member["alone"]["body"] for member in checked.values()}))
+    if CASE["width"] > 1 and took_turns(replies):
+        print(f"{label}: no batch formed")
+        return None
     print(f"{label}: equal")
     return False
 
@@ -307,7 +323,12 @@ def main() -> int:
         parser.error("--tries must be at least 1")
     try:
         client = Client(options.url, key, options.model, options.timeout)
-        found = any(reproduces(client, f"try {number + 1}") for number in range(options.tries))
+        outcomes: list[bool | None] = []
+        while len(outcomes) < options.tries and not any(outcomes):
+            outcomes.append(reproduces(client, f"try {len(outcomes) + 1}"))
+        if set(outcomes) == {None}:
+            raise ReplyError("no batch formed, since the server took the requests in turn; raise OLLAMA_NUM_PARALLEL")
+        found = any(outcomes)
         print("Reproduced." if found else "Not reproduced.")
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
