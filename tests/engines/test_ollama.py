@@ -73,7 +73,8 @@ def test_outputs_that_all_end_at_once_are_no_evidence():
 @pytest.mark.parametrize(
     ("replies", "streamed", "words"),
     [
-        ([said("a", "a")], False, "repeats one token"),
+        ([said("a", "a")], False, "no finish reason"),
+        ([said(" a")] * 20, True, "cut before its finish reason"),
         ([said("a")], True, "cut before its finish reason"),
         ([said("a"), {"error": "the runner stopped"}], True, "the runner stopped"),
         ([ended("length", 2, "a", "b")], False, "OLLAMA_CONTEXT_LENGTH"),
@@ -82,6 +83,13 @@ def test_outputs_that_all_end_at_once_are_no_evidence():
 )
 def test_a_reply_that_is_not_whole_is_an_error(replies, streamed, words):
     assert words in output(*replies, streamed=streamed).error
+
+
+@pytest.mark.parametrize("words", [["So", *[" on"] * 30, "on"], ["\n"] * 30])
+def test_a_loop_that_ollama_breaks_off_has_ended_and_is_no_error(words):
+    whole, streamed = output(said(*words), limit=64), output(*map(said, words), streamed=True, limit=64)
+
+    assert {(each.error, each.ending, each.text) for each in (whole, streamed)} == {(None, "length", "".join(words))}
 
 
 def test_a_request_overrides_the_models_sampling_and_never_reloads_or_truncates():

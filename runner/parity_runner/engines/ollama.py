@@ -27,6 +27,8 @@ from parity_runner.model.calls import Call, ReplyModel, ReplyPart, error_text
 
 _GENERATE = "/api/generate"
 _UNLOAD_SECONDS = 15
+_MAX_REPEATS = 30
+_MAX_TOKEN_CHARACTERS = 256
 
 
 class _Candidate(ReplyModel):
@@ -125,6 +127,13 @@ class Ollama(Engine):
             error=_error_in(reply, call),
         )
 
+    def unstated_ending(self, text: str) -> str | None:
+        """Ollama breaks off an output that keeps repeating one token, and ignores white space in counting."""
+        solid = "".join(text.split())
+        sizes = range(1, min(len(solid) // _MAX_REPEATS, _MAX_TOKEN_CHARACTERS) + 1)
+        repeats = any(solid.endswith(solid[-size:] * _MAX_REPEATS) for size in sizes)
+        return self.full_length if repeats or len(text) - len(text.rstrip()) >= _MAX_REPEATS else None
+
     async def reset_cache(self, ask: Ask, model: str | None = None) -> bool:
         """Only a model that was seen to be gone, and then to be back under its name, has an empty cache."""
         name = _short_name(model or "")
@@ -145,8 +154,6 @@ def _error_in(reply: _Generated, call: Call) -> str | None:
             f"the output ended after {reply.eval_count or 0} of {call.output_tokens} tokens, as it does when the "
             "context runs out; raise OLLAMA_CONTEXT_LENGTH or the model's num_ctx"
         )
-    if not (call.streamed or reply.done):
-        return "the reply is unfinished; Ollama gives up on an output that repeats one token over 30 times"
     return None
 
 
