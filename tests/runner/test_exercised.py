@@ -2,7 +2,7 @@
 
 import pytest
 
-from parity_runner.engines.config import CommandLine
+from parity_runner.engines.config import CommandLine, whole_number
 from parity_runner.engines.metrics import MetricsPage
 from tests.support.cli import parity
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment, fault, matrix, quirk, server
@@ -138,6 +138,35 @@ def test_a_running_server_whose_cache_outlives_a_block_is_not_called_unrepeatabl
 )
 def test_a_flag_is_read_however_it_is_written(command, env, value):
     assert CommandLine(command, env).value("--data-parallel-size", "-dp", "DP") == value
+
+
+@pytest.mark.parametrize(
+    ("text", "number"), [("8192", 8192), ("8k", 8000), ("8K", 8192), ("1.5k", 1500), ("auto", None)]
+)
+def test_a_size_is_read_as_vllm_reads_it(text, number):
+    assert whole_number(text) == number
+
+
+def test_an_engine_that_tells_nothing_is_still_known_by_its_command_to_be_data_parallel(lab):
+    document = experiment(engine="openai", gates={"tolerate": ["CacheNotIsolated"]})
+    command = document["spec"]["server"]["command"]
+    command[:0] = ["sh", "-c", 'shift 2; exec "$@"', "sh", "--dp-size", "2"]
+
+    assert lab.run(document).json["reasons"] == ["ConcurrencyNotReached"]
+
+
+def test_speculation_of_lone_requests_alone_says_so(lab):
+    result = lab.run(experiment(arm("a", SPECULATES, quirk("drafts:width=1"))))
+
+    assert exercised(result)["speculation"]["detail"].endswith("none under load")
+
+
+def test_a_replay_in_which_speculation_never_ran_confirms_no_fix(lab):
+    lab.run(experiment(arm("a", SPECULATES, quirk("drafts:start=1"), fault("flip-token:batch=2,start=1"))))
+
+    result = parity("replay", lab.bundle, "--yes", "--times=1")
+
+    assert (result.status, "speculation is on and drafted nothing" in result.stdout) == (3, True), result
 
 
 def test_the_ranks_of_one_engine_are_not_added_up():

@@ -25,7 +25,8 @@ MIXED = {"name": "m", "matrix": {"inputTokens": [16, 17, 200], "mixLengths": Tru
         ("degenerate:longer=100,distinct=9", {"workloads": [TWO_LENGTHS]}, "in matrix/in200-out12-c2"),
         ("loop:longer=100", {"workloads": [TWO_LENGTHS]}, "in matrix/in200-out12-c2"),
         ("loop:longer=100", {"workloads": [MIXED]}, "for m/in200-out64/2, 1 of 1 reference looped"),
-        ("degenerate", {"compare": WITH_LOGPROBS}, "2 of 2 different prompts got the same output"),
+        ("degenerate", {"compare": WITH_LOGPROBS}, "all 2 different prompts got the same output"),
+        ("degenerate:distinct=12", {"compare": WITH_LOGPROBS}, "all 2 different prompts got the same output"),
         ("set-logprob:name=0", {"compare": ["logprobs"]}, "every log-prob is 0"),
     ],
 )
@@ -73,6 +74,7 @@ def test_log_probs_that_never_move_are_a_caveat_beside_sound_tokens(lab):
         ),
         (["long-output"], OPENAI, "RequestErrors", "long output: 13 tokens, not 12"),
         (["finish:name=stop,batch=2"], OPENAI, "BatchDependent", "finish reason is stop, and"),
+        (["short-output:at=3"], OPENAI, "RequestErrors", "short output: 3 tokens, not 12"),
         (["finish:name=abort"], OPENAI, "RequestErrors", "ended with 'abort'"),
     ],
 )

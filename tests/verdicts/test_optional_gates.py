@@ -101,10 +101,11 @@ RATES = {
     "an arm with no mismatch needs no gate": Case(
         experiment(arm("a", BATCH_DEPENDENT), arm("b"), workloads=WIDE, gates=NO_WORSE), "Pass", also="BatchDependent"
     ),
-    "garbage is not allowed, though it is no more frequent": Case(
+    "loops do not pass, though they are no more frequent than the baseline's flips": Case(
         experiment(arm("a", HALF), arm("b", fault("degenerate:batch=2,stream=0")), workloads=WIDE, gates=NO_WORSE),
-        "Fail BatchDependent",
-        says="damage that gates.noWorse does not allow",
+        "Fail MoreMismatches",
+        also="BatchDependent",
+        says="50.0% of a wave's outputs looped, were empty",
     ),
     "other tokens are worse than other log-probs": Case(
         experiment(

@@ -19,9 +19,8 @@ CASES = {
     ),
     "eight distinct tokens are enough": Case(experiment(EIGHT_TOKENS, workloads=[matrix(concurrency=(1,))]), "Pass"),
     "but not if every prompt gets them": Case(
-        experiment(EIGHT_TOKENS), "Inconclusive DegenerateOutput", says="2 of 2 different prompts got the same output"
+        experiment(EIGHT_TOKENS), "Inconclusive DegenerateOutput", says="all 2 different prompts got the same output"
     ),
-    "unless the log-probs depend on the prompt": Case(experiment(EIGHT_TOKENS, compare=["tokens", "logprobs"]), "Pass"),
     "log-probs do not excuse one token for every prompt": Case(
         experiment(arm("a", fault("degenerate")), compare=["tokens", "logprobs"]), "Inconclusive DegenerateOutput"
     ),

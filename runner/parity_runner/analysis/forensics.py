@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import accumulate, islice, zip_longest
 from typing import Any
 
-from parity_runner.base.wording import counted, listed
+from parity_runner.base.wording import counted
 from parity_runner.formats.mismatch import NEAR_TIE, LogprobDifference, Mismatch, MismatchKind, Side
 from parity_runner.formats.records import AttemptClaim
 from parity_runner.formats.summary import Forensics
@@ -144,7 +144,7 @@ def forensics_of(mismatches: Sequence[Mismatch]) -> Iterator[Forensics]:
             groups[each.output.arm, each.reason].append(each)
     for (arm, reason), group in groups.items():
         kinds = Counter(each.kind for each in group)
-        text = listed(
+        text = "; ".join(
             _words(kind, [each for each in group if each.kind == kind]) for kind in _KINDS_BY_INTEREST if kinds[kind]
         )
         yield Forensics(

@@ -62,7 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     check = add("check", "find out whether a running server's output depends on its batch", "url", _EXIT_STATUSES)
     check.add_argument("--out", metavar="DIR_OR_URL", help="where to keep the bundle (default: it is not kept)")
     check.add_argument("--engine", help="the server's wire protocol, as in a spec (default: detected)")
-    check.add_argument("--model", help="the model to name in requests (default: the first that the server lists)")
+    check.add_argument("--model", help="the model to name in requests (default: the server's first, or its loaded one)")
     check.add_argument("--api-key-env", metavar="NAME", help="the environment variable that holds the server's key")
     check.add_argument("--print-spec", action="store_true", help="print the experiment in place of running it")
     add("plan", "check a spec and show what it would run", "file")

@@ -71,7 +71,9 @@ class ReplyBuilder:
         self.prompt_tokens = part.prompt_tokens or self.prompt_tokens
         self.drafts = part.drafts or self.drafts
         self.preemptions = self.preemptions or part.preemptions
-        self.finish_reason = part.finish_reason or self.finish_reason
+        # No later event makes up for an abort.
+        if not self.finish_reason or ending_of(self.finish_reason):
+            self.finish_reason = part.finish_reason or self.finish_reason
         self.error = self.error or part.error
         self.extra |= part.extra or {}
 
@@ -229,6 +231,19 @@ def _assemble(reply: ReplyBuilder, exchange: Exchange, engine: Engine) -> None:
         reply.error = f"the reply is malformed: {error}"
 
 
+def _unlike_its_limit(reply: ReplyBuilder, call: Call) -> str | None:
+    """Without IDs a length is known only roughly, and a gateway may count with a tokenizer of its own."""
+    if (ending := ending_of(reply.finish_reason)) is None:
+        return f"the request ended with {reply.finish_reason!r}"
+    limit, is_completion = call.output_tokens, call.payload.has_fixed_length
+    pieces = max(len("".join(reply.texts).split()), len(reply.event_times) * is_completion)
+    if pieces > 2 * limit:
+        return f"long output: {pieces} words or events for a limit of {limit} tokens"
+    if is_completion and ending == "length" and reply.count is not None and 2 * reply.count < limit:
+        return f"short output: {reply.count} tokens, not {limit} (finish: {reply.finish_reason}); is the context full?"
+    return None
+
+
 def _shortfall(reply: ReplyBuilder, call: Call, engine: Engine) -> str | None:
     """Why a reply that arrived whole is still not what was asked for."""
     if reply.finish_reason is None:
@@ -240,7 +255,7 @@ def _shortfall(reply: ReplyBuilder, call: Call, engine: Engine) -> str | None:
     if min(reply.count or 0, reply.prompt_tokens or 0, reply.cached_tokens or 0, *reply.tokens) < 0:
         return "the reply has a negative count or token ID"
     if not call.fixed_length:
-        return None if ending_of(reply.finish_reason) else f"the request ended with {reply.finish_reason!r}"
+        return _unlike_its_limit(reply, call)
     if reply.count is None:
         return "the reply has neither token IDs nor a token count, so its length is unknown"
     if reply.count != call.output_tokens:

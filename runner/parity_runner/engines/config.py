@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from parity_runner.base.document import Document
 
+_SUFFIXES = {"": 1, "k": 10**3, "K": 2**10, "m": 10**6, "M": 2**20}
+
 
 class EngineConfig(Document):
     """None means that the server does not tell."""
@@ -34,9 +36,15 @@ class CommandLine:
         found = re.findall(rf"(?<!\S)(?:{flags})(?:\.\S*)?(?!\w|-)(?=[=\s]*['\"]?([^\s'\"]*))", " ".join(self.command))
         return found[-1] if found else next((self.env[name] for name in names if self.env.get(name)), None)
 
+    @property
+    def engines(self) -> int | None:
+        return self.count("--data-parallel-size", "-dp", "--dp-size", "--dp")
+
     def count(self, *names: str) -> int | None:
         return whole_number(self.value(*names))
 
 
 def whole_number(text: str | None) -> int | None:
-    return int(text) or None if text and re.fullmatch(r"[0-9]{1,9}", text) else None
+    """vLLM reads 8k as 8,000 and 8K as 8,192."""
+    found = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([kKmM]?)", text or "")
+    return (int(float(found[1]) * _SUFFIXES[found[2]]) or None) if found else None

@@ -107,7 +107,7 @@ class Engine(ABC):
         """`model` is the one that the user named."""
 
     async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
-        return EngineConfig()
+        return EngineConfig(engines=started.engines)
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:
         """The server's reply, whose `tokens` are those of `text` with any that the model expects at the start."""

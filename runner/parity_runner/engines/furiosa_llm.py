@@ -46,7 +46,7 @@ class FuriosaLlm(Vllm):
 
     async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
         return EngineConfig(
-            engines=started.count("--data-parallel-size", "-dp"),
+            engines=started.engines,
             speculates=started.value(*_SPECULATION_FLAGS) is not None or None,
         )
 

@@ -85,9 +85,9 @@ class Sglang(Engine):
         info = await _server_info(ask)
         mixes, unchunked = info.get("enable_mixed_chunk"), info.get("chunked_prefill_size") == -1
         return EngineConfig(
-            engines=count_at(info, "dp_size"),
+            engines=count_at(info, "dp_size") or started.engines,
             speculates=bool(info.get("speculative_algorithm", started.value("--speculative-algorithm"))),
-            shares_steps=mixes if isinstance(mixes, bool) else None,
+            shares_steps=mixes and not unchunked if isinstance(mixes, bool) else None,
             prefill_chunk=_UNCHUNKED if unchunked else count_at(info, "chunked_prefill_size"),
             cache_block=count_at(info, "page_size"),
         )

@@ -33,7 +33,7 @@ class Vllm(OpenAi):
         sizes = (labels.get("block_size") for labels, _ in metrics.samples("vllm:cache_config_info"))
         speculation = started.value("--speculative-config", "-sc", "--spec-method", "--spec-model")
         return EngineConfig(
-            engines=started.count("--data-parallel-size", "-dp"),
+            engines=started.engines,
             # The counter exists only where speculation is on.
             speculates=speculation is not None or bool(metrics.samples(self.draft_counter)),
             shares_steps=True,

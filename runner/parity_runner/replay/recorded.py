@@ -42,6 +42,8 @@ class FailingWave:
     reasons: dict[Reason, None] = field(default_factory=dict)
     mismatches: list[Mismatch] = field(default_factory=list)
     errors: list[Output] = field(default_factory=list)
+    drafted: bool = False
+    """Whether its workload had speculation in the bundle."""
     lost: set[tuple[str, str]] = field(default_factory=set)
     """Each graded request that lost a mark under load, and the mark."""
 
@@ -75,6 +77,12 @@ class RecordedFailures:
             for name, evidence in attempt.workloads.items()
         }
         """By block, attempt and name, since each attempt may have chosen waves of its own."""
+        self._drafted = {
+            (attempt.arm, name)
+            for attempt in analysis.series.all_attempts()
+            for name, evidence in attempt.workloads.items()
+            if evidence.features["speculation"]
+        }
         self.summary: Summary = analysis.summary
         self._found: dict[object, FailingWave] = {}
 
@@ -189,6 +197,7 @@ class RecordedFailures:
             cells = (each for each in self.summary.cells if (each.arm, each.id) == (arm, wave.cell))
             reached = (each.timed_concurrency if wave.as_timed else each.achieved_concurrency for each in cells)
             self._found[key] = FailingWave(arm, workload, number, against, min(wave.width, next(reached, 0) or 0))
+            self._found[key].drafted = (arm, workload.name) in self._drafted
         self._found[key].reasons[reason] = None
         return self._found[key]
 

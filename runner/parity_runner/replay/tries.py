@@ -105,6 +105,8 @@ class WaveTries:
         compared = bool(failing.mismatches or failing.lost)
         if compared and any(r.check == "reference" and r.key not in evidence.references for r in failing.wave.requests):
             doubts.append("a reference could not be taken")
+        if failing.drafted and config.speculates and not evidence.features["speculation"]:
+            doubts.append(f"{Reason.NOT_EXERCISED}: speculation is on and drafted nothing, unlike in the bundle")
         # The bundle found its fault in spite of these.
         excused = {Reason.NOT_EXERCISED, *(() if evidence.cache_hits else [Reason.CACHE_NOT_ISOLATED])} & {
             *self.unproven

@@ -2,17 +2,20 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 
 from parity_runner.base.wording import counted, listed
 from parity_runner.evidence_kinds import kinds_in
-from parity_runner.model.garbage import MIN_DISTINCT_VALUES, why_broken, why_garbage
-from parity_runner.model.output import Output
+from parity_runner.formats.mismatch import NEAR_TIE
+from parity_runner.model.garbage import MIN_DISTINCT_VALUES, why_broken, why_looping
+from parity_runner.model.output import Output, first_difference
 from parity_runner.plan import WorkloadPlan
 from parity_runner.request_kinds.completion import Prompt
 
 _TOKEN_LIKE = re.compile(r"\w{1,4}|\S")
 _TOKENS_PER_DISTINCT_ONE = 4
+_OWN_START = 4
 _BROKEN = "check that the server loads its weights and can take such prompts"
 _WEAK = "so a fault could hide; use a real model and longer outputs"
 
@@ -26,11 +29,12 @@ def why_degenerate(workload: WorkloadPlan, references: Mapping[str, Output]) -> 
     # Such a kind shows a fault where no token changes, unless it is the same whatever the prompt.
     bitwise = [kind for kind in kinds if kind.is_bitwise]
     advice = _WEAK + ("" if bitwise else ", or add logprobs to compare")
+    synthetic = all(isinstance(each.input, Prompt) and each.input.given is None for each in workload.references)
     for group in _groups(workload, references):
         flat = [kind.why_degenerate(group) for kind in bitwise]
         if flat and len(flat) == len(kinds) and all(flat):
             return f"{_where(workload, group)}{flat[0]}"
-        if cause := _why_plain(group, excused=None in flat):
+        if cause := _why_plain(group, excused=None in flat, synthetic=synthetic):
             return f"{_where(workload, group)}{cause}, {advice}"
     every = [*references.values()]
     if len(every) == len(workload.references) and all(kind.why_degenerate(every) for kind in bitwise):
@@ -60,29 +64,42 @@ def _where(workload: WorkloadPlan, group: Sequence[Output]) -> str:
     return f"in {listed(cells, limit=3) or workload.name}, for {listed(sorted(keys), limit=1)}, "
 
 
-def _why_plain(group: Sequence[Output], *, excused: bool) -> str | None:
-    """A weak model's own loops and stock phrases are `excused` by its log-probs. One loop for all prompts is not."""
+def _why_plain(group: Sequence[Output], *, excused: bool, synthetic: bool) -> str | None:
+    """A weak model's own loops and stock phrases are `excused` by its log-probs.
+
+    One output for all prompts is not, unless it is no loop and they are the user's, which may share a template.
+    """
     outputs = [*{each.input_sha256: each for each in group if each.tokens or each.text}.values()]
-    length = sum(map(_length, outputs))
+    length, count = sum(map(_length, outputs)), len(outputs)
     if length < MIN_DISTINCT_VALUES:
         return None
-    ((_, same),) = Counter((each.text, *(each.tokens or ())) for each in outputs).most_common(1)
-    few = len(outputs) > 1 and _few_tokens(outputs, min(MIN_DISTINCT_VALUES, length // _TOKENS_PER_DISTINCT_ONE))
-    if excused and not (few and same == len(outputs)):
-        return None
+    same = _commonest((each.text, *(each.tokens or ())) for each in outputs)
+    few = count > 1 and _few_tokens(outputs, min(MIN_DISTINCT_VALUES, length // _TOKENS_PER_DISTINCT_ONE))
     # Short answers are often equal.
-    if same > 1 and (
-        same == len(outputs) or (2 * same > len(outputs) and length >= MIN_DISTINCT_VALUES * len(outputs))
-    ):
-        return f"{same:,} of {len(outputs):,} different prompts got the same output" + (f", and {few}" if few else "")
-    garbage = [cause for each in outputs if (cause := why_garbage(each))]
-    if 2 * len(garbage) > len(outputs):
-        return f"{len(garbage):,} of {counted(len(outputs), 'reference')} looped (one: {garbage[0]})"
+    long = length >= MIN_DISTINCT_VALUES * count
+    if same == count > 1 and (few or not excused or (synthetic and long)):
+        return f"all {count:,} different prompts got the same output" + (f", and {few}" if few else "")
+    if excused:
+        return None
+    tails = (each[_OWN_START:] for each in map(_tokens, outputs) if len(each) >= _OWN_START + MIN_DISTINCT_VALUES)
+    if (same := max(same * long, _commonest(map(tuple, tails)))) > 1 and 2 * same > count:
+        return f"{same:,} of {count:,} different prompts got the same output, apart from a few tokens"
+    looping = [cause for each in outputs if (cause := why_looping(each))]
+    if len(looping) >= min(2, count) and 4 * len(looping) > count:
+        return f"{len(looping):,} of {counted(count, 'reference')} looped (one: {looping[0]})"
     return few or None
 
 
+def _commonest(values: Iterable[Hashable]) -> int:
+    return max(Counter(values).values(), default=0)
+
+
+def _tokens(output: Output) -> Sequence[int | str]:
+    return output.tokens or _TOKEN_LIKE.findall(output.text or "")
+
+
 def _few_tokens(outputs: Sequence[Output], least: int) -> str | None:
-    distinct = {token for output in outputs for token in output.tokens or _TOKEN_LIKE.findall(output.text or "")}
+    distinct = {token for output in outputs for token in _tokens(output)}
     length = sum(map(_length, outputs))
     if len(distinct) < least <= length:
         return f"the references hold only {counted(len(distinct), 'distinct token')} in {length:,}"
@@ -90,15 +107,27 @@ def _few_tokens(outputs: Sequence[Output], least: int) -> str | None:
 
 
 def _length(output: Output) -> int:
-    return (output.token_count or len(_TOKEN_LIKE.findall(output.text or ""))) if output.tokens or output.text else 0
+    return (output.token_count or len(_tokens(output))) if output.tokens or output.text else 0
 
 
 def why_damaged(output: Output, reference: Output, neighbours: Sequence[Output]) -> str | None:
     """Why no rounding can have made this of its reference. `neighbours` are the other requests' references."""
-    if reference.text and not (output.text or "").strip() and reference.text.strip():
-        return "it is empty"
-    if not why_garbage(reference) and (cause := why_garbage(output)):
+    if not why_broken(reference) and (cause := why_broken(output)):
         return cause
-    if output.text != reference.text and _length(output) >= MIN_DISTINCT_VALUES:
+    if output.text != reference.text and _length(output) >= MIN_DISTINCT_VALUES and not why_looping(output):
         return next((f"it is the reply to {each.request}" for each in neighbours if each.text == output.text), None)
     return None
+
+
+def looks_damaged(output: Output, reference: Output) -> bool:
+    """It is empty, loops from where it diverges, or scores the same token far otherwise. Rounding seldom does that."""
+    parted = first_difference(_tokens(reference), _tokens(output))
+    scores = islice(zip(reference.logprobs or (), output.logprobs or (), strict=False), parted)
+    # Without IDs, the place of a token is only a guess.
+    aligned = output.tokens or parted is None
+    if aligned and any(old is not None and new is not None and abs(old - new) > 2 * NEAR_TIE for old, new in scores):
+        return True
+    if parted is None:
+        return False
+    empty = not (output.text or "").strip() and bool((reference.text or "").strip())
+    return empty or bool(why_looping(output, after=parted) and not why_looping(reference, after=parted))

@@ -27,6 +27,9 @@ def exercised(every: Sequence[WorkloadEvidence], config: EngineConfig) -> list[E
     chunk = config.prefill_chunk
     split = sum(n for evidence in every for tokens, n in evidence.prompt_loads.items() if chunk and tokens > chunk)
     untold = "the server does not tell"
+    speculation = seen("speculation", waves["speculation"], "on, with no draft reported" if config.speculates else None)
+    if speculation.shown and not any(evidence.drafted_under_load for evidence in every):
+        speculation = speculation.model_copy(update={"detail": f"{speculation.detail}, none under load"})
     return [
         Exercised(
             feature="batching",
@@ -38,7 +41,7 @@ def exercised(every: Sequence[WorkloadEvidence], config: EngineConfig) -> list[E
             else None,
         ),
         seen("cache hits", waves["cache hits"]),
-        seen("speculation", waves["speculation"], "it is on, and no draft was reported" if config.speculates else None),
+        speculation,
         seen("shared steps", landed if config.shares_steps else 0, untold if landed else None),
         seen("split prefill", split, untold if "split prefill" in asked else None),
         seen("preemption", waves["preemption"]),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from parity_runner.analysis.checker import UNCHECKED_ROLES, CheckedOutput, Checker
 from parity_runner.analysis.evidence.cell import CellEvidence
-from parity_runner.analysis.evidence.degeneracy import why_damaged
+from parity_runner.analysis.evidence.degeneracy import looks_damaged, why_damaged
 from parity_runner.analysis.forensics import ObservedOutput, describe_mismatch
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import AttemptClaim, WaveRecord
@@ -28,6 +28,8 @@ class FailedCheck:
     """It differed with no load and no wanted cache hit."""
     damage: str | None = None
     """Why no rounding can have caused it, under load."""
+    looks_damaged: bool = False
+    had_cache_hit: bool = False
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class WorkloadEvidence:
     """By request and whether it streamed: what its rule objected to, each time that it ran alone."""
     features: Counter[Feature] = field(default_factory=Counter)
     """In how many waves the engine reported each."""
+    drafted_under_load: bool = False
     prompt_loads: Counter[int] = field(default_factory=Counter)
     """By the prompt tokens that were sent together, how many waves had that many."""
     cached: Counter[str] = field(default_factory=Counter)
@@ -159,7 +162,8 @@ class WorkloadEvidence:
     def _note_features(self, record: WaveRecord) -> None:
         outputs = [output for output in record.outputs if not output.error]
         self.features["cache hits"] += _cached_tokens(record) > 1
-        self.features["speculation"] += bool(record.drafts) or any(each.drafts for each in outputs)
+        self.features["speculation"] += (drafted := bool(record.drafts) or any(each.drafts for each in outputs))
+        self.drafted_under_load |= drafted and record.wave.width > 1
         self.features["preemption"] += bool(record.preemptions) or any(each.preemptions for each in outputs)
         together = [each.prompt_tokens or 0 for each in outputs[: record.wave.width]]
         self.prompt_loads[max(together, default=0) if record.requests[-1].release_at else sum(together)] += 1
@@ -188,10 +192,11 @@ class WorkloadEvidence:
             lone = reason is Reason.NOT_REPEATABLE
             if lone and record.wave.width == 1 and _cached_tokens(record) != self.cached[request.key]:
                 reason = Reason.CACHE_DEPENDENT
-            damage = None
+            damage, suspect = None, False
             if reference and reason is Reason.BATCH_DEPENDENT:
                 neighbours = [self.references[each.key] for each in record.requests if each.key in self.references]
                 damage = why_damaged(checked.output, reference, neighbours)
+                suspect = looks_damaged(checked.output, reference)
             found = describe_mismatch(
                 ObservedOutput(self.claim, reference, self.reruns.get((None, request.key), ())) if reference else None,
                 ObservedOutput(self.claim, checked.output, self.reruns.get((record.cell, request.key), ())),
@@ -205,7 +210,11 @@ class WorkloadEvidence:
                 slot=checked.slot,
                 streamed=record.streamed,
             )
-            self.mismatches.append(FailedCheck(found, result, request, record.wave, lone, damage))
+            self.mismatches.append(
+                FailedCheck(
+                    found, result, request, record.wave, lone, damage, suspect, bool(checked.output.cached_tokens)
+                )
+            )
 
 
 def _without_inputs(wave: Wave) -> object:

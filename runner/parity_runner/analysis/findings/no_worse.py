@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from parity_runner.analysis.evidence.series import Pair, Series
+from parity_runner.analysis.evidence.workload import FailedCheck
 from parity_runner.analysis.stats import Waves, mean_share, missed_rise, rate_change
 from parity_runner.base.wording import counted, percent_bound
-from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
 
@@ -16,10 +16,12 @@ _TOO_LARGE_IN_A_CELL = 0.5
 """A cell has few waves, so its rate moves further by chance."""
 
 _ANY = "differed"
+_SUSPECT = "looped, were empty or had a log-prob that was far off"
 # Equal rates can hide that the mismatches became worse ones.
-_WORSE: dict[str, Callable[[Mismatch], bool]] = {
-    "differed in more than log-probs": lambda mismatch: mismatch.kind != "LogprobsOnly",
-    "differed by a confident flip": lambda mismatch: mismatch.kind == "ConfidentFlip",
+_WORSE: dict[str, Callable[[FailedCheck], bool]] = {
+    _SUSPECT: lambda each: each.looks_damaged,
+    "differed in more than log-probs": lambda each: each.mismatch.kind != "LogprobsOnly",
+    "differed by a confident flip": lambda each: each.mismatch.kind == "ConfidentFlip",
 }
 
 
@@ -54,7 +56,7 @@ def _waves(series: Series, arm: str, workload: str, how: str) -> Waves:
         return series.loaded_waves(arm, workload)
     waves: dict[str, list[list[bool]]] = {}
     for evidence in (attempt.workloads[workload] for attempt in series.of(arm)):
-        worse = (each.wave for each in evidence.mismatches if _WORSE[how](each.mismatch))
+        worse = (each.wave for each in evidence.mismatches if _WORSE[how](each))
         counts = Counter((wave.cell, wave.role == "timed", wave.repeat) for wave in worse)
         for cell, tally in evidence.cells.items():
             for (timed, repeat), outputs in tally.loaded.items():
@@ -71,7 +73,7 @@ def _rates(series: Series, pair: Pair) -> list[_Rates]:
         cells = [cell.id for cell in pair.workload.cells if _of_cell(old, cell.id) and _of_cell(new, cell.id)]
         for cell in (None, *(cells if cells[1:] else ())):
             each = _Rates(pair, cell, how, _of_cell(old, cell), _of_cell(new, cell))
-            if not any(_counts(other) == _counts(each) for other in found if other.cell == cell):
+            if how == _SUSPECT or not any(_counts(other) == _counts(each) for other in found if other.cell == cell):
                 found.append(each)
     return found
 
@@ -86,8 +88,9 @@ def _counts(rates: _Rates) -> list[int]:
 
 def _rise(every: list[_Rates]) -> Finding | None:
     """The first rate is the gate's own. The others' intervals are widened for how many they are (Bonferroni)."""
+    others = max(1, sum(any(_counts(rates)) for rates in every[1:]))
     for index, rates in enumerate(every):
-        if (change := rate_change(rates.old, rates.new, tests=len(every) - 1 if index else 1)) and change.low > 0:
+        if (change := rate_change(rates.old, rates.new, tests=others if index else 1)) and change.low > 0:
             rise = f"a rise of {change.low * 100:.1f} to {change.high * 100:.1f} points (95% interval)"
             return rates.finding(Reason.MORE_MISMATCHES, f"{rates}: {rise}")
     return None
@@ -129,7 +132,8 @@ def _doubt(rates: _Rates) -> str | None:
     baseline = rates.pair.earlier
     if cells := rates.new.keys() - rates.old.keys():
         return f"its mismatch rate in {min(cells)} was compared with nothing, since {baseline} has none"
-    if _looks_worse(rates, rates.new):
+    only_here = rates.how == _SUSPECT and rates.new and mean_share(rates.old) == 0 < mean_share(rates.new)
+    if only_here or _looks_worse(rates, rates.new):
         return f"{rates}, and there were too few waves to tell that from chance; raise repeats"
     if rates.how == _ANY and rates.new and mean_share(rates.new) > 0:
         worst = {cell: [[True] * len(wave) for wave in waves] for cell, waves in rates.new.items()}

@@ -1,7 +1,8 @@
 """Decides whether equal outputs are evidence enough. Every route to a Pass comes through here.
 
 A run and `parity check` gate on `findings_of_weak_evidence`, and a fleet on its runs' verdicts. A replay asks
-`shortfalls` before it says "not reproduced", and a comparison of bundles before it says that they agree.
+`shortfalls` before it says "not reproduced". A comparison of bundles, which is about their references alone, takes
+over its findings of degenerate ones.
 """
 
 from collections import Counter
