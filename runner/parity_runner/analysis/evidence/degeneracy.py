@@ -44,7 +44,7 @@ def why_degenerate(workload: WorkloadPlan, references: Mapping[str, Output]) -> 
 
 
 def _groups(workload: WorkloadPlan, references: Mapping[str, Output]) -> Iterator[list[Output]]:
-    """Those of each setting; then, of several lengths of prompt, each."""
+    """For each setting: those of each length of prompt, and then all."""
     settings: dict[object, dict[object, list[Output]]] = defaultdict(lambda: defaultdict(list))
     for request in workload.references:
         if output := references.get(request.key):
@@ -52,8 +52,8 @@ def _groups(workload: WorkloadPlan, references: Mapping[str, Output]) -> Iterato
             length = cut or -(output.prompt_tokens or 0).bit_length()
             settings[request.output_tokens, bool(request.sampling.temperature)][length].append(output)
     for by_length in settings.values():
-        yield [output for group in by_length.values() for output in group]
         yield from by_length.values() if len(by_length) > 1 else ()
+        yield [output for group in by_length.values() for output in group]
 
 
 def _where(workload: WorkloadPlan, group: Sequence[Output]) -> str:
