@@ -64,7 +64,7 @@ def test_a_tool_call_that_is_cut_short_is_not_sent_back_and_the_run_goes_on(lab)
     result = lab.run(trial(workloads, fault("http-error:status=400,role=tool")))
 
     result.assert_verdict("Fail", "InvalidOutput")
-    assert "finished with 'length' in a tool call; it ran alone, so the load is not" in result.json["statement"]
+    assert "in a tool call (raise maxTokens if it needs more); it ran alone, so the load" in result.json["statement"]
     assert [block["outcome"] for block in result.json["blocks"]] == ["Complete"] * 2
     assert [body for body in lab.bodies() if len(body.get("messages", ())) > 1] == []
 

@@ -16,6 +16,7 @@ from parity_runner.workloads.json_schema import JsonSchema, violation
 from parity_runner.workloads.kind import WorkloadHistory
 
 _CONTROLS_PER_CELL = 8
+_CUT_SHORT = " (raise maxTokens if it needs more)"
 
 
 def why_malformed(asked: Input, output: Output, *, is_prose: bool) -> str | None:
@@ -37,7 +38,7 @@ def _flaws(asked: Input, output: Output, is_prose: bool) -> Iterator[str]:
         if call.name not in offered:
             yield f"it called a tool that was not offered: {shortened(call.name, 80)!r}"
         elif output.ending == "length":
-            yield f"it finished with {output.finish_reason!r} in a tool call"
+            yield f"it finished with {output.finish_reason!r} in a tool call{_CUT_SHORT}"
         elif not (call.id.strip() and call.id.isprintable()) or call.id in ids:
             yield f"its tool call has no ID of its own: {shortened(call.id, 80)!r}"
         elif problem := violation(call.arguments, offered[call.name]):
@@ -65,7 +66,7 @@ class _Validity(Validator):
         if output.ending in self.endings:
             problem = self._problem(output)
         else:
-            problem = f"it finished with {output.finish_reason!r}"
+            problem = f"it finished with {output.finish_reason!r}" + (_CUT_SHORT if output.ending == "length" else "")
         return CheckResult(("validity",), ("validity",) if problem else (), problem=problem)
 
     def _problem(self, output: Output) -> str | None:
