@@ -30,11 +30,13 @@ class Controls:
         own = [evidence for evidence in self._every if evidence.plan.name == first.workload]
         if first.reason is Reason.INVALID_OUTPUT:
             return _of_invalid_replies(found, own)
-        if first.reason in _SUSPECTS and any(evidence.unstable for evidence in own):
+        if first.reason in _SUSPECTS and not found[0].alone and any(evidence.unstable for evidence in own):
             return f"lone outputs differed from each other too, so {_SUSPECTS[first.reason]} may not be the cause"
         cell = next((each for each in own[0].plan.cells if each.id == first.cell), None)
-        if first.reason is not Reason.BATCH_DEPENDENT or cell is None or not (suspect := _suspect(cell)):
+        if first.reason is not Reason.BATCH_DEPENDENT or cell is None:
             return None
+        if not (suspect := _suspect(cell)):
+            return _of_a_plain_batch(found, own)
         on_grid = _by_grid(own)
         if on_grid.get(True) and on_grid.get(False):
             return "outputs differed on the grid and off it alike, so the split point is not the cause"
@@ -57,6 +59,16 @@ class Controls:
                 if cell.id in differing and not _suspect(cell) and "bytes" not in evidence.plan.compare:
                     return cell.id
         return None
+
+
+def _of_a_plain_batch(found: Sequence[FailedCheck], own: Sequence[WorkloadEvidence]) -> str | None:
+    tallies = (evidence.cells.get(found[0].mismatch.cell or "") for evidence in own)
+    if {tally.concurrency for tally in tallies if tally} == {1}:
+        return "no batch was seen to form, so the order of the requests or the prefix cache may be the cause"
+    # A hit that the lone requests had too is not what sets these apart.
+    if all(each.had_cache_hit for each in found) and not any(+evidence.cached for evidence in own):
+        return "each had a prefix cache hit that its reference did not, so the cache may be the cause"
+    return None
 
 
 def _suspect(cell: Cell) -> str | None:
