@@ -45,5 +45,7 @@ def roll_up(directory, bundle, run, baseline):
 if __name__ == "__main__":
     # Stored evidence must not name the machine that made it, and must resume on any other.
     socket.gethostname = lambda: "node-a"
-    for name, arguments in map(json.loads, sys.stdin):
-        print(json.dumps(globals()[name](*arguments)), flush=True)
+    # Python's own standard output may write only a part when it is unbuffered.
+    with open(1, "w", closefd=False) as answers:
+        for name, arguments in map(json.loads, sys.stdin):
+            print(json.dumps(globals()[name](*arguments)), file=answers, flush=True)

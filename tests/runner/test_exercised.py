@@ -173,3 +173,16 @@ def test_the_ranks_of_one_engine_are_not_added_up():
     page = "".join(f'running{{dp_rank="{dp}",tp_rank="{tp}"}} {dp + 2}.0\n' for dp in range(2) for tp in range(2))
 
     assert MetricsPage(page).by_engine("running") == [2, 3]
+
+
+def test_a_difference_under_load_that_always_came_with_a_hit_names_the_cache(lab):
+    hits = fault("deny-hit:repeat=2,size=8")
+    result = lab.run(experiment(arm("a", hits, fault("flip-token:repeat=2"))))
+
+    assert "each had a prefix cache hit that its reference did not" in result.json["statement"]
+
+
+def test_a_difference_in_a_wave_that_formed_no_batch_does_not_blame_the_batch(lab):
+    result = lab.run(experiment(arm("a", "--slots=1", fault("flip-token:repeat=2"))))
+
+    assert "no batch was seen to form" in result.json["statement"]
