@@ -117,13 +117,14 @@ class _Attempt:
         identity = await self._endpoint.engine.identify(self._endpoint.ask, self._settings.model)
         model = self._settings.model or identity.model
         driver = await self._driver(model)
-        await self._isolate_cache(driver, provenance.cache_off_flag)
+        config = await driver.read_config(launch)
+        await self._isolate_cache(driver, provenance.cache_off_flag, config.cache_block)
         learned = {
             "engine_version": identity.version,
             "engine_build": identity.build,
             "model": model,
             "prefix_cache": driver.cache_mode,
-            "engine_config": await driver.read_config(launch),
+            "engine_config": config,
             "ready_at": ready_at,
         }
         # Not sooner, since some engines load their model only for the first request.
@@ -191,7 +192,7 @@ class _Attempt:
             raise
         return Driver(self._endpoint, inputs, model, self._spec.seed, self._spec.exact, task.redact)
 
-    async def _isolate_cache(self, driver: Driver, off_by_flag: bool) -> None:
+    async def _isolate_cache(self, driver: Driver, off_by_flag: bool, cache_block: int | None) -> None:
         """Choose the first mode in which sending the longest prompt twice provably hits no cache."""
         asked = self._settings.prefix_cache
         modes = self._endpoint.engine.cache_modes if asked == "Auto" else (asked,)
@@ -209,7 +210,10 @@ class _Attempt:
         if not prompts:
             driver.cache_mode = fallback
             return
-        _, workload, longest = max(prompts, key=lambda entry: entry[0])
+        length, workload, longest = max(prompts, key=lambda entry: entry[0])
+        if not off_by_flag and 0 < length <= (cache_block or 0):
+            # So short a prompt cannot hit, which does not show that the cache is off.
+            modes = tuple(mode for mode in modes if mode != "Disabled") or modes
         probe = Wave("probe", (replace(longest, key=f"{workload.name}/probe", output_tokens=1),))
         for mode in modes if len(modes) > 1 else ():
             driver.cache_mode = mode
