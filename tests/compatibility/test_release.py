@@ -31,7 +31,7 @@ from tests.compatibility.record_release import (
     running,
 )
 from tests.support.bundles import attempts, contents, edit, redo_hashes
-from tests.support.cli import BAD_INPUT, FAIL, PASS
+from tests.support.cli import BAD_INPUT, FAIL, INCONCLUSIVE, PASS
 
 FORMATS = ("table", "markdown", "junit", "html", "csv")
 BASELINE, ROLLUP = "archive/baselines/000001", f"archive/runs/{FIRST_RUN}"
@@ -152,8 +152,10 @@ def test_a_doctored_figure_in_a_released_summary_is_found(present, old, tmp_path
 
     result = present.parity("verify", bundle, "--json")
 
-    assert (result.status, result.json["intact"]) == (FAIL, False), result
-    assert result.json["problems"][0].startswith("summary.json")
+    # The released analysis may have found fewer mismatches than this one. Times and errors it counted alike.
+    is_damage = name in ("broken", "timed")
+    assert (result.status, result.json["confirmed"]) == (FAIL if is_damage else INCONCLUSIVE, False), result
+    assert [each.partition(":")[0] for each in result.json["problems"]] == ["summary.json"] * is_damage
 
 
 @every_experiment

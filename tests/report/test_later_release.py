@@ -22,7 +22,7 @@ from tests.support.specs import BATCH_DEPENDENT, arm, experiment
 
 NEW = {
     "reason": "TooFar",
-    "caveat": "NotExercised",
+    "caveat": "NotWarmedUp",
     "kind": "Corrupted",
     "metric": "queueTime",
     "outcome": "MuchFaster",
@@ -59,15 +59,15 @@ def test_every_format_shows_the_unknown_values_as_they_are(two_arms, verdict):
     fields = later(two_arms, NEW, verdict)
     summary = changed(two_arms.summary, **fields)
     markdown = render_markdown(summary)
-    page = words(two_arms.page(listed=fields["mismatches"], gates={"tolerate": ["NotExercised"]}, **fields))
+    page = words(two_arms.page(listed=fields["mismatches"], gates={"tolerate": ["NotWarmedUp"]}, **fields))
 
     for text in (printed(print_summary, summary), markdown, page):
-        for phrase in ("TooFar", "NotExercised, not gating", "Corrupted", "queueTime", "MuchFaster", "dimension 7"):
+        for phrase in ("TooFar", "NotWarmedUp, not gating", "Corrupted", "queueTime", "MuchFaster", "dimension 7"):
             assert phrase in text
         assert "alone again" not in text
     assert "Preempted" in markdown
     assert "Preempted" in page
-    assert "NotExercised was tolerated, and it occurred." in page
+    assert "NotWarmedUp was tolerated, and it occurred." in page
     assert re.fullmatch("queueTime: .*: MuchFaster", ratio_line(summary.comparisons[0].timing[-1], "sound"))
 
 

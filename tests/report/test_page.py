@@ -114,8 +114,8 @@ def test_limitations_follow_the_evidence(two_arms):
 
     for phrase in ("token IDs and text, and not log-probs", "concurrency of 4", "Speed was not gated", "not pinned"):
         assert phrase in plain
-    assert "Every measured block ran on" in plain
-    assert "Every measured block ran on" not in doubted
+    assert "Every measured block had" in plain
+    assert "Every measured block had" not in doubted
     assert "DeviceUnproven was tolerated, and it occurred." in doubted
     assert "Device The blocks are not proven to have used one device: two cards." in doubted
 

@@ -19,7 +19,8 @@ def test_a_changed_id_is_found_though_the_text_is_the_same(lab, engine):
     result = lab.run(experiment(arm("a", fault("flip-id:batch=2,at=11")), engine=engine))
 
     result.assert_verdict("Fail", "BatchDependent")
-    assert result.cell()["tokens"] == {"checks": 4, "mismatches": 4}
+    # The streams' IDs count too, since they are wrong.
+    assert result.cell()["tokens"] == {"checks": 8, "mismatches": 8}
     assert result.cell()["text"]["mismatches"] == 0
     assert result.cell()["firstDivergence"]["min"] == 11
 

@@ -211,7 +211,7 @@ LATER = {
         "experiment.json",
         lambda header: spec_of(header)["gates"].update(maxDistance={"kl": 1}),
     ),
-    "NotExercised": ("experiment.json", lambda header: spec_of(header)["gates"].update(tolerate=["NotExercised"])),
+    "NotWarmedUp": ("experiment.json", lambda header: spec_of(header)["gates"].update(tolerate=["NotWarmedUp"])),
     "spec.arms.expect TooFar": ("experiment.json", lambda header: spec_of(header)["arms"][0].update(expect="TooFar")),
     "plan.workloads.waves.cancelAt": ("plan.json", lambda plan: plan["workloads"][0]["waves"][0].update(cancelAt=3)),
     "plan.workloads.requests.adapter": ("plan.json", lambda plan: first_request(plan).update(adapter="a")),

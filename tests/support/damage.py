@@ -151,7 +151,7 @@ class Recording:
                 for slot, request in enumerate(record.requests):
                     if request.check == "reference" and record.number is not None:
                         setting = "under load" if record.wave.width > 1 else "alone"
-                        setting += ", streamed" * record.streamed
+                        setting += ", streamed" * record.streamed + ", as a reference" * (record.role == "before")
                         settings.setdefault(setting, []).append((block, number, slot))
         for setting, places in settings.items():
             yield from self._in_one_reply(setting, chance.choice(places), chance)
@@ -205,5 +205,5 @@ def assert_no_damage_passes(lab, document) -> None:
     passed = {(d.field, d.how, d.setting) for d in tried if d.verdict == "Pass" and not d.is_exempt(compare)}
     assert not passed, "\n".join(map(", ".join, sorted(passed)))
     assert {each.setting for each in tried if each.verdict == "Fail"} == {
-        *("alone", "alone, streamed", "under load", "under load, streamed")
+        *("alone", "alone, as a reference", "alone, streamed", "under load", "under load, streamed")
     }

@@ -8,7 +8,7 @@ from parity_runner.bundle.signing import SignatureVerifier
 from parity_runner.bundle.store import Store
 from parity_runner.formats.summary import ANALYSIS_VERSION
 from parity_runner.model.verdict import Exit
-from parity_runner.sealing.verify import Verification, is_of_a_later_release, verify
+from parity_runner.sealing.verify import FIRST_COMPARABLE_ANALYSIS, Verification, is_of_a_later_release, verify
 
 _SIGNATURES = {"Valid": " It is signed with this key.", "Unchecked": " Its signature was not checked; give --key."}
 
@@ -33,11 +33,17 @@ def _words(result: Verification) -> str:
         return f"{hashes}\n{_of_a_later_release(result)}"
     if result.analysis_version is None:
         return hashes
-    if result.analysis_version == ANALYSIS_VERSION:
+    compared = result.analysis_version >= FIRST_COMPARABLE_ANALYSIS
+    if compared and result.confirmed:
         return f"{hashes}\nThe summary's findings and figures follow from the records. Its verdict is {result.verdict}."
     return (
         f"{hashes}\nIts verdict is {result.verdict}, by analysis {result.analysis_version}. This release has "
-        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}; the figures were not compared."
+        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}"
+        + (
+            " and other findings or figures, so it is NOT confirmed."
+            if compared
+            else "; the figures were not compared."
+        )
     )
 
 

@@ -2,6 +2,7 @@
 
 import hashlib
 import math
+import re
 from collections.abc import Callable, Collection, Iterator
 from itertools import zip_longest
 from typing import Any, Literal
@@ -32,6 +33,10 @@ from parity_runner.formats.summary import ANALYSIS_VERSION, Summary
 from parity_runner.model.verdict import Verdict
 
 _VERSIONS = ("formatVersion", "analysisVersion")
+FIRST_COMPARABLE_ANALYSIS = 2
+_NEW_SINCE_THEN = re.compile(r"arms\[\d+\]\.exercised")
+_UNCHANGED_SINCE_THEN = re.compile(r"Seconds|Per(Second|Token)|latencyRatio|\.timing\[|\.errors$")
+"""Later analyses find more mismatches and doubts in the same records, and count times and errors alike."""
 
 
 class Verification(Document):
@@ -45,7 +50,7 @@ class Verification(Document):
     """The verdict that this release's analysis gives."""
     analysis_version: int | None = None
     confirmed: bool = False
-    """Whether this release stands behind the stated result: all of it, or for an older analysis its verdict."""
+    """Whether this release stands behind the stated result: all of it, or for analysis 1 its verdict."""
     unknown: list[str] = Field(default_factory=list)
     """The fields and values of a later release that it holds. With any, it is not confirmed."""
     signature: Literal["Absent", "Unchecked", "Valid", "Invalid"] = "Absent"
@@ -134,12 +139,14 @@ def analyse_sealed(store: Store) -> Analysis:
 def _recomputed(store: Store, hashed: Verification) -> tuple[Verification, Analysis | None]:
     """What this release cannot recompute of a later one's bundle is left unconfirmed, and is no sign of damage."""
     stated = analysis = None
+    changed: list[str] = []
     with noting_unknown() as unknown:
         note_unknown_in_spec(store)
         try:
             stated = require(store, layout.SUMMARY, _Stated)
             analysis = analyse_sealed(store)
-            problems = list(_result_problems(store, stated, analysis))
+            changed = _changed_figures(store, stated, analysis)
+            problems = list(_result_problems(store, stated, analysis, changed))
         except Unreadable as error:
             problems = [str(error)]
     is_later = _is_later(unknown, stated.analysis_version if stated else None)
@@ -150,7 +157,7 @@ def _recomputed(store: Store, hashed: Verification) -> tuple[Verification, Analy
         "current_verdict": analysis and analysis.summary.verdict,
         "analysis_version": stated and stated.analysis_version,
         "confirmed": bool(stated and analysis and stated.verdict == analysis.summary.verdict)
-        and not (problems or unknown),
+        and not (problems or unknown or changed),
         "unknown": sorted(unknown),
     }
     return hashed.model_copy(update=found), analysis
@@ -164,16 +171,23 @@ def _is_later(unknown: Collection[str], analysis_version: int | None) -> bool:
     return bool(unknown) or (analysis_version or 0) > ANALYSIS_VERSION
 
 
-def _result_problems(store: Store, stated: _Stated, analysis: Analysis) -> Iterator[str]:
-    """Findings and figures are compared, and wording is not. Of an older analysis, only the verdict is."""
+def _changed_figures(store: Store, stated: _Stated, analysis: Analysis) -> list[str]:
+    """Findings and figures are compared, and wording is not. Of analysis 1, only the verdict is."""
+    if stated.analysis_version < FIRST_COMPARABLE_ANALYSIS:
+        return []
+    stored, current = _figures(require(store, layout.SUMMARY, Summary)), _figures(analysis.summary)
+    paths = (path for path in _differences(stored, current, "") if path not in _VERSIONS)
+    return [path for path in paths if stated.analysis_version >= ANALYSIS_VERSION or not _NEW_SINCE_THEN.match(path)]
+
+
+def _result_problems(store: Store, stated: _Stated, analysis: Analysis, changed: list[str]) -> Iterator[str]:
+    """What an older analysis may rightly have found otherwise leaves its summary unconfirmed, and is no damage."""
     if stated.analysis_version < 1:
         yield f"{layout.SUMMARY}: no release has analysisVersion {stated.analysis_version}"
-    if stated.analysis_version < ANALYSIS_VERSION:
-        return
-    stored, current = _figures(require(store, layout.SUMMARY, Summary)), _figures(analysis.summary)
-    if differences := [path for path in _differences(stored, current, "") if path not in _VERSIONS]:
+    is_older = stated.analysis_version < ANALYSIS_VERSION
+    if differences := [path for path in changed if not is_older or _UNCHANGED_SINCE_THEN.search(path)]:
         yield f"{layout.SUMMARY}: does not follow from the records, at {listed(differences)}"
-    elif not _lists(store, analysis.mismatches):
+    elif not is_older and not _lists(store, analysis.mismatches):
         yield f"{layout.MISMATCHES}: does not follow from the records"
 
 

@@ -30,7 +30,8 @@ def findings_within_blocks(attempts: Sequence[AttemptEvidence]) -> Iterator[Find
             in_cells = {each.request.key for each in evidence.mismatches if each.mismatch.cell}
             for each, also_alone in evidence.blamed():
                 # A lone control of an invalid reply is told of in that reply's finding.
-                is_control = each.check.problem and not each.mismatch.cell and each.request.key in in_cells
+                is_invalid = each.mismatch.reason is Reason.INVALID_OUTPUT
+                is_control = is_invalid and not each.mismatch.cell and each.request.key in in_cells
                 if not (also_alone or is_control):
                     groups[each.mismatch.reason, (attempt.arm, workload, each.mismatch.cell)].append((attempt, each))
     arms = {arm for _, (arm, _, _) in groups}
