@@ -93,6 +93,8 @@ def test_the_runner_reads_the_cards_again_in_each_turn_and_only_with_the_key(too
                 assert ask(keys[-1]).card(gpu(0)).by_server is True
         finally:
             wrapper.terminate()
+            # With its output closed, the script would die before it had ended its children.
+            wrapper.communicate()
 
 
 def test_nothing_listens_where_there_is_no_card(serve):

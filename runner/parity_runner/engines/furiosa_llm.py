@@ -1,11 +1,9 @@
 """furiosa-llm, whose completions follow vLLM's. It accepts a seed and a cache salt, and ignores both."""
 
-from contextlib import suppress
 from typing import Any
 
-from parity_runner.base.errors import CouldNotRun
 from parity_runner.engines.config import CommandLine, EngineConfig
-from parity_runner.engines.engine import Ask, Get, Identity, ServerTraits, listed_model, reset_by_status, text_at
+from parity_runner.engines.engine import Ask, Get, ServerTraits, listed_model, reset_by_status, text_at
 from parity_runner.engines.metrics import MetricsPage
 from parity_runner.engines.vllm import Vllm
 from parity_runner.model.calls import Call
@@ -32,17 +30,11 @@ class FuriosaLlm(Vllm):
     async def detect(self, get: Get, model: str | None) -> ServerTraits:
         return ServerTraits("furiosa-llm" in await get("/version"), *await listed_model(get, model))
 
-    async def identify(self, ask: Ask, model: str | None = None) -> Identity:
+    def build(self, version: object, models: object) -> dict[str, str] | None:
         """`version` is the same for a release, its candidates and its nightly builds."""
-        version = models = None
-        with suppress(CouldNotRun):
-            version = await ask("GET", "/version", None)
-        with suppress(CouldNotRun):
-            models = await ask("GET", "/v1/models", None)
         build = {f"{part} {field}": text_at(version, part, field) for part, field in _BUILD}
         build["artifact_id"] = text_at(models, "data", 0, "artifact_id")
-        known = {name: value for name, value in build.items() if value}
-        return Identity(text_at(version, "version"), text_at(models, "data", 0, "id"), known or None)
+        return {name: value for name, value in build.items() if value} or None
 
     async def config(self, ask: Ask, metrics: MetricsPage, started: CommandLine) -> EngineConfig:
         return EngineConfig(

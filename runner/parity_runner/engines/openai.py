@@ -132,7 +132,11 @@ class OpenAi(Engine):
             version = await ask("GET", "/version", None)
         with suppress(CouldNotRun):
             models = await ask("GET", "/v1/models", None)
-        return Identity(text_at(version, "version"), text_at(models, "data", 0, "id"))
+        return Identity(text_at(version, "version"), text_at(models, "data", 0, "id"), self.build(version, models))
+
+    def build(self, version: object, models: object) -> dict[str, str] | None:
+        """What else in those two replies tells builds apart."""
+        return None
 
     def encode(self, call: Call) -> tuple[str, dict[str, Any]]:
         return "/v1/completions", standard_fields(call) | {
