@@ -60,6 +60,8 @@ class _Crowd:
         wait_until(lambda: self._api.get("serviceaccounts/default"), "the tenants' service account")
         for _ in range(DEVICES_PER_NODE + 1):
             self._arrive()
+            # Kubernetes 1.34's scheduler can give one DRA device to two claims that come at once.
+            wait_until(self._is_settled, "a tenant to be scheduled")
         wait_until(lambda: any(map(_waiting, self._pods())), f"the devices of {self._node} to be taken")
 
     def churn(self, leave: threading.Event) -> None:
@@ -84,6 +86,9 @@ class _Crowd:
     def _pods(self) -> list[Any]:
         pods = self._api.items("pods", f"tenant={self._kind.name}")
         return [pod for pod in pods if "deletionTimestamp" not in pod["metadata"]]
+
+    def _is_settled(self) -> bool:
+        return all("nodeName" in pod["spec"] or _waiting(pod) for pod in self._pods())
 
     def _is_rival(self, pod: Any) -> bool:
         wants = "resourceClaims" in pod["spec"] if self._kind is DRA else self._kind.resource in str(pod["spec"])
