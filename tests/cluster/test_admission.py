@@ -50,7 +50,11 @@ def test_kubectl_apply_refuses_a_bad_spec(site, manifest, words):
     assert words in str(refusal.value)
 
 
-@pytest.mark.parametrize("example", sorted((CHECKOUT / "examples").rglob("*.yaml")), ids=lambda path: path.name)
+# The engines' demos are for `parity run` alone, and name no image.
+_FOR_A_CLUSTER = sorted(path for path in (CHECKOUT / "examples").rglob("*.yaml") if path.parent.name != "demo")
+
+
+@pytest.mark.parametrize("example", _FOR_A_CLUSTER, ids=lambda path: path.name)
 def test_the_api_server_accepts_every_example_unchanged(site, example):
     printed = site.kubectl("create", "--dry-run=server", "--output=json", "--filename", example)
     for stored, given in zip(objects_in(printed), YAML(typ="safe").load_all(example), strict=True):
