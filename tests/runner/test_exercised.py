@@ -42,6 +42,13 @@ def test_a_batch_is_per_engine(lab, concurrency, reached):
     assert (exercised(result)["batching"]["engines"], "batching" in shown(result)) == (4, reached > 1)
 
 
+@pytest.mark.parametrize(("slots", "reasons"), [(2, []), (1, ["ConcurrencyNotReached"])])
+def test_a_gauge_that_is_set_only_now_and_then_is_not_read(lab, slots, reasons):
+    result = lab.run(experiment(arm("a", "--decode-log-interval=40", f"--slots={slots}"), engine="sglang"))
+
+    assert (result.json["reasons"], result.cell()["achievedConcurrency"]) == (reasons, slots)
+
+
 def test_an_intruder_may_have_landed_on_another_engine(lab):
     result = lab.run(experiment(arm("a", "--engines=2", AWAITS_INTRUDER), engine="vllm", workloads=[INTRUDER]))
 

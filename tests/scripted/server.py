@@ -42,6 +42,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--disable-radix-cache", action="store_true", help="as in SGLang")
     parser.add_argument("--incremental-streaming-output", action="store_true", help="as in SGLang")
     parser.add_argument("--enable-mixed-chunk", action="store_true", help="as in SGLang; it is only reported")
+    parser.add_argument("--decode-log-interval", type=int, default=1, help="as in SGLang; above 1 the gauge stays at 1")
     parser.add_argument("--spec-type", help="as in llama-server; only the quirk `drafts` makes it report any")
     parser.add_argument("--engines", type=int, default=1, help="data-parallel engines, as vLLM's gauge shows them")
     return parser.parse_args()

@@ -114,6 +114,7 @@ class Sglang(Dialect):
             "served_model_name": "scripted/model",
             "enable_mixed_chunk": options.enable_mixed_chunk,
             "chunked_prefill_size": options.chunk,
+            "decode_log_interval": options.decode_log_interval,
         }
 
     def _models(self, body: dict) -> dict:
@@ -122,7 +123,8 @@ class Sglang(Dialect):
 
     def _metrics(self, body: dict) -> str:
         labels = 'engine_type="unified",model_name="scripted/model",moe_ep_rank="0",pp_rank="0",tp_rank="0"'
-        return f"# TYPE {_RUNNING} gauge\n{_RUNNING}{{{labels}}} {len(self.engine.running):.1f}\n"
+        running = len(self.engine.running) if self.engine.options.decode_log_interval == 1 else 1
+        return f"# TYPE {_RUNNING} gauge\n{_RUNNING}{{{labels}}} {running:.1f}\n"
 
     def _flush(self, body: dict) -> str:
         if next(self._busy) or not self.engine.reset_cache():

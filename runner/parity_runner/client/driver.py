@@ -46,12 +46,14 @@ class Driver:
         self._origin = time.perf_counter()
         self._monitor = Monitor(endpoint)
         self._counters = Counters()
+        self._trusts_gauge = True
         self._reset_retries = _RESET_RETRIES
 
     async def read_config(self, launch: Launch) -> EngineConfig:
         metrics = await self._monitor.page()
         config = await self.engine.config(self._endpoint.ask, metrics, CommandLine(launch.command, launch.env))
         self._monitor.engines = max(config.engines or 1, len(metrics.by_engine(self.engine.running_gauge)))
+        self._trusts_gauge = not config.gauge_is_stale
         return config
 
     async def send(
@@ -87,7 +89,7 @@ class Driver:
 
         try:
             # Polling would disturb a timed wave, whose streams show their own overlap.
-            polled = wave.width > 1 and wave.role != "timed" and not wave.streamed
+            polled = wave.width > 1 and wave.role != "timed" and not wave.streamed and self._trusts_gauge
             sent = [(request, exchange) for request, exchange in prepared if exchange]
             burst = len(sent) <= wave.width
             with watch_event_loop(lag, self._origin, burst=burst) if wave.role == "timed" else nullcontext():

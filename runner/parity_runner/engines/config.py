@@ -21,6 +21,8 @@ class EngineConfig(Document):
     """The most prompt tokens in one step."""
     cache_block: int | None = None
     """The fewest tokens that the prefix cache can serve."""
+    gauge_is_stale: bool = False
+    """The running gauge is not set in every step, so it may show an earlier wave."""
 
 
 @dataclass(frozen=True)

@@ -90,6 +90,7 @@ class Sglang(Engine):
             shares_steps=mixes and not unchunked if isinstance(mixes, bool) else None,
             prefill_chunk=_UNCHUNKED if unchunked else count_at(info, "chunked_prefill_size"),
             cache_block=count_at(info, "page_size"),
+            gauge_is_stale=(count_at(info, "decode_log_interval") or 1) > 1,
         )
 
     async def tokenize(self, ask: Ask, model: str | None, text: str) -> Any:

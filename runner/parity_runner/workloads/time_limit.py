@@ -4,6 +4,7 @@ Only a signal interrupts a regular expression, and only in a process's main thre
 work to a child process, which ends with its parent.
 """
 
+import atexit
 import pickle
 import signal
 import subprocess
@@ -66,7 +67,9 @@ def _in_child(*call: Any) -> Any:
 def _child() -> subprocess.Popen[bytes]:
     program = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
     command = [sys.executable, "-c", program, *sys.path]
-    return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+    child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, start_new_session=True)
+    atexit.register(child.communicate)
+    return child
 
 
 def serve() -> None:
