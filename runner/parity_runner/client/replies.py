@@ -14,7 +14,7 @@ from parity_runner.client.sse import MAX_EVENT_BYTES, bounded, events
 from parity_runner.client.transport import Trace
 from parity_runner.engines.engine import Engine
 from parity_runner.model.calls import Call, ReplyPart, http_error_text
-from parity_runner.model.output import Output, TokenCandidate, ToolCall, ending_of, margin
+from parity_runner.model.output import Output, TokenCandidate, ToolCall, ending_of, margin, most_cut_tokens
 
 _NOTHING_ELSE = ReplyPart()[2:]
 """A part's fields after its tokens and its text."""
@@ -204,12 +204,11 @@ def _holds_a_secret(reply: ReplyBuilder, data: bytes | None, redact: Redactor) -
 
 
 def _excused_logprobs(reply: ReplyBuilder, engine: Engine) -> int:
-    """Each token that was skipped inside the text needs a non-ASCII byte to excuse it."""
     if not reply.logprobs:
         return 0
     if not engine.skips_cut_characters:
         return engine.unscored_tail
-    return sum(byte > 0x7F for text in reply.texts for byte in text.encode())
+    return most_cut_tokens("".join(reply.texts))
 
 
 def _assemble(reply: ReplyBuilder, exchange: Exchange, engine: Engine) -> None:

@@ -114,6 +114,11 @@ def margin(chosen: float | None, candidates: Iterable[float | None]) -> float | 
     return round(chosen - ranked[1], 9) if len(ranked) > 1 and ranked[0] == chosen else None
 
 
+def most_cut_tokens(text: str) -> int:
+    """How many of its tokens can have ended inside a character: each needs a non-ASCII byte."""
+    return sum(byte > 0x7F for byte in text.encode())
+
+
 def bits(scores: Iterable[float | None] | None) -> list[str | None]:
     """For comparing bit by bit: as numbers, 0.0 equals -0.0."""
     return [None if value is None else value.hex() for value in scores or ()]
