@@ -8,7 +8,7 @@ import pytest
 
 from parity_runner.analysis.distance.figures import figures_of, mean_interval, sequences_to_settle
 from parity_runner.analysis.distance.positions import compared
-from parity_runner.analysis.evidence.readings import Reading
+from parity_runner.analysis.evidence.readings import LogprobReading
 from parity_runner.model.scores import packed
 from tests.support.softmax import pair_of_readings
 
@@ -72,7 +72,7 @@ def test_one_sequence_has_no_interval_and_one_far_sequence_has_a_lower_end():
 def reading(path, *rows, barred=()):
     table = [[(row[own], own, None), *((p, t, None) for t, p in row.items())] for own, row in rows]
     tokens = np.array([own for own, _ in rows], np.uint32)
-    return Reading("prompt", path, tokens, 0, packed(table, 3, every_text=False), barred)
+    return LogprobReading("prompt", path, tokens, 0, packed(table, 3, every_text=False), barred)
 
 
 SURE, TIED = {1: -0.1, 2: -3.0, 3: -4.0}, {1: -1.0, 2: -1.0, 3: -4.0}

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from parity_runner import api
-from parity_runner.analysis.evidence.readings import Reading
-from parity_runner.analysis.evidence.rescoring import RescoringEvidence, Scoring, applied_temperature, shifts
+from parity_runner.analysis.evidence.readings import LogprobReading
+from parity_runner.analysis.evidence.rescoring import RescoringEvidence, ScoredSequence, applied_temperature, shifts
 from parity_runner.analysis.evidence.rounding import RoundingJudge, _spells
 from parity_runner.formats.mismatch import Rescored
 from parity_runner.model.output import Output
@@ -155,9 +155,9 @@ def test_log_probs_that_sglang_reports_after_a_low_temperature(candidates, is_ro
         candidates=[candidates],
     )
     raw = sample.model_copy(update={"logprobs": [-2.4], "candidates": [[(-2.45, 2, None), (-4.0, 3, None)]]})
-    scoring = Scoring(Reading.generated(raw), None)
+    scoring = ScoredSequence(LogprobReading.generated(raw), None)
 
-    (shift,) = shifts(Reading.generated(sample), scoring.reading, applied_temperature(sample, [scoring], 0.01))
+    (shift,) = shifts(LogprobReading.generated(sample), scoring.reading, applied_temperature(sample, [scoring], 0.01))
     assert (shift < 0.001) == is_rounding
 
 

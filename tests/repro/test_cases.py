@@ -9,7 +9,7 @@ import pytest
 
 from parity_runner.formats.shrink import Reduction
 from parity_runner.measure.shrink import bodies
-from parity_runner.measure.shrink.candidate import Candidate, Slot, Step
+from parity_runner.measure.shrink.case import Case, CaseStep, Slot
 from parity_runner.measure.shrink.history import History
 from parity_runner.measure.shrink.search import Search
 from parity_runner.measure.shrink.symptom import Symptom
@@ -108,26 +108,24 @@ def said(key, text, **body):
 
 
 def step(*requests, cache="Kept"):
-    return Step(Wave("checked", (), cache=cache), tuple(map(Slot, requests)))
+    return CaseStep(Wave("checked", (), cache=cache), tuple(map(Slot, requests)))
 
 
 def test_the_search_keeps_only_the_steps_timings_fields_and_words_that_a_fault_needs():
-    def has_the_fault(candidate):
-        earlier = [slot for each in candidate.steps[:-1] for slot in each.slots]
+    def has_the_fault(case):
+        earlier = [slot for each in case.steps[:-1] for slot in each.slots]
         is_cancelled = any(slot.request.timing.hangs_up and slot.prompt_length >= 3 for slot in earlier)
-        return is_cancelled and any(
-            "b" in slot.payload.stops and slot.output_length > 4 for slot in candidate.last.slots
-        )
+        return is_cancelled and any("b" in slot.payload.stops and slot.output_length > 4 for slot in case.last.slots)
 
-    async def attempt(candidate):
-        return Reproduction(candidate, 0, None, CheckResult((), ())) if has_the_fault(candidate) else None
+    async def attempt(case):
+        return Reproduction(case, 0, None, CheckResult((), ())) if has_the_fault(case) else None
 
     others = [said(f"other{at}", "some more words") for at in range(20)]
     cancelled = replace(said("cancelled", "one two three four five"), timing=Timing(0.5, hang_up_after=0.1))
     last = step(*others, said("victim", "six seven", stop=["a", "b", "c"], n=2))
     crash, search = Symptom(Reason.SERVER_CRASHED, "crash"), Search(attempt, 1000)
-    whole = Candidate(crash, (step(*others), step(others[0], cancelled), step(others[1]), last))
-    asyncio.run(search.run([Candidate(crash, (last,)), whole]))
+    whole = Case(crash, (step(*others), step(others[0], cancelled), step(others[1]), last))
+    asyncio.run(search.run([Case(crash, (last,)), whole]))
     first, second = (slot.request for slot in search.kept[-1][0].slots)
 
     assert (first.timing, first.input.body) == (Timing(hang_up_after=0.1), {"messages": [user("one two three")]})

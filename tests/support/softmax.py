@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from parity_runner.analysis.evidence.readings import Reading
+from parity_runner.analysis.evidence.readings import LogprobReading
 from parity_runner.model.scores import packed
 from tests.scripted import model, softmax
 from tests.support.specs import Json, experiment, quirk, server
@@ -31,7 +31,7 @@ def paths_of(result, arm: str = "b") -> dict[tuple[str, bool], Json]:
     return {(each["path"], each["underLoad"]): each for each in distance_of(result, arm)["paths"]}
 
 
-def pair_of_readings(prompt: list[int], length: int, noises) -> tuple[Reading, Reading, list[float]]:
+def pair_of_readings(prompt: list[int], length: int, noises) -> tuple[LogprobReading, LogprobReading, list[float]]:
     """The baseline's and an arm's scoring of the greedy output, and each position's KL over the whole vocabulary."""
     context, tokens, rows, kls = model.Context(prompt), [], ([], []), []
     for index in range(length):
@@ -42,5 +42,5 @@ def pair_of_readings(prompt: list[int], length: int, noises) -> tuple[Reading, R
         kls.append(math.fsum(math.exp(p) * (p - new[t]) for t, p in old.items()))
         context.append(token)
     ids = np.array(tokens, np.uint32)
-    old, new = (Reading(str(prompt), "prefill", ids, 0, packed(each, 20, every_text=False)) for each in rows)
+    old, new = (LogprobReading(str(prompt), "prefill", ids, 0, packed(each, 20, every_text=False)) for each in rows)
     return old, new, kls

@@ -9,7 +9,7 @@ import pytest
 from parity_runner.analysis.evidence.references import references_of
 from parity_runner.model.output import Output
 from parity_runner.plan import WorkloadPlan
-from parity_runner.workloads.fuzz.trace import Trace
+from parity_runner.workloads.fuzz.trace import FuzzTrace
 from parity_runner.workloads.kind import WorkloadHistory
 from tests.imitations.reports import REPORTS
 from tests.support.cli import BAD_INPUT, PARITY, environment, parity
@@ -88,7 +88,7 @@ def test_what_a_server_refuses_is_not_covered_and_does_not_gate(imitation, run, 
 )
 def test_what_cannot_be_scored_is_compared_only_out_of_the_reach_of_rounding(fields, count, differs_alone, is_compared):
     context, history = SimpleNamespace(allows_rounding=True, name="w"), WorkloadHistory({}, differs_alone=differs_alone)
-    wave = next(Trace(context, history, 1).check("cell", [asking(**fields)] * count))
+    wave = next(FuzzTrace(context, history, 1).check("cell", [asking(**fields)] * count))
 
     assert (wave.requests[0].check == "reference") is is_compared
 

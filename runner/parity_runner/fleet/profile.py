@@ -8,7 +8,7 @@ from typing import Any
 
 from parity_runner.analysis import Analysis
 from parity_runner.analysis.compare import fingerprint, missing_evidence
-from parity_runner.analysis.evidence.readings import DECODE, Reading
+from parity_runner.analysis.evidence.readings import DECODE, LogprobReading
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.findings.device_use import doubt_of_use, why_use_is_disproven
 from parity_runner.base.errors import BadInput
@@ -23,7 +23,7 @@ from parity_runner.sealing.verify import Verification, analyse_intact
 _WORST_FIRST = (Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS)
 """Where a bundle states another verdict than this release gives, the worse one stands."""
 
-LoneReadings = dict[tuple[str, str], dict[str, Reading]]
+LoneReadings = dict[tuple[str, str], dict[str, LogprobReading]]
 """By arm and workload, and then by the hash of the prompt."""
 
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from parity_runner.analysis import Analysis
-from parity_runner.analysis.evidence.readings import DECODE, Reading
+from parity_runner.analysis.evidence.readings import DECODE, LogprobReading
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import listed
 from parity_runner.bundle.reader import require
@@ -84,9 +84,9 @@ def _workload_in(store: Store, analysis: Analysis, name: str) -> WorkloadPlan:
     return distances.get(name) or next(iter(distances.values()))
 
 
-def _first_of_each(readings: list[Reading]) -> list[Reading]:
+def _first_of_each(readings: list[LogprobReading]) -> list[LogprobReading]:
     """A second pass over the same tokens would never be the standard."""
-    first: dict[object, Reading] = {}
+    first: dict[object, LogprobReading] = {}
     for each in readings:
         first.setdefault((each.source, each.path, each.start, each.tokens.tobytes()), each)
     return [*first.values()]

@@ -22,7 +22,7 @@ _STRING = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 
 
 @dataclass(frozen=True)
-class Choices:
+class AnswerOptions:
     texts: list[str]
     headers: list[str]
     """Of the columns that hold them."""
@@ -33,10 +33,10 @@ def is_mmlu_row(cells: Sequence[str]) -> bool:
     return "".join(cells[len(MMLU_HEADER) - 1 :]).strip() in ("A", "B", "C", "D")
 
 
-def find_choices(cells: Cells) -> Choices | None:
+def find_choices(cells: Cells) -> AnswerOptions | None:
     for header, value in cells:
         if normalized(header) in ("choices", "options") and (texts := _listed(value)):
-            return Choices(texts, [header]) if 2 <= len(texts) <= len(LETTERS) else None
+            return AnswerOptions(texts, [header]) if 2 <= len(texts) <= len(LETTERS) else None
     columns = {
         found[1] or found[2]: (header, value)
         for header, value in cells
@@ -50,7 +50,7 @@ def find_choices(cells: Cells) -> Choices | None:
         while own and is_blank(own[-1][1]):
             own.pop()
         if len(own) > 1 and (texts := _listed([value for _, value in own])):
-            return Choices(texts, [header for header, _ in own], first_number=int(labels[0] == 1))
+            return AnswerOptions(texts, [header for header, _ in own], first_number=int(labels[0] == 1))
     return None
 
 
@@ -78,22 +78,22 @@ def _from_cell(text: str) -> Any:
     return None
 
 
-def _by_letter(answer: str, choices: Choices) -> int | None:
+def _by_letter(answer: str, choices: AnswerOptions) -> int | None:
     found = re.fullmatch(r"\(?([A-Za-z])[.)]?", answer)
     return LETTERS.index(found[1].upper()) if found else None
 
 
-def _from_zero(answer: str, choices: Choices) -> int | None:
+def _from_zero(answer: str, choices: AnswerOptions) -> int | None:
     is_number = re.fullmatch(r"[0-9]{1,2}(\.[0-9]+)?([eE]\+?0?[01])?", answer)
     return int(float(answer)) if is_number and float(answer).is_integer() else None
 
 
-def _from_one(answer: str, choices: Choices) -> int | None:
+def _from_one(answer: str, choices: AnswerOptions) -> int | None:
     number = _from_zero(answer, choices)
     return number - 1 if number and choices.first_number else None
 
 
-def _by_text(answer: str, choices: Choices) -> int | None:
+def _by_text(answer: str, choices: AnswerOptions) -> int | None:
     return next((index for index, text in enumerate(choices.texts) if text.strip() == answer), None)
 
 
@@ -105,13 +105,17 @@ _READINGS = {
 }
 
 
-def answer_letters(rows: Sequence[tuple[str, str, Choices | None]], warn: Callable[[str], None]) -> list[str] | None:
+def answer_letters(
+    rows: Sequence[tuple[str, str, AnswerOptions | None]], warn: Callable[[str], None]
+) -> list[str] | None:
     """Each row is its place, its answer and its choices. None if the file is not one of multiple choice.
 
     All answers are read in one way, since "2" alone could be an index or a choice's text.
     """
 
-    def letter(read: Callable[[str, Choices], int | None], answer: str, choices: Choices | None) -> str | None:
+    def letter(
+        read: Callable[[str, AnswerOptions], int | None], answer: str, choices: AnswerOptions | None
+    ) -> str | None:
         index = read(answer.strip(), choices) if choices else None
         return LETTERS[index] if choices and index is not None and index < len(choices.texts) else None
 

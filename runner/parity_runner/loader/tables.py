@@ -22,7 +22,7 @@ class _Record:
 
 
 @dataclass(frozen=True)
-class Table:
+class DelimitedFile:
     text: str
     name: str
     delimiter: str
@@ -135,7 +135,7 @@ class Table:
         return None
 
 
-def find_table(text: str, name: str, is_header: Callable[[Sequence[str]], bool]) -> Table | None:
+def find_table(text: str, name: str, is_header: Callable[[Sequence[str]], bool]) -> DelimitedFile | None:
     """The header is the first such row under any delimiter."""
     csv.field_size_limit(max(csv.field_size_limit(), len(text)))
     found = []
@@ -143,14 +143,14 @@ def find_table(text: str, name: str, is_header: Callable[[Sequence[str]], bool])
     for delimiter in "\t,;|" if name.lower().endswith(".tsv") else ",;\t|":
         for number, line in zip(range(1, _MAX_HEADER_LINE), each_line(text), strict=False):
             if is_header(cells := next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])):
-                found.append(Table(text, name, delimiter, number, cells))
+                found.append(DelimitedFile(text, name, delimiter, number, cells))
                 break
     return min(found, key=lambda table: (table.header_line, -len(table.header)), default=None)
 
 
 def table_without_header(
     text: str, name: str, header: Sequence[str], is_row: Callable[[Sequence[str]], bool]
-) -> Table | None:
+) -> DelimitedFile | None:
     """If the first row, after any titles of one or two cells, is such a row under some delimiter."""
     for delimiter in ",\t;|":
         rows, start = csv.reader(each_line(text), delimiter=delimiter, skipinitialspace=True), 0
@@ -158,7 +158,9 @@ def table_without_header(
             if is_row(cells):
                 first = "".join(islice(each_line(text), start, rows.line_num))
                 is_padded = first.count(f"{delimiter} ") >= first.count(delimiter)
-                return Table(text, name, delimiter, start, list(header), (delimiter + " " * is_padded).join(header))
+                return DelimitedFile(
+                    text, name, delimiter, start, list(header), (delimiter + " " * is_padded).join(header)
+                )
             if sum(bool(cell.strip()) for cell in cells) > 2:
                 break
             start = rows.line_num

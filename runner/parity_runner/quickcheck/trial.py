@@ -5,7 +5,7 @@ import time
 from dataclasses import dataclass, replace
 
 from parity_runner.analysis.evidence.concurrency import peak_overlap
-from parity_runner.analysis.evidence.readings import Reading
+from parity_runner.analysis.evidence.readings import LogprobReading
 from parity_runner.base.errors import CouldNotRun
 from parity_runner.base.redaction import Redactor
 from parity_runner.client.driver import Driver
@@ -56,7 +56,7 @@ class Trial:
         for count in _CANDIDATES:
             (output,) = await self._send(load.inputs[0], load.output, candidates=count)
             if output.status not in _INVALID:
-                reading = Reading.generated(output)
+                reading = LogprobReading.generated(output)
                 lists_none = output.token_count and not output.error and not (reading and reading.usable.any())
                 return 0 if lists_none else count, _speed(output)
         return 0, 0

@@ -29,7 +29,7 @@ class Observation:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class Assessment:
     state: Standing
     reasons: tuple[str, ...] = ()
     message: str | None = None
@@ -64,46 +64,46 @@ class Evidence:
                 )
 
     def state(self, candidate: Candidate) -> Standing:
-        return self.judgement(candidate).state
+        return self.assessment(candidate).state
 
-    def judgement(self, candidate: Candidate) -> Judgement:
+    def assessment(self, candidate: Candidate) -> Assessment:
         own = [each for each in self.seen.get(candidate, ()) if each.number >= self.cleared.get(candidate, 0)]
         if failed := [each.arm for each in own if each.arm.reasons]:
             reasons = dict.fromkeys(reason for each in failed for reason in each.reasons)
-            return Judgement("Bad", tuple(reasons), failed[-1].message)
+            return Assessment("Bad", tuple(reasons), failed[-1].message)
         if not own:
-            return Judgement("Untested")
+            return Assessment("Untested")
         last = own[-1]
         if last.outcome.error:
-            return Judgement("Skipped" if last.could_not_start else "Untested", (), last.outcome.error)
+            return Assessment("Skipped" if last.could_not_start else "Untested", (), last.outcome.error)
         # Only a step that was given the rounds for it can leave a time open.
         is_brief = last.outcome.step.rounds in ("Once", 1)
         if doubts := tuple(each for each in last.arm.doubts if not (is_brief and each == Reason.TIMING_UNRESOLVED)):
-            return Judgement("Skipped", doubts, last.arm.message)
+            return Assessment("Skipped", doubts, last.arm.message)
         compared = [each for each in own if each.is_beside_the_baseline]
         if candidate == self.spec.baseline or candidate in self.cleared:
-            return Judgement("Good")
+            return Assessment("Good")
         is_timed = any(each.outcome.step.rounds not in ("Once", 1) for each in compared)
         return (
             (None if compared else self._by_references(last.arm))
             or (None if is_timed else self._by_speed(candidate))
-            or Judgement("Good")
+            or Assessment("Good")
         )
 
-    def _by_references(self, arm: ArmOutcome) -> Judgement | None:
+    def _by_references(self, arm: ArmOutcome) -> Assessment | None:
         """Against those that the baseline gave in steps of its own, on the same card."""
         known = next((each.arm.references for each in self.seen.get(self.spec.baseline, ()) if each.arm.references), {})
         if not (self.spec.compares_references and (known or arm.references)):
             return None
         pairs = [(known[key], arm.references[key]) for key in known.keys() & arm.references.keys()]
         if not pairs or any(old[0] != new[0] for old, new in pairs):
-            return Judgement("Unclear")
+            return Assessment("Unclear")
         if differing := sum(old != new for old, new in pairs):
             message = f"{differing:,} of {len(pairs):,} references differed from the baseline's"
-            return Judgement("Bad", (Reason.ARMS_DIFFER,), message)
+            return Assessment("Bad", (Reason.ARMS_DIFFER,), message)
         return None
 
-    def _by_speed(self, candidate: Candidate) -> Judgement | None:
+    def _by_speed(self, candidate: Candidate) -> Assessment | None:
         """Only where some candidate was shown to be Slower."""
         gate = self.spec.template.spec.gates.max_slowdown
         places = {place for own in self.seen.values() for each in own for place in each.arm.slower}
@@ -113,9 +113,9 @@ class Evidence:
         ratios = {place: self._ratio(candidate, *place) for place in sorted(places)}
         excesses = [math.log(ratio / limits[metric]) for (_, metric), ratio in ratios.items() if ratio]
         if not excesses or abs(excess := sum(excesses) / len(excesses)) < _MARGIN:
-            return Judgement("Unclear")
+            return Assessment("Unclear")
         message = f"it took {geometric_mean(filter(None, ratios.values())):.2f} times as long as the baseline"
-        return Judgement("Bad", (Reason.SLOWER,), message) if excess > 0 else None
+        return Assessment("Bad", (Reason.SLOWER,), message) if excess > 0 else None
 
     def looks_slower(self, candidate: Candidate) -> bool:
         gate = self.spec.template.spec.gates.max_slowdown

@@ -49,7 +49,7 @@ def fastest(trials: Trials) -> Conclusion:
 
 
 def _require_references(trials: Trials) -> None:
-    if trials.spec.compares_references and Reason.NOT_REPEATABLE in trials.judgement(()).reasons:
+    if trials.spec.compares_references and Reason.NOT_REPEATABLE in trials.assessment(()).reasons:
         raise GaveUp(
             "The bare server is NotRepeatable, so no set can be shown to give its outputs. "
             "To find one that is repeatable, write gates.armsAgree: [] in the template."
@@ -120,7 +120,7 @@ def _confirmed(trials: Trials, winner: Candidate) -> Conclusion | None:
         return None
     changes, speed, is_faster = listed(winner, limit=16), _speed(arm), latency and latency.high < 1
     if trials.state(()) != "Good" or not (is_faster or trials.holds_up(())):
-        reasons = ", ".join(trials.judgement(()).reasons)
+        reasons = ", ".join(trials.assessment(()).reasons)
         statement = f"Use {changes}: it was the fastest set that passes the gates, which the bare server does not"
         return Conclusion(f"{statement} ({reasons}).{f' It {speed}.' * bool(latency)}", winner)
     if is_faster:

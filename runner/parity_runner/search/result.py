@@ -55,7 +55,7 @@ def _rows(trials: Trials, answer: Candidate | None) -> list[CandidateRow]:
 
 
 def _row(trials: Trials, candidate: Candidate) -> CandidateRow:
-    found, own = trials.judgement(candidate), trials.seen.get(candidate, [])
+    found, own = trials.assessment(candidate), trials.seen.get(candidate, [])
     tallies = [tally for each in own for tally in each.arm.cells.values()]
     paired = next((each.arm for each in reversed(own) if each.is_beside_the_baseline and each.arm.latency), None)
     latency = paired.latency if paired else None

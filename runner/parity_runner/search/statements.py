@@ -7,7 +7,7 @@ from parity_runner.spec.search import Candidate, label
 
 
 def failure(trials: Trials, bad: Candidate) -> str:
-    reasons = ", ".join(trials.judgement(bad).reasons)
+    reasons = ", ".join(trials.assessment(bad).reasons)
     tallies = [tally for each in trials.seen[bad] for tally in each.arm.cells.values()]
     failed, waves = sum(each.failed for each in tallies), sum(each.waves for each in tallies)
     return f"{reasons}, in {failed:,} of {counted(max(waves, failed), 'wave')}" if failed else reasons

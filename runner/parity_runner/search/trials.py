@@ -99,7 +99,7 @@ class Trials(Evidence):
     def require_a_good_baseline(self) -> None:
         baseline = self.spec.baseline
         if (state := self.judge(baseline)) != "Good":
-            found = self.judgement(baseline)
+            found = self.assessment(baseline)
             reasons = f" ({', '.join(found.reasons)})" if found.reasons else ""
             if state == "Bad":
                 fix = "begin with an earlier build" if self.spec.bisect else "look in the server's own settings"
@@ -107,7 +107,7 @@ class Trials(Evidence):
             raise self.without_a_baseline()
 
     def without_a_baseline(self) -> GaveUp:
-        found, name = self.judgement(self.spec.baseline), label(self.spec.baseline)
+        found, name = self.assessment(self.spec.baseline), label(self.spec.baseline)
         statement = f"Nothing can be compared with {name}, since it could not be judged: {found.message}"
         return GaveUp(statement, None if found.reasons else found.message)
 
@@ -134,7 +134,7 @@ class Trials(Evidence):
         baseline, gates = self.spec.baseline, self._template.gates
         # A limit is on the whole way from the baseline, which no one step need exceed.
         arms = [*dict.fromkeys([*[baseline] * bool(self.spec.needs_pairs or gates.max_slowdown), *good, bad])]
-        is_slower = self.judgement(bad).reasons == (Reason.SLOWER,)
+        is_slower = self.assessment(bad).reasons == (Reason.SLOWER,)
         # An arm that is expected to fail does not end rounds: Auto before the good one is decided.
         expect = ("Exact",) * (len(arms) - 1) + (Reason.SLOWER.value,) if is_slower else ()
         # Its own rate may be lower than that of all the bad ones together.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
-from parity_runner.analysis.distance.positions import Compared, rows_at
+from parity_runner.analysis.distance.positions import ComparedPositions, rows_at
 from parity_runner.analysis.evidence.readings import Floats, choosable, looked_up
 from parity_runner.analysis.stats import UPPER_QUANTILE, t_quantile
 from parity_runner.formats.distance import (
@@ -91,12 +91,12 @@ def sequences_to_settle(found: Interval, sequences: int, limit: float) -> int:
 class _Sequences:
     """For each sequence, every position's mean over the blocks and waves that measured it."""
 
-    def __init__(self, parts: Sequence[Compared]) -> None:
-        self._parts: dict[str, list[Compared]] = defaultdict(list)
+    def __init__(self, parts: Sequence[ComparedPositions]) -> None:
+        self._parts: dict[str, list[ComparedPositions]] = defaultdict(list)
         for part in parts:
             self._parts[part.subject.source].append(part)
 
-    def means(self, values: Callable[[Compared], np.ndarray]) -> Iterator[Floats]:
+    def means(self, values: Callable[[ComparedPositions], np.ndarray]) -> Iterator[Floats]:
         """NaN at a position that none measured."""
         for parts in self._parts.values():
             length = max(len(each.subject.tokens) for each in parts)
@@ -112,7 +112,7 @@ def _totals(means: Sequence[Floats]) -> tuple[Floats, Floats]:
     return np.array([np.nansum(each) for each in means]), np.array([np.isfinite(each).sum() for each in means], float)
 
 
-def figures_of(parts: Sequence[Compared]) -> Figures:
+def figures_of(parts: Sequence[ComparedPositions]) -> Figures:
     sequences = _Sequences(parts)
     kl, counts = _totals([*sequences.means(lambda part: part.kl)])
     measured = sum(len(part.positions) for part in parts)
@@ -129,7 +129,11 @@ def figures_of(parts: Sequence[Compared]) -> Figures:
 
 
 def path_distance(
-    path: DistancePath, under_load: bool, parts: Sequence[Compared], names: Mapping[str, str], texts: Mapping[int, str]
+    path: DistancePath,
+    under_load: bool,
+    parts: Sequence[ComparedPositions],
+    names: Mapping[str, str],
+    texts: Mapping[int, str],
 ) -> PathDistance:
     """`names` are those of the sequences, by their source. It has no floor yet."""
     means = [*_Sequences(parts).means(lambda part: part.kl)]
@@ -152,15 +156,15 @@ def path_distance(
     )
 
 
-def _worst(parts: Sequence[Compared], names: Mapping[str, str], texts: Mapping[int, str]) -> list[Place]:
+def _worst(parts: Sequence[ComparedPositions], names: Mapping[str, str], texts: Mapping[int, str]) -> list[Place]:
     """At most one place of each sequence."""
-    by_sequence: dict[str, Compared] = {}
+    by_sequence: dict[str, ComparedPositions] = {}
     for part in sorted(parts, key=lambda each: -float(each.kl.max())):
         by_sequence.setdefault(part.subject.source, part)
     return [_place(part, names, texts) for part in [*by_sequence.values()][:_WORST] if part.kl.max() > 0]
 
 
-def _place(part: Compared, names: Mapping[str, str], texts: Mapping[int, str]) -> Place:
+def _place(part: ComparedPositions, names: Mapping[str, str], texts: Mapping[int, str]) -> Place:
     def spelled(token: int) -> str:
         return texts.get(token) or f"<{token}>"
 

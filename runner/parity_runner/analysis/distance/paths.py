@@ -7,7 +7,7 @@ from typing import get_args
 
 from parity_runner.analysis.distance.figures import path_distance
 from parity_runner.analysis.distance.positions import compared
-from parity_runner.analysis.evidence.readings import DECODE, DistanceEvidence, Reading
+from parity_runner.analysis.evidence.readings import DECODE, DistanceEvidence, LogprobReading
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.formats.distance import REFERENCE, DistancePath, Figures, PathDistance
 from parity_runner.model.datasets import Dataset
@@ -16,7 +16,7 @@ from parity_runner.model.scores import text_key
 from parity_runner.plan import WorkloadPlan
 
 _WELL_COVERED = 0.9
-_Standards = Mapping[str, Sequence[Reading]]
+_Standards = Mapping[str, Sequence[LogprobReading]]
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def _of_workload(series: Series, workload: WorkloadPlan, reference: ReferenceRun
     shown = {text_key(text): text for text in texts.values()} | texts
     readings = {arm: [reading for each in own for reading in each.readings] for arm, own in evidence.items()}
     baseline = series.spec.arm_names[0]
-    lone = [*map(Reading.stored, stored)] if reference else readings[baseline]
+    lone = [*map(LogprobReading.stored, stored)] if reference else readings[baseline]
     floors = [PathDistance.model_validate(each) for each in reference.floors] if reference else []
     for arm, own in readings.items():
         theirs = lone
@@ -72,7 +72,7 @@ def _of_workload(series: Series, workload: WorkloadPlan, reference: ReferenceRun
         )
 
 
-def _lone_by_source(readings: Iterable[Reading]) -> _Standards:
+def _lone_by_source(readings: Iterable[LogprobReading]) -> _Standards:
     found = defaultdict(list)
     for each in readings:
         if not each.under_load:
@@ -81,7 +81,7 @@ def _lone_by_source(readings: Iterable[Reading]) -> _Standards:
 
 
 def _paths(
-    own: Sequence[Reading], standards: _Standards, names: Mapping[str, str], texts: Mapping[int, str]
+    own: Sequence[LogprobReading], standards: _Standards, names: Mapping[str, str], texts: Mapping[int, str]
 ) -> tuple[list[PathDistance], dict[bool, float]]:
     own_scorings = _lone_by_source(each for each in own if each.path != DECODE)
     paths = []
@@ -100,7 +100,7 @@ def _paths(
     return paths, coverage
 
 
-def _coverage(subjects: Sequence[Reading], standards: _Standards) -> float:
+def _coverage(subjects: Sequence[LogprobReading], standards: _Standards) -> float:
     reaches = (
         max((each.reach(other) for other in standards.get(each.source, ()) if other is not each), default=0)
         for each in subjects

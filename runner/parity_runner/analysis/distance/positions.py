@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from parity_runner.analysis.evidence.readings import DECODE, Flags, Floats, Ids, Reading, choosable, looked_up
+from parity_runner.analysis.evidence.readings import DECODE, Flags, Floats, Ids, LogprobReading, choosable, looked_up
 
 _LOWEST = -80.0
 """Engines write minus infinity as -9999 or as the lowest float."""
@@ -16,11 +16,11 @@ _MIN_REST = 1e-7
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparedPositions:
     """The positions that one of the baseline's readings gave the standard for."""
 
-    subject: Reading
-    standard: Reading
+    subject: LogprobReading
+    standard: LogprobReading
     positions: NDArray[np.int32]
     kl: NDArray[np.float32]
     disagrees: Flags
@@ -30,7 +30,7 @@ class Compared:
     """The sum over the positions."""
 
 
-def compared(subject: Reading, standards: Sequence[Reading]) -> Iterator[Compared]:
+def compared(subject: LogprobReading, standards: Sequence[LogprobReading]) -> Iterator[ComparedPositions]:
     """Each position takes the first standard that has it, and those of the subject's own path come first.
 
     So equal servers give exactly 0, even where their prefill and their decoding round differently.
@@ -50,7 +50,7 @@ def compared(subject: Reading, standards: Sequence[Reading]) -> Iterator[Compare
                 return
 
 
-def rows_at(reading: Reading, positions: NDArray[np.int32], barred: tuple[int, ...]) -> tuple[Ids, Floats]:
+def rows_at(reading: LogprobReading, positions: NDArray[np.int32], barred: tuple[int, ...]) -> tuple[Ids, Floats]:
     """A greedy token was the likeliest to whatever chose it. If its own log-probs say otherwise, it takes the place of
     their best, so that a fault between the log-probs and the choice has a size too."""
     ids, logprobs = reading.ids[positions - reading.start], reading.logprobs[positions - reading.start]
@@ -60,11 +60,11 @@ def rows_at(reading: Reading, positions: NDArray[np.int32], barred: tuple[int, .
     return ids, np.maximum(logprobs, _LOWEST)
 
 
-def _compare(subject: Reading, standard: Reading, positions: NDArray[np.int32]) -> Compared:
+def _compare(subject: LogprobReading, standard: LogprobReading, positions: NDArray[np.int32]) -> ComparedPositions:
     old_ids, old = rows_at(standard, positions, standard.barred)
     if subject.scores is standard.scores and (subject.path, subject.start) == (standard.path, standard.start):
         zeros = np.zeros(len(positions), np.float32)
-        return Compared(subject, standard, positions, zeros, zeros > 0, zeros, float(np.nansum(np.exp(old))))
+        return ComparedPositions(subject, standard, positions, zeros, zeros > 0, zeros, float(np.nansum(np.exp(old))))
     new_ids, new = rows_at(subject, positions, subject.barred)
     theirs = looked_up(old_ids, new_ids, new)
     shared = ~np.isnan(theirs) & ~np.isnan(old)
@@ -83,7 +83,7 @@ def _compare(subject: Reading, standard: Reading, positions: NDArray[np.int32]) 
         np.isnan(listed), np.maximum(new[:, 0] - np.fmin.reduce(old, axis=1), 0), np.abs(new[:, 0] - listed)
     )
     kl = np.where((np.where(shared, old == theirs, np.isnan(old))).all(axis=1), 0, np.maximum(kl, 0))
-    return Compared(
+    return ComparedPositions(
         subject, standard, positions, kl.astype(np.float32), disagrees, change.astype(np.float32), float(p.sum())
     )
 

@@ -25,7 +25,7 @@ _MAX_MASS = 1.05
 
 
 @dataclass(frozen=True, eq=False)
-class Reading:
+class LogprobReading:
     source: str
     """The hash of its prompt."""
     path: str
@@ -88,7 +88,7 @@ class Reading:
         found: Flags = np.isfinite(logprobs[:, 1:]).any(axis=1) & (mass <= _MAX_MASS)
         return found
 
-    def reach(self, other: "Reading") -> int:
+    def reach(self, other: "LogprobReading") -> int:
         """How many positions have the same tokens before them in both. The first that differs is the last of those."""
         length = min(len(self.tokens), len(other.tokens))
         own = self.tokens[:length]
@@ -147,7 +147,7 @@ def choosable(ids: Ids, logprobs: Floats, barred: tuple[int, ...]) -> Floats:
 class DistanceEvidence:
     """What one attempt generated and scored in a distance workload."""
 
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[LogprobReading] = field(default_factory=list)
     requests: dict[str, str] = field(default_factory=dict)
     """By the hash of its prompt, a sequence's name."""
     texts: dict[int, str] = field(default_factory=dict)
@@ -168,7 +168,7 @@ class DistanceEvidence:
         given = {each.key: each.input for each in record.requests}
         for output in () if record.streamed else record.outputs:
             if isinstance(sequence := given.get(output.request), Continuation):
-                reading = Reading.scored(sequence, output, under_load=under_load)
+                reading = LogprobReading.scored(sequence, output, under_load=under_load)
                 if not (reading and reading.usable.any()):
                     self.why_unscored = self.why_unscored or output.error or "its reply had no log-probs of them"
                     continue
@@ -176,7 +176,7 @@ class DistanceEvidence:
                 continue
             else:
                 self.requests.setdefault(output.input_sha256, output.request)
-                reading = Reading.generated(output, under_load=under_load)
+                reading = LogprobReading.generated(output, under_load=under_load)
                 if not reading or reading.usable.sum() + output.excused_logprobs < (output.token_count or 1):
                     self.lacking += 1
                     continue

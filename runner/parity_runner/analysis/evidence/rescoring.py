@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from parity_runner.analysis.evidence.readings import Floats, Reading, choosable, looked_up
+from parity_runner.analysis.evidence.readings import Floats, LogprobReading, choosable, looked_up
 from parity_runner.formats.records import WaveRecord
 from parity_runner.model.output import Output, bits
 from parity_runner.model.waves import Request
@@ -19,12 +19,12 @@ _UNDERFLOW = -80
 
 
 @dataclass(frozen=True)
-class Scoring:
-    reading: Reading
+class ScoredSequence:
+    reading: LogprobReading
     spelled: str | None
 
 
-def shifts(reported: Reading, other: Reading, temperature: float = 0) -> Floats:
+def shifts(reported: LogprobReading, other: LogprobReading, temperature: float = 0) -> Floats:
     """For each position of `reported`: how far its leading candidates moved against each other, or its own token moved.
 
     NaN where `other` has nothing to compare. Some engines report a sample's log-probs after its temperature, which
@@ -49,9 +49,9 @@ def shifts(reported: Reading, other: Reading, temperature: float = 0) -> Floats:
     return found
 
 
-def applied_temperature(lone: Output, scorings: Sequence[Scoring], temperature: float) -> float:
+def applied_temperature(lone: Output, scorings: Sequence[ScoredSequence], temperature: float) -> float:
     """The temperature if this output's log-probs fit its scoring better with it undone, and otherwise 0."""
-    if not (temperature and (reported := Reading.generated(lone))):
+    if not (temperature and (reported := LogprobReading.generated(lone))):
         return 0
     raw, undone = (
         np.concatenate([shifts(reported, each.reading, applied) for each in scorings] or [np.empty(0)])
@@ -61,7 +61,7 @@ def applied_temperature(lone: Output, scorings: Sequence[Scoring], temperature: 
     return temperature if undone[both].sum() < raw[both].sum() / 2 else 0
 
 
-def _surprise(reading: Reading, temperature: float, through: int) -> float:
+def _surprise(reading: LogprobReading, temperature: float, through: int) -> float:
     """How unlikely a sampler with another seed is to repeat so many tokens, in nats. It is a lower bound."""
     ranked = choosable(reading.ids[:through], reading.logprobs[:through], reading.barred) / max(temperature, 1)
     ranked = ranked[np.isfinite(ranked[:, 0])] / min(temperature, 1)
@@ -70,7 +70,7 @@ def _surprise(reading: Reading, temperature: float, through: int) -> float:
 
 @dataclass
 class RescoringEvidence:
-    scorings: dict[str, list[Scoring]] = field(default_factory=lambda: defaultdict(list))
+    scorings: dict[str, list[ScoredSequence]] = field(default_factory=lambda: defaultdict(list))
     """By the digest of the output."""
     why_unscored: str | None = None
     lone: dict[str, tuple[Output, float]] = field(default_factory=dict)
@@ -95,13 +95,13 @@ class RescoringEvidence:
                 )
 
     def _add_scoring(self, given: Continuation, output: Output) -> None:
-        reading = Reading.scored(given, output)
+        reading = LogprobReading.scored(given, output)
         if not (reading and reading.usable.any()):
             self.why_unscored = self.why_unscored or output.error or "its reply had no log-probs with candidates"
         elif (output.cached_tokens or 0) > 1:
             self.why_unscored = "it took part of the prompt from its prefix cache"
         elif all(np.array_equal(each.reading.tokens, reading.tokens) for each in self.scorings.get(given.digest, ())):
-            self.scorings[given.digest].append(Scoring(reading, given.spelled))
+            self.scorings[given.digest].append(ScoredSequence(reading, given.spelled))
 
     def _add_output(self, request: Request, output: Output, *, is_lone: bool) -> None:
         if request.key not in self.lone:
@@ -112,7 +112,7 @@ class RescoringEvidence:
         moved = self.moved[request.key]
         if not temperature and bits(first.logprobs) == bits(output.logprobs):
             return
-        if (old := Reading.generated(first)) and (new := Reading.generated(output)):
+        if (old := LogprobReading.generated(first)) and (new := LogprobReading.generated(output)):
             same = np.array_equal(old.tokens, new.tokens)
             shared = old.reach(new) - (not same)
             moved.append(shifts(new, old)[:shared])

@@ -10,8 +10,8 @@ from typing import Literal
 
 import numpy as np
 
-from parity_runner.analysis.evidence.readings import Floats, Reading, choosable
-from parity_runner.analysis.evidence.rescoring import RescoringEvidence, Scoring, applied_temperature, shifts
+from parity_runner.analysis.evidence.readings import Floats, LogprobReading, choosable
+from parity_runner.analysis.evidence.rescoring import RescoringEvidence, ScoredSequence, applied_temperature, shifts
 from parity_runner.formats.mismatch import Rescored
 from parity_runner.model import embeddings
 from parity_runner.model.garbage import why_broken
@@ -98,7 +98,7 @@ class RoundingJudge:
         for evidence in self._every:
             for key, (output, temperature) in evidence.lone.items():
                 scorings = evidence.scorings.get(digest_of(output), ())
-                if scorings and (reading := Reading.generated(output)):
+                if scorings and (reading := LogprobReading.generated(output)):
                     applied = applied_temperature(output, scorings, temperature)
                     lone.setdefault(key, []).extend(shifts(reading, each.reading, applied) for each in scorings)
             for key, moved in evidence.moved.items():
@@ -178,7 +178,7 @@ class RoundingJudge:
 
     def _of_seeds(self, found: Rescored, reference: Output, output: Output) -> Rescored:
         """It is a sample of the right distribution. That leaves open whether it was drawn with the right seed."""
-        old, new = Reading.generated(reference), Reading.generated(output)
+        old, new = LogprobReading.generated(reference), LogprobReading.generated(output)
         if old and new and not np.array_equal(old.tokens, new.tokens):
             moved = shifts(new, old)[: old.reach(new)]
             if np.isfinite(moved).all() and not moved.any():
@@ -231,12 +231,17 @@ def _why_no_rounding(request: Request, reference: Output, output: Output, check:
 
 
 def _gaps(
-    sampling: Sampling, applied: float, output: Output, reference: Output, scorings: Sequence[Scoring], allowed: float
+    sampling: Sampling,
+    applied: float,
+    output: Output,
+    reference: Output,
+    scorings: Sequence[ScoredSequence],
+    allowed: float,
 ) -> tuple[Floats, list[str]]:
     """For each token, how far it is from what the server gives alone, and in what way. NaN where that is not known."""
     length = len(scorings[0].reading.tokens)
     margins, moved, bounded = np.full(length, np.nan), np.full(length, np.nan), np.zeros(length, bool)
-    reported = Reading.generated(output)
+    reported = LogprobReading.generated(output)
     for reading in (each.reading for each in scorings):
         ranked = choosable(reading.ids, reading.logprobs, (*reference.barred, *output.barred))
         # A token that is not listed lies at least as far down as the last that is.

@@ -42,7 +42,7 @@ class FailedCheck:
 
 
 @dataclass(frozen=True)
-class Failure:
+class FailedRequest:
     request: str
     cell: str | None
     error: str
@@ -60,7 +60,7 @@ class WorkloadEvidence:
     mismatches: list[FailedCheck] = field(default_factory=list)
     reruns: dict[tuple[str | None, str], list[Output]] = field(default_factory=dict)
     """By cell and request. Those that ran alone have no cell."""
-    failures: list[Failure] = field(default_factory=list)
+    failures: list[FailedRequest] = field(default_factory=list)
     problems_alone: dict[tuple[str, bool], list[str | None]] = field(default_factory=dict)
     """By request and whether it streamed: what its rule objected to, each time that it ran alone."""
     features: Counter[Feature] = field(default_factory=Counter)
@@ -100,7 +100,9 @@ class WorkloadEvidence:
             self.reruns.setdefault((record.cell, output.request), []).append(output)
 
     def add(self, record: WaveRecord, cache_is_off: bool) -> None:
-        self.failures += (Failure(o.request, record.cell, o.error or "", record.number) for o in record.failures())
+        self.failures += (
+            FailedRequest(o.request, record.cell, o.error or "", record.number) for o in record.failures()
+        )
         if self.plan.candidates and record.role in ("before", "checked", "after", "scoring"):
             self.distance.add(record := self.distance.compacted(record))
         if record.number is None:

@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
-from parity_runner.analysis.evidence.workload import Failure
+from parity_runner.analysis.evidence.workload import FailedRequest
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Finding
 from parity_runner.model.verdict import Reason
 
 
 def findings_of_errors(attempts: Sequence[AttemptEvidence]) -> Iterator[Finding]:
-    groups: dict[tuple[str, str, str | None], list[tuple[AttemptEvidence, Failure]]] = defaultdict(list)
+    groups: dict[tuple[str, str, str | None], list[tuple[AttemptEvidence, FailedRequest]]] = defaultdict(list)
     for attempt in attempts:
         for workload, evidence in attempt.workloads.items():
             for failure in evidence.failures:

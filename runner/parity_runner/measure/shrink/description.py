@@ -11,7 +11,7 @@ from parity_runner.client.driver import Driver
 from parity_runner.formats.records import AttemptClaim
 from parity_runner.formats.shrink import Reduction, ShrunkDivergence, ShrunkRequest, ShrunkStep, Size, WireRequest
 from parity_runner.measure.shrink.bodies import texts_of
-from parity_runner.measure.shrink.candidate import Slot, Step
+from parity_runner.measure.shrink.case import CaseStep, Slot
 from parity_runner.measure.shrink.search import Confirmed
 from parity_runner.measure.shrink.tester import ALONE, takes_references_last
 from parity_runner.model.output import Output
@@ -47,7 +47,7 @@ class Describer:
                 is_api=isinstance(slot.payload, ApiRequest | Chat),
             )
 
-        def member(step: Step, slot: Slot, *, is_watched: bool) -> ShrunkRequest:
+        def member(step: CaseStep, slot: Slot, *, is_watched: bool) -> ShrunkRequest:
             relation = slot.request.relation if is_watched else None
             if isinstance(relation, EqualsItsItems) and hit.check.problem:
                 # A list that only rounds its items is another finding.

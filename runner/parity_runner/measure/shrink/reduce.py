@@ -10,13 +10,13 @@ from parity_runner.bundle.reader import Attempt, read, read_attempts
 from parity_runner.bundle.store import Store
 from parity_runner.formats import layout
 from parity_runner.formats.shrink import Reduction, ShrinkResult
-from parity_runner.measure.shrink.candidate import Candidate
+from parity_runner.measure.shrink.case import Case
 from parity_runner.measure.shrink.description import Describer
 from parity_runner.measure.shrink.failures import AttemptFailures
 from parity_runner.measure.shrink.revival import Revival, ServerLost
 from parity_runner.measure.shrink.search import Confirmation, Confirmed, Search
 from parity_runner.measure.shrink.suspects import Suspect
-from parity_runner.measure.shrink.tester import CandidateTester
+from parity_runner.measure.shrink.tester import CaseTester
 from parity_runner.model.fields import seconds
 from parity_runner.model.verdict import Reason
 from parity_runner.plan import ExperimentPlan
@@ -94,7 +94,7 @@ class _Shrinker:
         self._describer = describer
         self._revival = revival
         self._budget = budget
-        self._testers: list[CandidateTester] = []
+        self._testers: list[CaseTester] = []
 
     @property
     def waves(self) -> int:
@@ -148,9 +148,9 @@ class _Shrinker:
         rare = f"{counted(len(group), 'failing wave')} did not {did}; the fault is rare, or needs what was sent before"
         return self.as_recorded(first, shortfall or rare, search.clean.get(first.as_recorded().sent, 0))
 
-    def _tester(self, first: Suspect, cases: Sequence[Candidate]) -> CandidateTester:
+    def _tester(self, first: Suspect, cases: Sequence[Case]) -> CaseTester:
         recorded = first.failure.references
         slots = (slot for case in cases if case.symptom.compares for slot in case.watched.values())
         known = {slot.alone: recorded[slot.request.key] for slot in slots if slot.request.key in recorded}
-        self._testers.append(CandidateTester(self._describer.driver, first.failure.workload, self._revival, known))
+        self._testers.append(CaseTester(self._describer.driver, first.failure.workload, self._revival, known))
         return self._testers[-1]

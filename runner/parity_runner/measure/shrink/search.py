@@ -6,18 +6,18 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
-from parity_runner.measure.shrink.candidate import Candidate, Slot
-from parity_runner.measure.shrink.tester import CandidateTester, Reproduction
+from parity_runner.measure.shrink.case import Case, Slot
+from parity_runner.measure.shrink.tester import CaseTester, Reproduction
 from parity_runner.model.output import Output
 
 _FIRST_TRIES = 10
 _HITS = 3
 _MISSED = 0.05
-"""The share of candidates that may be given up though they fail as often as the whole case."""
+"""The share of smaller cases that may be given up though they fail as often as the whole case."""
 _MAX_CLEAN_TRIES = 12
 _SHARE_TO_GAUGE = 0.1
 _SHARE_TO_REPEAT = 0.01
-"""Of the budget. A slow candidate is believed after fewer hits."""
+"""Of the budget. A slow case is believed after fewer hits."""
 _FEW = 8
 """Changing each of more requests than this would cost more tries than it gains."""
 _EXACT_UP_TO = 32
@@ -28,23 +28,23 @@ _Cut = Callable[[Slot, int], Slot]
 class Search:
     """It may be cancelled at any point; `kept` then ends with the best so far."""
 
-    def __init__(self, attempt: Callable[[Candidate], Awaitable[Reproduction | None]], seconds: float) -> None:
-        self.kept: list[tuple[Candidate, Reproduction]] = []
+    def __init__(self, attempt: Callable[[Case], Awaitable[Reproduction | None]], seconds: float) -> None:
+        self.kept: list[tuple[Case, Reproduction]] = []
         self.rate = 1.0
         """How often the whole case failed."""
         self.max_clean_tries = 1
-        """After this many clean tries in a row, a candidate is given up."""
-        self.clean: dict[Candidate, int] = {}
+        """After this many clean tries in a row, a case is given up."""
+        self.clean: dict[Case, int] = {}
         """How often each whole case was sent before any failed."""
         self._attempt = attempt
         self._seconds = seconds
-        self._rejected: set[Candidate] = set()
+        self._rejected: set[Case] = set()
 
     @property
-    def _best(self) -> Candidate:
+    def _best(self) -> Case:
         return self.kept[-1][0]
 
-    async def run(self, cases: Sequence[Candidate]) -> None:
+    async def run(self, cases: Sequence[Case]) -> None:
         await self._find(cases)
         steps, is_first = 0, True
         # Shorter requests can make another one needless, and the other way round.
@@ -61,7 +61,7 @@ class Search:
             await self._shorten(Slot.with_output_of, lambda slot: slot.output_length)
             await self._shorten(Slot.with_prompt_of, lambda slot: slot.prompt_length)
 
-    async def _find(self, cases: Sequence[Candidate]) -> None:
+    async def _find(self, cases: Sequence[Case]) -> None:
         """Each case gets an equal share of the time until one fails, so a cheap one gets more tries."""
         spent = dict.fromkeys(cases, 0.0)
         while left := [each for each in spent if self.clean.get(each, 0) < _FIRST_TRIES]:
@@ -83,27 +83,27 @@ class Search:
             self.rate = hits / tries
             self.max_clean_tries = min(_MAX_CLEAN_TRIES, math.ceil(math.log(_MISSED) / math.log(1 - self.rate)))
 
-    async def _keeps(self, candidate: Candidate | None) -> bool:
+    async def _keeps(self, case: Case | None) -> bool:
         """It must fail three times, since one failure may be chance and would not reproduce for the report's reader."""
-        if candidate is None or candidate == self._best or candidate in self._rejected:
+        if case is None or case == self._best or case in self._rejected:
             return False
         began, hits = time.monotonic(), 0
-        while hit := await self._hit(candidate):
+        while hit := await self._hit(case):
             hits += 1
             if hits == _HITS or (self.rate == 1 and time.monotonic() - began > _SHARE_TO_REPEAT * self._seconds):
-                self.kept.append((candidate, hit))
+                self.kept.append((case, hit))
                 return True
-        self._rejected.add(candidate)
+        self._rejected.add(case)
         return False
 
-    async def _hit(self, candidate: Candidate) -> Reproduction | None:
+    async def _hit(self, case: Case) -> Reproduction | None:
         for _ in range(self.max_clean_tries):
-            if hit := await self._attempt(candidate):
+            if hit := await self._attempt(case):
                 return hit
         return None
 
     async def _drop(
-        self, size: Callable[[], int], without: Callable[[int, int], Candidate | None], *, roughly: bool = False
+        self, size: Callable[[], int], without: Callable[[int, int], Case | None], *, roughly: bool = False
     ) -> None:
         """Halves first, and then ever smaller parts. Of many, single ones are left for when all else is done."""
         count = size() + (size() == 1)
@@ -118,7 +118,7 @@ class Search:
         for at, step in enumerate(self._best.steps):
             await self._bisect(1, step.times, partial(self._repeated, at))
 
-    def _repeated(self, at: int, times: int) -> Candidate:
+    def _repeated(self, at: int, times: int) -> Case:
         return self._best.with_step(at, replace(self._best.steps[at], times=times))
 
     async def _drop_requests(self, step: int, *, roughly: bool) -> None:
@@ -146,8 +146,8 @@ class Search:
         for at in self._few():
             tried = 0
             while simpler := [*self._best.slots[at].simpler()][tried:]:
-                candidate = self._best.changed(partial(_in_place_of, simpler[0]), at)
-                tried += not (candidate.watched and await self._keeps(candidate))
+                case = self._best.changed(partial(_in_place_of, simpler[0]), at)
+                tried += not (case.watched and await self._keeps(case))
 
     def _few(self) -> list[int]:
         """The places of the requests in small steps."""
@@ -160,14 +160,14 @@ class Search:
         for at in self._few() if len(self._best.slots) > 1 else ():
             await self._bisect(1, length(self._best.slots[at]), partial(self._cut, cut, at))
 
-    def _cut(self, cut: _Cut, only: int | None, limit: int) -> Candidate:
+    def _cut(self, cut: _Cut, only: int | None, limit: int) -> Case:
         return self._best.changed(lambda slot: cut(slot, limit), only)
 
-    async def _bisect(self, least: int, failing: int, candidate: Callable[[int], Candidate]) -> None:
+    async def _bisect(self, least: int, failing: int, case_of: Callable[[int], Case]) -> None:
         """A long length is found only roughly."""
 
         async def fails(length: int) -> bool:
-            return (cut := candidate(length)) == self._best or await self._keeps(cut)
+            return (cut := case_of(length)) == self._best or await self._keeps(cut)
 
         if least >= failing or await fails(least):
             return
@@ -202,20 +202,20 @@ class Confirmed:
 class Confirmation:
     """It may be cancelled at any point."""
 
-    def __init__(self, tester: CandidateTester, search: Search) -> None:
+    def __init__(self, tester: CaseTester, search: Search) -> None:
         self._tester = tester
         self._search = search
         self._tried: list[Confirmed] = []
 
     async def run(self) -> None:
-        """A candidate may have failed by chance, or because of earlier requests. Then a larger one is better."""
-        for candidate, hit in reversed(self._search.kept):
+        """A case may have failed by chance, or because of earlier requests. Then a larger one is better."""
+        for case, hit in reversed(self._search.kept):
             self._tried.append(current := Confirmed(hit))
             for _ in range(max(_TRIES, 2 * self._search.max_clean_tries)):
                 # The references of a wide wave would take longer than the wave.
-                if len(candidate.watched) <= _FEW or not current.results:
+                if len(case.watched) <= _FEW or not current.results:
                     self._tester.forget_references()
-                again = await self._tester.attempt(candidate)
+                again = await self._tester.attempt(case)
                 current.results.append(again is not None)
                 current.hit = again or current.hit
             if current.rate >= self._search.rate / 2:

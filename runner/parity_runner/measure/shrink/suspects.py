@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from parity_runner.client.driver import Driver
-from parity_runner.measure.shrink.candidate import Candidate, Slot, Step
+from parity_runner.measure.shrink.case import Case, CaseStep, Slot
 from parity_runner.measure.shrink.failures import AttemptFailures, Failure
 from parity_runner.measure.shrink.history import History, LeadUp
 from parity_runner.measure.shrink.tester import Reproduction
@@ -20,7 +20,7 @@ class Suspect:
         self._failures = failures
         self._driver = driver
         self._history = History(failure.workload)
-        self._steps: dict[int, Step] = {}
+        self._steps: dict[int, CaseStep] = {}
         self._last = self._step(failure.number, is_last=True)
 
     @property
@@ -42,7 +42,7 @@ class Suspect:
             return failure.symptom.kind == "error" or key in self._failures.confirmed.keys
         return not (self.slot.sources or failure.symptom.broken_rule(self.slot.request, failure.references[key], []))
 
-    def cases(self) -> list[Candidate]:
+    def cases(self) -> list[Case]:
         number, history = self.failure.number, self._history
         lead_ups = history.growing(number)
         if self.failure.symptom.kind == "crash":
@@ -55,17 +55,17 @@ class Suspect:
         reference = failure.references.get(self.slot.request.key) if failure.symptom.compares else None
         return Reproduction(self._case(lead_up), failure.slot, failure.output, failure.check, reference)
 
-    def _case(self, lead_up: LeadUp) -> Candidate:
+    def _case(self, lead_up: LeadUp) -> Case:
         for at in (at for at, _ in lead_up if at not in self._steps):
             self._steps[at] = self._step(at, is_last=False)
         earlier = (replace(self._steps[at], times=times) for at, times in lead_up if self._steps[at].slots)
-        return Candidate(self.failure.symptom, (*earlier, self._last))
+        return Case(self.failure.symptom, (*earlier, self._last))
 
-    def _step(self, number: int, *, is_last: bool) -> Step:
+    def _step(self, number: int, *, is_last: bool) -> CaseStep:
         wave, name = self.failure.workload.waves[number], self.failure.workload.name
         sent = (each for each in wave.requests if self._failures.was_sent(name, number, each.key))
         slots = (self._slot(each, is_checked=is_last) for each in sent)
-        return Step(replace(wave, requests=(), repeat=0), tuple(filter(None, slots)))
+        return CaseStep(replace(wave, requests=(), repeat=0), tuple(filter(None, slots)))
 
     def _slot(self, request: Request, *, is_checked: bool) -> Slot | None:
         if (payload := self._driver.built(request)) is None:

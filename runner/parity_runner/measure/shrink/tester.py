@@ -1,4 +1,4 @@
-"""Sends a candidate, and tells whether it shows its symptom."""
+"""Sends a case, and tells whether it shows its symptom."""
 
 import asyncio
 import secrets
@@ -9,7 +9,7 @@ from parity_runner.analysis.compare import compare_outputs
 from parity_runner.client.driver import Driver
 from parity_runner.client.sockets import allow_sockets
 from parity_runner.measure.shrink.bodies import reopened
-from parity_runner.measure.shrink.candidate import Candidate, Slot, Step
+from parity_runner.measure.shrink.case import Case, CaseStep, Slot
 from parity_runner.measure.shrink.revival import Revival, ServerLost
 from parity_runner.measure.shrink.symptom import Symptom
 from parity_runner.model.output import REFUSALS, CheckResult, Output
@@ -25,7 +25,7 @@ _LASTING_TRIES = 3
 
 @dataclass(frozen=True)
 class Reproduction:
-    sent: Candidate
+    sent: Case
     slot: int
     """In the last step."""
     output: Output | None
@@ -34,22 +34,22 @@ class Reproduction:
     reference: Output | None = None
 
 
-def takes_references_last(driver: Driver, workload: WorkloadPlan, candidate: Candidate) -> bool:
+def takes_references_last(driver: Driver, workload: WorkloadPlan, case: Case) -> bool:
     """Where a request can be kept from reading the cache and not from filling it, as on llama-server."""
-    if not _outlasts_a_try(driver, candidate):
+    if not _outlasts_a_try(driver, case):
         return False
-    slot = candidate.last.slots[0]
+    slot = case.last.slots[0]
     calls = (
         driver.call_of(workload, each, slot.request, slot.payload, "") for each in (ALONE, replace(ALONE, cache="Kept"))
     )
     return len({slot.payload.encode(call, driver.engine) for call in calls}) > 1
 
 
-def _outlasts_a_try(driver: Driver, candidate: Candidate) -> bool:
-    return candidate.keeps_cache and driver.cache_mode == "Disabled"
+def _outlasts_a_try(driver: Driver, case: Case) -> bool:
+    return case.keeps_cache and driver.cache_mode == "Disabled"
 
 
-class CandidateTester:
+class CaseTester:
     def __init__(self, driver: Driver, workload: WorkloadPlan, revival: Revival, known: dict[Slot, Output]) -> None:
         """`known` holds the block's references, which spare a wide wave as many lone requests."""
         self.waves = 0
@@ -65,23 +65,23 @@ class CandidateTester:
         self._references.clear()
         self._steady.clear()
 
-    async def attempt(self, candidate: Candidate) -> Reproduction | None:
-        symptom, driver = candidate.symptom, self._driver
+    async def attempt(self, case: Case) -> Reproduction | None:
+        symptom, driver = case.symptom, self._driver
         self._revival.is_dead |= self.starts_afresh
         if symptom.kind in ("crash", "error") or self.starts_afresh:
             await self._revival.revive()
-        if _outlasts_a_try(driver, candidate):
+        if _outlasts_a_try(driver, case):
             # What an earlier try left in the cache would make the steps that put it there look needless.
             seed = secrets.randbits(32)
-            candidate = candidate.changed(lambda slot: slot.asking(input=reopened(slot.payload, seed)))
-        needed = [each for slot in candidate.watched.values() for each in self._needs(symptom, slot)]
-        late = takes_references_last(driver, self._workload, candidate)
+            case = case.changed(lambda slot: slot.asking(input=reopened(slot.payload, seed)))
+        needed = [each for slot in case.watched.values() for each in self._needs(symptom, slot)]
+        late = takes_references_last(driver, self._workload, case)
         if not (late or await self._take_references(needed)):
             return None
         if symptom.kind == "crash":
-            death = await self._death_of(candidate)
-            return Reproduction(candidate, 0, None, CheckResult((), (), problem=death)) if death else None
-        outputs = await self._run(candidate)
+            death = await self._death_of(case)
+            return Reproduction(case, 0, None, CheckResult((), (), problem=death)) if death else None
+        outputs = await self._run(case)
         if any(map(symptom.is_error, outputs)):
             # The error may be the server's last word.
             await self._revival.death(outputs)
@@ -89,10 +89,10 @@ class CandidateTester:
             await self._require_alive(outputs)
         if late and not await self._take_references(needed):
             return None
-        for at, slot in candidate.watched.items():
-            check = self._shown(symptom, slot, outputs[at], candidate.last.template)
-            if check and await self._has_the_same_cause(candidate, slot, outputs[at]):
-                return Reproduction(candidate, at, outputs[at], check, self._references.get(slot.alone))
+        for at, slot in case.watched.items():
+            check = self._shown(symptom, slot, outputs[at], case.last.template)
+            if check and await self._has_the_same_cause(case, slot, outputs[at]):
+                return Reproduction(case, at, outputs[at], check, self._references.get(slot.alone))
         return None
 
     async def lasts(self, symptom: Symptom, slot: Slot) -> bool:
@@ -121,19 +121,19 @@ class CandidateTester:
                 self._references[slot] = output
         return True
 
-    async def _run(self, candidate: Candidate) -> list[Output]:
+    async def _run(self, case: Case) -> list[Output]:
         """Gives the outputs of the last step."""
         outputs: list[Output] = []
-        for step in candidate.steps:
+        for step in case.steps:
             for repeat in range(step.times):
-                if repeat or step is candidate.steps[0]:
-                    await self._forget_cache(candidate)
+                if repeat or step is case.steps[0]:
+                    await self._forget_cache(case)
                 outputs = await self._exchange(step.template, step.slots)
         return outputs
 
-    async def _death_of(self, candidate: Candidate) -> str | None:
+    async def _death_of(self, case: Case) -> str | None:
         """The requests of a dead engine may hang, so its health is watched meanwhile."""
-        sending = asyncio.create_task(self._run(candidate))
+        sending = asyncio.create_task(self._run(case))
         try:
             while not (await asyncio.wait([sending], timeout=_WATCH_SECONDS))[0]:
                 if death := await self._revival.death(()):
@@ -143,9 +143,9 @@ class CandidateTester:
         await asyncio.sleep(_CRASH_DELAY_SECONDS)
         return await self._revival.death(sending.result())
 
-    async def _forget_cache(self, candidate: Candidate) -> None:
+    async def _forget_cache(self, case: Case) -> None:
         self._driver.forget_kept_cache()
-        if candidate.keeps_cache and self._driver.cache_mode == "Reset":
+        if case.keeps_cache and self._driver.cache_mode == "Reset":
             await self._driver.reset_cache()
 
     def _shown(self, symptom: Symptom, slot: Slot, output: Output, wave: Wave) -> CheckResult | None:
@@ -159,9 +159,9 @@ class CandidateTester:
         )
         return check if symptom.is_shown_by(check, slot.request, reference, output) else None
 
-    async def _has_the_same_cause(self, candidate: Candidate, slot: Slot, output: Output) -> bool:
+    async def _has_the_same_cause(self, case: Case, slot: Slot, output: Output) -> bool:
         """The batch, the cache or the stream cannot be blamed for a request that also fails without."""
-        symptom, wave, control = candidate.symptom, candidate.last.template, slot.alone
+        symptom, wave, control = case.symptom, case.last.template, slot.alone
         if self.starts_afresh:
             return True
         if symptom.reason is Reason.STREAM_DIFFERS or output.status in REFUSALS:
@@ -170,7 +170,7 @@ class CandidateTester:
             wave, control = replace(wave, cache="Isolated"), control.sent(streamed=slot.request.streamed)
         else:
             return True
-        if candidate.steps == (Step(wave, (control,)),):
+        if case.steps == (CaseStep(wave, (control,)),):
             return True
         if control not in self._steady:
             (again,) = await self._exchange(wave, [control])

@@ -11,7 +11,7 @@ from parity_runner.workloads.fuzz.caching import Caching
 from parity_runner.workloads.fuzz.discovery import discover
 from parity_runner.workloads.fuzz.mixing import Mixing
 from parity_runner.workloads.fuzz.relating import cut_characters, relations
-from parity_runner.workloads.fuzz.trace import Controls, Trace, Waves
+from parity_runner.workloads.fuzz.trace import ControlSender, FuzzTrace, Waves
 from parity_runner.workloads.fuzz.writer import Writer
 from parity_runner.workloads.kind import WorkloadContext, WorkloadHistory, WorkloadKind
 
@@ -50,7 +50,7 @@ class Fuzz(WorkloadKind):
         return []
 
     def choose_waves(self, context: WorkloadContext, history: WorkloadHistory) -> Iterator[Wave]:
-        controls = Controls(history)
+        controls = ControlSender(history)
         for wave in self._waves(context, history):
             yield wave
             # Against a server that hangs, one more round could take hours.
@@ -64,7 +64,7 @@ class Fuzz(WorkloadKind):
         if history.spent.is_all:
             return
         wave_seconds = min(_LONGEST_WAVE_SECONDS, _SHARE_FOR_ONE_WAVE * (self.seconds or float("inf")))
-        trace = Trace(context, history, wave_seconds)
+        trace = FuzzTrace(context, history, wave_seconds)
         offer = yield from discover(trace, gentle=self.gentle)
         if not (offer.routes or offer.embeds):
             return

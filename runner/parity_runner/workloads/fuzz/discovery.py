@@ -13,7 +13,7 @@ from parity_runner.request_kinds.api import ApiRequest, Route, user
 from parity_runner.request_kinds.completion import Completion
 from parity_runner.workloads.api_rules import broken_promise
 from parity_runner.workloads.fuzz.options import OPTIONS, Option, image, sees_image, tool_turns
-from parity_runner.workloads.fuzz.trace import Trace, Waves
+from parity_runner.workloads.fuzz.trace import FuzzTrace, Waves
 
 TextRoute = Literal["chat", "completions", "own"]
 
@@ -53,7 +53,7 @@ def text_input(route: TextRoute, text: str, **fields: Any) -> Input:
     return ApiRequest(route, ({"messages": [user(text)]} if route == "chat" else {"prompt": text}) | fields)
 
 
-def discover(trace: Trace, *, gentle: bool) -> Waves[Offer]:
+def discover(trace: FuzzTrace, *, gentle: bool) -> Waves[Offer]:
     found = _Discovery(trace)
     yield from found.routes(gentle=gentle)
     if found.offer.routes:
@@ -67,7 +67,7 @@ def discover(trace: Trace, *, gentle: bool) -> Waves[Offer]:
 
 
 class _Discovery:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: FuzzTrace) -> None:
         self.offer = Offer()
         self._trace = trace
         self._server = trace.history.server

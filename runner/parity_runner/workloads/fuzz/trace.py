@@ -21,7 +21,7 @@ Waves = Generator[Wave, None, T]
 _GREEDY = Sampling()
 
 
-class Trace:
+class FuzzTrace:
     def __init__(self, context: WorkloadContext, history: WorkloadHistory, wave_seconds: float) -> None:
         self.context = context
         self.history = history
@@ -123,7 +123,7 @@ class Ramp:
         return self.size > before
 
 
-class Controls:
+class ControlSender:
     """Sends alone what has just failed, once for each request. That tells the server's age from the load."""
 
     def __init__(self, history: WorkloadHistory) -> None:

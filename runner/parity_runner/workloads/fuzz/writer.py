@@ -13,7 +13,7 @@ from parity_runner.request_kinds.api import ApiRequest, Route, user
 from parity_runner.request_kinds.completion import Completion
 from parity_runner.workloads.fuzz.discovery import DIMENSIONS, Offer, TextRoute, text_input
 from parity_runner.workloads.fuzz.options import Option, image, tool_turns
-from parity_runner.workloads.fuzz.trace import Trace
+from parity_runner.workloads.fuzz.trace import FuzzTrace
 
 T = TypeVar("T")
 
@@ -37,7 +37,7 @@ _PROMPT_TOKENS = (6, 12, 12, 24, 24, 40, 70, 130, 300)
 
 
 class Writer:
-    def __init__(self, trace: Trace, offer: Offer, *, gentle: bool) -> None:
+    def __init__(self, trace: FuzzTrace, offer: Offer, *, gentle: bool) -> None:
         self._gentle = gentle
         self.trace = trace
         self.offer = offer

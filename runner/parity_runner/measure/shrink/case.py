@@ -87,7 +87,7 @@ class Slot:
 
 
 @dataclass(frozen=True)
-class Step:
+class CaseStep:
     template: Wave
     """How the slots are sent. It holds no requests."""
     slots: tuple[Slot, ...]
@@ -112,13 +112,13 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Candidate:
+class Case:
     symptom: Symptom
-    steps: tuple[Step, ...]
+    steps: tuple[CaseStep, ...]
     """The symptom shows in the last."""
 
     @property
-    def last(self) -> Step:
+    def last(self) -> CaseStep:
         return self.steps[-1]
 
     @property
@@ -152,10 +152,10 @@ class Candidate:
         needs_batch = step == -1 and self.symptom.compares and self.symptom.reason is Reason.BATCH_DEPENDENT
         if len(smaller.slots) < (2 if needs_batch else 1):
             return None
-        candidate = self.with_step(step, smaller)
-        return candidate if candidate.watched else None
+        case = self.with_step(step, smaller)
+        return case if case.watched else None
 
-    def with_step(self, at: int, step: Step) -> Self:
+    def with_step(self, at: int, step: CaseStep) -> Self:
         steps = [*self.steps]
         steps[at] = step
         return replace(self, steps=tuple(steps))
@@ -169,16 +169,16 @@ class Candidate:
         steps = [replace(step, slots=tuple(next(changed) for _ in step.slots)) for step in self.steps]
         return replace(self, steps=tuple(steps))
 
-    def plainer(self) -> Iterator[Callable[["Candidate"], "Candidate"]]:
+    def plainer(self) -> Iterator[Callable[["Case"], "Case"]]:
         """Changes that each take one rule from all requests."""
         yield lambda each: each.changed(lambda slot: slot.sent(release_at=None))
         yield lambda each: each.changed(lambda slot: slot.sent(timing=AT_ONCE))
         yield lambda each: each.changed(lambda slot: slot.sent(timing=replace(slot.request.timing, delay=0)))
-        yield Candidate._unstreamed
+        yield Case._unstreamed
         if len(self.steps) == 1 and self.last.template.cache == "Kept":
-            yield Candidate._isolated
+            yield Case._isolated
 
-    def _unstreamed(self) -> "Candidate":
+    def _unstreamed(self) -> "Case":
         if self.symptom.reason is Reason.STREAM_DIFFERS or any(slot.request.release_at for slot in self.slots):
             return self
         plain = self.changed(lambda slot: slot.sent(streamed=slot.request.timing.hang_up_at is not None))
@@ -187,11 +187,11 @@ class Candidate:
         template = replace(self.last.template, role="checked", streamed=False, stands_for=None)
         return plain.with_step(-1, replace(plain.last, template=template))
 
-    def _isolated(self) -> "Candidate":
+    def _isolated(self) -> "Case":
         if self.symptom.reason is Reason.CACHE_DEPENDENT:
             return self
         return self.with_step(-1, replace(self.last, template=replace(self.last.template, cache="Isolated")))
 
 
-def _fills(step: Step) -> bool:
+def _fills(step: CaseStep) -> bool:
     return step.template.cache == "Fill"
