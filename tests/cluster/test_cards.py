@@ -78,7 +78,7 @@ class TestUnderDra:
         fleet.site.download(status["report"].rpartition("/")[0], fleet.directory)
 
         assert card(fleet, DRA)["report"] == status["report"]
-        assert "It did again in a retest" in next(fleet.directory.glob("*.html")).read_text()
+        assert "It differed again in a retest" in next(fleet.directory.glob("*.html")).read_text()
         assert fleet.kubectl_parity("accept", fleet.name).status == 0
 
     def test_it_stays_failed_through_a_run_without_it_a_restart_and_its_removal_and_is_released(self, fleet):

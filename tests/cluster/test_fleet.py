@@ -90,7 +90,7 @@ def test_the_one_device_with_a_fault_is_named(fleet):
 
     assert (result.status, status["reasons"]) == (1, ["OddDevice"]), result
     assert standings(status) == {device: ("Pass",) for _, device in DEVICES} | {FAULTY: ("Fail", "OddDevice")}
-    assert status["message"].startswith(f"node-b ({FAULTY}) differs from most of its 3 peers")
+    assert status["message"].startswith(f"node-b ({FAULTY}) differs from the 3 others of its kind")
     assert FAULTY in fleet.kubectl_parity("status", NAME).stdout
 
 

@@ -24,8 +24,9 @@ def test_the_minority_is_named_wherever_it_stands(placed, position):
     bundles.insert(position, odd := placed("other", "c", device={"firmware": "7"}))
 
     assert compared(*bundles) == (1, ["OddDevice"], [str(odd)])
-    said = parity("compare", *bundles).stdout
-    assert "2 of 2 references, as early as token 4" in said
+    said = " ".join(parity("compare", *bundles).stdout.split())
+    assert "the 2 others of its kind in 2 of 2 outputs, as early as token 4 of matrix/in16-out12/0 (" in said
+    assert "After the same text, the next token differs 20% of the time. What else differs: firmware." in said
     assert "firmware: (none) -> 7" in said
 
 
@@ -41,7 +42,7 @@ def test_a_tie_is_a_split_that_blames_nobody(placed, outputs):
         ("b", {"fileHashes": {"/model": "beef"}}, "hash of /model: (none) -> beef"),
         ("b", {"command": ["serve", "--fast"]}, "flags: (none) -> --fast"),
         ("a", {"device": {"driver": "2.0"}}, "driver: 1.0 -> 2.0"),
-        ("a", {}, "nothing else that is recorded differs"),
+        ("a", {}, "Nothing else that was recorded differs"),
     ],
 )
 def test_drift_is_shown_beside_what_else_changed(placed, node, change, what):

@@ -61,7 +61,7 @@ def test_a_larger_change_lies_farther_and_still_fails(night, placed):
     assert result(near) == result(far) == ("Fail", "OutputDrifted")
     assert 0 < small.kl.low < small.kl.high < large.kl.low
     assert large.tokens < 128
-    assert f"drifted from r1 by KL {large.kl.estimate:.3g} and top-1 disagreement" in far.statement
+    assert "drifted from r1 in " in far.statement and f"of the time (KL {large.kl.estimate:.3g})" in far.statement
     assert (
         f"a (card-a) r1 a d logprobs {large.kl.estimate:.3g} ("
         in parity("report", night.directory / "runs/far", "-v").output
@@ -78,7 +78,7 @@ def test_equal_targets_are_read_once_more_and_an_odd_one_has_its_own_size(night,
     assert sorted(night.opened[len(fleet) :]) == sorted(map(str, [baseline, fleet[0], fleet[-1]]))
     assert [len(each.members) for each in rollup.drift] == [4, 1]
     assert [each.targets for each in farthest(rollup.drift)] == [1]
-    assert "differs from most of its 4 peers by KL" in rollup.targets[-1].message
+    assert "differs from the 4 others of its kind in " in (said := rollup.targets[-1].message) and "(KL " in said
 
 
 def forget_the_bundle(night, _):
@@ -114,7 +114,7 @@ def test_without_the_baselines_bundle_the_tokens_give_the_size(night, placed, lo
     (found,) = farthest(rollup.drift)
     assert (result(rollup), found.basis, found.kl) == (("Fail", "OutputDrifted"), "tokens", None)
     assert (found.tokens, found.top1_disagreement.estimate) == (whole.tokens, whole.top1_disagreement.estimate)
-    assert "(from tokens alone)" in rollup.statement
+    assert "of the time. " in rollup.statement and "KL" not in rollup.statement
     assert [each for each in rollup.caveats if "has no KL" in each and cause in each]
 
 
@@ -141,7 +141,7 @@ def test_compare_gives_each_bundles_distance_from_the_first(placed):
     assert [(each["members"], each["against"]) for each in found] == [([str(b)], str(bundles[0])) for b in bundles[1:]]
     near, far = (each["workloads"][0]["kl"]["estimate"] for each in found)
     assert (printed.status, 0 < near < far) == (1, True)
-    assert f"by KL {near:.3g}" in printed.output and f"logprobs {far:.3g} (" in printed.output
+    assert f"(KL {near:.3g})" in printed.output and f"logprobs {far:.3g} (" in printed.output
 
 
 def test_a_pass_under_a_tolerance_is_not_parity_and_excuses_no_drift(night, placed):

@@ -60,9 +60,10 @@ def _setup_pairs(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str 
 
 
 def describe_changes(found: Sequence[Change]) -> str:
+    """A sentence without its full stop."""
     if not found:
-        return "nothing else that is recorded differs"
-    return "what else differs: " + listed(dict.fromkeys(each.what for each in found))
+        return "Nothing else that was recorded differs"
+    return "What else differs: " + listed(dict.fromkeys(each.what for each in found))
 
 
 def odd_outputs(old: Profile, new: Profile, keys: Sequence[str]) -> list[OddOutput]:
@@ -90,10 +91,10 @@ def describe_divergence(old: Profile, new: Profile, keys: Sequence[str]) -> str:
     texts = [each.references[key].text or "" for each in (old, new)]
     arm, _, request = key.partition(" ")
     where = f"as early as token {places[key]} of" if places[key] is not None else "such as"
-    where += f" {request} in arm {arm}"
+    where += f" {request} in arm {arm}" if len(new.setups) > 1 else f" {request}"
     if (at := first_difference(*texts)) is not None:
         before, after = (repr(shortened(text[at:], 24)) for text in texts)
         where += f" ({after} instead of {before})"
     elif None not in (ends := [each.references[key].ending for each in (old, new)]) and ends[0] != ends[1]:
         where += f" (it ended with {ends[1]} instead of {ends[0]})"
-    return f"{len(keys):,} of {counted(len(new.references), 'reference')}, {where}"
+    return f"{len(keys):,} of {counted(len(new.references), 'output')}, {where}"

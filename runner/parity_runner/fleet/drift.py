@@ -48,12 +48,13 @@ class DriftMeter:
         ]
 
     def describe(self, old: Profile, new: Profile) -> str:
-        """To follow "differs from X". It is empty if nothing gives a size."""
+        """A sentence without its full stop. It is empty if nothing gives a size."""
         found = max(self._between(old, new), key=lambda each: each.size, default=None)
         if not (found and found.top1_disagreement and any(found.size)):
             return ""
-        share = f"top-1 disagreement {found.top1_disagreement.estimate * 100:.3g}%"
-        return f" by KL {found.kl.estimate:.3g} and {share}," if found.kl else f" by {share} (from tokens alone),"
+        share = f"{found.top1_disagreement.estimate * 100:.3g}%"
+        kl = f" (KL {found.kl.estimate:.3g})" if found.kl else ""
+        return f"After the same text, the next token differs {share} of the time{kl}"
 
     def _between(self, old: Profile, new: Profile) -> list[WorkloadDrift]:
         if (key := (_outputs_sha256(old), _outputs_sha256(new))) not in self._measured:

@@ -91,18 +91,23 @@ def peer_findings(peers: Peers, size: DescribeSize) -> Iterator[FleetFinding]:
     others = [member for member in peers.members if member.name not in odd]
     for member in peers.members:
         if keys := odd.get(member.name, []):
-            found = changes(peers.agreed, member)
+            is_alone = sum(keys[0] in each.references for each in others) == len(peers.members) - 1
+            whom = f"{'the' if is_alone else 'most of the'} {counted(len(peers.members) - 1, 'other')} of its kind"
             yield FleetFinding(
                 reason=FleetReason.ODD_DEVICE if _only_device_differs(member, others) else FleetReason.OUTPUT_DRIFTED,
                 members=[member.name],
-                message=f"{member.name} differs from most of its {counted(len(peers.members) - 1, 'peer')}"
-                f"{size(peers.agreed, member)} in {describe_divergence(peers.agreed, member, keys)}; "
-                f"{describe_changes(found)}",
-                changes=found,
+                message=f"{member.name} differs from {whom} in {_difference(peers.agreed, member, size)}",
+                changes=changes(peers.agreed, member),
                 examples=odd_outputs(peers.agreed, member, keys),
             )
     if peers.tied:
         yield from _tie_findings(peers, size)
+
+
+def _difference(old: Profile, new: Profile, size: DescribeSize) -> str:
+    """To follow "differs in": where the outputs differ, by how much, and what else does."""
+    where = describe_divergence(old, new, differing_keys(old, new))
+    return ". ".join(filter(None, [where, size(old, new), describe_changes(changes(old, new))]))
 
 
 def _only_device_differs(member: Profile, others: Sequence[Profile]) -> bool:
@@ -117,12 +122,10 @@ def _tie_findings(peers: Peers, size: DescribeSize) -> Iterator[FleetFinding]:
         if reference := member.references.get(peers.tied[0]):
             sides[_vote(reference)].append(member)
     first, *others = sides.values()
-    found, keys = changes(first[0], others[0][0]), differing_keys(first[0], others[0][0])
-    where = describe_divergence(first[0], others[0][0], keys)
-    how = f"{size(first[0], others[0][0])} in {where}; {describe_changes(found)}"
+    found, how = changes(first[0], others[0][0]), _difference(first[0], others[0][0], size)
     if all(_only_device_differs(member, first) for side in others for member in side):
         names = " against ".join(listed((each.name for each in side), limit=3) for side in [first, *others][:4])
-        message = f"no side has a majority, so none is blamed: {names}. They differ{how}"
+        message = f"no side has a majority, so none is blamed: {names}. They differ in {how}"
         yield FleetFinding(
             reason=FleetReason.FLEET_SPLIT,
             members=[each.name for each in peers.members],
@@ -131,7 +134,7 @@ def _tie_findings(peers: Peers, size: DescribeSize) -> Iterator[FleetFinding]:
         )
     else:
         later = [member.name for side in others for member in side]
-        message = f"{listed(later)} drifted from {first[0].name}{how}"
+        message = f"{listed(later)} drifted from {first[0].name} in {how}"
         yield FleetFinding(reason=FleetReason.OUTPUT_DRIFTED, members=later, message=message, changes=found)
 
 
@@ -166,14 +169,12 @@ def drift_findings(baseline: Profile, peers: Peers, size: DescribeSize) -> Itera
         yield FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message)
     elif keys := differing_keys(baseline, agreed):
         drifted = [member.name for member in peers.members if differing_keys(baseline, member)]
-        found = changes(baseline, agreed)
-        how = f"{size(baseline, agreed)} in {describe_divergence(baseline, agreed, keys)}"
-        message = f"{listed(drifted, limit=3)} drifted from {baseline.name}{how}; {describe_changes(found)}"
+        message = f"{listed(drifted, limit=3)} drifted from {baseline.name} in {_difference(baseline, agreed, size)}"
         yield FleetFinding(
             reason=FleetReason.OUTPUT_DRIFTED,
             members=drifted,
             message=message,
-            changes=found,
+            changes=changes(baseline, agreed),
             examples=odd_outputs(baseline, agreed, keys),
         )
     elif missing := agreed.references.keys() - baseline.references.keys():

@@ -55,7 +55,9 @@ def after_retest(finding: FleetFinding, peers: Peers, retested: Sequence[Reteste
             f"In a retest {control} differed too, so the card is not blamed", reason=FleetReason.OUTPUT_DRIFTED
         )
     if not differs[0]:
-        return amended("In a retest it did not, so the card is not blamed", reason=Reason.NOT_REPEATABLE)
+        return amended("In a retest it did not differ, so the card is not blamed", reason=Reason.NOT_REPEATABLE)
     if software[0] != software[1]:
-        return amended("It did again, but no sound peer has its driver and firmware, so the card is not blamed")
-    return amended(f"It did again in a retest, and {control} beside it did not", confirmed=True)
+        return amended(
+            "It differed again in a retest, but no sound peer has its driver and firmware, so the card is not blamed"
+        )
+    return amended(f"It differed again in a retest, and {control} beside it did not", confirmed=True)

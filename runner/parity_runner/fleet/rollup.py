@@ -149,7 +149,7 @@ def _build_findings(groups: Sequence[Peers]) -> Iterator[FleetFinding]:
         if (first := usual.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
             names, found = [member.name for member in peers.members], changes(first, peers.agreed)
             message = (
-                f"{listed(names, limit=3)} did not have the image, model or data of {first.name}; "
+                f"{listed(names, limit=3)} did not have the image, model or data of {first.name}. "
                 f"{describe_changes(found)}"
             )
             yield FleetFinding(reason=Reason.PROVENANCE_CHANGED, members=names, message=message, changes=found)

@@ -21,7 +21,10 @@ def drift_tables(drifts: Sequence[Drift]) -> list[Table]:
         ]
         for each, drift in ranked[:_MAX_ROWS]
     ]
-    note = "Of lone outputs, up to each first divergence, with 95% intervals. KL is a lower bound. It does not gate."
+    note = (
+        "Top-1 disagreement: how often the next token differs after the same text. The figures are of lone outputs, up "
+        "to each first divergence, with 95% intervals, and do not gate. KL is a lower bound."
+    )
     if len(ranked) > _MAX_ROWS:
         note += f" The {_MAX_ROWS} largest of {len(ranked):,}; --json has all."
     columns = ["of", "from", "arm", "workload", "basis", "KL", "top-1 disagreement", "tokens"]
