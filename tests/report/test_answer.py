@@ -5,6 +5,7 @@ import shlex
 import pytest
 from rich.cells import cell_len
 
+from parity_runner.analysis.caveats import client_bound_caveat, finding_caveat
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.header import StoredArm
 from parity_runner.formats.summary import Count, Finding
@@ -186,6 +187,19 @@ def test_a_crash_leads_and_not_the_errors_that_came_of_it(two_arms):
     findings = [Finding(reason=each, arm="broken", message="") for each in reasons]
 
     assert "crashed" in two_arms.varied(reasons=reasons, findings=findings).answer.sentence
+
+
+def test_only_a_caveat_that_the_findings_or_the_cells_restate_is_trimmed(two_arms):
+    doubt = Finding(reason=Reason.SEED_IGNORED, arm="sound", gating=False, message="no seed")
+    cells = [changed(two_arms.summary.cells[0], client_bound=["latency"])]
+    lookalike = "Retry did not gate: timing is client-bound"
+    caveats = [finding_caveat(doubt), client_bound_caveat(cells[0].arm, cells), lookalike]
+
+    assert two_arms.varied(findings=[doubt], cells=cells, caveats=caveats).answer.limits == [
+        "The runner was short of CPU, which may have moved the latency ratio.",
+        "Caveat: sound: no seed.",
+        f"Caveat: {lookalike}.",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,7 @@ from parity_runner.base.wording import counted
 from parity_runner.formats.answer import Answer
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.jobs import Digest, DistanceDigest
-from parity_runner.report.advice import Place
+from parity_runner.report.advice import BundleCommands
 from parity_runner.report.distance import with_interval
 from parity_runner.report.fleet import state_rank, tally
 from parity_runner.report.run_answer import run_answer
@@ -177,7 +177,7 @@ class Page:
             sentence, advice, command, detail = own.sentence, own.advice, own.command, own.detail
         elif answer:
             sentence, advice = answer.sentence, answer.advice
-            command = f"{command} && {Place(f'out/{subject.name}').command(answer.next_step)}"
+            command = f"{command} && {BundleCommands(f'out/{subject.name}').command(answer.next_step)}"
             if isinstance(status, ExperimentStatus) and (found := status.in_fleet):
                 sentence = f"Beside its peers and the baseline it is {found.state} ({', '.join(found.reasons)})."
                 sentence, advice = f"{sentence} By itself: {answer.sentence}", "Read its run's report."

@@ -3,10 +3,11 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from parity_runner.analysis.caveats import caveats_of
 from parity_runner.analysis.distance.paths import ArmDistance, distances_of
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.evidence.stages import series_of
-from parity_runner.analysis.findings.device_use import card_caveats, with_use_of_cards
+from parity_runner.analysis.findings.device_use import with_use_of_cards
 from parity_runner.analysis.findings.distance import distance_statements, gated
 from parity_runner.analysis.findings.no_worse import no_worse_statements
 from parity_runner.analysis.findings.rounding import rounding_statements
@@ -16,12 +17,12 @@ from parity_runner.analysis.gating import Judgement, Measured, judge
 from parity_runner.analysis.mismatches import mismatches_of
 from parity_runner.analysis.results import arm_result, block_result, cell_result, comparison, comparisons_without_a_pair
 from parity_runner.analysis.timing import pair_timing
-from parity_runner.base.wording import counted, listed
+from parity_runner.base.wording import listed
 from parity_runner.bundle.reader import Attempt
 from parity_runner.formats.header import Header
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.records import ExperimentEnd, WaveRecord
-from parity_runner.formats.summary import ArmResult, CellResult, ScoreTest, Summary, Totals
+from parity_runner.formats.summary import ArmResult, ScoreTest, Summary, Totals
 from parity_runner.model.verdict import Verdict
 from parity_runner.plan import ExperimentPlan
 
@@ -73,7 +74,7 @@ def analyse(header: Header, plan: ExperimentPlan, attempts: Sequence[Attempt], e
         ),
         findings=judgement.findings,
         caveats=[
-            *_caveats(series, judgement, cells),
+            *caveats_of(series, judgement.findings, cells),
             *(_why_skipped(each.name, each.only_if_effect, tests) for each in skipped),
             *dict.fromkeys(warning for dataset in header.datasets.values() for warning in dataset.warnings),
         ],
@@ -133,31 +134,3 @@ def _why_skipped(name: str, screen: str | None, tests: Sequence[ScoreTest]) -> s
     if any(each.workload == screen and each.against and (each.lost or each.gained) for each in tests):
         return f"{why}; their scores did differ there, which does not start a second stage"
     return why
-
-
-def _caveats(series: Series, judgement: Judgement, cells: Sequence[CellResult]) -> Iterator[str]:
-    for finding in judgement.findings:
-        if not finding.gating and finding.reason.verdict is Verdict.INCONCLUSIVE:
-            yield f"{finding.reason} did not gate: " + ": ".join(filter(None, [finding.arm, finding.message]))
-    for arm in series.spec.arm_names:
-        if short := [cell.id for cell in cells if cell.arm == arm and cell.concurrency_reached is False]:
-            yield f"{arm} fell short of the concurrency asked for in {listed(short)}"
-        if bound := [f"{listed(c.client_bound)} of {c.id}" for c in cells if c.arm == arm and c.client_bound]:
-            yield f"{arm}'s timing is client-bound in {listed(bound, limit=3)}: the runner was late, not the server"
-    if series.earlier:
-        yield (
-            f"the experiment started over {counted(len(series.earlier), 'time')} on another device; the earlier "
-            "attempts' checks and findings count, and their timing does not"
-        )
-    devices = (device for attempt in series.attempts if attempt.provenance for device in attempt.provenance.devices)
-    if sharing := sorted({device.sharing for device in devices if device.sharing}):
-        yield f"the device is shared ({listed(sharing)}), so other tenants may have distorted the timing"
-    if any(attempt.provenance and attempt.provenance.device_unseen for attempt in series.attempts):
-        yield "the device is known from its claim and was not seen in the container; check that the server used it"
-    yield from card_caveats(series)
-    if series.spec.share_node:
-        yield "shareNode is set, so other experiments on the node may have distorted the timing"
-    for attempt in series.all_attempts():
-        if attempt.outcome == "Interrupted":
-            voided = f", except {counted(attempt.voided_errors, 'failed request')}" if attempt.voided_errors else ""
-            yield f"{attempt.label} was interrupted ({attempt.message}); its checks count{voided}"

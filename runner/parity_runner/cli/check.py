@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.base.eventloop import run_until_signalled
 from parity_runner.base.wording import printable
-from parity_runner.cli.run import place_of, run_and_show
+from parity_runner.cli.run import commands_for, run_and_show
 from parity_runner.cli.servers import experiment_of, notes_on_rounding, print_spec, targets_of
 from parity_runner.plan import make_plan
 from parity_runner.quickcheck.comparison import ServerComparison, survey_all
@@ -48,7 +48,9 @@ def command(arguments: Namespace) -> int:
 
 
 def _run(experiment: ParityExperiment, out: str, arguments: Namespace) -> int:
-    return run_and_show(experiment, {}, make_plan(experiment.spec, {}), out, place_of(arguments.out or None), arguments)
+    return run_and_show(
+        experiment, {}, make_plan(experiment.spec, {}), out, commands_for(arguments.out or None), arguments
+    )
 
 
 def _gates(arguments: Namespace) -> dict[str, Any]:

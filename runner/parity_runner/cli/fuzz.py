@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.base.eventloop import run_until_signalled
 from parity_runner.base.wording import printable
-from parity_runner.cli.run import place_of, run_and_show, where_the_bundle_is
+from parity_runner.cli.run import commands_for, run_and_show, where_the_bundle_is
 from parity_runner.cli.servers import experiment_of, notes_on_rounding, print_spec, targets_of
 from parity_runner.model.fields import DURATION, seconds
 from parity_runner.model.verdict import Exit
@@ -40,7 +40,7 @@ def command(arguments: Namespace) -> int:
     print(printable("\n".join([found.identity, *notes, _WARNING])), file=sys.stderr)
     out = arguments.out or f"out/fuzz-{datetime.now(UTC):%Y%m%d-%H%M%S}"
     try:
-        status = run_and_show(experiment, {}, make_plan(experiment.spec, {}), out, place_of(out), arguments)
+        status = run_and_show(experiment, {}, make_plan(experiment.spec, {}), out, commands_for(out), arguments)
     except KeyboardInterrupt:
         raise CouldNotRun(f"interrupted; run the same command with --out {out} to go on") from None
     print(where_the_bundle_is(experiment, out) if status == Exit.FAIL else f"The bundle is in {out}", file=sys.stderr)

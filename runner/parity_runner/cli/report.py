@@ -6,11 +6,12 @@ import sys
 from argparse import Namespace
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from itertools import takewhile
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.streams import failure_of
-from parity_runner.bundle.reader import Unreadable, read_full_header, read_header, read_mismatches, require
+from parity_runner.bundle.reader import Unreadable, read_full_header, read_mismatches, require
 from parity_runner.bundle.search import is_a_search
 from parity_runner.bundle.store import Store
 from parity_runner.cli.search import report_search
@@ -18,7 +19,7 @@ from parity_runner.formats import layout
 from parity_runner.formats.fleet import Rollup
 from parity_runner.formats.mismatch import Mismatch
 from parity_runner.formats.summary import Summary
-from parity_runner.report.advice import HERE, Place
+from parity_runner.report.advice import HERE, BundleCommands
 from parity_runner.report.answer import Afterwards, Report
 from parity_runner.report.csv import csv_lines
 from parity_runner.report.fleet import print_rollup, render_rollup_html
@@ -50,19 +51,17 @@ def command(arguments: Namespace) -> int:
             # Encoding it again would add this release's fields to an older summary, and drop a newer one's.
             sys.stdout.buffer.writelines(store.chunks(layout.SUMMARY))
         else:
-            place = HERE if form == "html" else Place(arguments.bundle)
-            report = Report(read_header(store), summary, store.paths(), place)
+            report = Report.of(store, summary, HERE if form == "html" else BundleCommands(arguments.bundle))
             _render(store, report, form, [*read_mismatches(store)] if form == "html" else [], arguments)
     return 0
 
 
-def show(store: Store, summary: Summary, place: Place, arguments: Namespace) -> None:
+def show(store: Store, summary: Summary, commands: BundleCommands, arguments: Namespace) -> None:
     """A result that was just sealed."""
     if arguments.json:
         sys.stdout.buffer.write(summary.encoded())
     else:
-        paths = store.paths() if place.bundle else ()
-        _render(store, Report(read_header(store), summary, paths, place), "table", [], arguments)
+        _render(store, Report.of(store, summary, commands), "table", [], arguments)
 
 
 def _render(store: Store, report: Report, form: str, mismatches: Sequence[Mismatch], arguments: Namespace) -> None:
@@ -101,7 +100,8 @@ def _show_by_other_gates(store: Store, form: str, arguments: Namespace) -> None:
         print(json.dumps(stands | {"gatesChosenAfterwards": gates, "wouldBe": analysis.summary.plain()}, indent=2))
     else:
         afterwards = Afterwards(arguments.gates, json.dumps(gates), sealed)
-        report = Report(header, analysis.summary, store.paths(), Place(arguments.bundle), afterwards)
+        report = Report.of(store, analysis.summary, BundleCommands(arguments.bundle))
+        report = replace(report, header=header, afterwards=afterwards)
         _render(store, report, form, analysis.mismatches, arguments)
 
 

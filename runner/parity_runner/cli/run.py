@@ -19,7 +19,7 @@ from parity_runner.local.run import run_locally
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.verdict import exit_status
 from parity_runner.plan import ExperimentPlan
-from parity_runner.report.advice import Place
+from parity_runner.report.advice import BundleCommands
 from parity_runner.spec.experiment import ParityExperiment
 from parity_runner.spec.search import ParitySearch
 
@@ -34,14 +34,14 @@ def command(arguments: Namespace) -> int:
         return run_search(experiment, datasets, sign, arguments)
     out = arguments.out or f"out/{experiment.metadata.name}"
     try:
-        status = run_and_show(experiment, datasets, plan, out, place_of(out), arguments, sign)
+        status = run_and_show(experiment, datasets, plan, out, commands_for(out), arguments, sign)
     except KeyboardInterrupt:
         raise CouldNotRun(f"interrupted; run the same command again to resume {out}") from None
     print(where_the_bundle_is(experiment, out), file=sys.stderr)
     return status
 
 
-def place_of(out: str | None) -> Place:
+def commands_for(out: str | None) -> BundleCommands:
     """With this process's own command line. A sealed bundle is never written again, so a rerun gets another place."""
     words = sys.argv[1:]
     kept = [word for before, word in pairwise(["", *words]) if "--out" not in (before, word.partition("=")[0])]
@@ -49,7 +49,7 @@ def place_of(out: str | None) -> Place:
     if out is not None:
         stem, mark, number = out.rstrip("/").rpartition("-run")
         fresh = f"{stem}-run{int(number) + 1}" if mark and number.isdecimal() else f"{out.rstrip('/')}-run2"
-    return Place(out, ["parity", *kept, "--out", fresh])
+    return BundleCommands(out, ["parity", *kept, "--out", fresh])
 
 
 def where_the_bundle_is(experiment: ParityExperiment, out: str) -> str:
@@ -62,14 +62,14 @@ def run_and_show(
     datasets: dict[str, Dataset],
     plan: ExperimentPlan,
     out: str,
-    place: Place,
+    commands: BundleCommands,
     arguments: Namespace,
     sign: Signer | None = None,
 ) -> int:
     display = ProgressDisplay(plan, may_stop_early=experiment.spec.rounds == "Auto")
     with display.bar:
         summary = run_until_signalled(run_locally(experiment, datasets, out, display, sign)).summary
-    show(Store(out), summary, place, arguments)
+    show(Store(out), summary, commands, arguments)
     if summary.error:
         print(f"error: {printable(summary.error)}", file=sys.stderr)
     return exit_status(summary.verdict, ended_early=summary.error is not None)

@@ -8,7 +8,7 @@ from parity_runner.bundle.store import EVIDENCE_TIMEOUT, Store
 from parity_runner.cli.report import show
 from parity_runner.local.run import sole_writer
 from parity_runner.model.verdict import exit_status
-from parity_runner.report.advice import Place
+from parity_runner.report.advice import BundleCommands
 from parity_runner.sealing.seal import seal_as_it_is
 
 
@@ -17,5 +17,5 @@ def command(arguments: Namespace) -> int:
     read_header(first_contact := Store(arguments.bundle))
     with sole_writer(first_contact):
         summary = seal_as_it_is(Store(arguments.bundle, retry_timeout=EVIDENCE_TIMEOUT), sign).summary
-    show(first_contact, summary, Place(arguments.bundle), arguments)
+    show(first_contact, summary, BundleCommands(arguments.bundle), arguments)
     return exit_status(summary.verdict, ended_early=summary.error is not None)

@@ -57,8 +57,8 @@ _ADVICE: dict[str, tuple[str, NextStep]] = {
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where a result's evidence is, for the commands that a report offers."""
+class BundleCommands:
+    """The commands that a report offers, which depend on where its bundle is."""
 
     bundle: str | None
     """None if it was not kept."""
@@ -79,7 +79,7 @@ class Place:
         return shlex.join(commands.get(step, ["parity", "report", self.bundle, "--verbose"]))
 
 
-HERE = Place(".")
+HERE = BundleCommands(".")
 """For a page, which lies in its bundle or is passed on to where this machine's paths mean nothing."""
 
 

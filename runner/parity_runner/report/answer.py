@@ -1,22 +1,25 @@
 """Puts together the answer with which the terminal, Markdown, the page and `kubectl parity status` all begin."""
 
-import re
 import shlex
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
+from parity_runner.analysis.caveats import client_bound_caveat, doubt_of, finding_caveat
 from parity_runner.base.wording import as_sentence, counted, listed, percent_bound, shortened
+from parity_runner.bundle.reader import read_header
+from parity_runner.bundle.store import Store
 from parity_runner.formats.answer import Answer, ArmRow
 from parity_runner.formats.header import Header
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Verdict
-from parity_runner.report.advice import HERE, Place, advice_of
+from parity_runner.report.advice import HERE, BundleCommands, advice_of
 from parity_runner.report.arms import RESULT, arm_table
+from parity_runner.report.crash import Crash, read_crash
 from parity_runner.report.lead import lead
 from parity_runner.report.tables import Table, Value, headline
 
-_NOT_GATING = re.compile(r"^\w+ did not gate: ")
 _MAX_CAVEATS = 2
 _MAX_CAVEAT_LENGTH = 150
 _MAX_SENTENCE_LENGTH = 600
@@ -40,8 +43,14 @@ class Report:
     summary: Summary
     paths: Collection[str] = ()
     """The bundle's files."""
-    place: Place = HERE
+    commands: BundleCommands = HERE
     afterwards: Afterwards | None = None
+    crash: Crash | None = None
+
+    @classmethod
+    def of(cls, store: Store, summary: Summary, commands: BundleCommands = HERE) -> Self:
+        paths = store.paths() if commands.bundle else ()
+        return cls(read_header(store), summary, paths, commands, crash=read_crash(store, summary))
 
     @property
     def headline(self) -> str:
@@ -72,8 +81,8 @@ class Report:
     @property
     def next_command(self) -> str:
         if not self.afterwards:
-            return self.place.command(self.answer.next_step)
-        return f"{self.place.command('details')} --gates {shlex.quote(self.afterwards.file)}"
+            return self.commands.command(self.answer.next_step)
+        return f"{self.commands.command('details')} --gates {shlex.quote(self.afterwards.file)}"
 
 
 def answer_table(answer: Answer) -> Table:
@@ -113,8 +122,19 @@ def _limits(summary: Summary) -> Iterator[str]:
         yield f"Not tested: {listed(dict.fromkeys(untested), limit=8)}."
     if summary.arms[1:] and any("latency" in cell.client_bound for cell in summary.cells):
         yield "The runner was short of CPU, which may have moved the latency ratio."
-    caveats = [each for each in summary.caveats if "timing is client-bound" not in each]
+    caveats = _short_caveats(summary)
     for caveat in caveats[:_MAX_CAVEATS]:
-        yield as_sentence(f"Caveat: {shortened(' '.join(_NOT_GATING.sub('', caveat).split()), _MAX_CAVEAT_LENGTH)}")
+        yield as_sentence(f"Caveat: {shortened(' '.join(caveat.split()), _MAX_CAVEAT_LENGTH)}")
     if more := caveats[_MAX_CAVEATS:]:
         yield f"The full report has {counted(len(more), 'more caveat')}."
+
+
+def _short_caveats(summary: Summary) -> list[str]:
+    """Those that restate a finding lose its reason's name, and those about a late runner are left out.
+
+    A summary holds caveats only as text, so each is recognized by making it again from the findings and the cells. One
+    that another release worded differently is shown as it is.
+    """
+    doubts = {finding_caveat(each): doubt_of(each) for each in summary.findings if not each.gating}
+    late = {client_bound_caveat(arm.name, summary.cells) for arm in summary.arms}
+    return [doubts.get(each, each) for each in summary.caveats if each not in late]

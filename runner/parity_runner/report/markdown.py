@@ -37,10 +37,11 @@ def render_markdown(report: Report, manifest_sha256: str | None = None, spec: st
     parts = [
         f"# {markdown_text(report.summary.name)}: {markdown_text(report.headline)}",
         f"{markdown_text(answer.sentence)} {markdown_text(answer.advice)}",
+        *_crash(report),
         markdown_table(table),
         markdown_text(" ".join([table.note, *answer.limits])),
         "Next:",
-        fenced([[printable(report.place.command("verify") if is_this_page else report.next_command)]], "sh"),
+        fenced([[printable(report.commands.command("verify") if is_this_page else report.next_command)]], "sh"),
     ]
     rendered = [(title, [f"## {title}", *body]) for title, body in _open_sections(report, manifest_sha256) if body]
     rendered += [
@@ -57,6 +58,12 @@ def render_markdown(report: Report, manifest_sha256: str | None = None, spec: st
     if left_out:
         parts.append(f"Too long for a comment, and left to the bundle's `report.html`: {', '.join(left_out)}.")
     return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _crash(report: Report) -> list[str]:
+    if report.crash is None:
+        return []
+    return [markdown_text(report.crash.heading), fenced([[*map(printable, report.crash.lines)]])]
 
 
 def _open_sections(report: Report, manifest_sha256: str | None) -> Iterator[_Section]:

@@ -1,6 +1,7 @@
 """A result on one screen: the answer, and below it as much of the evidence as fits."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from rich.cells import cell_len
 from rich.console import Console
@@ -32,14 +33,12 @@ class Screen:
         self._console = Console(highlight=False)
         self.width = max(_NARROWEST, min(self._console.width, _WIDEST))
 
-    def wrapped(self, text: str, style: str = "", max_lines: int | None = None) -> list[Text]:
-        whole = Text(" ".join(printable(text).split()), style)
-        lines = [*whole.wrap(self._console, self.width)] if whole else []
-        for line in lines:
-            line.rstrip()
+    def wrapped(self, text: str, style: str = "", max_lines: int | None = None, indent: str = "") -> list[Text]:
+        whole = Text(" ".join(printable(text).split()))
+        lines = [each.plain.rstrip() for each in whole.wrap(self._console, self.width - len(indent))] if whole else []
         if max_lines is not None and lines[max_lines:]:
-            return [*lines[: max_lines - 1], self.cut(f"{lines[max_lines - 1].plain} {lines[max_lines].plain}…", style)]
-        return lines
+            lines[max_lines - 1 :] = [f"{lines[max_lines - 1]} {lines[max_lines]}…"]
+        return [self.cut(indent + line, style) for line in lines]
 
     def cut(self, text: str, style: str = "") -> Text:
         line = Text(printable(text), style)
@@ -103,13 +102,22 @@ def print_answer(report: Report, *, has_details: bool = False) -> None:
         screen.arms(answer),
         screen.next_command(report.next_command),
     ]
-    if not has_details:
+    if has_details:
+        paragraphs.append(_crash(screen, report))
+    else:
         ending = [screen.limits(answer), screen.wrapped("Add --verbose for every cell, timing and finding.", "dim")]
-        for evidence in (_findings(screen, report), _example(screen, report)):
+        for evidence in (_crash(screen, report), _findings(screen, report), _example(screen, report)):
             if sum(len(each) + 1 for each in (*paragraphs, evidence, *ending) if each) - 1 <= _HEIGHT:
                 paragraphs.append(evidence)
         paragraphs += ending
     screen.show(*paragraphs)
+
+
+def _crash(screen: Screen, report: Report) -> list[Text]:
+    if report.crash is None:
+        return []
+    requests = (screen.wrapped(each, max_lines=2, indent=_GAP) for each in report.crash.lines)
+    return [*screen.wrapped(report.crash.heading), *chain.from_iterable(requests)]
 
 
 def _findings(screen: Screen, report: Report) -> list[Text]:

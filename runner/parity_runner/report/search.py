@@ -7,7 +7,7 @@ from itertools import groupby
 from parity_runner.base.wording import counted, duration, listed, shortened
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.search import CandidateRow, SearchResult
-from parity_runner.report.advice import Place
+from parity_runner.report.advice import BundleCommands
 from parity_runner.report.csv import csv_line
 from parity_runner.report.html import page_templates
 from parity_runner.report.junit import JunitCase, junit_xml
@@ -44,7 +44,10 @@ def candidates_table(mode: str, candidates: Sequence[CandidateRow], answer: Sequ
             rows.append([Value(names), Value("not tested"), *[Value("")] * 4])
         else:
             rows += (_cells(each, mode, answer) for each in own)
-    note = "failed: waves, or batches, with a fault. latency: 2 is twice the baseline's, and ~ is rough."
+    note = (
+        "failed: waves (batches of requests) with a fault, out of those sent in all steps. latency: 2 is twice the "
+        "baseline's, and ~ is rough."
+    )
     columns = ["build" if mode == "bisect" else "changes", "result", "starts", "failed", "latency", "steps"]
     return Table("Candidates", note, columns, rows, 2)
 
@@ -81,7 +84,7 @@ def _notes(result: SearchResult) -> Iterator[str]:
 def next_command(result: SearchResult, root: str) -> str:
     """The last step is the proof, or shows why there is none."""
     last = f"{root.rstrip('/')}/{result.steps[-1].path}".removeprefix("./") if result.steps else root
-    return Place(last).command("publish" if result.proven else "details")
+    return BundleCommands(last).command("publish" if result.proven else "details")
 
 
 def print_search(result: SearchResult, root: str, *, verbose: bool) -> None:

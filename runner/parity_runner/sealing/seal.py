@@ -79,7 +79,7 @@ def _write(store: Store, ending: ExperimentEnd, sign: Sign | None) -> bytes:
     )
     _put_rendered(
         store,
-        lambda: {layout.REPORT: render_html(Report(header, summary, store.paths()), analysis.mismatches)},
+        lambda: {layout.REPORT: render_html(Report.of(store, summary), analysis.mismatches)},
         lambda cause: {layout.REPORT: _bare_page(summary, cause)},
     )
     return write_manifest(store, sign, FORMAT_VERSION)

@@ -36,9 +36,8 @@ def repro_files(
     for arm in sorted(spec.arm_names, key=lambda arm: arm not in gating):
         if not (reasons := dict.fromkeys(each.reason for each in fails if each.arm == arm)):
             continue
-        own = [each for each in attempts if each.claim.arm == arm and each.provenance]
-        results = [(read(store, f"{each.directory}/{layout.SHRINK}", ShrinkResult), each.provenance) for each in own]
-        best = _best_by_reason(results)
+        results = shrink_results(store, [each for each in attempts if each.claim.arm == arm])
+        best = best_reductions(results)
         wanted = [reason for reason in reasons if reason in best]
         named = arm if files else None
         for reason in wanted:
@@ -47,7 +46,7 @@ def repro_files(
             files[script] = render_script(reduction, provenance.engine)
             files[report] = render_bug_report(reduction, reduction.shortfall, provenance, PurePosixPath(script).name)
         if left := [reason for reason in reasons if reason not in best]:
-            said = [result.shortfall for result, _ in results if result and result.shortfall and not result.reduction]
+            said = [result.shortfall for result, _ in results if result.shortfall and not result.reduction]
             unshrunk.append(f"- {arm} ({listed(left)}): {code_span(said[-1]) if said else _CANNOT}.")
     if unshrunk or not files:
         lines = [
@@ -66,13 +65,19 @@ def _is_tolerated(spec: StoredSpec, finding: Finding, distances: Sequence[str]) 
     return spec.gates.allow_rounding or finding.workload in distances
 
 
-def _best_by_reason(
-    results: Sequence[tuple[ShrinkResult | None, Provenance | None]],
-) -> dict[str, tuple[Reduction, Provenance]]:
-    """One that was shrunk comes before one as it was recorded, and of those a later block knows more."""
+def shrink_results(store: Store, attempts: Sequence[Attempt]) -> list[tuple[ShrinkResult, Provenance]]:
+    return [
+        (result, each.provenance)
+        for each in attempts
+        if each.provenance and (result := read(store, f"{each.directory}/{layout.SHRINK}", ShrinkResult))
+    ]
+
+
+def best_reductions(results: Sequence[tuple[ShrinkResult, Provenance]]) -> dict[str, tuple[Reduction, Provenance]]:
+    """By reason. One that was shrunk comes before one as it was recorded, and of those a later block knows more."""
     best: dict[str, tuple[Reduction, Provenance]] = {}
     for result, provenance in results:
-        if result and result.reduction and provenance:
+        if result.reduction:
             for each in (result.reduction.model_copy(update={"shortfall": result.shortfall}), *result.others):
                 if each.reason not in best or best[each.reason][0].is_recorded:
                     best[each.reason] = each, provenance
