@@ -1,24 +1,17 @@
-"""The API server as a command sees it: the context as kubectl chooses it, blocking calls with retries, clear errors."""
+"""The API server as a command sees it: blocking calls with retries, and clear errors."""
 
 import asyncio
-import os
 import re
 import secrets
 import time
 from argparse import Namespace
 from collections.abc import Mapping
-from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Self
-
-from kubernetes.aio import client, config
-from kubernetes.aio.config.incluster_config import SERVICE_TOKEN_FILENAME
-from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
+from typing import Self
 
 from parity_operator.kube.api import JSON, ApiError, KubernetesApi, NonJsonReply
+from parity_operator.kubectl.kubeconfig import load_context
 from parity_operator.resources.kinds import RECONCILED, Kind, Object, name_of
-from parity_runner.base.errors import BadInput, CouldNotRun, ParityError
-from parity_runner.base.wording import listed
+from parity_runner.base.errors import BadInput, CouldNotRun
 from parity_runner.model.fields import PATTERN_ADVICE, RESOURCE_NAME_PATTERN
 from parity_runner.spec.experiment import GROUP
 
@@ -126,7 +119,8 @@ class Cluster:
         retry: bool = True,
     ) -> Object:
         # Before the first reply, a failure is most likely a wrong setting.
-        deadline = time.monotonic() + retry * (_RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS)
+        retry_seconds = _RESTART_SECONDS if self._answered else _FIRST_CONTACT_SECONDS
+        deadline = time.monotonic() + (retry_seconds if retry else 0)
         renewed = False
         while True:
             try:
@@ -156,7 +150,7 @@ class Cluster:
 
     def _explained(self, error: ApiError, path: str) -> BadInput | CouldNotRun:
         match error.code if isinstance(error, NonJsonReply) else error.status:
-            case 404 if re.search(r'" not found$', str(error)):
+            case 404 if str(error).endswith('" not found'):
                 return NotFound(f"{error} at {self.title}; check the name, -n and --context")
             case 404 if plural := next((kind.plural for kind in RECONCILED if kind.plural in path.split("/")), None):
                 return NotServed(
@@ -185,65 +179,3 @@ def checked_name(name: str, what: str = "name") -> str:
     if not re.fullmatch(RESOURCE_NAME_PATTERN, name):
         raise BadInput(f'"{name}" is not a valid {what}; {PATTERN_ADVICE[RESOURCE_NAME_PATTERN]}')
     return name
-
-
-@dataclass(frozen=True)
-class KubeContext:
-    title: str
-    namespace: str
-    configuration: Any
-
-
-async def load_context(kubeconfig: str | None, name: str | None) -> KubeContext:
-    if kubeconfig and not Path(kubeconfig).expanduser().exists():
-        raise BadInput(f"--kubeconfig {kubeconfig}: no such file; give the path of a kubeconfig")
-    wanted = kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths = (Path(each).expanduser() for each in wanted.split(os.pathsep) if each)
-    # kubectl skips the missing and the empty files of a list. The client fails on an empty one.
-    if files := [str(path) for path in paths if path.is_fifo() or (path.is_file() and path.stat().st_size)]:
-        try:
-            return await _from_files(files, name)
-        except ParityError:
-            raise
-        except Exception as error:
-            # The client raises any kind of exception, and a parser's message may quote a token.
-            cause = str(error) if isinstance(error, config.ConfigException | OSError) else type(error).__name__
-            raise BadInput(
-                f"{listed(files)}: is not a usable kubeconfig ({cause}); try `kubectl config view`"
-            ) from None
-    if kubeconfig or name:
-        raise BadInput(f"{wanted}: holds no contexts; name your kubeconfig with --kubeconfig or KUBECONFIG")
-    return _from_pod(wanted)
-
-
-async def _from_files(files: list[str], name: str | None) -> KubeContext:
-    merged = KubeConfigMerger(os.pathsep.join(files))
-    known = [each["name"] for each in merged.config.value["contexts"]]
-    # The first file that has a current context decides. The client would take the last, and so another cluster.
-    name = name or next(filter(None, (each.get("current-context") for each in merged.config_files.values())), None)
-    if name not in known:
-        cause = f'has no context "{name}"' if name else "has no current context"
-        fix = f"give --context {listed(known, last='or')}" if known else "add one with `kubectl config set-context`"
-        raise BadInput(f"{listed(files)}: {cause}; {fix}")
-    # A refreshed OIDC token must be kept, since its provider may have revoked the old one.
-    loader = KubeConfigLoader(
-        merged.config, name, config_base_path=None, config_persister=lambda _: merged.save_changes()
-    )
-    configuration = client.Configuration()
-    await loader.load_and_set(configuration)
-    return KubeContext(
-        f"context {name}", loader.current_context["context"].get("namespace") or "default", configuration
-    )
-
-
-def _from_pod(wanted: str) -> KubeContext:
-    configuration = client.Configuration()
-    try:
-        config.load_incluster_config(configuration)
-        namespace = Path(SERVICE_TOKEN_FILENAME).with_name("namespace").read_text().strip()
-    except (config.ConfigException, OSError):
-        raise CouldNotRun(
-            f"no cluster: there is no kubeconfig at {wanted}, and this is not a pod with a ServiceAccount's token; "
-            "set KUBECONFIG, or give --kubeconfig"
-        ) from None
-    return KubeContext("this pod's ServiceAccount", namespace, configuration)

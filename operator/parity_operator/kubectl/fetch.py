@@ -64,23 +64,29 @@ def command(arguments: Namespace) -> int:
             copies = list(_copies(subject, bundle, out, checker))
     except StoreUnavailable as error:
         raise CouldNotRun(f"{error}\n{forwarding_advice(bundle.url)}") from None
-    intact, confirmed = (all(getattr(each.verification, key) for each in copies) for key in ("intact", "confirmed"))
-    if subject.kind is RUN and intact:
-        (page := out / "report.html").write_text(render_rollup_html(_rollup(copies[0].directory)), encoding="utf-8")
-        note(f"The run's page is {page}")
-    if subject.kind is RUN and intact and (search := _rollup(copies[0].directory).search):
-        (file := out / "search.yaml").write_text(yaml_of(search), encoding="utf-8")
-        note(f"To find the cause of the drift, read {file}, and run `kubectl parity submit {file} --wait`")
+    intact = all(each.verification.intact for each in copies)
+    confirmed = all(each.verification.confirmed for each in copies)
+    rollup = _rollup(copies[0].directory) if subject.kind is RUN and intact else None
+    if rollup:
+        _write_page_and_search(rollup, out)
     if arguments.json:
         found = [{"url": each.url, "directory": str(each.directory)} | each.verification.plain() for each in copies]
         print(json.dumps(subject.document() | {"intact": intact, "confirmed": confirmed, "copies": found}, indent=2))
     else:
-        if subject.kind is RUN and intact:
-            print_rollup(_rollup(copies[0].directory), verbose=True)
+        if rollup:
+            print_rollup(rollup, verbose=True)
             print()
         for each in copies:
             print(*_describe(each), sep="\n")
     return Exit.FAIL if not intact else Exit.PASS if confirmed else Exit.INCONCLUSIVE
+
+
+def _write_page_and_search(rollup: Rollup, out: Path) -> None:
+    (page := out / "report.html").write_text(render_rollup_html(rollup), encoding="utf-8")
+    note(f"The run's page is {page}")
+    if rollup.search:
+        (file := out / "search.yaml").write_text(yaml_of(rollup.search), encoding="utf-8")
+        note(f"To find the cause of the drift, read {file}, and run `kubectl parity submit {file} --wait`")
 
 
 def _free_directory(name: str) -> Path:

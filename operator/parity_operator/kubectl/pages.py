@@ -76,7 +76,6 @@ class Page:
                 if isinstance(own := each.status, ExperimentStatus)
             ],
         )
-
         self._table(
             ["SEARCH", "RESULT", "CREATED"], [[each.name, each.headline, self._when(each.created)] for each in searches]
         )
@@ -86,7 +85,7 @@ class Page:
     ) -> None:
         status = schedule.schedule_status
         self._heading(schedule.title, "")
-        answer = status.acceptance
+        unaccepted = status.acceptance if status.acceptance and status.acceptance.state != "Accepted" else None
         self._facts(
             {
                 "Attention": "; ".join(self._troubles(schedule)),
@@ -97,9 +96,7 @@ class Page:
                 "Last Pass": self._when(status.last_successful_time),
                 "Baseline": status.baseline or "none yet",
                 "Quarantine": ", ".join(f"{each.node} ({each.state})" for each in status.quarantine),
-                "Acceptance": answer
-                and answer.state != "Accepted"
-                and f"{answer.run} ({answer.state}) {answer.message}",
+                "Acceptance": unaccepted and f"{unaccepted.run} ({unaccepted.state}) {unaccepted.message}",
             }
         )
         self._cards(cards)
@@ -107,62 +104,87 @@ class Page:
             self.result(last, None)
 
     def _cards(self, cards: Sequence[Object]) -> None:
-        statuses = sorted(
-            ((DeviceStatus.read(e)[0], name_of(e)) for e in cards), key=lambda e: (e[0].verdict != "Fail", e[1])
-        )
+        statuses = {name_of(each): DeviceStatus.read(each)[0] for each in cards}
+        failed_first = sorted(statuses, key=lambda name: (statuses[name].verdict != "Fail", name))
+        shown = {name: statuses[name] for name in failed_first[:_MAX_QUIET_ROWS]}
         rows = [
             [own.verdict, name, own.node, ", ".join(own.reasons), own.presence, self._when(own.tested_at), own.run]
-            for own, name in statuses[:_MAX_QUIET_ROWS]
+            for name, own in shown.items()
         ]
         self._table(["VERDICT", "PARITYDEVICE", "NODE", "REASONS", "PRESENCE", "TESTED", "RUN"], rows)
         self._more(len(cards) - len(rows), "cards")
 
     def result(self, subject: Subject, digest: Digest | None) -> None:
         status = subject.status
-        answer = digest.answer if digest else None
         self._gap()
-        self._screen.show(*self._opening(subject, answer))
-        times = {"Finished": self._when(status.finished_at)} if status.finished_at else {}
-        evidence = {"Evidence": subject.evidence and subject.evidence.url}
-        images = {"Images": ", ".join(each.digest for each in status.images)} if self._verbose else {}
+        self._screen.show(*self._opening(subject, digest.answer if digest else None))
         self._gap()
         if isinstance(status, SearchStatus):
-            place = {"Node": status.node, "Devices": ", ".join(status.devices), "Starts": status.progress}
-            self._facts({"So far": status.standing, "Caveats": "; ".join(status.caveats)} | place | times | evidence)
-            self._candidates(subject, status)
+            self._search(subject, status)
         elif isinstance(status, RunStatus):
-            self._facts(
-                {"Targets": _tally(status), "Baseline": _baseline(subject, status)}
-                | images
-                | times
-                | {"Report": status.report}
-                | evidence
-            )
-            self._drift(status.baseline_distance)
-            self._targets(status.targets)
+            self._run(subject, status)
         else:
-            outputs = f"{status.mismatches} of {status.checks} differed, and {status.errors} requests failed"
-            place = {
+            self._experiment(subject, status, digest)
+
+    def _search(self, search: Subject, status: SearchStatus) -> None:
+        self._facts(
+            {
+                "So far": status.standing,
+                "Caveats": "; ".join(status.caveats),
                 "Node": status.node,
                 "Devices": ", ".join(status.devices),
-                "Outputs": outputs if status.checks else None,
+                "Starts": status.progress,
+                "Finished": self._when(status.finished_at),
+                "Evidence": search.evidence and search.evidence.url,
             }
-            error: dict[str, object] = (
-                {"Error": status.error not in status.message and status.error} if status.error else {}
-            )
-            reach = {"Exercised": ", ".join(status.exercised), "Not exercised": ", ".join(status.not_exercised)}
-            rescored = {"Rescored": digest and _rescored(digest)}
-            fail = None if subject.is_finished else status.fail_so_far
-            error |= {"Fails": fail and f"{', '.join(fail.reasons)}: {fail.message}"}
-            if found := status.in_fleet:
-                error |= {"In its run": f"{found.state} ({', '.join(found.reasons)})", "Report": found.report}
-            if answer and not self._verbose:
-                self._facts(error | place | {"Outputs": None} | times | evidence)
-                return
-            self._facts(error | place | rescored | reach | images | times | evidence)
-            if digest:
-                self._distances(digest.distances)
-                self._cells(digest)
+        )
+        self._candidates(search, status)
+
+    def _run(self, run: Subject, status: RunStatus) -> None:
+        self._facts(
+            {
+                "Targets": tally(status.targets),
+                "Baseline": _baseline(run, status),
+                "Images": self._images(status),
+                "Finished": self._when(status.finished_at),
+                "Report": status.report,
+                "Evidence": run.evidence and run.evidence.url,
+            }
+        )
+        self._drift(status.baseline_distance)
+        self._targets(status.targets)
+
+    def _experiment(self, experiment: Subject, status: ExperimentStatus, digest: Digest | None) -> None:
+        fail, in_run = None if experiment.is_finished else status.fail_so_far, status.in_fleet
+        # An answer has said most of this. An operator of an earlier release stores none.
+        has_details = self._verbose or not (digest and digest.answer)
+        outputs = f"{status.mismatches} of {status.checks} differed, and {status.errors} requests failed"
+        details = {
+            "Outputs": outputs if status.checks else None,
+            "Rescored": digest and _rescored(digest),
+            "Exercised": ", ".join(status.exercised),
+            "Not exercised": ", ".join(status.not_exercised),
+        }
+        self._facts(
+            {
+                "Error": status.error if status.error and status.error not in status.message else None,
+                "Fails": fail and f"{', '.join(fail.reasons)}: {fail.message}",
+                "In its run": in_run and f"{in_run.state} ({', '.join(in_run.reasons)})",
+                "Report": in_run and in_run.report,
+                "Node": status.node,
+                "Devices": ", ".join(status.devices),
+                **(details if has_details else {}),
+                "Images": self._images(status),
+                "Finished": self._when(status.finished_at),
+                "Evidence": experiment.evidence and experiment.evidence.url,
+            }
+        )
+        if digest and has_details:
+            self._distances(digest.distances)
+            self._cells(digest)
+
+    def _images(self, status: ExperimentStatus | RunStatus) -> str | None:
+        return ", ".join(each.digest for each in status.images) if self._verbose else None
 
     def _opening(self, subject: Subject, answer: Answer | None) -> Iterator[list[Text]]:
         """The same as a local run's, with commands for the cluster."""

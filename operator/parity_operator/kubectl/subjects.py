@@ -32,6 +32,8 @@ from parity_runner.spec.copying import COPIED_SERVER
 from parity_runner.spec.experiment import GROUP
 
 NOUNS = {EXPERIMENT: "experiment", RUN: "run", SCHEDULE: "schedule", SEARCH: "search"}
+SUBMITTED_LABEL = f"{GROUP}/submitted-as"
+"""The name that an experiment has in its file."""
 
 _FINAL_PHASES = ("Completed", "Errored")
 
@@ -132,10 +134,6 @@ class Subject:
             raise CouldNotRun(
                 f"{self.title}: this release cannot read its {field}; install the operator's release of fleet-parity"
             ) from None
-
-
-SUBMITTED_LABEL = f"{GROUP}/submitted-as"
-"""The name that an experiment has in its file."""
 
 
 def plural_noun(kind: Kind) -> str:

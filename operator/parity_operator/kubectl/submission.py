@@ -39,7 +39,8 @@ class Submission:
 
 
 def read_submission(file: str, images: Sequence[str]) -> Submission:
-    name, data = "<stdin>" if file == "-" else file, _read(file)
+    name = "<stdin>" if file == "-" else file
+    data = _read(file)
     loaded = parse(data, name)
     resource = loaded.resource
     # Defaults stay unset, as after `kubectl apply`.

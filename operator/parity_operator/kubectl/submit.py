@@ -55,12 +55,12 @@ def command(arguments: Namespace) -> int:
                 note(f"The arm {arm} runs {image}")
             if submission.kind is SCHEDULE:
                 return _apply_schedule(cluster, submission, as_json=arguments.json)
-            created = _create_experiment(cluster, submission, is_followed=waits(arguments))
+            created = _create(cluster, submission, is_followed=waits(arguments))
             return finish_command(cluster, created, limits, arguments)
 
 
-def _create_experiment(cluster: Cluster, submission: Submission, *, is_followed: bool) -> Subject:
-    """Or a search."""
+def _create(cluster: Cluster, submission: Submission, *, is_followed: bool) -> Subject:
+    """An experiment or a search, under a name of its own."""
     kind, suffix, body = submission.kind, secrets.token_hex(3), deepcopy(submission.body)
     metadata, spec = body["metadata"], body["spec"]
     # A copy of a run's experiment does not belong to that run.

@@ -108,9 +108,8 @@ def _leader(cluster: Cluster, operator: Operator) -> DoctorCheck:
         last = read()
     if last.get("holderIdentity") and (_is_fresh(last) or last.get("renewTime") != first.get("renewTime")):
         return check("operator", "ok", f"{last['holderIdentity']} leads, and its Lease is fresh")
-    message = (
-        f"no replica leads; the Lease was last renewed {'at ' + last['renewTime'] if 'renewTime' in last else 'never'}"
-    )
+    renewed = f"at {last['renewTime']}" if "renewTime" in last else "never"
+    message = f"no replica leads; the Lease was last renewed {renewed}"
     fix = f"see `kubectl logs deployment/{name_of(operator.deployment)} -n {operator.namespace}`"
     return check("operator", "problem", message, fix)
 
