@@ -136,7 +136,7 @@ def store_rollup(
         rollup, references, retests = _build_rollup(inputs, archive.baseline(), open_store)
         if retests and inputs.may_retest:
             return retests
-        calendar = _continued(archive.calendar(inputs.previous), rollup)
+        calendar = _extended_calendar(archive.calendar(inputs.previous), rollup)
         archive.put_rollup(rollup.model_copy(update={"calendar": calendar}), references)
         stored = archive.rollup(inputs.run)
     if stored is None or stored[0].run_uid != inputs.uid:
@@ -148,7 +148,7 @@ def store_rollup(
     return StoredRollup(rollup, digest, baseline == references and rollup.baseline is None)
 
 
-def _continued(old: Calendar, rollup: Rollup) -> Calendar:
+def _extended_calendar(old: Calendar, rollup: Rollup) -> Calendar:
     now, blank = {each.place: each.state[0] for each in rollup.targets}, "-" * len(old.runs)
     states = {place: (old.states.get(place, blank) + now.get(place, "-"))[-_NIGHTS:] for place in old.states | now}
     return Calendar(
@@ -224,8 +224,7 @@ def accept(archive: Archive, run: str) -> str:
     if cause := next(filter(None, (each.degenerate for each in references.standards.values())), None):
         raise CouldNotRun(f"the outputs of {run} are degenerate, so it cannot be a baseline: {cause}")
     old = archive.baseline()
-    if (
-        new := references.model_copy(update={"standards": (old.standards if old else {}) | references.standards})
-    ) != old:
+    new = references.model_copy(update={"standards": (old.standards if old else {}) | references.standards})
+    if new != old:
         archive.set_baseline(new)
     return f"{run} is the baseline for {listed(references.standards)}"

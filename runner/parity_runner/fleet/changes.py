@@ -19,8 +19,7 @@ _CONTEXT = 160
 def changes(old: Profile, new: Profile) -> list[Change]:
     found = [
         Change(what=what, before=before or _NOTHING, after=after or _NOTHING)
-        for what, field in {"device type": "model", "driver": "driver", "firmware": "firmware"}.items()
-        for before, after in [(listed(sorted({getattr(d, field) or "" for d in each.devices})) for each in (old, new))]
+        for what, before, after in _device_pairs(old, new)
         if before != after
     ]
     by_arm: dict[tuple[str, str, str], list[str]] = {}
@@ -40,6 +39,12 @@ def masked(setup: Setup) -> Setup:
     return setup.model_copy(update={"command": redact.within(setup.command), "env": redact.within(setup.env)})
 
 
+def _device_pairs(old: Profile, new: Profile) -> Iterator[tuple[str, str, str]]:
+    for what, field in (("device type", "model"), ("driver", "driver"), ("firmware", "firmware")):
+        before, after = (listed(sorted({getattr(d, field) or "" for d in each.devices})) for each in (old, new))
+        yield what, before, after
+
+
 def _setup_pairs(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str | None]]:
     yield "image digest", old.image_digest, new.image_digest
     yield "engine version", old.engine_version, new.engine_version
@@ -49,10 +54,11 @@ def _setup_pairs(old: Setup, new: Setup) -> Iterator[tuple[str, str | None, str 
     yield "model", old.model, new.model
     for path in old.file_hashes | new.file_hashes:
         yield f"hash of {path}", old.file_hashes.get(path), new.file_hashes.get(path)
-    for tag, *bounds in SequenceMatcher(None, old.command, new.command, autojunk=False).get_opcodes():
+    edits = SequenceMatcher(None, old.command, new.command, autojunk=False).get_opcodes()
+    for tag, old_start, old_end, new_start, new_end in edits:
         # A changed value is shown with its flag.
-        back = int(tag == "replace" and bounds[0] > 0 and not old.command[bounds[0]].startswith("-"))
-        before, after = old.command[bounds[0] - back : bounds[1]], new.command[bounds[2] - back : bounds[3]]
+        back = int(tag == "replace" and old_start > 0 and not old.command[old_start].startswith("-"))
+        before, after = old.command[old_start - back : old_end], new.command[new_start - back : new_end]
         yield "flags", shlex.join(before), shlex.join(after)
     for name in old.env | new.env:
         was, now = (f"{name}={each.env[name]}" if name in each.env else None for each in (old, new))

@@ -37,28 +37,7 @@ def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = N
         ]
         if (baseline := baselines.setdefault(peers.agreed.device_type, peers.agreed)) is not peers.agreed:
             findings += drift_findings(baseline, peers, meter.describe)
-    for each in profiles:
-        if not each.references:
-            message = f"{each.name} has no references to compare"
-        elif sum(other.device_type == each.device_type for other in profiles) == 1:
-            message = (
-                f"{each.name} was not compared, since no other bundle ran on its type of device ({each.device_type})"
-            )
-        else:
-            continue
-        findings.append(FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[each.name], message=message))
-
-    not_passed = [f"{each.name} ({each.verdict})" for each in profiles if each.verdict is not Verdict.PASS]
-    caveats = (
-        [f"only references were compared; by its own verdict this did not pass: {listed(not_passed)}"]
-        if not_passed
-        else []
-    )
-    if tolerant := [each.name for each in profiles if each.tolerances]:
-        caveats.append(
-            f"only references were compared, and exactly; a Pass of {listed(tolerant)} is not parity, "
-            f"since its gates allow {tolerances_of(profiles)}"
-        )
+    findings += _uncompared_findings(profiles)
     drift = [*_drifts(profiles, meter)]
     equal = f"{counted(len(profiles), 'bundle')} agree in all {counted(len(profiles[0].references), 'reference')}."
     if len(baselines) > 1:
@@ -66,7 +45,7 @@ def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = N
     blamed = (f.members for f in findings if f.reason in (FleetReason.ODD_DEVICE, FleetReason.OUTPUT_DRIFTED))
     ratios = {name: ratio for peers in groups if peers.members[1:] for name, ratio in peer_ratios(peers).items()}
     return Compared(
-        **dict(fleet_result(findings, [*caveats, *meter.caveats], equal + remark_on_use(profiles))),
+        **dict(fleet_result(findings, [*_caveats(profiles), *meter.caveats], equal + remark_on_use(profiles))),
         odd=list(dict.fromkeys(name for names in blamed for name in names)),
         bundles=[
             ComparedBundle(
@@ -81,6 +60,29 @@ def compare_profiles(profiles: Sequence[Profile], max_slowdown: float | None = N
         ],
         drift=drift,
     )
+
+
+def _uncompared_findings(profiles: Sequence[Profile]) -> Iterator[FleetFinding]:
+    for each in profiles:
+        if not each.references:
+            message = f"{each.name} has no references to compare"
+        elif sum(other.device_type == each.device_type for other in profiles) == 1:
+            message = (
+                f"{each.name} was not compared, since no other bundle ran on its type of device ({each.device_type})"
+            )
+        else:
+            continue
+        yield FleetFinding(reason=Reason.MISSING_EVIDENCE, members=[each.name], message=message)
+
+
+def _caveats(profiles: Sequence[Profile]) -> Iterator[str]:
+    if not_passed := [f"{each.name} ({each.verdict})" for each in profiles if each.verdict is not Verdict.PASS]:
+        yield f"only references were compared; by its own verdict this did not pass: {listed(not_passed)}"
+    if tolerant := [each.name for each in profiles if each.tolerances]:
+        yield (
+            f"only references were compared, and exactly; a Pass of {listed(tolerant)} is not parity, "
+            f"since its gates allow {tolerances_of(profiles)}"
+        )
 
 
 def _drifts(profiles: Sequence[Profile], meter: DriftMeter) -> Iterator[Drift]:

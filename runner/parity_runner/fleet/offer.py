@@ -22,11 +22,11 @@ def search_for_drift(run: str, spec: Spec, baseline: Profile, drifted: Profile) 
     mask_servers(server, server, [])
     old, new = masked(baseline.setups[arm]), masked(drifted.setups[arm])
     images = [_pinned(server.get("image", ""), each) for each in (old, new)]
-    changes = [*_of_flags(old, new), *_of_variables(old, new)]
+    changes = [*_flag_changes(old, new), *_variable_changes(old, new)]
     if changes:
-        server |= _as_it_was(server, old, new) | {"image": images[0]}
+        server |= _baseline_settings(server, old, new) | {"image": images[0]}
         changes += [{"name": "image", "image": images[1]}] * (images[0] != images[1])
-        lists = {"culprit": _named_apart(changes)[:MAX_CHANGES]}
+        lists = {"culprit": _uniquely_named(changes)[:MAX_CHANGES]}
     elif images[0] != images[1]:
         server.pop("image")
         lists = {"bisect": [{"name": "baseline", "image": images[0]}, {"name": "drifted", "image": images[1]}]}
@@ -56,7 +56,7 @@ def _pinned(image: str, setup: Setup) -> str:
     return f"{repository}@{setup.image_digest}" if setup.image_digest else image
 
 
-def _of_flags(old: Setup, new: Setup) -> list[_Json]:
+def _flag_changes(old: Setup, new: Setup) -> list[_Json]:
     """A later flag overrides an earlier one, and nothing takes one away. So a removal brings the whole new command."""
     before, after = _by_flag(old.command), _by_flag(new.command)
     if before == after:
@@ -71,7 +71,9 @@ def _by_flag(command: list[str]) -> list[tuple[str, ...]]:
     """The program with its own words, and then each flag with its values."""
     groups: list[tuple[str, ...]] = [()]
     for word in command:
-        groups[-1:] = [groups[-1], (word,)] if re.match("--?[A-Za-z]", word) else [(*groups[-1], word)]
+        if re.match("--?[A-Za-z]", word):
+            groups.append(())
+        groups[-1] += (word,)
     return groups
 
 
@@ -83,20 +85,20 @@ def _changed_variables(old: Setup, new: Setup) -> list[str]:
     ]
 
 
-def _of_variables(old: Setup, new: Setup) -> list[_Json]:
+def _variable_changes(old: Setup, new: Setup) -> list[_Json]:
     return [
         {"name": name, "env": [{"name": name, "value": new.env.get(name, "")}]} for name in _changed_variables(old, new)
     ]
 
 
-def _as_it_was(server: _Json, old: Setup, new: Setup) -> _Json:
+def _baseline_settings(server: _Json, old: Setup, new: Setup) -> _Json:
     changed = _changed_variables(old, new)
     env = [each for each in server.get("env", ()) if each["name"] not in changed]
     env += ({"name": name, "value": old.env[name]} for name in changed if name in old.env)
     return {"env": env} | ({} if old.command == new.command else {"command": old.command, "args": []})
 
 
-def _named_apart(changes: list[_Json]) -> list[_Json]:
+def _uniquely_named(changes: list[_Json]) -> list[_Json]:
     names = [re.sub("[^A-Za-z0-9]+", "-", each["name"])[:36].strip("-") or "change" for each in changes]
     return [
         each | {"name": f"{name}-{at}" if name in names[:at] else name}

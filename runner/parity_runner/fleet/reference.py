@@ -48,9 +48,9 @@ def read_reference(workload: Workload, location: str, directory: Path) -> Datase
             raise BadInput(f"{store.url}: its first arm did not generate {request.key}; give a bundle of a whole run")
         rows.append({"prompt": [*payload.completion_prompt], "tokens": reading.tokens.tolist()})
     texts = {token: text for own in evidence for token, text in own.texts.items()}
-    warnings = [f'workload "{workload.name}" takes its prompts from its reference, and not from prompts'] * bool(
-        workload.prompts
-    )
+    warnings = []
+    if workload.prompts:
+        warnings.append(f'workload "{workload.name}" takes its prompts from its reference, and not from prompts')
     if summary.verdict is not Verdict.PASS:
         warnings.append(
             f"the reference {location} did not pass by itself: {summary.verdict}, {listed(summary.reasons)}"

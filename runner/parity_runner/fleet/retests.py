@@ -14,16 +14,17 @@ Retested = tuple[Retest, Profile | None]
 
 def retests_for(findings: Sequence[FleetFinding], targets: Sequence[Target], groups: Sequence[Peers]) -> list[Retest]:
     """The control is on the suspect's own node where it can be, so that the two differ in nothing but the card."""
-    by_place, asked = {each.place: each for each in targets}, list[Retest]()
+    by_place = {each.place: each for each in targets}
+    asked: list[Retest] = []
     for place in [each.members[0] for each in findings if each.reason == FleetReason.ODD_DEVICE][:_MAX_SUSPECTS]:
         (peers,) = (each for each in groups if any(member.name == place for member in each.members))
-        suspect, (own,) = by_place[place], (each for each in peers.members if each.name == place)
+        (own,) = (each for each in peers.members if each.name == place)
         sound = (each for each in peers.members if not differing_keys(peers.agreed, each))
         ranks = {e.name: (_software(e) != _software(own), e.verdict != "Pass", e.node != own.node) for e in sound}
         if control := by_place.get(min(ranks, key=ranks.__getitem__, default="")):
             asked += (
                 Retest(node=each.node, devices=each.devices, suspect=place, is_control=each is control)
-                for each in (suspect, control)
+                for each in (by_place[place], control)
             )
     return asked
 
@@ -49,12 +50,13 @@ def after_retest(finding: FleetFinding, peers: Peers, retested: Sequence[Reteste
             return amended(f"That is not confirmed, since {retest.place} could not be tested again: {why}")
         differs.append(bool(differing_keys(peers.agreed, profile)))
         software.append(_software(profile))
+    suspect_differs, control_differs = differs[:2]
     control = pair[1][0].place
-    if differs[1]:
+    if control_differs:
         return amended(
             f"In a retest {control} differed too, so the card is not blamed", reason=FleetReason.OUTPUT_DRIFTED
         )
-    if not differs[0]:
+    if not suspect_differs:
         return amended("In a retest it did not differ, so the card is not blamed", reason=Reason.NOT_REPEATABLE)
     if software[0] != software[1]:
         return amended(

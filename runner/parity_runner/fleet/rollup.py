@@ -69,7 +69,7 @@ def roll_up(
     groups = peer_groups(profiles)
     agreed = baseline_of(run, groups)
     uncovered = {target.place for target in targets if target.state == "NotCovered"}
-    told = {
+    already_found = {
         (target.place, Reason.DEGENERATE_OUTPUT) for target in targets if Reason.DEGENERATE_OUTPUT in target.reasons
     }
     found = list(_build_findings(groups))
@@ -79,31 +79,22 @@ def roll_up(
     drift: list[Drift] = []
     meter = DriftMeter(open_store)
     for peers in groups:
-        standard = baseline.standards.get(kind := peers.agreed.device_type) if baseline else None
+        standard = baseline.standards.get(peers.agreed.device_type) if baseline else None
         unchanged = [each.name for each in peers.members if standard and matches(standard, each)]
         # A card that still gives what it always gave is not the odd one, however many others have changed.
         odd = (each for each in peer_findings(peers, meter.describe) if not set(each.members) <= set(unchanged))
         found += (after_retest(each, peers, retested) for each in odd)
         found += slow_device_findings(peers, settings.max_slowdown)
         weak = (each for each in weak_reference_findings(peers) if each.members[0] not in uncovered)
-        found += (each for each in weak if (each.members[0], each.reason) not in told)
+        found += (each for each in weak if (each.members[0], each.reason) not in already_found)
         if standard:
             found += drift_findings(standard, peers, meter.describe)
             drift += meter.drifts(standard, (each for each in peers.members if not why_incomparable(standard, each)))
             ratios += filter(None, [latency_ratio(standard, peers.agreed)])
             if unchanged and (peers.tied or differing_keys(standard, peers.agreed)):
                 caveats.append(f"still equal to the baseline: {listed(unchanged)}")
-        elif baseline:
-            # A new driver may report an old card under a new name, so a new type is never accepted automatically.
-            message = f"the baseline has no device of the type {kind}; if that is new to the fleet, accept this run"
-            names = [each.name for each in peers.members]
-            found.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
-        elif pool.needs_baseline:
-            message = "there is no baseline to compare one node with; trigger a run of the whole fleet first"
-            names = [each.name for each in peers.members]
-            found.append(FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message))
         else:
-            found += uncompared_findings(pool.faults, peers)
+            found += _findings_without_a_standard(peers, baseline, pool)
     ratio = round(geometric_mean(ratios), 4) if ratios else None
     if ratio and ratio > 1 + FLAGGED_SLOWDOWN:
         caveats.append(
@@ -120,12 +111,7 @@ def roll_up(
         passed = f"This is not parity: {allowed} are allowed within each experiment. {passed}"
     speeds = {name: each for peers in groups for name, each in peer_ratios(peers).items()}
     updated = [_with_findings(target, [*found, *read_errors], speeds.get(target.place)) for target in targets]
-    # Whatever its retest has made of the finding, a card that differed from its peers is remembered for that.
-    suspects = {each.suspect for each, _ in retested}
-    updated = [_with_reason(each, FleetReason.ODD_DEVICE) if each.place in suspects else each for each in updated]
-    if not {FleetReason.FLEET_SPLIT, FleetReason.OUTPUT_DRIFTED} & {each.reason for each in found}:
-        blamed = {each.members[0] for each in found if each.confirmed}
-        updated = [each.model_copy(update={"blamed": True}) if each.place in blamed else each for each in updated]
+    updated = _with_blame(updated, found, retested)
     findings = [
         *found,
         *_experiment_findings(targets),
@@ -135,6 +121,29 @@ def roll_up(
     ]
     outcome = fleet_result(findings, [*caveats, *meter.caveats], passed)
     return RollupResult(outcome, updated, agreed, ratio, drift, retests_for(found, targets, groups))
+
+
+def _findings_without_a_standard(peers: Peers, baseline: Baseline | None, pool: Pool) -> list[FleetFinding]:
+    if baseline:
+        # A new driver may report an old card under a new name, so a new type is never accepted automatically.
+        kind = peers.agreed.device_type
+        message = f"the baseline has no device of the type {kind}; if that is new to the fleet, accept this run"
+    elif pool.needs_baseline:
+        message = "there is no baseline to compare one node with; trigger a run of the whole fleet first"
+    else:
+        return [*uncompared_findings(pool.faults, peers)]
+    names = [each.name for each in peers.members]
+    return [FleetFinding(reason=FleetReason.NOT_COMPARABLE, members=names, message=message)]
+
+
+def _with_blame(targets: list[Target], found: Sequence[FleetFinding], retested: Sequence[Retested]) -> list[Target]:
+    # Whatever its retest has made of the finding, a card that differed from its peers is remembered for that.
+    suspects = {each.suspect for each, _ in retested}
+    targets = [_with_reason(each, FleetReason.ODD_DEVICE) if each.place in suspects else each for each in targets]
+    if {FleetReason.FLEET_SPLIT, FleetReason.OUTPUT_DRIFTED} & {each.reason for each in found}:
+        return targets
+    blamed = {each.members[0] for each in found if each.confirmed}
+    return [each.model_copy(update={"blamed": True}) if each.place in blamed else each for each in targets]
 
 
 def _remark_on_cards(targets: Sequence[Target], cards: int) -> str:
@@ -188,9 +197,9 @@ def _pass_statement(targets: Sequence[Target], groups: Sequence[Peers], baseline
     passed = sum(target.state == "Pass" for target in targets)
     statement = f"{passed} of {counted(len(targets), 'target')} passed"
     if references := max((len(peers.agreed.references) for peers in groups), default=0):
-        alike = ["their peers"] * any(peers.members[1:] for peers in groups) + (
-            [f"the baseline {baseline.run}"] if baseline else []
-        )
+        alike = ["their peers"] if any(peers.members[1:] for peers in groups) else []
+        if baseline:
+            alike.append(f"the baseline {baseline.run}")
         agreement = f"agreed with {listed(alike)} in {counted(references, 'reference')}"
         statement += f", and {agreement if alike else 'had no peer and no baseline to compare with'}"
     return statement + (f"; {len(targets) - passed} not covered." if passed < len(targets) else ".")
