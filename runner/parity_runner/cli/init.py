@@ -20,7 +20,7 @@ from parity_runner.scaffold.text import spec_text
 
 
 def command(arguments: Namespace) -> int:
-    words = arguments.command[arguments.command[:1] == ["--"] :]
+    words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     given = parse_command(words, arguments.engine)
     options = InitOptions(arguments.name, arguments.model, arguments.image, arguments.accelerator)
     found = draft(given, options, cache(partial(run_probe, env={**os.environ, **given.command_line.env})))

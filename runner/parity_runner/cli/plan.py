@@ -15,7 +15,8 @@ from parity_runner.loader.load import LoadedSpec, load
 from parity_runner.local.differences import shell_warnings
 from parity_runner.model.datasets import Dataset
 from parity_runner.plan import ExperimentPlan, make_plan, require_a_time
-from parity_runner.report.plan import plan_document, plan_warnings, print_plan, schedule_document, schedule_lines
+from parity_runner.report.plan import plan_document, plan_warnings, print_plan
+from parity_runner.report.schedule_plan import schedule_document, schedule_lines
 from parity_runner.report.terminal import standard_output
 from parity_runner.spec.experiment import ParityExperiment
 from parity_runner.spec.schedule import ParitySchedule
@@ -44,30 +45,37 @@ def command(arguments: Namespace) -> int:
 
 def plan_and_warn(loaded: LoadedSpec, file: str, *, for_a_run: bool) -> tuple[dict[str, Dataset], ExperimentPlan]:
     # A spec whose servers are all running already, as `parity check` prints one, is not meant for a cluster.
-    servers = [loaded.spec.server_for(arm) for arm in loaded.spec.arm_names]
-    cluster_needs = () if for_a_run or all(each.url for each in servers) else loaded.cluster_warnings
-    # Nor, so far, is an experiment that says nothing of pods, as `parity init` writes one.
-    is_for_pods = (
-        not isinstance(loaded.resource, ParityExperiment)
-        or loaded.spec.server.source
-        or any(each.image or each.pod_template for each in servers)
-    )
-    warnings, datasets = [*loaded.warnings, *(cluster_needs if is_for_pods else ())], {}
+    is_attached = all(loaded.spec.server_for(arm).url for arm in loaded.spec.arm_names)
+    cluster_needs = () if for_a_run or is_attached else loaded.cluster_warnings
+    cluster_warnings, notes = (cluster_needs, ()) if _is_for_pods(loaded) else ((), cluster_needs)
+    warnings = [*loaded.warnings, *cluster_warnings]
     search = loaded.resource.spec if isinstance(loaded.resource, ParitySearch) else None
-    warnings += () if search else shell_warnings(loaded.spec, os.environ, for_a_run=for_a_run)
+    if not search:
+        warnings += shell_warnings(loaded.spec, os.environ, for_a_run=for_a_run)
     try:
         datasets = fetch_inputs(loaded.spec, Path(file).parent, loaded.config_map)
     except (DatasetUnavailable, CouldNotRun) as error:
         if for_a_run:
             raise
+        datasets = {}
         warnings.append(f"{error}; until then its requests cannot be counted")
     plan = make_plan(loaded.spec, datasets)
-    of_the_plan = [*plan_warnings(loaded.spec)]
+    warnings += dataset_warnings(datasets)
     if search:
         require_a_time(search, plan)
-        of_the_plan = [*dict.fromkeys(each.partition(": ")[2] for each in of_the_plan)]
-    for warning in (*warnings, *dataset_warnings(datasets), *of_the_plan):
+        # Each begins with a path in the experiment, which a search's file does not have.
+        warnings += dict.fromkeys(each.partition(": ")[2] for each in plan_warnings(loaded.spec))
+    else:
+        warnings += plan_warnings(loaded.spec)
+    for warning in warnings:
         print(f"warning: {printable(warning)}", file=sys.stderr)
-    for note in () if is_for_pods else cluster_needs:
+    for note in notes:
         print(f"note: {printable(note)}", file=sys.stderr)
     return datasets, plan
+
+
+def _is_for_pods(loaded: LoadedSpec) -> bool:
+    """An experiment that says nothing of pods, as `parity init` writes one, is not meant for a cluster yet."""
+    if not isinstance(loaded.resource, ParityExperiment) or loaded.spec.server.source:
+        return True
+    return any(each.image or each.pod_template for each in map(loaded.spec.server_for, loaded.spec.arm_names))

@@ -46,11 +46,15 @@ class ProgressDisplay:
         self._began = self._drawn = 0.0
 
     def _name(self, block: Block) -> str:
-        return f"{self._indent}[{block.index + 1}/{(self._later(block) or [block])[-1].index + 1}] {block.arm}"
+        return f"{self._indent}[{block.index + 1}/{self._block_count(block)}] {block.arm}"
 
     def _later(self, block: Block) -> list[Block]:
         later = self._plan.after(block)
         return [each for each in later if each.round == block.round] if self._may_stop_early else later
+
+    def _block_count(self, block: Block) -> int:
+        """How many blocks are sure to have run in the end, as far as is known at this one."""
+        return (self._later(block) or [block])[-1].index + 1
 
     def _left(self, block: Block, requests: int | None) -> str:
         seconds = self._time.seconds(block, requests, self._later(block))
@@ -64,8 +68,9 @@ class ProgressDisplay:
         # A workload may choose more waves than were planned.
         done = min(self._before[block.index] + requests, self._before[block.index + 1])
         description = f"{self._name(block)}: {doing}"
-        total = None if self._is_open else self._before[(self._later(block) or [block])[-1].index + 1]
-        completed, left = requests if self._is_open else done, self._left(block, requests)
+        total = None if self._is_open else self._before[self._block_count(block)]
+        completed = requests if self._is_open else done
+        left = self._left(block, requests)
         self.bar.update(self._task, description=description, completed=completed, total=total, left=left, refresh=True)
 
     def _keep_drawing(self, block: Block, doing: str, requests: int) -> None:

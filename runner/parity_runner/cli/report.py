@@ -79,7 +79,8 @@ def _render(store: Store, report: Report, form: str, mismatches: Sequence[Mismat
 
 
 def _markdown(store: Store, report: Report) -> str:
-    manifest, spec = store.get(layout.MANIFEST) if store.is_plain(layout.MANIFEST) else None, None
+    manifest = store.get(layout.MANIFEST) if store.is_plain(layout.MANIFEST) else None
+    spec = None
     # A spec of another release may not be one that this release can run.
     with suppress(Unreadable):
         spec = yaml_of(read_full_header(store).experiment.model_dump(mode="json", exclude_defaults=True))

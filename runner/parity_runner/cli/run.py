@@ -42,14 +42,16 @@ def command(arguments: Namespace) -> int:
 
 
 def commands_for(out: str | None) -> BundleCommands:
-    """With this process's own command line. A sealed bundle is never written again, so a rerun gets another place."""
+    """A rerun is this process's own command line with another --out, since a sealed bundle is never written again."""
     words = sys.argv[1:]
     kept = [word for before, word in pairwise(["", *words]) if "--out" not in (before, word.partition("=")[0])]
-    fresh = f"out/{words[0]}-{datetime.now(UTC):%Y%m%d-%H%M%S}"
-    if out is not None:
-        stem, mark, number = out.rstrip("/").rpartition("-run")
-        fresh = f"{stem}-run{int(number) + 1}" if mark and number.isdecimal() else f"{out.rstrip('/')}-run2"
+    fresh = f"out/{words[0]}-{datetime.now(UTC):%Y%m%d-%H%M%S}" if out is None else _next_run(out.rstrip("/"))
     return BundleCommands(out, ["parity", *kept, "--out", fresh])
+
+
+def _next_run(out: str) -> str:
+    stem, mark, number = out.rpartition("-run")
+    return f"{stem}-run{int(number) + 1}" if mark and number.isdecimal() else f"{out}-run2"
 
 
 def where_the_bundle_is(experiment: ParityExperiment, out: str) -> str:

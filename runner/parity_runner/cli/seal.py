@@ -14,8 +14,9 @@ from parity_runner.sealing.seal import seal_as_it_is
 
 def command(arguments: Namespace) -> int:
     sign = None if arguments.sign_key is None else Signer(arguments.sign_key)
-    read_header(first_contact := Store(arguments.bundle))
-    with sole_writer(first_contact):
+    # A wrong address should fail soon. Only the sealing itself waits long for the store.
+    read_header(store := Store(arguments.bundle))
+    with sole_writer(store):
         summary = seal_as_it_is(Store(arguments.bundle, retry_timeout=EVIDENCE_TIMEOUT), sign).summary
-    show(first_contact, summary, BundleCommands(arguments.bundle), arguments)
+    show(store, summary, BundleCommands(arguments.bundle), arguments)
     return exit_status(summary.verdict, ended_early=summary.error is not None)

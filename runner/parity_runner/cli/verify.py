@@ -41,14 +41,12 @@ def _words(result: Verification) -> str:
     compared = result.analysis_version >= FIRST_COMPARABLE_ANALYSIS
     if compared and result.confirmed:
         return f"{hashes}\nThe summary's findings and figures follow from the records. Its verdict is {result.verdict}."
+    ending = "; the figures were not compared."
+    if compared:
+        ending = " and other findings or figures, so it is NOT confirmed."
     return (
         f"{hashes}\nIts verdict is {result.verdict}, by analysis {result.analysis_version}. This release has "
-        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}"
-        + (
-            " and other findings or figures, so it is NOT confirmed."
-            if compared
-            else "; the figures were not compared."
-        )
+        f"analysis {ANALYSIS_VERSION}, which gives {result.current_verdict}{ending}"
     )
 
 

@@ -49,7 +49,8 @@ def cost_of(spec: Spec, plan: ExperimentPlan, blocks: list[Block]) -> dict[str, 
         times = sum(block.stage == planned.stage for block in blocks)
         tokens += times * sum(map(_prompt_tokens, planned.waves))
         steps += times * sum(map(_decode_steps, planned.waves))
-        seconds += times * (workload.kind.seconds or 0) if isinstance(workload.kind, Fuzz) else 0
+        if isinstance(workload.kind, Fuzz):
+            seconds += times * (workload.kind.seconds or 0)
     seconds += tokens / _PROMPT_TOKENS_PER_SECOND + steps / _STEPS_PER_SECOND
     return {"starts": starts, "promptTokens": tokens, "decodeSteps": steps, "seconds": round(seconds)}
 

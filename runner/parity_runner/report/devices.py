@@ -31,7 +31,8 @@ def card_tables(summary: Summary, max_rows: int = sys.maxsize) -> list[Table]:
                     *_health(healths.get(card.id)),
                 ]
             )
-    kept = sorted(sorted(range(len(rows)), key=lambda at: not any(value.alarming for value in rows[at]))[:max_rows])
+    troubled_first = sorted(range(len(rows)), key=lambda at: not any(value.alarming for value in rows[at]))
+    kept = sorted(troubled_first[:max_rows])
     more = f" report.html has {counted(len(rows) - max_rows, 'more row')}." if len(rows) > max_rows else ""
     columns = ["block", "arm", "card", "use", "throttling", "errors", "°C"]
     return [Table("Cards", _NOTE + more, columns, [rows[at] for at in kept], 6)] if rows else []
@@ -52,11 +53,11 @@ def _health(health: Health | None) -> list[Value]:
     errors += filter(None, [health.fault])
     degrees = [NOT_MEASURED if each is None else f"{each:.0f}" for each in health.celsius]
     return [
-        Value(printable(throttling), True) if throttling else _nothing(health.throttling),
-        Value(printable(", ".join(errors)), True) if errors else _nothing(health.new_errors),
+        Value(printable(throttling), True) if throttling else _none_seen(health.throttling),
+        Value(printable(", ".join(errors)), True) if errors else _none_seen(health.new_errors),
         Value(NOT_MEASURED if health.celsius == (None, None) else " to ".join(degrees)),
     ]
 
 
-def _nothing(read: object) -> Value:
-    return Value(NOT_MEASURED if read is None else "none")
+def _none_seen(reading: object) -> Value:
+    return Value(NOT_MEASURED if reading is None else "none")

@@ -12,6 +12,7 @@ from parity_runner.report.distance import detail_lines, full_table, notes, refer
 from parity_runner.report.divergences import mismatch_lines, top_mismatches
 from parity_runner.report.limitations import limitations
 from parity_runner.report.ratios import ratio_tables
+from parity_runner.report.repro.bug_report import code_block
 from parity_runner.report.scores import score_tables, shown_replies
 from parity_runner.report.setup import Fact, distinct_starts, experiment_facts
 from parity_runner.report.tables import Table, blocks_table, sections, tables
@@ -41,7 +42,7 @@ def render_markdown(report: Report, manifest_sha256: str | None = None, spec: st
         markdown_table(table),
         markdown_text(" ".join([table.note, *answer.limits])),
         "Next:",
-        fenced([[printable(report.commands.command("verify") if is_this_page else report.next_command)]], "sh"),
+        fenced([[report.commands.command("verify") if is_this_page else report.next_command]], "sh"),
     ]
     rendered = [(title, [f"## {title}", *body]) for title, body in _open_sections(report, manifest_sha256) if body]
     rendered += [
@@ -63,13 +64,15 @@ def render_markdown(report: Report, manifest_sha256: str | None = None, spec: st
 def _crash(report: Report) -> list[str]:
     if report.crash is None:
         return []
-    return [markdown_text(report.crash.heading), fenced([[*map(printable, report.crash.lines)]])]
+    return [markdown_text(report.crash.heading), fenced([report.crash.lines])]
 
 
 def _open_sections(report: Report, manifest_sha256: str | None) -> Iterator[_Section]:
     header, summary = report.header, report.summary
     yield _table(breakdown_table(header.experiment.spec, summary))
-    facts = [*experiment_facts(header, summary), *[("Manifest SHA-256", manifest_sha256 or "")] * bool(manifest_sha256)]
+    facts = [*experiment_facts(header, summary)]
+    if manifest_sha256:
+        facts.append(("Manifest SHA-256", manifest_sha256))
     if report.afterwards:
         facts.append(("Gates chosen afterwards", report.afterwards.gates))
     starts = distinct_starts(header, summary)
@@ -77,7 +80,7 @@ def _open_sections(report: Report, manifest_sha256: str | None) -> Iterator[_Sec
     setup = [_facts([*shared, *facts]), *map(markdown_text, reference_lines(summary, header))]
     for start in starts:
         again = f", as in block {start.block}" * (sum(each.arm == start.arm for each in starts) > 1)
-        command = fenced([[printable(start.command)]], "sh") if start.command else "It was running already."
+        command = fenced([[start.command]], "sh") if start.command else "It was running already."
         setup += [f"**{markdown_text(start.arm)}**{again}", command, _facts(f for f in start.facts if f not in shared)]
     yield "Setup", setup
     lines = [
@@ -132,10 +135,7 @@ def _facts(facts: Iterable[Fact]) -> str:
 
 
 def fenced(paragraphs: Sequence[Sequence[str]], language: str = "text") -> str:
-    """The fence is longer than any run of backticks inside it."""
-    text = "\n\n".join("\n".join(lines) for lines in paragraphs)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
-    return f"{fence}{language}\n{text}\n{fence}"
+    return code_block("\n\n".join("\n".join(lines) for lines in paragraphs), language)
 
 
 def markdown_table(table: Table) -> str:

@@ -1,13 +1,9 @@
-"""What `parity plan` shows: the blocks, how the arms differ, the number of requests, and when a schedule fires."""
+"""What `parity plan` shows: the blocks, how the arms differ, the number of requests, and its warnings."""
 
 import shlex
 from collections import Counter
-from collections.abc import Iterator
-from datetime import datetime
-from functools import partial
-from itertools import islice
+from collections.abc import Iterable, Iterator
 from typing import Any
-from zoneinfo import ZoneInfo
 
 from rich.console import Console
 
@@ -15,15 +11,14 @@ from parity_runner.base.redaction import Redactor, secrets_in_spec
 from parity_runner.base.wording import counted, listed
 from parity_runner.engines import ENGINES
 from parity_runner.loader.pitfalls import sglang_warnings
+from parity_runner.model.output import first_difference
 from parity_runner.model.verdict import Reason
 from parity_runner.plan import ExperimentPlan, WorkloadPlan
 from parity_runner.report.cost import cost_document, cost_lines
 from parity_runner.report.distance import limits_in_words
 from parity_runner.report.tables import Table, Value
 from parity_runner.report.terminal import print_line, print_table
-from parity_runner.spec.cron import times_after
 from parity_runner.spec.experiment import Spec
-from parity_runner.spec.schedule import ScheduleSpec
 from parity_runner.spec.server import Server
 from parity_runner.workloads.distance import Distance
 from parity_runner.workloads.fuzz import Fuzz
@@ -31,7 +26,8 @@ from parity_runner.workloads.fuzz import Fuzz
 
 def plan_document(name: str, spec: Spec, plan: ExperimentPlan) -> dict[str, Any]:
     redact = Redactor(secrets_in_spec(spec.plain()))
-    baseline, source = spec.server_for(spec.arms[0].name), spec.server.source
+    servers = [spec.server_for(name) for name in spec.arm_names]
+    baseline, source = servers[0], spec.server.source
     copied = [f"(that of {source.kind} {source.name})"] if source and not baseline.command else []
     return {
         "name": name,
@@ -43,12 +39,10 @@ def plan_document(name: str, spec: Spec, plan: ExperimentPlan) -> dict[str, Any]
             {
                 "name": arm.name,
                 "expect": arm.expect,
-                "command": redact.within(
-                    [url] if (url := spec.server_for(arm.name).url) else [*copied, *spec.server_for(arm.name).argv]
-                ),
-                "differences": redact.within(list(differences(baseline, spec.server_for(arm.name)))),
+                "command": redact.within([server.url] if server.url else [*copied, *server.argv]),
+                "differences": redact.within(list(differences(baseline, server))),
             }
-            for arm in spec.arms
+            for arm, server in zip(spec.arms, servers, strict=True)
         ],
         "armsAgree": spec.agreeing_pairs,
         "maxDistance": spec.gates.max_distance.limits if spec.gates.max_distance else {},
@@ -70,34 +64,58 @@ def plan_document(name: str, spec: Spec, plan: ExperimentPlan) -> dict[str, Any]
 
 
 def print_plan(document: dict[str, Any], console: Console) -> None:
-    say = partial(print_line, console)
+    def section(heading: str, lines: Iterable[str]) -> None:
+        print_line(console, heading, "bold")
+        print_line(console, "\n".join(f"  {line}" for line in lines))
+
+    print_line(console, _title(document), "bold")
+    section("\nBlocks", _round_lines(document))
+    section("\nArms", _arm_lines(document))
+    if lines := [*_gate_lines(document)]:
+        section("\nDistance and rounding", lines)
+    print_line(console, "")
+    if (table := _requests_table(document)).rows:
+        print_table(table, console)
+    for line in _uncounted_lines(document):
+        print_line(console, line)
+    section("Card time", cost_lines(document["cost"]))
+
+
+def _title(document: dict[str, Any]) -> str:
+    requests = ["generated requests"] if document["generated"] else []
+    if document["requests"] or not requests:
+        requests.insert(0, counted(document["requests"], "request"))
+    at_most = "at most " if document["rounds"] == "Auto" else ""
+    return f"{document['name']}: {at_most}{counted(len(document['blocks']), 'block')}, {listed(requests)}"
+
+
+def _round_lines(document: dict[str, Any]) -> Iterator[str]:
     blocks = document["blocks"]
-    planned = [counted(document["requests"], "request")] if document["requests"] or not document["generated"] else []
-    requests = listed([*planned, *["generated requests"] * bool(document["generated"])])
-    is_auto = document["rounds"] == "Auto"
-    say(f"{document['name']}: {'at most ' * is_auto}{counted(len(blocks), 'block')}, {requests}\n", "bold")
-    say("Blocks", "bold")
     for number in sorted({block["round"] for block in blocks}):
         own = [block for block in blocks if block["round"] == number]
         condition = " (only if an effect shows)" if own[0]["stage"] else ""
         rounds = sorted({block["round"] for block in blocks if block["stage"] == own[0]["stage"]})
-        if not is_auto or number == rounds[0]:
-            say(f"  round {number}: {', '.join(block['arm'] for block in own)}{condition}")
+        if document["rounds"] != "Auto" or number == rounds[0]:
+            yield f"round {number}: {', '.join(block['arm'] for block in own)}{condition}"
         elif number == rounds[-1]:
-            say(f"  and up to {counted(len(rounds) - 1, 'more round')}, until every gate is decided")
-    say("\nArms", "bold")
-    for index, arm in enumerate(document["arms"]):
-        say(f"  {arm['name']} ({'baseline, ' if index == 0 else ''}expect {arm['expect']})")
-        for line in [shlex.join(arm["command"])] if index == 0 else arm["differences"] or ["same as the baseline"]:
-            say(f"    {line}")
-    if len(document["arms"]) > 1:
+            yield f"and up to {counted(len(rounds) - 1, 'more round')}, until every gate is decided"
+
+
+def _arm_lines(document: dict[str, Any]) -> Iterator[str]:
+    baseline, *others = document["arms"]
+    yield f"{baseline['name']} (baseline, expect {baseline['expect']})"
+    yield f"  {shlex.join(baseline['command'])}"
+    for arm in others:
+        yield f"{arm['name']} (expect {arm['expect']})"
+        yield from (f"  {line}" for line in arm["differences"] or ["same as the baseline"])
+    if others:
         pairs = listed((" = ".join(pair) for pair in document["armsAgree"]), limit=15)
-        say(f"  References must be equal: {pairs}" if pairs else "  The arms' references need not be equal")
-    if lines := [*_gate_lines(document)]:
-        say("\nDistance and rounding", "bold")
-        say("\n".join(f"  {line}" for line in lines))
-    say("")
+        yield f"References must be equal: {pairs}" if pairs else "The arms' references need not be equal"
+
+
+def _requests_table(document: dict[str, Any]) -> Table:
     counts = ["cells", "warmups", "references", "checked", "timed"]
+    generated = {each["workload"] for each in document["generated"]}
     rows = [
         [
             Value(each["name"]),
@@ -105,20 +123,19 @@ def print_plan(document: dict[str, Any], console: Console) -> None:
             *(Value(f"{each[key]:,}") for key in counts),
         ]
         for each in document["workloads"]
-        if each["name"] not in (generated["workload"] for generated in document["generated"])
+        if each["name"] not in generated
     ]
-    if rows:
-        print_table(Table("Requests per block", "", ["workload", "compare", *counts], rows, 2), console)
+    return Table("Requests per block", "", ["workload", "compare", *counts], rows, 2)
+
+
+def _uncounted_lines(document: dict[str, Any]) -> Iterator[str]:
     for each in document["generated"]:
-        limits = (
-            each["seconds"] and f"{each['seconds']:g} s",
-            each["requests"] and counted(each["requests"], "request"),
-        )
-        say(f"{each['workload']} generates requests as it runs, for {listed(filter(None, limits), last='or')} a block.")
+        seconds = each["seconds"] and f"{each['seconds']:g} s"
+        requests = each["requests"] and counted(each["requests"], "request")
+        limit = listed(filter(None, [seconds, requests]), last="or")
+        yield f"{each['workload']} generates requests as it runs, for {limit} a block."
     if document["distances"] or document["allowRounding"]:
-        say("Scoring requests come on top of these counts; how many depends on the outputs.")
-    say("Card time", "bold")
-    say("\n".join(f"  {line}" for line in cost_lines(document["cost"])))
+        yield "Scoring requests come on top of these counts; how many depends on the outputs."
 
 
 def _gate_lines(document: dict[str, Any]) -> Iterator[str]:
@@ -223,8 +240,7 @@ def differences(baseline: Server, server: Server) -> Iterator[str]:
     old, new = baseline.plain(), server.plain()
     for field in (field for field in new if new[field] != old[field]):
         if field in ("command", "args"):
-            pairs = zip(old[field], new[field], strict=False)
-            shared = next((i for i, (a, b) in enumerate(pairs) if a != b), min(len(old[field]), len(new[field])))
+            shared = first_difference(old[field], new[field]) or 0
             # A changed value is shown with its flag.
             if shared and new[field][shared - 1].startswith("-") and not "".join(new[field][shared:]).startswith("-"):
                 shared -= 1
@@ -236,30 +252,3 @@ def differences(baseline: Server, server: Server) -> Iterator[str]:
             yield "env: " + " ".join([*changed, *(f"no {name}" for name in sorted(unset))])
         else:
             yield f"{field}: {new[field]} instead of {old[field]}"
-
-
-_TIMES_SHOWN = 3
-
-
-def schedule_document(spec: ScheduleSpec, now: datetime) -> dict[str, Any]:
-    times = islice(times_after(spec.schedule, spec.time_zone, now), _TIMES_SHOWN)
-    return {
-        "schedule": spec.schedule,
-        "timeZone": spec.time_zone,
-        "suspend": spec.suspend,
-        "nextTimes": [each.astimezone(ZoneInfo(spec.time_zone)).isoformat() for each in times],
-        "fleet": spec.fleet.plain() if spec.fleet else None,
-    }
-
-
-def schedule_lines(document: dict[str, Any]) -> list[str]:
-    suspended = " (suspended)" if document["suspend"] else ""
-    lines = [f"Fires at {document['schedule']} in {document['timeZone']}{suspended}; next:"]
-    lines += (f"  {each}" for each in document["nextTimes"])
-    if not (fleet := document["fleet"]):
-        return [*lines, "Each run is this experiment, on any node with room:"]
-    unit = {"Auto": "node, or under DRA device,", "Node": "node", "Device": "device"}[fleet["per"]]
-    labels = listed(f"{key}={value}" for key, value in fleet["nodeSelector"].items())
-    sample = f", {fleet['sample']} a run in rotation" if fleet["sample"] else ""
-    where = f"with {labels}" if labels else "that has the accelerator"
-    return [*lines, f"Each {unit} {where} gets this experiment, {fleet['maxParallel']} at a time{sample}:"]

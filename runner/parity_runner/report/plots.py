@@ -138,7 +138,7 @@ _STEPS_PER_DECADE = 25
 """Values that would be drawn on top of each other become one dot, which bounds their number."""
 
 
-def _place(nats: float) -> float:
+def _nats_position(nats: float) -> float:
     return _NATS_AXIS.clamped(math.log10(max(nats, 1e-9)))
 
 
@@ -146,9 +146,11 @@ def _nats_strip(style: str, values: Iterable[tuple[str, float]], lines: Iterable
     """Each value comes with a class of its own. None if there are no values."""
     places = defaultdict(set)
     for kind, nats in values:
-        places[kind].add((round(_place(nats) * _STEPS_PER_DECADE) / _STEPS_PER_DECADE, 0.0))
+        places[kind].add((round(_nats_position(nats) * _STEPS_PER_DECADE) / _STEPS_PER_DECADE, 0.0))
     dots = [Shape(f"{style} {kind}", sorted(places[kind]), dots=True) for kind in sorted(places)]
-    return _NATS_AXIS.strip([*(vertical_line("limit", _place(each)) for each in lines), *dots]) if dots else None
+    return (
+        _NATS_AXIS.strip([*(vertical_line("limit", _nats_position(each)) for each in lines), *dots]) if dots else None
+    )
 
 
 @dataclass(frozen=True)

@@ -51,12 +51,10 @@ def _usual_starts(spec: SearchSpec) -> int:
 def search_plan_lines(document: dict[str, Any]) -> Iterator[str]:
     candidates, is_bisect, budget = document["candidates"], document["mode"] == "bisect", document["budget"]
     goal = _GOALS[document["mode"]].format(counted(len(candidates), "build" if is_bisect else "change"))
-    yield from (f"{document['name']}: finds {goal}", "", "The first build" if is_bisect else "The bare server")
-    yield from (
-        f"  {shlex.join(document['command'])}",
-        "",
-        "Builds, each against the one before" if is_bisect else "Changes",
-    )
+    yield f"{document['name']}: finds {goal}\n"
+    yield "The first build" if is_bisect else "The bare server"
+    yield f"  {shlex.join(document['command'])}\n"
+    yield "Builds, each against the one before" if is_bisect else "Changes"
     for at, each in enumerate(candidates):
         if at < _MAX_LISTED - 1 or at == len(candidates) - 1:
             unchanged = "the same" if at or not is_bisect else "taken to be good"
@@ -64,7 +62,7 @@ def search_plan_lines(document: dict[str, Any]) -> Iterator[str]:
         elif at == _MAX_LISTED - 1:
             yield f"  ({len(candidates) - _MAX_LISTED:,} more)"
     seconds, starts = document["costPerStart"]["seconds"], document["starts"]
-    yield from ("", "Card time")
+    yield "\nCard time"
     requests, most = counted(document["requestsPerBlock"], "request"), counted(budget["starts"], "start")
     yield f"  About {duration(starts * seconds)}: {counted(starts, 'start')} of {requests} each"
     if starts > budget["starts"]:

@@ -29,7 +29,7 @@ def distinct_starts(header: Header, summary: Summary) -> list[Start]:
             variables = (f"{name}={shlex.quote(value)}" for name, value in found.env.items())
             command = None if found.attached else " ".join([*variables, shlex.join(found.command)])
             url = header.experiment.spec.url_of(block.arm)
-            facts = [*[("URL", url or "")] * bool(url), *_server_facts(found)]
+            facts = [("URL", url), *_server_facts(found)] if url else [*_server_facts(found)]
             starts.setdefault(repr((block.arm, facts)), Start(block.arm, block.index, command, facts))
     return [*starts.values()]
 

@@ -166,7 +166,7 @@ def _timing(cells: list[CellResult]) -> Table:
         [
             Value(cell.arm),
             Value(cell.id),
-            *(Value(duration(each.p50)) for each in (cell.ttft_seconds, cell.tpot_seconds, cell.latency_seconds)),
+            *(Value(_time(each.p50)) for each in (cell.ttft_seconds, cell.tpot_seconds, cell.latency_seconds)),
             Value(NOT_MEASURED if (rate := cell.output_tokens_per_second) is None else f"{rate:,.0f}"),
             _growth(cell),
         ]
@@ -187,7 +187,7 @@ def _first(cell: CellResult) -> Value:
     return Value(f"{prefix}{first.min}", True)
 
 
-def duration(seconds: float | None) -> str:
+def _time(seconds: float | None) -> str:
     if seconds is None:
         return NOT_MEASURED
     return f"{seconds:.2f} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"

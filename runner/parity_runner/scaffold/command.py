@@ -21,7 +21,7 @@ _FLAG = re.compile(r"--?[A-Za-z][\w.-]*(=|$)")
 _QUOTING = re.compile(r"""\\.|'[^']*'|"((?:[^"\\]|\\.)*)\"""", re.DOTALL)
 _SHELL_SYNTAX = re.compile(r"[|&;<>()$`\n]|(?<!\S)#")
 _EXAMPLE = "parity init -- vllm serve MODEL"
-_ELSEWHERE = ("docker", "docker-compose", "podman", "nerdctl", "apptainer", "singularity", "kubectl", "ssh")
+_LAUNCHERS = ("docker", "docker-compose", "podman", "nerdctl", "apptainer", "singularity", "kubectl", "ssh")
 _SHELLS = ("sh", "bash", "dash", "zsh")
 _UNREACHABLE = re.compile(r"--(uds|api[-_]prefix|ssl[-_](key|cert)[-_]?file)")
 
@@ -85,14 +85,15 @@ def parse_command(given: Sequence[str], engine: str | None) -> ParsedCommand:
     variables: dict[str, Setting] = {}
     while words and (_ASSIGNMENT.match(words[0]) or PurePath(words[0]).name == "env"):
         name, equals, value = words.pop(0).partition("=")
-        variables |= {name: Setting(name, (value,))} if equals else {}
+        if equals:
+            variables[name] = Setting(name, (value,))
     _require_a_server(words)
     found, end = _find_program(words, engine)
     starts = [at for at in range(end, len(words)) if _FLAG.match(words[at]) and not _is_a_key(*words[at - 1 : at + 1])]
     ends = [*starts, len(words)]
     flags = tuple(Setting(words[at], tuple(words[at + 1 : to])) for at, to in zip(starts, ends[1:], strict=True))
-    for name in filter(_UNREACHABLE.fullmatch, map(name_of, flags)):
-        raise BadInput(f"{name}: a run reaches its server by plain HTTP, at the root of a port; leave that flag out")
+    if flag := next(filter(_UNREACHABLE.fullmatch, map(name_of, flags)), None):
+        raise BadInput(f"{flag}: a run reaches its server by plain HTTP, at the root of a port; leave that flag out")
     return ParsedCommand(found, tuple(variables.values()), tuple(words[:end]), tuple(words[end : ends[0]]), flags)
 
 
@@ -134,7 +135,7 @@ def _require_a_server(words: Sequence[str]) -> None:
         raise BadInput("COMMAND: more words follow the quoted command; put init's own flags before it")
     if program == "sudo":
         raise BadInput("COMMAND: a run could not stop a server that sudo has started; leave sudo out")
-    if program in _ELSEWHERE:
+    if program in _LAUNCHERS:
         raise BadInput(
             f"COMMAND: a run could neither stop a server that {program} has started, nor prove its device; give the "
             "server's own command, as in `parity init --image IMAGE -- vllm serve MODEL`, or start it yourself and "
@@ -160,6 +161,7 @@ def _find_program(words: Sequence[str], named: str | None) -> tuple[str, int]:
                 f"COMMAND: `{' '.join(names[:2])}` starts no server; use `{' '.join(program)}`, and name a model for "
                 "its requests with init's --model"
             )
-    is_python = names[0].startswith("python")
+    if not names[0].startswith("python"):
+        return named or "openai", 1
     script = next((at for at, word in enumerate(words) if at and not word.startswith("-")), 0)
-    return named or "openai", 1 + script * is_python
+    return named or "openai", script + 1

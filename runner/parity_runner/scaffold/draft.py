@@ -70,12 +70,13 @@ def draft(given: ParsedCommand, options: InitOptions, probe: Callable[[str], str
     # A server that is unknown and was given PORT reads that variable, and may have no such flag.
     port = None if ENGINES[given.engine].programs or given.has("--port") else given.command_line.count("PORT")
     command = command.without("HOST", "PORT")
-    command = command if port else _at_any_address(command, profile)
+    if not port:
+        command = _at_any_address(command, profile)
     weights = [*command.operands, *command.values(*profile.model_settings)]
     weights = [expand(each, {}) for each in weights if each and not references(each)]
     command = command.adding(*(each for each in profile.needs if not given.has(each.name)))
-    if key := _key_variable(command, profile):
-        command = command if command.has(key) else command.adding(Setting(key))
+    if (key := _key_variable(command, profile)) and not command.has(key):
+        command = command.adding(Setting(key))
     accelerator, cards, problem = _accelerator(given, profile, options.accelerator, probe)
     return Draft(
         name=_name(options.name, options.model or next(iter(weights), ""), given.engine),

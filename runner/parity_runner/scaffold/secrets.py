@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import chain, count
 
 from parity_runner.base.redaction import Redactor, secrets_by_name, secrets_in_spec
 from parity_runner.base.variables import escape
@@ -30,7 +31,8 @@ def as_spec_words(command: ParsedCommand, key_variable: str | None) -> ParsedCom
 
     def reference(flag: str) -> str:
         stem = re.sub(r"\W", "_", flag.lstrip("-")).upper()
-        name = next(each for n in range(len(variables) + 1) if (each := stem + f"_{n + 1}" * (n > 0)) not in variables)
+        names = chain([stem], (f"{stem}_{number}" for number in count(2)))
+        name = next(each for each in names if each not in variables)
         variables[name] = Setting(name)
         return f"$({name})"
 

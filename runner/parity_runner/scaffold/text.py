@@ -97,10 +97,8 @@ def _env(variables: Sequence[Setting], secret: str) -> Iterator[str]:
 
 def _load(draft: Draft) -> Iterator[str]:
     engine, size = ENGINES[draft.command.engine], draft.matrix
-    count, others = (
-        f", count: {draft.cards}" * (draft.cards > 1),
-        (each for each in PRESETS if each != draft.accelerator),
-    )
+    count = f", count: {draft.cards}" if draft.cards > 1 else ""
+    others = (each for each in PRESETS if each != draft.accelerator)
     yield f"accelerator: {{type: {draft.accelerator}{count}}}  # Or {listed(others, last='or')}."
     if draft.profile.gives_logprobs:
         yield "# Log-probs show a change in the arithmetic long before it flips a token."
@@ -124,5 +122,6 @@ def _arms(draft: Draft) -> Iterator[str]:
     yield "  - name: baseline"
     yield "  # To try a change, add an arm. Its args and env are added to the server's."
     yield "  # - name: candidate"
-    flags, variables = ([each for each in change if each.is_variable == wanted] for wanted in (False, True))
+    flags = [each for each in change if not each.is_variable]
+    variables = [each for each in change if each.is_variable]
     yield from _indented((*_args(flags), *_env(variables, draft.name)), "  #   ")
