@@ -8,6 +8,7 @@ import pytest
 from parity_runner.bundle.store import Store
 from parity_runner.formats.shrink import Reduction, ShrinkResult, ShrunkRequest, ShrunkStep, Size, WireRequest
 from parity_runner.formats.summary import Finding
+from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Timing
 from parity_runner.report.answer import Report
@@ -75,22 +76,32 @@ def test_a_request_is_blamed_only_if_it_killed_the_server_again(fields, heading)
         ),
         (
             [[request(model="lora", response_format={"type": "json_schema"}, temperature=0.7)] * 2],
-            ["2 x POST /v1/completions, with model lora, response_format and temperature=0.7"],
+            ["2 x POST /v1/completions, with model=lora, response_format and temperature=0.7"],
         ),
         (
-            [[request("/early")], [*(request(f"/{n}") for n in range(6)), request(hangs_up=True)]],
-            [
-                "POST /0",
-                "POST /1",
-                "POST /2",
-                "POST /v1/completions, streamed, cancelled by the client",
-                "and 4 others",
-            ],
+            [[request("/a")], [*(request(n=n) for n in range(2, 6)), request(hangs_up=True, stop="x")]],
+            ["5 x POST /v1/completions: 1 cancelled by the client, 4 with n and 1 with stop", "1 x POST /a"],
         ),
     ],
 )
 def test_a_request_is_named_by_its_route_and_what_is_unusual_in_it(steps, lines):
     assert crash_of(reduction(*steps), "it").lines == lines
+
+
+@pytest.mark.parametrize(
+    ("errors", "heading", "lines"),
+    [
+        ([None, "reset", "refused"], "This request had not finished", ["POST /b"]),
+        (["refused"] * 3, "These 3 requests came just before", ["POST /a", "POST /b", "POST /c"]),
+        ([None, "reset"], "These 3 requests came just before", ["POST /a", "POST /b", "POST /c"]),
+    ],
+)
+def test_a_crash_that_was_not_shrunk_is_narrowed_to_the_requests_in_flight(errors, heading, lines):
+    outputs = [Output(request="r", input_sha256="", sent=n, ended=n + 0.5, error=each) for n, each in enumerate(errors)]
+
+    crash = crash_of(reduction([*map(request, ("/a", "/b", "/c"))], is_recorded=True), "it", outputs)
+
+    assert (crash.heading.startswith(heading), crash.lines) == (True, lines)
 
 
 @pytest.fixture
@@ -112,7 +123,7 @@ def test_every_format_shows_the_requests_as_plain_text(crashed, capsys, monkeypa
 
     screen, markdown, page = capsys.readouterr().out, render_markdown(shown), render_html(shown, [])
     for text in (screen, markdown, words(page)):
-        assert "These 6 requests killed arm broken in 3 of 4 tries:" in text and "/v1/completions, with echo" in text
+        assert "These 6 requests killed arm broken in 3 of 4 tries:" in text and "completions: 1 with echo" in text
         assert not STEERING.search(text)
     assert len(screen.splitlines()) <= 38 and max(map(len, screen.splitlines())) <= 80
     assert not markup_in(markdown) and MARKUP not in page

@@ -5,19 +5,23 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from parity_runner.base.wording import counted, listed, shortened
 from parity_runner.bundle.reader import Attempt, Unreadable, read_attempts
 from parity_runner.bundle.store import Store
+from parity_runner.formats.records import WaveRecord
 from parity_runner.formats.shrink import Reduction, ShrunkRequest
 from parity_runner.formats.summary import Summary
+from parity_runner.model.output import Output
 from parity_runner.model.verdict import Reason
 from parity_runner.report.repro.files import best_reductions, shrink_results
 
 _MAX_LINES = 4
-_MAX_FIELDS = 5
+_MAX_FIELDS = 8
 _MAX_NAME_LENGTH = 40
+_CANCELLED = "cancelled by the client"
 
 _NEUTRAL: dict[str, int] = {
     **dict.fromkeys(("response_format", "tools", "tool_choice", "echo", "logit_bias", "stop", "min_tokens"), 0),
@@ -45,51 +49,73 @@ def read_crash(store: Store, summary: Summary) -> Crash | None:
     # A later release's records must not keep its summary from being shown.
     with suppress(Unreadable):
         attempts = [each for each in read_attempts(store) if each.claim.arm == arm]
-        if best := best_reductions(shrink_results(store, attempts)).get(Reason.SERVER_CRASHED):
+        best = best_reductions(shrink_results(store, attempts)).get(Reason.SERVER_CRASHED)
+        if best and not best[0].is_recorded:
             return crash_of(best[0], server)
-        return _failed_wave(attempts, server)
+        wave = _fatal_wave(attempts)
+        if best:
+            return crash_of(best[0], server, wave.outputs if wave else ())
+        return _crash_in(wave, server) if wave else None
     return None
 
 
-def crash_of(reduction: Reduction, server: str) -> Crash:
-    count = sum(len(step.members) * step.times for step in reduction.steps)
-    these = "This request" if count == 1 else f"These {count:,} requests"
-    if reduction.is_recorded:
-        heading = f"{these} came just before {server} died. The cause is not confirmed:"
-    elif reduction.tries:
-        heading = f"{these} killed {server} in {reduction.reproduced} of {reduction.tries} tries:"
+def crash_of(reduction: Reduction, server: str, outputs: Sequence[Output] = ()) -> Crash:
+    """`outputs` are those of the wave in which the server died. They narrow down a crash that was not shrunk."""
+    steps = [step.members * step.times for step in reduction.steps]
+    if not reduction.is_recorded:
+        tries = f"in {reduction.reproduced} of {reduction.tries} tries"
+        did = f"killed {server} {tries if reduction.tries else 'again, with no further try to confirm it'}"
+    elif unfinished := _unfinished(reduction.members, outputs):
+        steps, did = [unfinished], f"had not finished when {server} died. The cause is not confirmed"
     else:
-        heading = f"{these} killed {server} again, with no further try to confirm it:"
-    return Crash(heading, [*_request_lines(reduction)])
+        did = f"came just before {server} died. The cause is not confirmed"
+    count = sum(map(len, steps))
+    heading = f"{'This request' if count == 1 else f'These {count:,} requests'} {did}:"
+    lines = [*_each_request(steps, reduction.model)]
+    return Crash(heading, lines if len(lines) <= _MAX_LINES else [*_by_route([*chain(*steps)], reduction.model)])
 
 
-def _request_lines(reduction: Reduction) -> Iterator[str]:
-    """In the order of sending. Of too many, the last step's are kept, and within a step those that were cancelled."""
-    counts: Counter[tuple[int, bool, str]] = Counter()
-    for number, step in enumerate(reduction.steps):
-        for member in step.members:
-            counts[number, member.timing.hangs_up, _described(member, reduction.model)] += step.times
-    kept = sorted(counts, key=lambda each: each[:2], reverse=True)[:_MAX_LINES]
-    previous = None
-    for key in filter(kept.__contains__, counts):
-        number, _, request = key
-        then = "then " if previous not in (None, number) else ""
-        times = f"{counts[key]:,} x " if counts[key] > 1 else ""
-        previous = number
-        yield f"{then}{times}{request}"
-    if others := counts.total() - sum(counts[each] for each in kept):
-        yield f"and {counted(others, 'other')}"
+def _unfinished(members: Sequence[ShrunkRequest], outputs: Sequence[Output]) -> list[ShrunkRequest]:
+    """Empty if the outputs are of another wave, or if all failed: the server may then have died before it."""
+    is_same_wave = [each.request for each in members] == [each.request for each in outputs]
+    deaths = [each.ended for each in outputs if each.error and not each.cancelled]
+    if not (is_same_wave and deaths) or all(each.error for each in outputs):
+        return []
+    return [member for member, each in zip(members, outputs, strict=True) if each.error and each.sent < min(deaths)]
+
+
+def _each_request(steps: Sequence[Sequence[ShrunkRequest]], own_model: str | None) -> Iterator[str]:
+    for number, members in enumerate(steps):
+        for at, (request, count) in enumerate(Counter(_described(each, own_model) for each in members).items()):
+            then = "then " if number and not at else ""
+            yield f"{then}{count:,} x {request}" if count > 1 else f"{then}{request}"
 
 
 def _described(member: ShrunkRequest, own_model: str | None) -> str:
-    wire, parts = member.together, [f"POST {member.together.path}"]
-    if wire.streamed:
+    parts = [f"POST {member.together.path}"]
+    if member.together.streamed:
         parts.append("streamed")
     if member.timing.hangs_up:
-        parts.append("cancelled by the client")
-    if fields := [*_telling_fields(_json_object(wire.body), own_model)]:
+        parts.append(_CANCELLED)
+    if fields := [name if value is None else f"{name}={value}" for name, value in _telling_fields(member, own_model)]:
         parts.append(f"with {listed(fields, limit=_MAX_FIELDS)}")
     return ", ".join(parts)
+
+
+def _by_route(members: Sequence[ShrunkRequest], own_model: str | None) -> Iterator[str]:
+    """Showing a few of many requests would seem to blame those."""
+    shown = Counter(each.together.path for each in members).most_common(_MAX_LINES)
+    for path, count in shown:
+        own = [each for each in members if each.together.path == path]
+        cancelled = sum(each.timing.hangs_up for each in own)
+        fields = Counter(name for each in own for name, _ in _telling_fields(each, own_model))
+        parts = [f"{cancelled:,} {_CANCELLED}"] if cancelled else []
+        parts += (
+            f"{times:,} with {'another model' if name == 'model' else name}" for name, times in fields.most_common()
+        )
+        yield f"{count:,} x POST {path}" + (f": {listed(parts, limit=len(parts))}" if parts else "")
+    if others := len(members) - sum(count for _, count in shown):
+        yield f"and {others:,} to other routes"
 
 
 def _json_object(body: str) -> dict[str, Any]:
@@ -99,22 +125,25 @@ def _json_object(body: str) -> dict[str, Any]:
     return {}
 
 
-def _telling_fields(body: dict[str, Any], own_model: str | None) -> Iterator[str]:
+def _telling_fields(member: ShrunkRequest, own_model: str | None) -> Iterator[tuple[str, str | None]]:
+    """Each with its value, if that is short."""
+    body = _json_object(member.together.body)
     if body.get("model") not in (None, own_model):
-        yield f"model {shortened(str(body['model']), _MAX_NAME_LENGTH)}"
+        yield "model", shortened(str(body["model"]), _MAX_NAME_LENGTH)
     if body.get("prompt_logprobs") is not None:
-        yield "prompt_logprobs"
+        yield "prompt_logprobs", None
     for name, neutral in _NEUTRAL.items():
         if (value := body.get(name)) and value != neutral:
-            yield f"{name}={value:g}" if type(value) in (int, float) else name
+            yield name, str(value) if type(value) in (int, float) else None
 
 
-def _failed_wave(attempts: Sequence[Attempt], server: str) -> Crash | None:
+def _fatal_wave(attempts: Sequence[Attempt]) -> WaveRecord | None:
+    crashed = (each for each in reversed(attempts) if each.end and each.end.outcome == "Crashed")
+    return next((wave for each in crashed for wave in each.waves() if wave.errors_explained_by == "Crashed"), None)
+
+
+def _crash_in(wave: WaveRecord, server: str) -> Crash:
     """Without shrinking, the bundle has no request as it went over the wire."""
-    crashed = (each for each in attempts if each.end and each.end.outcome == "Crashed")
-    waves = (wave for attempt in crashed for wave in attempt.waves() if wave.errors_explained_by == "Crashed")
-    if (wave := next(waves, None)) is None:
-        return None
     failed = dict.fromkeys(each.request for each in wave.outputs if each.error)
     where = f"a wave of {counted(len(wave.outputs), 'request')} in {wave.cell or wave.workload}"
     return Crash(f"The runner found {server} dead during {where}. These failed:", [listed(failed, limit=_MAX_LINES)])

@@ -23,6 +23,7 @@ _HEIGHT = 38
 """The command adds a line or two on where the bundle is."""
 _NARROWEST, _WIDEST = 40, 100
 _MAX_FINDINGS, _LINES_OF_A_FINDING = 3, 4
+_LINES_OF_A_CRASH = 10
 _GAP = "  "
 
 
@@ -116,7 +117,8 @@ def print_answer(report: Report, *, has_details: bool = False) -> None:
 def _crash(screen: Screen, report: Report) -> list[Text]:
     if report.crash is None:
         return []
-    requests = (screen.wrapped(each, max_lines=2, indent=_GAP) for each in report.crash.lines)
+    room = _LINES_OF_A_CRASH // len(report.crash.lines)
+    requests = (screen.wrapped(each, max_lines=room, indent=_GAP) for each in report.crash.lines)
     return [*screen.wrapped(report.crash.heading), *chain.from_iterable(requests)]
 
 
