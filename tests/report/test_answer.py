@@ -5,7 +5,7 @@ import shlex
 import pytest
 from rich.cells import cell_len
 
-from parity_runner.analysis.caveats import client_bound_caveat, finding_caveat
+from parity_runner.formats.caveats import client_bound_caveat, finding_caveat
 from parity_runner.formats.fleet import Target
 from parity_runner.formats.header import StoredArm
 from parity_runner.formats.summary import Count, Finding

@@ -5,22 +5,9 @@ from collections.abc import Iterator, Sequence
 from parity_runner.analysis.evidence.series import Series
 from parity_runner.analysis.findings.device_use import card_caveats
 from parity_runner.base.wording import counted, listed
+from parity_runner.formats.caveats import client_bound_caveat, finding_caveat
 from parity_runner.formats.summary import CellResult, Finding
 from parity_runner.model.verdict import Verdict
-
-
-def doubt_of(finding: Finding) -> str:
-    return ": ".join(filter(None, [finding.arm, finding.message]))
-
-
-def finding_caveat(finding: Finding) -> str:
-    return f"{finding.reason} did not gate: {doubt_of(finding)}"
-
-
-def client_bound_caveat(arm: str, cells: Sequence[CellResult]) -> str | None:
-    if bound := [f"{listed(c.client_bound)} of {c.id}" for c in cells if c.arm == arm and c.client_bound]:
-        return f"{arm}'s timing is client-bound in {listed(bound, limit=3)}: the runner was late, not the server"
-    return None
 
 
 def caveats_of(series: Series, findings: Sequence[Finding], cells: Sequence[CellResult]) -> Iterator[str]:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from parity_runner.analysis.caveats import client_bound_caveat, doubt_of, finding_caveat
 from parity_runner.base.wording import as_sentence, counted, listed, percent_bound, shortened
 from parity_runner.bundle.reader import read_header
 from parity_runner.bundle.store import Store
 from parity_runner.formats.answer import Answer, ArmRow
+from parity_runner.formats.caveats import client_bound_caveat, doubt_of, finding_caveat
 from parity_runner.formats.header import Header
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Verdict
