@@ -9,6 +9,7 @@ from itertools import islice
 
 from parity_runner.base.errors import BadInput
 from parity_runner.base.wording import listed
+from parity_runner.evidence_kinds import compares_whole_replies
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.sampling import Sampling
 from parity_runner.model.waves import AT_ONCE, Cell, Request, Wave
@@ -56,6 +57,10 @@ class WorkloadPlan:
     only_if_effect: str | None
     is_generated: bool = False
     """It plans no waves, and chooses all as it runs."""
+
+    @property
+    def compares_whole_replies(self) -> bool:
+        return compares_whole_replies(self.compare)
 
     @cached_property
     def sources(self) -> frozenset[str]:

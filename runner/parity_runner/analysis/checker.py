@@ -108,7 +108,7 @@ class Checker:
         reference, output, wave = self.references[request.key], record.outputs[slot], record.wave
         streamed = _is_streamed(record, request, output)
         result = compare_outputs(reference, output, record.compare, streamed=streamed, timed=wave.as_timed)
-        if streamed and "reply" in record.compare and not result.differing:
+        if streamed and record.compares_whole_replies and not result.differing:
             result = self._lost_from_stream(request, reference, output, timed=wave.as_timed) or result
         # A reply that equals its reference can break only the rules on what is not compared.
         may_break = result.differing or output.extra or (output.cached_tokens or 0) > (output.prompt_tokens or 0)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pydantic_core import to_json
 
 from parity_runner.base.wording import listed
-from parity_runner.evidence_kinds import EVIDENCE_KINDS, kinds_in
+from parity_runner.evidence_kinds import EVIDENCE_KINDS, compares_whole_replies, kinds_in
 from parity_runner.evidence_kinds.kind import EvidenceKind, Unit
 from parity_runner.model.output import CheckResult, Output, first_difference
 
@@ -47,7 +47,7 @@ def compare_outputs(
         # These count only against the output: a stream that has few of them has shown little.
         unequal = [k for k in kinds_with_parts(compare) if k not in kinds and k.contradicts(reference, output)]
         kinds += unequal
-    elif same_server and not unequal and "reply" in compare:
+    elif same_server and not unequal and compares_whole_replies(compare):
         unequal = [kind for kind in asked if kind.is_present(reference) and not kind.is_present(output)]
     differing = tuple(kind.name for kind in unequal)
     if not differing and kinds and (reported := _reported_differently(reference, output, counts=same_server)):

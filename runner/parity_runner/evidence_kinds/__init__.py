@@ -21,3 +21,8 @@ EVIDENCE_KINDS: dict[str, EvidenceKind] = {name: kind() for name, kind in _CLASS
 def kinds_in(compare: Iterable[str]) -> list[EvidenceKind]:
     """Without those of a later release."""
     return [EVIDENCE_KINDS[name] for name in compare if name in EVIDENCE_KINDS]
+
+
+def compares_whole_replies(compare: Iterable[str]) -> bool:
+    """As the workloads do whose requests are the user's own or made up, and may ask for anything that the API has."""
+    return "reply" in compare

@@ -11,6 +11,7 @@ from parity_runner.base.unknown import Extensible
 from parity_runner.devices.counters import CardReadings
 from parity_runner.devices.device import Device
 from parity_runner.engines.config import EngineConfig
+from parity_runner.evidence_kinds import compares_whole_replies
 from parity_runner.formats.fields import StoredCompare
 from parity_runner.formats.plan import WaveSettings, settings_of
 from parity_runner.model.output import REFUSALS, Output
@@ -74,6 +75,10 @@ class WaveRecord(WaveSettings):
     @cached_property
     def wave(self) -> Wave:
         return self.wave_of(self.requests)
+
+    @property
+    def compares_whole_replies(self) -> bool:
+        return compares_whole_replies(self.compare)
 
     @property
     def preempted(self) -> bool:

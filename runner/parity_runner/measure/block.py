@@ -199,7 +199,7 @@ class _Attempt:
 
     async def _introduce(self, driver: Driver, config: EngineConfig) -> None:
         """For the workloads whose requests name their own models, and those that make them up."""
-        if not any("reply" in each.compare for each in self._workloads):
+        if not any(each.compares_whole_replies for each in self._workloads):
             return
         models = await self._endpoint.engine.models(self._endpoint.get)
         driver.models = tuple(models)
@@ -256,7 +256,7 @@ class _Attempt:
                     own_attempts = [each for each in self._attempts() if each.claim.arm == task.block.arm]
                     scorer = Scorer(self._endpoint, driver)
                     # Without the gate, whole replies are kept without what it takes to score them.
-                    scored = [run.as_run for run in self._runs if is_gate or "reply" not in run.planned.compare]
+                    scored = [run.as_run for run in self._runs if is_gate or not run.planned.compares_whole_replies]
                     async for record in rescore(driver, scorer, scored, own_attempts):
                         records.append(record)
         self._journal.reruns(records)
@@ -332,7 +332,7 @@ class _Attempt:
         fallback: CacheMode = "Salt" if "Salt" in modes else modes[0]
         if not prompts:
             can_reset = "Salt" not in modes and "Reset" in modes and not off_by_flag
-            needs_one = any("reply" in each.compare for each in self._workloads)
+            needs_one = any(each.compares_whole_replies for each in self._workloads)
             driver.cache_mode = "Reset" if can_reset and needs_one and await driver.reset_cache() else fallback
             return
         length, workload, longest = max(prompts, key=lambda entry: entry[0])

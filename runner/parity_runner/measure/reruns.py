@@ -45,7 +45,9 @@ async def rerun(driver: Driver, runs: Sequence[WorkloadRun], changed: set[str]) 
 def _had_logprobs(workload: WorkloadPlan) -> bool:
     compared = any(kind.is_bitwise for kind in kinds_in(workload.compare))
     return (
-        compared or "reply" in workload.compare or any(each.candidates or each.judged for each in workload.references)
+        compared
+        or workload.compares_whole_replies
+        or any(each.candidates or each.judged for each in workload.references)
     )
 
 

@@ -46,10 +46,6 @@ class FailingWave:
     """Even so many would be likely to miss it."""
 
     @property
-    def is_of_replies(self) -> bool:
-        return "reply" in self.workload.compare
-
-    @property
     def sent(self) -> list[Request]:
         """Without those that the server had refused alone."""
         return [each for _, each in self.record.sent()] if self.record else [*self.wave.requests]

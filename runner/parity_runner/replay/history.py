@@ -34,7 +34,7 @@ def chosen_from(every: Sequence[FailingWave]) -> list[FailingWave]:
     kept = []
     for *_, at in sorted(ranked):
         kinds = [(every[at].arm, every[at].workload.name, reason) for reason in every[at].reasons]
-        if not every[at].is_of_replies or any(counts[kind] < _PER_REASON for kind in kinds):
+        if not every[at].workload.compares_whole_replies or any(counts[kind] < _PER_REASON for kind in kinds):
             counts.update(kinds)
             kept.append(at)
     return [every[at] for at in sorted(kept)]

@@ -135,7 +135,9 @@ class RecordedFailures:
         for attempt in self._attempts:
             place = attempt.claim.index, attempt.claim.attempt
             own = [each for each in self.failing if self._workloads.get((*place, each.workload.name)) is each.workload]
-            if own := [each for each in own if each.is_of_replies and not (each.against or each.record)]:
+            if own := [
+                each for each in own if each.workload.compares_whole_replies and not (each.against or each.record)
+            ]:
                 shrunk = read(self._store, f"{attempt.directory}/{layout.SHRINK}", ShrinkResult)
                 add_history(
                     own, [each for each in self._found.values() if each.arm == attempt.claim.arm], attempt, shrunk
@@ -229,7 +231,7 @@ class RecordedFailures:
                 )
                 if workload is None or number is None or not 0 <= number < len(workload.waves):
                     continue
-                last = (workload, number) if "reply" in workload.compare else None
+                last = (workload, number) if workload.compares_whole_replies else None
                 if record.errors_explained_by == "Crashed":
                     self._failing(attempt.claim.arm, workload, number, Reason.SERVER_CRASHED)
                 elif (errors := record.failures()) and not (record.unsettled and self.summary.error):

@@ -96,7 +96,7 @@ class Resender:
         if tries.count < self.times:
             return True
         again = {reason for each in all_tries if each.reproduced for reason in each.failing.reasons}
-        is_light = tries.failing.is_of_replies and tries.fell_short
+        is_light = tries.failing.workload.compares_whole_replies and tries.fell_short
         needed = max(tries.failing.tries_needed, _TO_REACH_THE_LOAD * is_light)
         return tries.count < needed and not again >= tries.failing.reasons.keys()
 
@@ -214,7 +214,7 @@ def _references_of(failing: FailingWave) -> Iterator[int]:
     if failing.against:
         return
     wanted = {each.key for each in failing.sent if each.check == "reference" or isinstance(each.check, Grader)}
-    if failing.is_of_replies:
+    if failing.workload.compares_whole_replies:
         wanted |= _needed_too(failing)
     for number, wave in enumerate(failing.workload.waves[: failing.number]):
         if len(wave.requests) == 1 and wave.role in ("before", "checked") and wave.requests[0].key in wanted:

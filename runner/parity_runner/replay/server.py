@@ -104,7 +104,7 @@ async def started(
             model = settings.model or (await engine.identify(endpoint.ask)).model
             driver = Driver(endpoint, inputs, model, spec.seed, spec.exact, redact)
             driver.cache_mode = recorded.cache_mode(arm)
-            if any("reply" in each.compare for each in recorded.plan.workloads):
+            if any(each.compares_whole_replies for each in recorded.plan.workloads):
                 driver.models = tuple(await engine.models(endpoint.get))
             config, cache_is_off = await driver.read_config(launch), engine.cache_is_off(launch.command)
             yield ReplayServer(server, endpoint, driver, config, cache_is_off, spec.timeouts.unhealthy, bool(url))

@@ -142,7 +142,7 @@ class WaveTries:
             doubts.append("a request was refused, or could not be built from the output before it")
 
         compared = bool(failing.mismatches or failing.lost)
-        is_reference = failing.is_of_replies and failing.wave.role == "before"
+        is_reference = failing.workload.compares_whole_replies and failing.wave.role == "before"
         needed = failing.sent[0].sources if is_reference else [r.key for r in failing.sent if r.check == "reference"]
         if compared and not evidence.references.keys() >= {*needed}:
             doubts.append("a reference could not be taken")

@@ -94,7 +94,7 @@ class CellEvidence:
             self.landings[wave.repeat] = landing(record.outputs[0], record.outputs[-1])
         elif answered := sum(output.error is None for output in record.outputs):
             self._gauges[wave.repeat] = (min(answered, wave.width), record.running)
-            if "reply" in record.compare and (overlap := peak_overlap(record.outputs)):
+            if record.compares_whole_replies and (overlap := peak_overlap(record.outputs)):
                 # It has no timed twin, and some streams of its own.
                 self._overlaps[wave.repeat] = overlap
         if wave.is_scheduled:

@@ -28,7 +28,7 @@ def why_degenerate(workload: WorkloadPlan, references: Mapping[str, Output]) -> 
     for request, output in references.items():
         if request not in biased and (cause := why_broken(output)):
             return f"the reference of {request} is garbage: {cause}; {_BROKEN}"
-    if "reply" in workload.compare:
+    if workload.compares_whole_replies:
         return _why_replies_are_plain(workload, references)
     # Such a kind shows a fault where no token changes, unless it is the same whatever the prompt.
     bitwise = [kind for kind in kinds if kind.is_bitwise]

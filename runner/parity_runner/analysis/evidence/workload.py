@@ -111,7 +111,7 @@ class WorkloadEvidence:
             self.numbers.add(record.number)
         if record.number >= len(self.plan.waves):
             self._chosen.add(record.wave)
-        if "reply" in record.compare:
+        if record.compares_whole_replies:
             self.coverage.add(record)
         if record.role in UNCHECKED_ROLES:
             return
@@ -219,7 +219,7 @@ class WorkloadEvidence:
         if record.cache == "Hit":
             self.cache_misses[record.cell or record.workload] += 0 if _is_proven_hit(record) else len(answered)
         elif record.cache == "Isolated" and any(each.input.needs_cache_isolation for each in record.requests):
-            is_api = "reply" in record.compare
+            is_api = record.compares_whole_replies
             if _cached_tokens(record):
                 # Real requests share templates and system prompts, and after a reset only the wave can have left them.
                 is_own = is_api and ((record.cache_reset and not record.wave.is_lone) or _hit_only_itself(record))

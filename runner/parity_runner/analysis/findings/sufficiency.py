@@ -77,7 +77,7 @@ def shortfalls(
         return
     references = {request: output for evidence in every for request, output in evidence.references.items()}
     unsampled = _never_sampled(workload, every)
-    if "reply" in workload.compare:
+    if workload.compares_whole_replies:
         # A few short answers to real requests may rightly be the greedy ones.
         yield from _finding(Reason.NOT_EXERCISED, unsampled, gating=False)
         unsampled = None

@@ -36,7 +36,11 @@ class Suspect:
     def was_sound(self) -> bool:
         """Whether the request had been answered well alone, where requests are the user's own or made up."""
         failure, key = self.failure, self.slot.request.key
-        if failure.symptom.kind == "crash" or "reply" not in failure.workload.compare or key not in failure.references:
+        if (
+            failure.symptom.kind == "crash"
+            or not failure.workload.compares_whole_replies
+            or key not in failure.references
+        ):
             return False
         if failure.symptom.kind != "invalid":
             return failure.symptom.kind == "error" or key in self._failures.confirmed.keys
