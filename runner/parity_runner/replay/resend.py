@@ -15,6 +15,7 @@ from parity_runner.base.wording import listed
 from parity_runner.client.sockets import allow_sockets
 from parity_runner.formats.records import WaveRecord
 from parity_runner.local.environment import local_redactor
+from parity_runner.measure.shrink.history import LeadUp
 from parity_runner.model.output import REFUSALS, Output
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Grader
@@ -153,53 +154,94 @@ class Resender:
         references: dict[str, Output],
         rescorer: TryRescorer,
     ) -> None:
-        failing, workload = tries.failing, lone.plan
-        # A follow-up must be compared with the very output that it was built from.
-        follow_ups = (each.follow_up for each in failing.wave.requests)
-        sources = {each.source for each in follow_ups if each and not each.takes_references}
-        if not failing.against and workload.reference_waves.get(failing.wave.requests[0].key) == failing.number:
-            # Rules and relations are checked on a reference as it is taken.
-            sources.add(failing.wave.requests[0].key)
-        needed = workload.prerequisites(failing.number)
-        before = tuple(each for each in failing.lead_ups[-1] if each[0] not in needed)
+        failing = tries.failing
         if unlisted := failing.adapters - set(server.driver.models):
             tries.doubts[f"the server does not list {listed(sorted(unlisted))}"] = None
-        evidence = None
         if failing.allows_rounding and (twin := _unstreamed_twin(failing)) is not None:
-            rescorer.add_noise(await server.send(workload, twin))
+            rescorer.add_noise(await server.send(failing.workload, twin))
+        evidence, lead_up = None, _lead_up(failing, tries_left=1)
         while self._is_due(tries, all_tries):
-            kept = {key: output for key, output in references.items() if key not in sources}
-            checker = Checker(kept, dict(lone.checker.marks_alone), lone.checker.missing.copy())
-            checker.replies_alone = lone.checker.replies_alone.copy()
-            evidence = WorkloadEvidence(workload, lone.claim, checker, cached=lone.cached.copy())
-            evidence.was_rescored, evidence.is_salted = failing.allows_rounding, lone.is_salted
-            records = []
             if not tries.reproduced:
-                # The last try has all that may be needed, and the earlier ones save time if less will do.
-                left = min(self.times - tries.count, len(failing.lead_ups))
-                before = tuple(each for each in failing.lead_ups[-max(1, left)] if each[0] not in needed)
-            if any(workload.waves[at].cache == "Kept" for at, _ in (*before, (failing.number, 1))):
-                await server.empty_kept_cache()
-            await server.lead_up(workload, before or tuple((at, 1) for at in _preceding_load(failing)))
-            for number in (*needed, failing.number):
-                records.append(record := await server.send(workload, number))
-                known = dict(evidence.references)
-                evidence.add(record, server.cache_is_off)
-            if Reason.SERVER_CRASHED in failing.reasons:
-                await asyncio.sleep(_CRASH_DELAY_SECONDS)
-                await server.require_alive(failing.number)
-            # A wave without a reference must not become its own.
-            checker.references = known
+                lead_up = _lead_up(failing, tries_left=self.times - tries.count)
+            evidence = _evidence_for_a_try(failing, lone, references)
+            records = await _send_try(server, failing, lead_up, evidence)
             if failing.allows_rounding:
                 await rescorer.judge(evidence, records)
-            tries.add(evidence, record, server.config)
-        if evidence and CACHE_HIT in tries.lacks:
-            # The hit itself may have been the fault. A second sending shows whether the cache is on.
-            tries.note_conditions(await server.send(workload, failing.number))
-        if evidence and tries.fell_short and (twin := _timed_twin(failing)) is not None:
-            # A gauge can be absent or too slow, and then only streams show the overlap.
-            evidence.add(await server.driver.send(workload, workload.waves[twin], twin), server.cache_is_off)
-            tries.note_concurrency(evidence)
+            tries.add(evidence, records[-1], server.config)
+        if evidence:
+            await _look_for_missing_conditions(server, tries, evidence)
+
+
+def _lead_up(failing: FailingWave, *, tries_left: int) -> LeadUp:
+    """The last try has all that may be needed, and the earlier ones save time if less will do."""
+    from_the_end = max(1, min(tries_left, len(failing.lead_ups)))
+    prerequisites = failing.workload.prerequisites(failing.number)
+    return tuple((at, times) for at, times in failing.lead_ups[-from_the_end] if at not in prerequisites)
+
+
+def _evidence_for_a_try(
+    failing: FailingWave, lone: WorkloadEvidence, references: dict[str, Output]
+) -> WorkloadEvidence:
+    """It starts with copies of what the lone requests gave, so that no try changes the next."""
+    retaken = _references_to_retake(failing)
+    checker = Checker(
+        references={key: output for key, output in references.items() if key not in retaken},
+        marks_alone=dict(lone.checker.marks_alone),
+        missing=lone.checker.missing.copy(),
+        replies_alone=dict(lone.checker.replies_alone),
+    )
+    return WorkloadEvidence(
+        failing.workload,
+        lone.claim,
+        checker,
+        cached=lone.cached.copy(),
+        was_rescored=failing.allows_rounding,
+        is_salted=lone.is_salted,
+    )
+
+
+def _references_to_retake(failing: FailingWave) -> set[str]:
+    # A follow-up must be compared with the very output that it was built from.
+    follow_ups = (each.follow_up for each in failing.wave.requests)
+    keys = {each.source for each in follow_ups if each and not each.takes_references}
+    first = failing.wave.requests[0].key
+    if not failing.against and failing.workload.reference_waves.get(first) == failing.number:
+        # Rules and relations are checked on a reference as it is taken.
+        keys.add(first)
+    return keys
+
+
+async def _send_try(
+    server: ReplayServer, failing: FailingWave, lead_up: LeadUp, evidence: WorkloadEvidence
+) -> list[WaveRecord]:
+    """Gives the records of the wave's prerequisites and then its own, and adds them to `evidence`."""
+    workload = failing.workload
+    if failing.wave.cache == "Kept" or any(workload.waves[at].cache == "Kept" for at, _ in lead_up):
+        await server.empty_kept_cache()
+    await server.lead_up(workload, lead_up or tuple((at, 1) for at in _preceding_load(failing)))
+    records = []
+    for number in (*workload.prerequisites(failing.number), failing.number):
+        records.append(record := await server.send(workload, number))
+        earlier_references = dict(evidence.references)
+        evidence.add(record, server.cache_is_off)
+    # A wave without a reference must not become its own.
+    evidence.checker.references = earlier_references
+    if Reason.SERVER_CRASHED in failing.reasons:
+        await asyncio.sleep(_CRASH_DELAY_SECONDS)
+        await server.require_alive(failing.number)
+    return records
+
+
+async def _look_for_missing_conditions(server: ReplayServer, tries: WaveTries, evidence: WorkloadEvidence) -> None:
+    """Where no try showed the bundle's cache hit or concurrency, one more wave may."""
+    failing, workload = tries.failing, tries.failing.workload
+    if CACHE_HIT in tries.lacks:
+        # The hit itself may have been the fault. A second sending shows whether the cache is on.
+        tries.note_conditions(await server.send(workload, failing.number))
+    if tries.fell_short and (twin := _timed_twin(failing)) is not None:
+        # A gauge can be absent or too slow, and then only streams show the overlap.
+        evidence.add(await server.driver.send(workload, workload.waves[twin], twin), server.cache_is_off)
+        tries.note_concurrency(evidence)
 
 
 def _by_workload(failing: list[FailingWave]) -> list[list[FailingWave]]:
