@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from statistics import median
@@ -10,13 +10,13 @@ from typing import Literal
 
 import numpy as np
 
-from parity_runner.analysis.evidence.readings import Floats, LogprobReading, choosable
+from parity_runner.analysis.evidence.readings import Floats, LogprobReading
 from parity_runner.analysis.evidence.rescoring import RescoringEvidence, ScoredSequence, applied_temperature, shifts
+from parity_runner.analysis.evidence.token_gaps import SHIFT_TO_MARGIN, TokenGaps, token_gaps
 from parity_runner.formats.mismatch import Rescored
 from parity_runner.model import embeddings
 from parity_runner.model.garbage import why_broken
 from parity_runner.model.output import CheckResult, Output
-from parity_runner.model.sampling import Sampling
 from parity_runner.model.waves import Request
 from parity_runner.request_kinds.continuation import digest_of
 
@@ -24,8 +24,6 @@ _TIMES_THE_NOISE = 5
 """On real vLLM, SGLang and llama-server, the largest margin of a sound output was about twice the noise."""
 _MIN_ALLOWED = 0.15
 """One step of a bfloat16 logit from 16 to 32 is 0.125."""
-_SHIFT_TO_MARGIN = 1.5
-"""Every position has a shift, and only a near-tie has a margin, so the largest shift is the larger."""
 _USUAL_NOISE = 0.5
 _MAX_NOISE = 1.25
 """More than the usual counts as rounding only if lone requests show it too, and more than this never does."""
@@ -35,10 +33,12 @@ _MIN_SURPRISE = 3
 """In nats per divergence. A sampler that ignores its seed gives about 1."""
 _MAX_UNEXPLAINED = 100
 """So a sound server is doubted in at most about one run in 100."""
-_IMPOSSIBLE_SAMPLE = 25
 _MAX_CUT_BYTES = 3
+_SEVERITY = {"Rounding": 0, "Unjudged": 1, "Corrupted": 2}
 _SPECIAL = re.compile(r"<[^<>\s]{1,40}>|\[/?[A-Z_]{2,40}\]|\ufffd| (?=[.,!?']|n't)")
 """What a reply and /detokenize may write differently: special tokens, a cut character, and a tidied space."""
+
+_Verdict = Literal["Rounding", "Unjudged", "Corrupted"]
 
 
 @dataclass(frozen=True)
@@ -117,64 +117,25 @@ class RoundingJudge:
             return Rescored(verdict="Unjudged", cause=cause)
         # Where a sequence was fed back, the lone noise is the very thing that is in question.
         noise = replace(self.noise, ceiling=_USUAL_NOISE) if reference is output else self.noise
-        # One start must account for both, or two with different weights would each vouch for their own.
+        if not (start := self._start_that_scored(reference, output)):
+            return Rescored(verdict="Unjudged", cause=self._why_unscored())
+        found, of_reference = (_of_one_output(request, each, reference, start, noise) for each in (output, reference))
+        if in_a_prompt := _of_a_gap_in_a_prompt(check, found, noise):
+            return in_a_prompt
+        if _SEVERITY[of_reference.verdict] > _SEVERITY[found.verdict]:
+            return of_reference.model_copy(update={"cause": f"in its reference, {of_reference.cause}"})
+        if found.verdict == "Rounding" and request.sampling.temperature and reference.text != output.text:
+            return self._of_seeds(found, reference, output)
+        return found
+
+    def _start_that_scored(self, reference: Output, output: Output) -> RescoringEvidence | None:
+        """One start must account for both, or two with different weights would each vouch for their own."""
         digests = {digest_of(output), digest_of(reference)}
-        if not (start := next((each for each in self._every if digests <= each.scorings.keys()), None)):
-            causes = (f"the server did not score it: {each.why_unscored}" for each in self._every if each.why_unscored)
-            return Rescored(
-                verdict="Unjudged",
-                cause=next(causes, "it was not scored, which takes token IDs and an engine that can"),
-            )
-        own, other = (self._one(request, each, reference, start, noise) for each in (output, reference))
-        if check.largest_gap and (gap := check.largest_gap[0] / _SHIFT_TO_MARGIN) > max(noise.allowed, own.gap or 0):
-            seen, token = check.largest_gap
-            cause = (
-                f"token {token} scored {seen:.3g} nats otherwise in a prompt, and the noise allows {noise.allowed:.2g}"
-            )
-            verdict: Literal["Corrupted", "Unjudged"] = "Corrupted" if gap > noise.conceivable else "Unjudged"
-            return Rescored(verdict=verdict, cause=cause, gap=_short(gap), token=token, allowed=own.allowed)
-        if other.verdict != "Rounding" and own.verdict not in (other.verdict, "Corrupted"):
-            own = other.model_copy(update={"cause": f"in its reference, {other.cause}"})
-        if own.verdict == "Rounding" and request.sampling.temperature and reference.text != output.text:
-            return self._of_seeds(own, reference, output)
-        return own
+        return next((each for each in self._every if digests <= each.scorings.keys()), None)
 
-    def _one(
-        self, request: Request, output: Output, reference: Output, start: RescoringEvidence, noise: Noise
-    ) -> Rescored:
-        scorings = start.scorings[digest_of(output)]
-        tokens, temperature = scorings[0].reading.tokens.tolist(), request.sampling.temperature
-        applied = applied_temperature(reference, start.scorings[digest_of(reference)], temperature)
-        gaps, how = _gaps(request.sampling, applied, output, reference, scorings, noise.allowed)
-        worst = int(np.nanargmax(gaps)) if np.isfinite(gaps).any() else 0
-        gap = float(np.nan_to_num(gaps[worst]))
-        figures = Rescored(verdict="Rounding", cause=None, gap=_short(gap), token=worst, allowed=_short(noise.allowed))
-
-        def found(cause: str, *, for_certain: bool = False) -> Rescored:
-            # Tokens that were made from its text may not be the ones that the model chose.
-            is_certain = for_certain and output.whole_tokens is not None
-            return figures.model_copy(update={"verdict": "Corrupted" if is_certain else "Unjudged", "cause": cause})
-
-        if gap > noise.allowed:
-            cause = f"token {worst} {how[worst]}, and the server's noise allows {noise.allowed:.2g}"
-            if gap > noise.conceivable and output.whole_tokens is not None:
-                return found(cause, for_certain=True)
-            doubt = "that noise is too uncertain" if output.whole_tokens else "it came without its token IDs"
-            return found(f"{cause}, but {doubt}")
-        if output.text is not None and scorings[0].spelled is not None and not _spells(scorings[0].spelled, output):
-            return found("its text is not what its tokens spell", for_certain=True)
-        remaining = iter(tokens)
-        doubts = {
-            "the server would not spell its tokens": output.text is not None and scorings[0].spelled is None,
-            "its token IDs are not those of its text": not all(each in remaining for each in output.tokens or ()),
-            "some of its tokens could not be scored": np.isnan(gaps).any(),
-            "it ends with another token than its reference": output.ending == reference.ending == "stop"
-            and tokens[-1:] != (reference.whole_tokens or tokens)[-1:],
-            "nothing shows that it ended where the model would": output.ending == "stop"
-            and not (output.whole_tokens or reference.ending == "stop"),
-            f"log-probs move by {noise.seen:.2g} nats, which is more than rounding gives": noise.seen > noise.limit,
-        }
-        return next((found(cause) for cause, holds in doubts.items() if holds), figures)
+    def _why_unscored(self) -> str:
+        causes = (f"the server did not score it: {each.why_unscored}" for each in self._every if each.why_unscored)
+        return next(causes, "it was not scored, which takes token IDs and an engine that can")
 
     def _of_seeds(self, found: Rescored, reference: Output, output: Output) -> Rescored:
         """It is a sample of the right distribution. That leaves open whether it was drawn with the right seed."""
@@ -184,13 +145,76 @@ class RoundingJudge:
             if np.isfinite(moved).all() and not moved.any():
                 cause = f"the same seed and the same log-probs gave another token {len(moved) - 1}"
                 return found.model_copy(update={"verdict": "Corrupted", "cause": cause, "token": len(moved) - 1})
-        if sum(each.surprise for each in self._every) < _MIN_SURPRISE * sum(each.divergences for each in self._every):
+        divergences = sum(each.divergences for each in self._every)
+        if sum(each.surprise for each in self._every) < _MIN_SURPRISE * divergences:
             cause = "samples under load leave their references about as soon as those of another seed would"
             return found.model_copy(update={"verdict": "Unjudged", "cause": cause})
-        if sum(each.divergences for each in self._every) > _MAX_UNEXPLAINED * sum(e.explained for e in self._every):
+        if divergences > _MAX_UNEXPLAINED * sum(each.explained for each in self._every):
             cause = "samples under load leave their references far more often than their log-probs' movement explains"
             return found.model_copy(update={"verdict": "Unjudged", "cause": cause})
         return found
+
+
+def _of_one_output(
+    request: Request, output: Output, reference: Output, start: RescoringEvidence, noise: Noise
+) -> Rescored:
+    """Goes by its worst token. The reference is judged this way too."""
+    scorings = start.scorings[digest_of(output)]
+    applied = applied_temperature(reference, start.scorings[digest_of(reference)], request.sampling.temperature)
+    gaps = token_gaps(request.sampling, output, reference, scorings, applied_temperature=applied, allowed=noise.allowed)
+    worst, gap = gaps.largest()
+
+    def found(verdict: _Verdict, cause: str | None) -> Rescored:
+        return Rescored(verdict=verdict, cause=cause, gap=_short(gap), token=worst, allowed=_short(noise.allowed))
+
+    # Tokens that were made from its text may not be the ones that the model chose.
+    has_ids = output.whole_tokens is not None
+    if gap > noise.allowed:
+        cause = f"token {worst} {gaps.in_words(worst)}, and the server's noise allows {noise.allowed:.2g}"
+        if gap > noise.conceivable and has_ids:
+            return found("Corrupted", cause)
+        why_unsure = "that noise is too uncertain" if output.whole_tokens else "it came without its token IDs"
+        return found("Unjudged", f"{cause}, but {why_unsure}")
+    if output.text is not None and scorings[0].spelled is not None and not _spells(scorings[0].spelled, output):
+        return found("Corrupted" if has_ids else "Unjudged", "its text is not what its tokens spell")
+    if doubt := next(_doubts(output, reference, scorings[0], gaps, noise), None):
+        return found("Unjudged", doubt)
+    return found("Rounding", None)
+
+
+def _doubts(output: Output, reference: Output, scored: ScoredSequence, gaps: TokenGaps, noise: Noise) -> Iterator[str]:
+    """Why an output with no gap beyond the noise may still be no rounding."""
+    tokens = scored.reading.tokens.tolist()
+    if output.text is not None and scored.spelled is None:
+        yield "the server would not spell its tokens"
+    if not _is_subsequence(output.tokens or (), tokens):
+        yield "its token IDs are not those of its text"
+    if np.isnan(gaps.sizes).any():
+        yield "some of its tokens could not be scored"
+    if output.ending == reference.ending == "stop" and tokens[-1:] != (reference.whole_tokens or tokens)[-1:]:
+        yield "it ends with another token than its reference"
+    if output.ending == "stop" and not (output.whole_tokens or reference.ending == "stop"):
+        yield "nothing shows that it ended where the model would"
+    if noise.seen > noise.limit:
+        yield f"log-probs move by {noise.seen:.2g} nats, which is more than rounding gives"
+
+
+def _is_subsequence(part: Iterable[int], whole: Iterable[int]) -> bool:
+    remaining = iter(whole)
+    return all(each in remaining for each in part)
+
+
+def _of_a_gap_in_a_prompt(check: CheckResult, found: Rescored, noise: Noise) -> Rescored | None:
+    """The check itself scored a sequence that was fed back. Its gap counts if it is beyond the noise and `found`."""
+    if not check.largest_gap:
+        return None
+    shift, token = check.largest_gap
+    gap = shift / SHIFT_TO_MARGIN
+    if gap > max(noise.allowed, found.gap or 0):
+        cause = f"token {token} scored {shift:.3g} nats otherwise in a prompt, and the noise allows {noise.allowed:.2g}"
+        verdict: _Verdict = "Corrupted" if gap > noise.conceivable else "Unjudged"
+        return Rescored(verdict=verdict, cause=cause, gap=_short(gap), token=token, allowed=found.allowed)
+    return None
 
 
 def _of_embeddings(reference: Output, output: Output) -> Rescored:
@@ -214,7 +238,7 @@ def _why_no_rounding(request: Request, reference: Output, output: Output, check:
         return None
     if check.problem:
         return check.problem
-    if broken := [cause for each in (output, reference) if (cause := why_broken(each))][:2]:
+    if broken := [cause for each in (output, reference) if (cause := why_broken(each))]:
         return broken[0] if len(broken) == 1 else None
     if None not in (reference.prompt_tokens, output.prompt_tokens) and reference.prompt_tokens != output.prompt_tokens:
         return f"its prompt had {output.prompt_tokens} tokens, and its reference's {reference.prompt_tokens}"
@@ -228,60 +252,6 @@ def _why_no_rounding(request: Request, reference: Output, output: Output, check:
     ):
         return f"it was cut after {output.token_count} of {request.output_tokens} tokens"
     return None
-
-
-def _gaps(
-    sampling: Sampling,
-    applied: float,
-    output: Output,
-    reference: Output,
-    scorings: Sequence[ScoredSequence],
-    allowed: float,
-) -> tuple[Floats, list[str]]:
-    """For each token, how far it is from what the server gives alone, and in what way. NaN where that is not known."""
-    length = len(scorings[0].reading.tokens)
-    margins, moved, bounded = np.full(length, np.nan), np.full(length, np.nan), np.zeros(length, bool)
-    reported = LogprobReading.generated(output)
-    for reading in (each.reading for each in scorings):
-        ranked = choosable(reading.ids, reading.logprobs, (*reference.barred, *output.barred))
-        # A token that is not listed lies at least as far down as the last that is.
-        unlisted = np.isnan(reading.logprobs[:, 0])
-        own = np.where(unlisted, np.where(np.isfinite(ranked), ranked, 0).min(axis=1), reading.logprobs[:, 0])
-        lead = np.where(reading.usable, _below_the_choosable(sampling, ranked, own), np.nan)
-        place = slice(reading.start, reading.end)
-        margins[place] = np.fmin(margins[place], lead)
-        bounded[place] = unlisted & (lead <= allowed) & (not sampling.temperature)
-        if reported and len(reported.tokens) == length:
-            moved = np.fmin(moved, shifts(reported, reading, applied))
-    gaps = np.fmax(margins, moved / _SHIFT_TO_MARGIN)
-    # Any token may be sampled, so only its log-probs show which distribution it came from.
-    unknown = np.isnan(margins) | bounded
-    if sampling.temperature and np.isnan(moved).sum() > min(output.excused_logprobs, length // 2):
-        unknown |= np.isnan(moved)
-    gaps[unknown & ~(gaps > allowed)] = np.nan
-    what = "those that the sampler may choose" if sampling.temperature else "the likeliest"
-    how = [
-        f"lies {margin:.3g} nats below {what} when it is scored alone"
-        if margin >= gap
-        else f"had log-probs {shift:.3g} nats from those that it scores alone"
-        for gap, margin, shift in zip(gaps, margins, moved, strict=True)
-    ]
-    return gaps, how
-
-
-def _below_the_choosable(sampling: Sampling, ranked: Floats, own: Floats) -> Floats:
-    """How far each token lies below the least likely one that could have been chosen."""
-    ordered = -np.sort(-ranked, axis=1)
-    least = ordered[:, 0] - _IMPOSSIBLE_SAMPLE * sampling.temperature
-    if sampling.top_k and sampling.top_k < ordered.shape[1]:
-        least = np.maximum(least, ordered[:, sampling.top_k - 1])
-    # A temperature up to 1 only narrows the nucleus, whether an engine applies it before or after.
-    if sampling.top_p < 1 and sampling.temperature <= 1:
-        filled = np.exp(ordered).cumsum(axis=1) >= (1 + sampling.top_p) / 2
-        edge = np.take_along_axis(ordered, filled.argmax(axis=1)[:, None], axis=1)[:, 0]
-        least = np.where(filled.any(axis=1), np.maximum(least, edge), least)
-    below: Floats = np.maximum(least - own, 0)
-    return below
 
 
 def without_markers(text: str | None) -> str:
