@@ -2,7 +2,8 @@
 
 import pytest
 
-from parity_runner.analysis.evidence.degeneracy import looks_damaged, why_damaged, why_degenerate
+from parity_runner.analysis.evidence.damage import looks_damaged, why_damaged
+from parity_runner.analysis.evidence.degeneracy import why_degenerate
 from parity_runner.model.garbage import why_garbage_text
 from parity_runner.model.output import Output
 from parity_runner.plan import make_plan

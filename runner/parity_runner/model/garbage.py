@@ -19,6 +19,16 @@ IMPOSSIBLE_LOGPROB = 1000.0
 STUCK = re.compile(r"(!|\x00|\ufffd|<unk>|<pad>)(?:\1{23}|\1{7}\s*\Z)|\A\s*(!|\x00|\ufffd|<unk>|<pad>)\2{3,}\s*\Z")
 _CYCLE = re.compile(rf"(.{{1,16}}?)\1{{{MIN_DISTINCT_VALUES - 1},}}+.{{0,16}}", re.DOTALL)
 _MIN_ROUNDS = 3
+_TOKEN_LIKE = re.compile(r"\w{1,4}|\S")
+
+
+def rough_tokens(output: Output) -> Sequence[int | str]:
+    """Its token IDs, or else pieces of its text of about a token each."""
+    return output.tokens or _TOKEN_LIKE.findall(output.text or "")
+
+
+def rough_length(output: Output) -> int:
+    return (output.token_count or len(rough_tokens(output))) if output.tokens or output.text else 0
 
 
 def why_broken(output: Output) -> str | None:

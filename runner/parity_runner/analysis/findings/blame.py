@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
-from parity_runner.analysis.evidence.workload import FailedCheck, WorkloadEvidence
+from parity_runner.analysis.evidence.failed_check import FailedCheck
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.wording import counted, listed
 from parity_runner.model.verdict import Reason
 from parity_runner.model.waves import Cell

@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
+from parity_runner.analysis.evidence.failed_check import FailedCheck
 from parity_runner.analysis.evidence.references import Difference
 from parity_runner.analysis.evidence.series import Series
-from parity_runner.analysis.evidence.workload import FailedCheck
 from parity_runner.analysis.findings.blame import Controls
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Finding

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+from parity_runner.analysis.evidence.failed_check import FailedCheck
 from parity_runner.analysis.evidence.series import Pair, Series
-from parity_runner.analysis.evidence.workload import FailedCheck
 from parity_runner.analysis.stats import Waves, looks_of, may_exceed, mean_share, missed_rise, rate_change
 from parity_runner.base.wording import percent_bound
 from parity_runner.formats.summary import Finding

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
 from parity_runner.analysis.evidence.attempt import attempt_evidence
+from parity_runner.analysis.evidence.failed_check import FailedCheck
 from parity_runner.analysis.evidence.rounding import RoundingJudge
-from parity_runner.analysis.evidence.workload import FailedCheck, WorkloadEvidence
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.bundle.reader import Attempt
 from parity_runner.formats.records import WaveRecord
 from parity_runner.measure.server import could_not_connect

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Self
 
-from parity_runner.analysis.evidence.degeneracy import why_damaged
+from parity_runner.analysis.evidence.damage import why_damaged
 from parity_runner.formats.shrink import SymptomKind
 from parity_runner.model import embeddings
 from parity_runner.model.output import CheckResult, Output, first_difference
