@@ -9,6 +9,8 @@ from contextlib import closing, suppress
 
 import httpx
 
+from parity_runner.base.ports import port_of
+
 _PROBE_SECONDS = 3.0
 _WRONG_NAME = (62, 64)
 _OUT_OF_DATE = (9, 10)
@@ -24,10 +26,6 @@ _SPEAKS_HTTPS = (
 def trust() -> ssl.SSLContext:
     """OpenSSL reads SSL_CERT_FILE and SSL_CERT_DIR."""
     return ssl.create_default_context()
-
-
-def port_of(url: httpx.URL) -> int:
-    return url.port or (443 if url.scheme == "https" else 80)
 
 
 def lasting_cause(error: BaseException | None, host: str) -> str | None:
@@ -65,14 +63,14 @@ async def wrong_scheme(url: httpx.URL) -> str | None:
             if url.scheme == "https":
                 return _SPEAKS_HTTP if await _answers_plainly(url) else None
             with suppress(ssl.SSLCertVerificationError):
-                _, writer = await asyncio.open_connection(url.host, port_of(url), ssl=trust())
+                _, writer = await asyncio.open_connection(url.host, port_of(url.scheme, url.port), ssl=trust())
                 writer.transport.abort()
             return _SPEAKS_HTTPS
     return None
 
 
 async def _answers_plainly(url: httpx.URL) -> bool:
-    reader, writer = await asyncio.open_connection(url.host, port_of(url))
+    reader, writer = await asyncio.open_connection(url.host, port_of(url.scheme, url.port))
     with closing(writer):
         writer.write(b"GET / HTTP/1.1\r\nHost: %s\r\nConnection: close\r\n\r\n" % url.netloc)
         # Some TLS servers answer plain HTTP with a 400.

@@ -15,6 +15,7 @@ from typing import Any, Self
 import httptools
 import httpx
 
+from parity_runner.base.ports import port_of
 from parity_runner.base.wording import counted, printable, shortened
 from parity_runner.client import tls
 from parity_runner.client.waiting import WaitNotice
@@ -213,7 +214,7 @@ async def _connect(url: httpx.URL, trace: Trace, limit: float) -> tuple[asyncio.
             return await asyncio.get_running_loop().create_connection(
                 lambda: _Reader(trace),
                 url.host,
-                tls.port_of(url),
+                port_of(url.scheme, url.port),
                 ssl=tls.trust() if url.scheme == "https" else None,
             )
     except OSError as error:

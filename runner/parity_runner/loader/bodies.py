@@ -9,6 +9,7 @@ from typing import Any
 from parity_runner.base.errors import BadInput
 from parity_runner.loader.conversations import is_content
 from parity_runner.loader.records import normalized, quoted
+from parity_runner.request_kinds.api import INPUT_FIELDS, ROUTE_PATHS, Route
 
 _MAX_DEPTH = 64
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -40,15 +41,14 @@ SETTINGS = {normalized(name): name for name in _FIELDS} | {
     "maxoutputtokens": "max_tokens",
 }
 """The fields of a body that a column may set, by the column's normalized name."""
-CONTENT = {"chat": "messages", "completions": "prompt", "embeddings": "input"}
-"""The field that each route needs."""
 
 
-def route_of_url(url: Any, name: str, where: str) -> str:
+def route_of_url(url: Any, name: str, where: str) -> Route:
     # The host and the query may hold credentials, so they are not shown.
     path = re.sub(r"^(POST\s+)?(\w+://[^/]*)?|[?#\s].*", "", str(url).strip(), flags=re.DOTALL).rstrip("/")
-    for route, ending in (("chat", "chat/completions"), ("completions", "completions"), ("embeddings", "embeddings")):
-        if f"/{path}".endswith(f"/{ending}"):
+    # Chat comes first, since its path ends like that of completions.
+    for route, whole in ROUTE_PATHS.items():
+        if f"/{path}".endswith(whole.removeprefix("/v1")):
             return route
     raise BadInput(
         f"{where}: {quoted([name])} is {quoted([path or '/'])}, which cannot be tested; keep only the requests to "
@@ -56,8 +56,8 @@ def route_of_url(url: Any, name: str, where: str) -> str:
     )
 
 
-def route_of_body(body: Mapping[str, Any], where: str) -> str:
-    route = next((route for route, field in CONTENT.items() if body.get(field) is not None), None)
+def route_of_body(body: Mapping[str, Any], where: str) -> Route:
+    route = next((route for route, field in INPUT_FIELDS.items() if body.get(field) is not None), None)
     if route is None:
         raise BadInput(f'{where}: its body has no "messages", "prompt" or "input"; add one, or remove the row')
     if route == "embeddings" and (other := {"instructions", "max_output_tokens", "tools", "temperature"} & {*body}):
@@ -101,9 +101,9 @@ def is_token_ids(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(type(each) is int and each >= 0 for each in value)
 
 
-def check_body(route: str, body: Mapping[str, Any], where: str) -> None:
+def check_body(route: Route, body: Mapping[str, Any], where: str) -> None:
     """Only what no server takes is refused. Ranges, and fields of an engine's own, are the server's to judge."""
-    content = body.get(field := CONTENT[route])
+    content = body.get(field := INPUT_FIELDS[route])
     if content in (None, "", []):
         raise BadInput(f'{where}: a {route} request needs "{field}", and it has none; add it, or remove the row')
     if route == "chat":

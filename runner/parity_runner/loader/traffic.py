@@ -32,6 +32,7 @@ from parity_runner.loader.records import (
 )
 from parity_runner.loader.tables import find_table
 from parity_runner.model.datasets import TRACE_BLOCK_TOKENS, Dataset, Row
+from parity_runner.request_kinds.api import INPUT_FIELDS, Route
 
 _MAX_TOKENS = 1 << 24
 _MAX_WRAPPERS = 4
@@ -196,7 +197,7 @@ class _Reader:
             outer = layers[-1]
             keys = [key for key in _WRAPPERS if key in outer.left and _holds_object(outer.left[key][1])]
             # A body may have a field of such a name. In a log, the wrapper has more than the messages beside it.
-            if not keys or (len(layers) > 1 and outer.first(bodies.CONTENT.values())):
+            if not keys or (len(layers) > 1 and outer.first(INPUT_FIELDS.values())):
                 break
             name, value = outer.left[keys[0]]
             cells = cells_of(bodies.from_json_text(value, name, outer.where))
@@ -213,7 +214,7 @@ class _Reader:
                 return read_time(found[1], found[0], self._line, layer.where)
         return None
 
-    def _route(self, layers: list[_Fields]) -> str | None:
+    def _route(self, layers: list[_Fields]) -> Route | None:
         route, fields = None, layers[-1]
         for layer in layers:
             if (key := layer.first(["method"])) and str(layer.left[key][1]).upper() == "POST":
@@ -221,7 +222,7 @@ class _Reader:
             if route is None and (key := layer.first(_URLS)):
                 name, url = layer.left[key]
                 # In a list of texts, a URL is where the text came from.
-                if len(layers) > 1 or fields.first(bodies.CONTENT.values()) or re.search(r"^/|/v1/", str(url)):
+                if len(layers) > 1 or fields.first(INPUT_FIELDS.values()) or re.search(r"^/|/v1/", str(url)):
                     route = bodies.route_of_url(url, name, layer.where)
                     del layer.left[key]
         return route
@@ -276,13 +277,13 @@ class _Reader:
             self._note("replies")
         return conversation.turns
 
-    def _is_body(self, fields: _Fields, route: str | None) -> bool:
+    def _is_body(self, fields: _Fields, route: Route | None) -> bool:
         """Whether an object with no wrapper is a request's body, or else a prompt with some settings."""
         exact = {name: value for name, value in fields.left.values() if value is not None}
         if "messages" in exact:
             return not isinstance(exact["messages"], str) and not fields.first(_SYSTEM)
         if route:
-            return bodies.CONTENT[route] in exact
+            return INPUT_FIELDS[route] in exact
         if fields.first([*_SYSTEM, *(key for key in _PROMPTS if key not in ("prompt", "input"))]):
             return False
         if "prompt" in exact:
@@ -301,11 +302,11 @@ class _Reader:
         keys = [key for key in fields.left if not (is_bare and key.partition("/")[0] in _BESIDE_A_BODY)]
         return dict(fields.left.pop(key) for key in keys)
 
-    def _from_litellm(self, fields: _Fields) -> tuple[str, dict[str, Any]]:
+    def _from_litellm(self, fields: _Fields) -> tuple[Route, dict[str, Any]]:
         """Its standard log has the input under "messages", whatever the route, and the settings in an object."""
         name, content = fields.left.pop("messages")
         call = str((fields.take(["calltype"]) or ("", "completion"))[1])
-        routes = {"completion": "chat", "text_completion": "completions", "embedding": "embeddings"}
+        routes: dict[str, Route] = {"completion": "chat", "text_completion": "completions", "embedding": "embeddings"}
         if (route := routes.get(call.removeprefix("a"))) is None:
             raise BadInput(
                 f'{fields.where}: "call_type" is {quoted([call])}, which cannot be tested; keep only the chat, '
@@ -319,9 +320,9 @@ class _Reader:
         if not isinstance(parameters := bodies.from_json_text(value, name, fields.where), dict):
             raise BadInput(f"{fields.where}: {quoted([name])} is not an object; fix it, or remove it")
         body = self._settings(fields) | parameters
-        return route, _with_extras(body, fields.where) | {bodies.CONTENT[route]: content}
+        return route, _with_extras(body, fields.where) | {INPUT_FIELDS[route]: content}
 
-    def _from_prompt(self, fields: _Fields, route: str | None) -> tuple[str, dict[str, Any]]:
+    def _from_prompt(self, fields: _Fields, route: Route | None) -> tuple[Route, dict[str, Any]]:
         # A blank prompt is not replaced by a column with one of the later names, which holds something else.
         key = next(key for key in _PROMPTS if key in fields.left and fields.left[key][1] is not None)
         if is_blank(fields.left[key][1]) and not fields.first(_TOKEN_IDS):
@@ -336,7 +337,7 @@ class _Reader:
         is_messages = isinstance(prompt, list) and any(isinstance(each, dict) for each in prompt)
         route = route or ("completions" if isinstance(prompt, list) and not is_messages else "chat")
         if route != "chat":
-            return route, self._settings(fields) | {bodies.CONTENT[route]: prompt}
+            return route, self._settings(fields) | {INPUT_FIELDS[route]: prompt}
         if not (is_messages or isinstance(prompt, str)):
             raise BadInput(f"{fields.where}: {quoted([name])} is not text; write the prompt as text")
         return route, self._composed(fields, prompt if is_messages else [{"role": "user", "content": prompt}])

@@ -4,6 +4,7 @@ import asyncio
 from urllib.parse import urlsplit
 
 from parity_runner.base.errors import BadInput, CouldNotRun
+from parity_runner.base.ports import port_of
 from parity_runner.devices.counters import CardReadings, Reading
 from parity_runner.formats.records import Launch
 from parity_runner.measure.server import ExitCause
@@ -15,7 +16,7 @@ async def require_listener(url: str) -> None:
     """Nobody is starting this server, so waiting out timeouts.startup would only hide a wrong address."""
     try:
         parts = urlsplit(url)
-        port = parts.port or (443 if parts.scheme == "https" else 80)
+        port = port_of(parts.scheme, parts.port)
         async with asyncio.timeout(_CONNECT_SECONDS):
             socket, _ = await asyncio.get_running_loop().create_connection(asyncio.Protocol, parts.hostname or "", port)
     except OSError as error:

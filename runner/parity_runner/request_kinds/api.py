@@ -12,12 +12,13 @@ from parity_runner.request_kinds.openai_format import Envelope, standard_fields
 Route = Literal["chat", "completions", "embeddings"]
 LimitField = Literal["max_tokens", "max_completion_tokens"]
 
-_PATHS: dict[Route, str] = {
+ROUTE_PATHS: dict[Route, str] = {
     "chat": "/v1/chat/completions",
     "completions": "/v1/completions",
     "embeddings": "/v1/embeddings",
 }
 INPUT_FIELDS: dict[Route, str] = {"chat": "messages", "completions": "prompt", "embeddings": "input"}
+"""The field that each route needs."""
 _LEAVE_THE_MODEL_ALONE = {*INPUT_FIELDS.values(), "logprobs", "top_logprobs", "user", "metadata", "store"}
 
 
@@ -109,7 +110,7 @@ class ApiRequest(Payload):
 
     def encode(self, call: Call, dialect: Dialect) -> HttpRequest:
         if not self.generates:
-            return json_request(_PATHS[self.route], {"model": call.model} | self.body)
+            return json_request(ROUTE_PATHS[self.route], {"model": call.model} | self.body)
         # The requests of its wave are meant to share their prefixes, on an engine that must be told so too.
         own = replace(call, cache="Kept") if call.cache == "Shared" else call
         fields = standard_fields(call) | dialect.extensions(own)
@@ -118,7 +119,7 @@ class ApiRequest(Payload):
         # llama-server refuses them in a stream with tools.
         if call.logprobs and "logprobs" not in self.body and not (call.streamed and "tools" in self.body):
             fields |= chat_logprob_fields(call) if self.route == "chat" else {"logprobs": call.candidates}
-        return json_request(_PATHS[self.route], fields | self.body)
+        return json_request(ROUTE_PATHS[self.route], fields | self.body)
 
     def decode(self, data: bytes, call: Call, dialect: Dialect) -> ReplyPart:
         if not self.generates:

@@ -8,6 +8,8 @@ from contextlib import suppress
 from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 
+from parity_runner.base.ports import port_of
+
 API_ROUTE = re.compile(
     r"/(v1/(models|(chat/)?completions|embeddings|responses|messages|rerank|score|audio/\w+)|api/(generate|tags))/*$",
     re.IGNORECASE,
@@ -26,7 +28,7 @@ def address_of(url: str) -> ServerAddress:
     """Equal for two spellings of one address. Raises ValueError for a bad port or IPv6 address."""
     parts = urlsplit(url)
     path = posixpath.normpath("/" + unquote(parts.path).lstrip("/")).rstrip("/").removesuffix("/v1")
-    return ServerAddress(host_of(parts.hostname or ""), parts.port or (443 if parts.scheme == "https" else 80), path)
+    return ServerAddress(host_of(parts.hostname or ""), port_of(parts.scheme, parts.port), path)
 
 
 def host_of(name: str) -> str:
