@@ -2,7 +2,7 @@
 
 import asyncio
 import platform
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -39,7 +39,7 @@ from parity_runner.model.capabilities import CacheMode
 from parity_runner.model.datasets import Dataset
 from parity_runner.model.fields import seconds
 from parity_runner.model.output import REFUSALS, Output
-from parity_runner.model.waves import Wave
+from parity_runner.model.waves import Request, Wave
 from parity_runner.plan import Block, ExperimentPlan, WorkloadPlan, context_of
 from parity_runner.request_kinds.completion import Prompt
 from parity_runner.spec.experiment import Spec
@@ -108,6 +108,12 @@ async def measure(task: BlockTask, server: RunningServer) -> AttemptEnd:
 
 def _explained(record: WaveRecord, exit_cause: ExitCause | None) -> WaveRecord:
     return record.model_copy(update={"errors_explained_by": exit_cause.outcome}) if exit_cause else record
+
+
+def _is_proven_miss(repeated: WaveRecord, *, off_by_flag: bool) -> bool:
+    """That no hit was reported proves nothing of a server that never reports one."""
+    reports = [repeated.cache_hits, repeated.outputs[0].cached_tokens]
+    return not any(reports) and (0 in reports or repeated.cache_reset or off_by_flag)
 
 
 class _Attempt:
@@ -250,16 +256,17 @@ class _Attempt:
             async with asyncio.timeout(None if is_gate else seconds(self._spec.timeouts.explain)):
                 async for record in rerun(driver, self._runs, changed):
                     records.append(record)
-                if self._endpoint.engine.scoring_path and (
-                    is_gate or changed or any(run.history.mismatched for run in self._runs)
-                ):
-                    own_attempts = [each for each in self._attempts() if each.claim.arm == task.block.arm]
-                    scorer = Scorer(self._endpoint, driver)
-                    # Without the gate, whole replies are kept without what it takes to score them.
-                    scored = [run.as_run for run in self._runs if is_gate or not run.planned.compares_whole_replies]
-                    async for record in rescore(driver, scorer, scored, own_attempts):
+                has_differences = changed or any(run.history.mismatched for run in self._runs)
+                if self._endpoint.engine.scoring_path and (is_gate or has_differences):
+                    async for record in self._rescore(driver, is_gate=is_gate):
                         records.append(record)
         self._journal.reruns(records)
+
+    def _rescore(self, driver: Driver, *, is_gate: bool) -> AsyncIterator[WaveRecord]:
+        own_attempts = [each for each in self._attempts() if each.claim.arm == self._task.block.arm]
+        # Without the gate, whole replies are kept without what it takes to score them.
+        scored = [run.as_run for run in self._runs if is_gate or not run.planned.compares_whole_replies]
+        return rescore(driver, Scorer(self._endpoint, driver), scored, own_attempts)
 
     async def shrink(self, *, crashed: bool) -> None:
         task, timeouts = self._task, self._spec.timeouts
@@ -319,35 +326,33 @@ class _Attempt:
         """Choose the first mode in which sending the longest prompt twice provably hits no cache."""
         asked = self._settings.prefix_cache
         modes = self._endpoint.engine.cache_modes if asked == "Auto" else (asked,)
-        lone = (
-            (workload, wave.requests[0])
-            for workload in self._workloads
-            for wave in workload.waves
-            if wave.role == "warmup"
-        )
-        prompts = [
-            (each.input.tokens or 0, workload, each) for workload, each in lone if isinstance(each.input, Prompt)
-        ]
+        longest = self._longest_warm_up()
         # Where nothing can be proven, a salt is the best guess; analysis then says that it is unproven.
         fallback: CacheMode = "Salt" if "Salt" in modes else modes[0]
-        if not prompts:
+        if longest is None:
             can_reset = "Salt" not in modes and "Reset" in modes and not off_by_flag
             needs_one = any(each.compares_whole_replies for each in self._workloads)
             driver.cache_mode = "Reset" if can_reset and needs_one and await driver.reset_cache() else fallback
             return
-        length, workload, longest = max(prompts, key=lambda entry: entry[0])
+        length, workload, request = longest
         if not off_by_flag and 0 < length <= (cache_block or 0):
             # So short a prompt cannot hit, which does not show that the cache is off.
             modes = tuple(mode for mode in modes if mode != "Disabled") or modes
-        probe = Wave("probe", (replace(longest, key=f"{workload.name}/probe", output_tokens=1),))
+        probe = Wave("probe", (replace(request, key=f"{workload.name}/probe", output_tokens=1),))
         for mode in modes if len(modes) > 1 else ():
             driver.cache_mode = mode
             await self._send(driver, workload, probe)
-            second = await self._send(driver, workload, probe)
-            reports = [second.cache_hits, second.outputs[0].cached_tokens]
-            if not any(reports) and (0 in reports or second.cache_reset or off_by_flag):
+            if _is_proven_miss(await self._send(driver, workload, probe), off_by_flag=off_by_flag):
                 return
         driver.cache_mode = fallback
+
+    def _longest_warm_up(self) -> tuple[int, WorkloadPlan, Request] | None:
+        """Of those with a plain prompt, with its length in tokens."""
+        lone = ((each, wave.requests[0]) for each in self._workloads for wave in each.waves if wave.role == "warmup")
+        prompts = (
+            (each.input.tokens or 0, workload, each) for workload, each in lone if isinstance(each.input, Prompt)
+        )
+        return max(prompts, key=lambda entry: entry[0], default=None)
 
     async def _send(self, driver: Driver, workload: WorkloadPlan, wave: Wave, number: int | None = None) -> WaveRecord:
         record = exit_cause = None

@@ -6,6 +6,7 @@ from math import ceil
 
 from parity_runner.analysis.evidence.cell import CellEvidence
 from parity_runner.bundle.reader import Attempt
+from parity_runner.formats.records import WaveRecord
 from parity_runner.formats.shrink import ShrinkResult
 from parity_runner.measure.shrink.history import ConfirmedReferences, History
 from parity_runner.model.output import Output
@@ -51,38 +52,51 @@ def add_history(
     confirmed = ConfirmedReferences()
     for record in attempt.waves():
         confirmed.add(record)
-        loaded[record.workload] += len(record.outputs) * (len(record.outputs) > 1)
+        if len(record.outputs) > 1:
+            loaded[record.workload] += len(record.outputs)
         for output in record.outputs if record.wave.gives_references else ():
             if output.request in differed and not output.error:
                 references.setdefault(output.request, output)
-        if failing := wanted.get((record.workload, record.number or 0)) if record.number is not None else None:
-            failing.record = record
-            (tally := CellEvidence()).add_wave(record)
-            failing.concurrency = min(failing.concurrency, max(2, int(_SHARE_OF_THE_LOAD * (tally.concurrency or 0))))
+        if record.number is not None and (failing := wanted.get((record.workload, record.number))):
+            _add_record(failing, record)
     aged: set[str] = set()
     for each in chosen:
-        history, reason = History(each.workload), next(iter(each.reasons))
-        reason = Reason.SERVER_CRASHED if Reason.SERVER_CRASHED in each.reasons else reason
+        history, reason = History(each.workload), _main_reason(each)
+        each.references = {key: output for key, output in references.items() if key in confirmed.keys}
         lead_up = history.likely(each.number, reason)
         each.lead_ups = [lead_up]
-        each.references = {key: output for key, output in references.items() if key in confirmed.keys}
         if reason is Reason.NOT_REPEATABLE:
             # The server stays as old as the first of these has made it.
-            lead_up, is_first = history.needed(each.number), each.workload.name not in aged
-            each.lead_ups = [lead_up, *each.lead_ups * _AGINGS * is_first]
+            agings = [] if each.workload.name in aged else [lead_up] * _AGINGS
             aged.add(each.workload.name)
+            lead_up = history.needed(each.number)
+            each.lead_ups = [lead_up, *agings]
         elif each.wave.cache == "Kept" and reason is not Reason.SERVER_CRASHED:
             each.lead_ups = history.growing(each.number)
-        named = {one.model for at, _ in (*lead_up, (each.number, 1)) for one in each.workload.waves[at].requests}
+        one_try = (*lead_up, (each.number, 1))
         if server := attempt.provenance:
+            named = {request.model for at, _ in one_try for request in each.workload.waves[at].requests}
             each.adapters = {name for name in server.models if name in named and name != server.model}
+        if known := _tries_known_to_do(each, reason, shrunk):
+            each.tries_needed, each.is_too_rare = known, False
+            continue
         failures = sum(len(one.mismatches) + len(one.errors) for one in every if reason in one.reasons)
         one_in = loaded[each.workload.name] // max(1, failures)
-        by_rate = tries_to_recur(one_in, len(each.sent), history.tokens((*lead_up, (each.number, 1))))
-        share = ceil(by_rate / sum(reason in one.reasons for one in chosen))
-        known = _tries_known_to_do(each, reason, shrunk)
-        each.tries_needed = known or share
-        each.is_too_rare = not known and by_rate * len(each.sent) < _FAILURES_TO_EXPECT * one_in
+        by_rate = tries_to_recur(one_in, len(each.sent), history.tokens(one_try))
+        each.tries_needed = ceil(by_rate / sum(reason in one.reasons for one in chosen))
+        each.is_too_rare = by_rate * len(each.sent) < _FAILURES_TO_EXPECT * one_in
+
+
+def _add_record(failing: FailingWave, record: WaveRecord) -> None:
+    """A try has to reach most of the load that this very wave had."""
+    failing.record = record
+    tally = CellEvidence()
+    tally.add_wave(record)
+    failing.concurrency = min(failing.concurrency, max(2, int(_SHARE_OF_THE_LOAD * (tally.concurrency or 0))))
+
+
+def _main_reason(failing: FailingWave) -> Reason:
+    return Reason.SERVER_CRASHED if Reason.SERVER_CRASHED in failing.reasons else next(iter(failing.reasons))
 
 
 def _tries_known_to_do(failing: FailingWave, reason: Reason, shrunk: ShrinkResult | None) -> int | None:

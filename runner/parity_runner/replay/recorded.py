@@ -85,19 +85,7 @@ class RecordedFailures:
             for f in self.summary.findings
             if f.gating and f.reason is Reason.DEGENERATE_OUTPUT and only in (None, f.arm)
         ]
-        self.notes = [
-            f"{reason} of {arm} is left out, since gates.{gate} allows it."
-            for reason, arm, gate in dict.fromkeys((each.reason, each.arm, gate) for each, gate in allowed.items())
-        ]
-        if left_out := len(every) - len(self.failing):
-            self.notes.append(f"The smallest failing waves of each reason stand for {left_out:,} more.")
-        self.notes += (
-            f"{counted(count, 'mismatch')} of {arm} could not be judged, and only corrupted ones are replayed."
-            for arm, count in Counter(
-                each.output.arm for each in filter(self._is_unjudged, analysis.mismatches)
-            ).items()
-            if only in (None, arm)
-        )
+        self.notes = [*self._notes(allowed, len(every) - len(self.failing), analysis.mismatches, only)]
 
     def inputs(self, arm: str) -> Inputs:
         path = layout.inputs(self.spec.input_owner(arm))
@@ -129,6 +117,20 @@ class RecordedFailures:
                     if not output.error and (claim.arm, claim.index, claim.attempt, output.request) in wanted:
                         found.setdefault((claim.arm, output.request), output)
         return found
+
+    def _notes(
+        self, allowed: dict[Finding, str], left_out: int, mismatches: list[Mismatch], only: str | None
+    ) -> Iterator[str]:
+        """What the bundle found and a replay leaves out."""
+        for reason, arm, gate in dict.fromkeys((each.reason, each.arm, gate) for each, gate in allowed.items()):
+            yield f"{reason} of {arm} is left out, since gates.{gate} allows it."
+        if left_out:
+            yield f"The smallest failing waves of each reason stand for {left_out:,} more."
+        unjudged = Counter(each.output.arm for each in mismatches if self._is_unjudged(each))
+        for arm, count in unjudged.items():
+            if only in (None, arm):
+                doubtful = counted(count, "mismatch")
+                yield f"{doubtful} of {arm} could not be judged, and only corrupted ones are replayed."
 
     def _note_history(self) -> None:
         """Real and generated traffic is sent once, so each wave has a past and a load of its own."""

@@ -1,9 +1,10 @@
 """Compares each try of a wave with what the bundle recorded. "Not reproduced" is said only on evidence."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from parity_runner.analysis.evidence.failed_check import FailedCheck
 from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.analysis.findings.sufficiency import shortfalls
 from parity_runner.base.wording import counted, listed, shortened
@@ -20,6 +21,13 @@ from parity_runner.replay.server import ServerDied
 
 CACHE_HIT = "prefix cache hit"
 _UNJUDGED = "differed, and could not be told from rounding"
+
+
+@dataclass(frozen=True)
+class _Recurrence:
+    example: str
+    as_recorded: bool
+    """It is the very failure that the bundle has, and not only one of its kind."""
 
 
 @dataclass
@@ -55,40 +63,26 @@ class WaveTries:
         self.count += 1
         self.note_concurrency(evidence)
         self.note_conditions(record)
-        failing = self.failing
-        differing = [each for each in evidence.mismatches if each.mismatch.wave == failing.number]
+        differing = [each for each in evidence.mismatches if each.mismatch.wave == self.failing.number]
         only_rounded = False
-        if failing.allows_rounding:
+        if self.failing.allows_rounding:
             only_rounded = {rounding_verdict(each.mismatch) for each in differing} == {"Rounding"}
             self.rounded += only_rounded
             differing = [each for each in differing if self._is_beyond_rounding(each.mismatch)]
-        kinds = set(map(_kind, failing.errors))
-        errors = [each for each in record.failures() if _kind(each) in kinds]
-        tally = evidence.cells.get(failing.wave.cell or "")
-        recorded = set(map(_divergence, failing.mismatches))
-        same = any(_divergence(each.mismatch) in recorded for each in differing)
-        by_cache = evidence.cache_hits and Reason.CACHE_NOT_ISOLATED not in self.unproven
-        if differing and failing.mismatches and (same or not by_cache):
-            first = differing[0]
-            cause = first.check.problem or (first.mismatch.rescored and first.mismatch.rescored.cause)
-            self._hit(f"{first.mismatch.request}: {cause or f'differs from {first.check.place} on'}", same)
-        elif errors:
-            was = {(each.request, each.error) for each in failing.errors}
-            self._hit(f"{errors[0].request}: {errors[0].error}", any((e.request, e.error) in was for e in errors))
-        elif (
-            Reason.QUALITY_DROPPED in failing.reasons and tally and not only_rounded and (drops := tally.marks.drops())
-        ):
-            flips = {(each.request, each.mark) for each in tally.marks.flips if each.alone}
-            self._hit(listed(f"{mark} fell by {loss}" for mark, loss in drops.items()), bool(flips & failing.lost))
-        else:
-            self._note_doubts(evidence, record, config)
-            if differing:
-                self.doubts["its outputs differed, which is not the recorded failure"] = None
+        recurrence = self._mismatch_again(differing, evidence) or self._error_again(record)
+        if not (recurrence or only_rounded):
+            recurrence = self._drop_again(evidence)
+        if recurrence:
+            self._hit(recurrence)
+            return
+        self._note_doubts(evidence, record, config)
+        if differing:
+            self.doubts["its outputs differed, which is not the recorded failure"] = None
 
     def add_death(self, death: ServerDied) -> None:
         self.count += 1
         if Reason.SERVER_CRASHED in self.failing.reasons:
-            self._hit(str(death), death.number == self.failing.number)
+            self._hit(_Recurrence(str(death), as_recorded=death.number == self.failing.number))
         else:
             self.doubts[f"{death}, which is not the recorded failure"] = None
 
@@ -129,10 +123,38 @@ class WaveTries:
             self.doubts[f"{mismatch.request} {_UNJUDGED}: {cause}"] = None
         return verdict == "Corrupted"
 
-    def _hit(self, example: str, same: bool) -> None:
+    def _mismatch_again(self, differing: Sequence[FailedCheck], evidence: WorkloadEvidence) -> _Recurrence | None:
+        if not (differing and self.failing.mismatches):
+            return None
+        recorded = set(map(_divergence, self.failing.mismatches))
+        as_recorded = any(_divergence(each.mismatch) in recorded for each in differing)
+        may_be_the_cache = evidence.cache_hits and Reason.CACHE_NOT_ISOLATED not in self.unproven
+        if may_be_the_cache and not as_recorded:
+            return None
+        check, mismatch = differing[0].check, differing[0].mismatch
+        cause = check.problem or (mismatch.rescored and mismatch.rescored.cause) or f"differs from {check.place} on"
+        return _Recurrence(f"{mismatch.request}: {cause}", as_recorded)
+
+    def _error_again(self, record: WaveRecord) -> _Recurrence | None:
+        kinds = set(map(_kind, self.failing.errors))
+        if not (errors := [each for each in record.failures() if _kind(each) in kinds]):
+            return None
+        recorded = {(each.request, each.error) for each in self.failing.errors}
+        as_recorded = any((each.request, each.error) in recorded for each in errors)
+        return _Recurrence(f"{errors[0].request}: {errors[0].error}", as_recorded)
+
+    def _drop_again(self, evidence: WorkloadEvidence) -> _Recurrence | None:
+        tally = evidence.cells.get(self.failing.wave.cell or "")
+        if not (Reason.QUALITY_DROPPED in self.failing.reasons and tally and (drops := tally.marks.drops())):
+            return None
+        lost = {(each.request, each.mark) for each in tally.marks.flips if each.alone}
+        example = listed(f"{mark} fell by {loss}" for mark, loss in drops.items())
+        return _Recurrence(example, as_recorded=bool(lost & self.failing.lost))
+
+    def _hit(self, recurrence: _Recurrence) -> None:
         self.reproduced += 1
-        self.same += same
-        self.example = self.example or shortened(example, 300)
+        self.same += recurrence.as_recorded
+        self.example = self.example or shortened(recurrence.example, 300)
 
     def _note_doubts(self, evidence: WorkloadEvidence, record: WaveRecord, config: EngineConfig) -> None:
         failing, doubts = self.failing, []
@@ -148,15 +170,21 @@ class WaveTries:
             doubts.append("a reference could not be taken")
         if failing.drafted and config.speculates and not evidence.features["speculation"]:
             doubts.append(f"{Reason.NOT_EXERCISED}: speculation is on and drafted nothing, unlike in the bundle")
-        # The bundle found its fault in spite of these.
-        had_hits = failing.record is not None and any(each.cached_tokens for each in failing.record.outputs)
-        excused = {Reason.NOT_EXERCISED, *[Reason.CACHE_NOT_ISOLATED] * (had_hits or not evidence.cache_hits)}
-        excused &= {*self.unproven}
+        excused = self._excused(evidence)
         for each in shortfalls(evidence.plan, [evidence], config):
             # A wave that only failed to be answered needs no more than sound answers.
             if each.gating and each.reason not in excused and (compared or each.reason is Reason.DEGENERATE_OUTPUT):
                 doubts.append(f"{each.reason}: {each.message}")
         self.doubts.update(dict.fromkeys(doubts))
+
+    def _excused(self, evidence: WorkloadEvidence) -> set[Reason]:
+        """The shortfalls in spite of which the bundle found its fault. A cache hit that it did not have is none."""
+        record = self.failing.record
+        had_hits = record is not None and any(each.cached_tokens for each in record.outputs)
+        excusable = {Reason.NOT_EXERCISED}
+        if had_hits or not evidence.cache_hits:
+            excusable.add(Reason.CACHE_NOT_ISOLATED)
+        return excusable.intersection(self.unproven)
 
 
 def _conditions(record: WaveRecord | None) -> set[str]:

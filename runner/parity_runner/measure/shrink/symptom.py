@@ -65,17 +65,18 @@ class Symptom:
             return bool(check.differing)
         if pairs := [*zip(reference.embeddings or (), output.embeddings or (), strict=False)]:
             return any(embeddings.closeness(*pair) < embeddings.DAMAGED for pair in pairs)
-        if reference.text != output.text == (self.corrupted or reference.text) or why_damaged(output, reference, ()):
+        is_known_corrupted = bool(self.corrupted) and output.text == self.corrupted and output.text != reference.text
+        if is_known_corrupted or why_damaged(output, reference, ()):
             return True
-        # A sample may turn on the slightest change, and so may a greedy token that led by little.
-        diverges_at = first_difference(reference.whole_tokens or (), output.whole_tokens or ())
         is_aligned = bool(reference.whole_tokens and output.whole_tokens) or reference.text == output.text
-        if is_aligned and not request.sampling.temperature and diverges_at in self.confident_tokens(reference):
+        if not is_aligned:
+            return False
+        diverges_at = first_difference(reference.whole_tokens or (), output.whole_tokens or ())
+        # A sample may turn on the slightest change, and so may a greedy token that led by little.
+        if not request.sampling.temperature and diverges_at in self.confident_tokens(reference):
             return True
         scores = [*zip(reference.logprobs or (), output.logprobs or (), strict=False)][:diverges_at]
-        return is_aligned and any(
-            None not in pair and abs((pair[0] or 0) - (pair[1] or 0)) > self.nats for pair in scores
-        )
+        return any(old is not None and new is not None and abs(old - new) > self.nats for old, new in scores)
 
     def confident_tokens(self, reference: Output) -> list[int]:
         """Those that no rounding can turn."""
