@@ -73,36 +73,51 @@ class Checker:
         return (self._compared(*each) for each in waiting if each[2].key in self.references)
 
     def _check(self, record: WaveRecord, slot: int, request: Request) -> CheckedOutput | None:
-        rule, output, wave = request.check, record.outputs[slot], record.wave
+        rule = request.check
         if rule == "reference":
-            streamed = _is_streamed(record, request, output)
-            self.missing.update(missing_evidence(output, record.compare, streamed=streamed, timed=wave.as_timed))
-            if request.key in self.references:
-                return self._compared(record, slot, request)
-            if wave.gives_references:
-                self.references[request.key] = self._shared(output)
-                broken = self._of_a_reference(request, output)
-                return CheckedOutput(record, slot, request, broken) if broken else None
-            self._waiting.append((record, slot, request))
-        elif isinstance(rule, FollowsTheApi if not self.applies_rules else Validator):
-            source = self.references.get(request.follow_up.source if request.follow_up else request.key)
-            result = _invalid(rule, request, output) or rule.check(output, source)
-            if not result.differing and (lost := self._withheld(record, request, output)):
-                result = invalid(lost)
-            self.missing.update(() if result.compared else ["scores to compare"])
-            return CheckedOutput(record, slot, request, result)
-        elif self.applies_rules and isinstance(rule, Grader):
-            marks, result = rule.marks(output), CheckResult((), ())
-            if wave.width == 1:
-                self.marks_alone.setdefault(request.key, marks)
-            elif alone := self.marks_alone.get(request.key):
-                result = CheckResult(("marks",), ("marks",) if marks != alone else ())
-            if request.judged and wave.width == 1:
-                self.replies_alone.setdefault(request.key, output)
-            reply = self.replies_alone.get(request.key) if wave.width > 1 else None
-            change = compare_replies(reply, output) if reply else None
-            return CheckedOutput(record, slot, request, _invalid(rule, request, output) or result, reply, marks, change)
+            return self._by_reference(record, slot, request)
+        if isinstance(rule, Validator if self.applies_rules else FollowsTheApi):
+            return self._validated(record, slot, request, rule)
+        if self.applies_rules and isinstance(rule, Grader):
+            return self._graded(record, slot, request, rule)
         return None
+
+    def _by_reference(self, record: WaveRecord, slot: int, request: Request) -> CheckedOutput | None:
+        output, wave = record.outputs[slot], record.wave
+        streamed = _is_streamed(record, request, output)
+        self.missing.update(missing_evidence(output, record.compare, streamed=streamed, timed=wave.as_timed))
+        if request.key in self.references:
+            return self._compared(record, slot, request)
+        if not wave.gives_references:
+            self._waiting.append((record, slot, request))
+            return None
+        self.references[request.key] = self._shared(output)
+        broken = self._of_a_reference(request, output)
+        return CheckedOutput(record, slot, request, broken) if broken else None
+
+    def _validated(self, record: WaveRecord, slot: int, request: Request, rule: Validator) -> CheckedOutput:
+        output = record.outputs[slot]
+        source = self.references.get(request.follow_up.source if request.follow_up else request.key)
+        result = _invalid(rule, request, output) or rule.check(output, source)
+        if not result.differing and (lost := self._withheld(record, request, output)):
+            result = invalid(lost)
+        if not result.compared:
+            self.missing["scores to compare"] += 1
+        return CheckedOutput(record, slot, request, result)
+
+    def _graded(self, record: WaveRecord, slot: int, request: Request, rule: Grader) -> CheckedOutput:
+        output, width = record.outputs[slot], record.wave.width
+        marks, result = rule.marks(output), CheckResult((), ())
+        if width == 1:
+            self.marks_alone.setdefault(request.key, marks)
+            if request.judged:
+                self.replies_alone.setdefault(request.key, output)
+        elif alone := self.marks_alone.get(request.key):
+            result = CheckResult(("marks",), ("marks",) if marks != alone else ())
+        reply = self.replies_alone.get(request.key) if width > 1 else None
+        change = compare_replies(reply, output) if reply else None
+        result = _invalid(rule, request, output) or result
+        return CheckedOutput(record, slot, request, result, reference=reply, marks=marks, reply_change=change)
 
     def _compared(self, record: WaveRecord, slot: int, request: Request) -> CheckedOutput:
         reference, output, wave = self.references[request.key], record.outputs[slot], record.wave

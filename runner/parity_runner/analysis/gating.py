@@ -68,15 +68,9 @@ def judge(every: Sequence[Measured], cells: Sequence[CellResult], timings: Timin
     mismatches = [mismatch for each in every for mismatch in each.mismatches]
     # An earlier series can fail the experiment, but what it reproduced says nothing about this device.
     inherited = [_with_remark(finding, " (before starting over)") for each in earlier for finding in _fails(each)]
-    moved = [attempt.message for attempt in series.attempts if attempt.outcome == "DeviceChanged"]
-    doubt = why_device_is_unproven(series) or next(iter(moved), None)
     inconclusive = [
         *_incomplete(series, error),
-        *(
-            [Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _needs_no_device_proof(series), message=doubt)]
-            if doubt
-            else []
-        ),
+        *_unproven_device(series),
         *findings_of_changed_provenance(series),
         *findings_of_ignored_seeds(series),
         *findings_of_uncompared_scores(series),
@@ -105,9 +99,32 @@ def judge(every: Sequence[Measured], cells: Sequence[CellResult], timings: Timin
 
 def _fails(measured: Measured, timings: Timings = ()) -> list[Finding]:
     series, mismatches, distances = measured.series, measured.mismatches, measured.distances
-    too_far = [*findings_of_distance(series, distances, Reason.TOO_FAR)]
-    across = [
-        *too_far,
+    fails = [
+        *_fails_within_blocks(series, mismatches),
+        *_fails_across_blocks(series, distances, timings),
+        *findings_of_changed_references(series, distances),
+    ]
+    unseeded = {(each.arm, each.workload) for each in findings_of_ignored_seeds(series)}
+    fails = [f for f in fails if not (f.reason in _FOLLOWS_FROM_CHANCE and (f.arm, f.workload) in unseeded)]
+    fails = [each if _may_gate(series, each) else _not_gating(each) for each in fails]
+    too_far = {(each.arm, each.workload) for each in fails if each.reason is Reason.TOO_FAR and each.gating}
+    damage = (each for each in findings_of_damage(series, mismatches) if (each.arm, each.workload) not in too_far)
+    return [*damage, *fails]
+
+
+def _fails_within_blocks(series: Series, mismatches: Sequence[Mismatch]) -> Iterator[Finding]:
+    for each in findings_within_blocks(series.attempts):
+        yield _blaming_the_cache(each) if by_cache_within_blocks(series, each) else each
+    yield from findings_of_errors(series.attempts)
+    for each in drops_under_load(series):
+        by_rounding = is_drop_by_rounding(series, each, mismatches)
+        yield _not_gating(_with_remark(each, "; rounding changed those replies")) if by_rounding else each
+    yield from findings_of_corruption(series, mismatches)
+
+
+def _fails_across_blocks(series: Series, distances: Sequence[ArmDistance], timings: Timings) -> list[Finding]:
+    found = [
+        *findings_of_distance(series, distances, Reason.TOO_FAR),
         *findings_across_blocks(series),
         *drops_from_the_baseline(series),
         *findings_of_slowdown(timings),
@@ -115,31 +132,14 @@ def _fails(measured: Measured, timings: Timings = ()) -> list[Finding]:
     ]
     # To tolerate an unproven device is to assume that it was one device, so differences between blocks count again.
     if why_device_is_unproven(series) and not _needs_no_device_proof(series):
-        across = [_not_gating(_with_remark(finding, "; the device may be the cause")) for finding in across]
-    across = [_blaming_the_cache(each) if by_cache_across_blocks(series, each) else each for each in across]
-    within = findings_within_blocks(series.attempts)
-    unseeded = {(finding.arm, finding.workload) for finding in findings_of_ignored_seeds(series)}
-    fails = [
-        finding
-        for finding in (
-            *(_blaming_the_cache(each) if by_cache_within_blocks(series, each) else each for each in within),
-            *findings_of_errors(series.attempts),
-            *(
-                _not_gating(_with_remark(each, "; rounding changed those replies"))
-                if is_drop_by_rounding(series, each, mismatches)
-                else each
-                for each in drops_under_load(series)
-            ),
-            *findings_of_corruption(series, mismatches),
-            *across,
-            *findings_of_changed_references(series, distances),
-        )
-        if not (finding.reason in _FOLLOWS_FROM_CHANCE and (finding.arm, finding.workload) in unseeded)
-    ]
-    gated = [finding if _may_gate(series, finding) else _not_gating(finding) for finding in fails]
-    shown = {(each.arm, each.workload) for each in gated if each.reason is Reason.TOO_FAR and each.gating}
-    damage = (each for each in findings_of_damage(series, mismatches) if (each.arm, each.workload) not in shown)
-    return [*damage, *gated]
+        found = [_not_gating(_with_remark(each, "; the device may be the cause")) for each in found]
+    return [_blaming_the_cache(each) if by_cache_across_blocks(series, each) else each for each in found]
+
+
+def _unproven_device(series: Series) -> Iterator[Finding]:
+    moves = (attempt.message for attempt in series.attempts if attempt.outcome == "DeviceChanged")
+    if doubt := why_device_is_unproven(series) or next(moves, None):
+        yield Finding(reason=Reason.DEVICE_UNPROVEN, gating=not _needs_no_device_proof(series), message=doubt)
 
 
 def _needs_no_device_proof(series: Series) -> bool:

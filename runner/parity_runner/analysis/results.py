@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from parity_runner.analysis.distance.paths import ArmDistance
 from parity_runner.analysis.evidence.attempt import AttemptEvidence
-from parity_runner.analysis.evidence.cell import measures
+from parity_runner.analysis.evidence.cell import CellEvidence, measures
 from parity_runner.analysis.evidence.coverage import coverage_of
 from parity_runner.analysis.evidence.exercise import exercised
+from parity_runner.analysis.evidence.failed_check import FailedCheck
 from parity_runner.analysis.evidence.series import Pair, Series, mismatch_rate_change
 from parity_runner.analysis.findings.distance import distance_result
 from parity_runner.analysis.findings.scores import score_clauses
@@ -70,51 +71,29 @@ def cell_result(series: Series, arm: str, workload: str, cell: Cell) -> CellResu
 
 def arm_result(series: Series, name: str, cells: Sequence[CellResult], tests: Sequence[ScoreTest]) -> ArmResult:
     own = [cell for cell in cells if cell.arm == name]
+    of_any_series = [each for attempt in series.all_attempts(name) for each in attempt.workloads.values()]
+    of_this_series = [each for attempt in series.of(name) for each in attempt.workloads.values()]
     checks = sum(cell.outputs.checks for cell in own)
     mismatches = sum(cell.outputs.mismatches for cell in own)
-    errors = sum(
-        len(evidence.failures) for attempt in series.all_attempts(name) for evidence in attempt.workloads.values()
-    )
-    waves = sum(tally.batched_waves for each in series.plan.workloads for tally in series.tallies(name, each.name))
-    every = (evidence for attempt in series.all_attempts(name) for evidence in attempt.workloads.values())
-    broken = sum(
-        each.wave.gives_references and not each.mismatch.reference and each.request.check == "reference"
-        for evidence in every
-        for each in evidence.mismatches
-    )
+    errors = sum(len(evidence.failures) for evidence in of_any_series)
+    broken = sum(_is_broken_reference(each) for evidence in of_any_series for each in evidence.mismatches)
+    waves = sum(tally.batched_waves for tally in _tallies(series, name))
     missed = None if mismatches or broken else missed_fault_rate(waves)
-    expect = series.spec.arm(name).expect
-    engines = (ENGINES.get(each.provenance.engine) for each in series.of(name) if each.provenance)
-    ignored = next((each.ignored_fields for each in engines if each), ())
 
-    statement = f"{mismatches:,} of {checks:,} differed under these conditions" if checks else "nothing was checked"
-    if not checks and (scored := sum(next(iter(cell.scores.values())).total for cell in own if cell.scores)):
-        statement = f"{counted(scored, 'answer')} scored, with none under load to compare"
+    statement = f"{mismatches:,} of {checks:,} differed under these conditions" if checks else _of_no_checks(own)
     if broken:
         statement += f", and {counted(broken, 'reference')} broke a rule or a relation"
     if errors:
         statement += f", and {counted(errors, 'request')} failed"
     if missed is not None:
-        statement += (
-            f"; {counted(waves, 'wave')} under load could have missed a fault that hits up to "
-            f"{percent_bound(missed)}% of waves (95% confidence)"
-        )
-        if any(each.is_generated for each in series.plan.workloads):
-            tallies = (tally for each in series.plan.workloads for tally in series.tallies(name, each.name))
-            # Those that were checked only by rules could have hidden a fault.
-            lenient = sum(each.coverage.checked_by_rules for a in series.of(name) for each in a.workloads.values())
-            loaded = max(0, sum(tally.batched_outputs for tally in tallies) - lenient)
-            statement += (
-                f", or 1 in {max(1, int(1 / (missed_fault_rate(loaded) or 1))):,} requests if it hits each by itself"
-            )
+        statement += f"; {_of_missed_faults(series, name, waves, missed)}"
     elif checks and not (mismatches or broken):
         statement += "; no batch formed: no wave ran under load, so any fault of batching could have been missed"
     statement = "; ".join([statement, *score_clauses([t for t in tests if (t.arm, t.against) == (name, None)])])
-    role = {"Exact": "gated", "Observe": "observed, not gated"}.get(expect, f"expects {expect}, not gated")
-    if series.spec.gates.no_worse and expect == "Exact":
-        role = "gated, except on mismatches under load" if name == series.spec.arm_names[0] else "gated to be no worse"
-    if (series.spec.gates.allow_rounding or series.spec.gates.max_distance) and role == "gated":
-        role = "gated, with a tolerance"
+
+    expect = series.spec.arm(name).expect
+    engines = (ENGINES.get(each.provenance.engine) for each in series.of(name) if each.provenance)
+    ignored = next((each.ignored_fields for each in engines if each), ())
     return ArmResult(
         name=name,
         expect=expect,
@@ -124,10 +103,49 @@ def arm_result(series: Series, name: str, cells: Sequence[CellResult], tests: Se
         errors=errors,
         loaded_waves=waves,
         missed_fault_rate=missed,
-        exercised=exercised([each for a in series.of(name) for each in a.workloads.values()], series.config_of(name)),
-        coverage=coverage_of([each.coverage for a in series.of(name) for each in a.workloads.values()], ignored),
-        statement=f"{name} ({role}): {statement}.",
+        exercised=exercised(of_this_series, series.config_of(name)),
+        coverage=coverage_of([each.coverage for each in of_this_series], ignored),
+        statement=f"{name} ({_role(series, name)}): {statement}.",
     )
+
+
+def _tallies(series: Series, arm: str) -> Iterator[CellEvidence]:
+    return (tally for workload in series.plan.workloads for tally in series.tallies(arm, workload.name))
+
+
+def _is_broken_reference(failed: FailedCheck) -> bool:
+    return failed.wave.gives_references and failed.request.check == "reference" and not failed.mismatch.reference
+
+
+def _of_no_checks(cells: Sequence[CellResult]) -> str:
+    if scored := sum(next(iter(cell.scores.values())).total for cell in cells if cell.scores):
+        return f"{counted(scored, 'answer')} scored, with none under load to compare"
+    return "nothing was checked"
+
+
+def _of_missed_faults(series: Series, arm: str, waves: int, missed: float) -> str:
+    by_wave = (
+        f"{counted(waves, 'wave')} under load could have missed a fault that hits up to "
+        f"{percent_bound(missed)}% of waves (95% confidence)"
+    )
+    if not any(each.is_generated for each in series.plan.workloads):
+        return by_wave
+    # Those that were checked only by rules could have hidden a fault.
+    lenient = sum(each.coverage.checked_by_rules for attempt in series.of(arm) for each in attempt.workloads.values())
+    loaded = max(0, sum(tally.batched_outputs for tally in _tallies(series, arm)) - lenient)
+    one_in = max(1, int(1 / (missed_fault_rate(loaded) or 1)))
+    return f"{by_wave}, or 1 in {one_in:,} requests if it hits each by itself"
+
+
+def _role(series: Series, arm: str) -> str:
+    expect, gates = series.spec.arm(arm).expect, series.spec.gates
+    if expect == "Observe":
+        return "observed, not gated"
+    if expect != "Exact":
+        return f"expects {expect}, not gated"
+    if gates.no_worse:
+        return "gated, except on mismatches under load" if arm == series.spec.arm_names[0] else "gated to be no worse"
+    return "gated, with a tolerance" if gates.allow_rounding or gates.max_distance else "gated"
 
 
 def comparisons_without_a_pair(series: Series, distances: Sequence[ArmDistance]) -> Iterator[Comparison]:

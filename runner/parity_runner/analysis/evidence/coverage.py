@@ -40,23 +40,33 @@ class CoverageEvidence:
             output = record.outputs[slot]
             features = [*dict.fromkeys(_features(request, output, streamed=record.streamed or request.streamed))]
             if output.request in record.refused and output.is_refusal:
-                self.shed += (is_shed := output.was_shed or not is_lone)
-                if not is_shed and record.role != "warmup":
-                    refused = self.refused if request.check else self.refused_trials
-                    refused.setdefault(request.key, output.error or "")
-                    self.tried |= {each: self.tried.get(each) or output.error for each in features}
+                self._add_refusal(record, request, output, features)
             elif output.cancelled:
                 self.cancelled += request.timing.hangs_up and bool(output.event_times) and not output.finish_reason
             elif request.check and not output.error and record.role != "before":
-                unheeded = _ASK_FOR_LOGPROBS.intersection(() if output.logprobs else features)
-                self.checked.update(each for each in features if each not in unheeded)
-                self.tried = dict.fromkeys(unheeded) | self.tried if unheeded else self.tried
-                self.checked_by_rules += request.check != "reference"
-                self.models.update(filter(None, [request.model]))
+                self._add_checked(request, output, features)
             elif record.role == "setup" and not output.error:
                 self.tried = dict.fromkeys(features) | self.tried
             if is_lone and not output.error:
                 self._add_lone(record, request, output)
+
+    def _add_refusal(self, record: WaveRecord, request: Request, output: Output, features: Sequence[str]) -> None:
+        if output.was_shed or not record.wave.is_lone:
+            self.shed += 1
+        elif record.role != "warmup":
+            refused = self.refused if request.check else self.refused_trials
+            refused.setdefault(request.key, output.error or "")
+            self.tried |= {each: self.tried.get(each) or output.error for each in features}
+
+    def _add_checked(self, request: Request, output: Output, features: Sequence[str]) -> None:
+        """Log-probs that were asked for and not given count only as tried."""
+        unheeded = _ASK_FOR_LOGPROBS.intersection(() if output.logprobs else features)
+        self.checked.update(each for each in features if each not in unheeded)
+        if unheeded:
+            self.tried = dict.fromkeys(unheeded) | self.tried
+        self.checked_by_rules += request.check != "reference"
+        if request.model:
+            self.models.add(request.model)
 
     def _add_lone(self, record: WaveRecord, request: Request, output: Output) -> None:
         hit = record.cache_hits if output.cached_tokens is None else output.cached_tokens

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from parity_runner.analysis.evidence.cell import CellEvidence
 from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.base.wording import counted, listed
 from parity_runner.engines.config import EngineConfig
@@ -14,8 +15,6 @@ def exercised(every: Sequence[WorkloadEvidence], config: EngineConfig) -> list[E
     """`every` is what one arm's server showed, in any number of workloads and attempts."""
     waves: Counter[Feature] = sum((evidence.features for evidence in every), Counter())
     tallies = [tally for evidence in every for tally in evidence.cells.values()]
-    batch = max((tally.concurrency or 0 for tally in tallies), default=0)
-    engines = max((tally.engines for tally in tallies), default=1)
     landed = sum(place is not None for tally in tallies if tally.engines == 1 for place in tally.landings.values())
     asked = {feature for evidence in every for cell in evidence.plan.cells for feature in cell.exercises}
 
@@ -31,15 +30,7 @@ def exercised(every: Sequence[WorkloadEvidence], config: EngineConfig) -> list[E
     if speculation.shown and not any(evidence.drafted_under_load for evidence in every):
         speculation = speculation.model_copy(update={"detail": f"{speculation.detail}, none under load"})
     return [
-        Exercised(
-            feature="batching",
-            shown=batch > 1,
-            largest_batch=batch or None,
-            engines=engines,
-            detail=f"up to {counted(batch, 'request')}" + (f" on one of {engines} engines" if engines > 1 else "")
-            if batch
-            else None,
-        ),
+        _of_batching(tallies),
         seen("cache hits", waves["cache hits"]),
         speculation,
         seen("shared steps", landed if config.shares_steps else 0, untold if landed else None),
@@ -47,6 +38,14 @@ def exercised(every: Sequence[WorkloadEvidence], config: EngineConfig) -> list[E
         seen("preemption", waves["preemption"]),
         *_of_traffic(every),
     ]
+
+
+def _of_batching(tallies: Sequence[CellEvidence]) -> Exercised:
+    batch = max((tally.concurrency or 0 for tally in tallies), default=0)
+    engines = max((tally.engines for tally in tallies), default=1)
+    where = f" on one of {engines} engines" if engines > 1 else ""
+    detail = f"up to {counted(batch, 'request')}{where}" if batch else None
+    return Exercised(feature="batching", shown=batch > 1, largest_batch=batch or None, engines=engines, detail=detail)
 
 
 def _of_traffic(every: Sequence[WorkloadEvidence]) -> list[Exercised]:

@@ -35,13 +35,17 @@ class Controls:
             return "the prefix cache could not be kept out of it, and may be the cause"
         if first.reason in _SUSPECTS and not found[0].alone and any(evidence.unstable for evidence in own):
             return f"lone outputs differed from each other too, so {_SUSPECTS[first.reason]} may not be the cause"
-        if first.reason is Reason.BATCH_DEPENDENT and own[0].plan.is_generated:
+        if first.reason is not Reason.BATCH_DEPENDENT:
+            return None
+        if own[0].plan.is_generated:
             return _of_a_generated_load(found)
         cell = next((each for each in own[0].plan.cells if each.id == first.cell), None)
-        if first.reason is not Reason.BATCH_DEPENDENT or cell is None:
+        if cell is None:
             return None
-        if not (suspect := _suspect(cell)):
-            return _of_a_plain_batch(found, own)
+        return self._of_a_suspect(suspect, own) if (suspect := _suspect(cell)) else _of_a_plain_batch(found, own)
+
+    def _of_a_suspect(self, suspect: str, own: Sequence[WorkloadEvidence]) -> str | None:
+        """Whether outputs differed without what the cell adds to a plain batch."""
         on_grid = _by_grid(own)
         if on_grid.get(True) and on_grid.get(False):
             return "outputs differed on the grid and off it alike, so the split point is not the cause"

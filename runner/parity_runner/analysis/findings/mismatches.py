@@ -8,6 +8,7 @@ from parity_runner.analysis.evidence.attempt import AttemptEvidence
 from parity_runner.analysis.evidence.failed_check import FailedCheck
 from parity_runner.analysis.evidence.references import Difference
 from parity_runner.analysis.evidence.series import Series
+from parity_runner.analysis.evidence.workload import WorkloadEvidence
 from parity_runner.analysis.findings.blame import Controls
 from parity_runner.base.wording import counted
 from parity_runner.formats.summary import Finding
@@ -28,33 +29,42 @@ def findings_within_blocks(attempts: Sequence[AttemptEvidence]) -> Iterator[Find
     groups: dict[tuple[Reason, _Where], list[tuple[AttemptEvidence, FailedCheck]]] = defaultdict(list)
     for attempt in attempts:
         for workload, evidence in attempt.workloads.items():
-            in_cells = {each.request.key for each in evidence.mismatches if each.mismatch.cell}
-            blamed = [each for each, also_alone in evidence.blamed() if not also_alone]
-            told = {(each.request.key, each.mismatch.reason) for each in blamed if each.mismatch.cell}
-            for each in blamed:
-                # A lone control of an invalid reply, or of a generated request, is told of in that one's finding.
-                key, reason = each.request.key, each.mismatch.reason
-                is_invalid = reason is Reason.INVALID_OUTPUT and key in in_cells
-                is_repeated = evidence.plan.is_generated and (key, reason) in told
-                if each.mismatch.cell or each.wave.role != "after" or not (is_invalid or is_repeated):
-                    groups[reason, (attempt.arm, workload, each.mismatch.cell)].append((attempt, each))
+            for each in _to_report(evidence):
+                groups[each.mismatch.reason, (attempt.arm, workload, each.mismatch.cell)].append((attempt, each))
     arms = {arm for _, (arm, _, _) in groups}
     controls = {arm: Controls([attempt for attempt in attempts if attempt.arm == arm]) for arm in arms}
     for (reason, (arm, workload, cell)), found in groups.items():
         attempt, first = min(found, key=lambda pair: _position(pair[1].check))
-        outputs, where = counted(len(found), "output"), f"{first.mismatch.request}, {attempt.label}"
-        if first.check.problem:
-            message = f"{outputs} failed the check; for one ({where}), {first.check.problem}"
-        elif first.check.detail:
-            message = f"{outputs} {_SETTINGS[reason]} differed; for one ({where}), {first.check.detail}"
-        else:
-            message = (
-                f"{outputs} {_SETTINGS[reason]} differed from the same block's reference, "
-                f"as early as {first.check.place} ({where})"
-            )
-        remarks = (_larger_gap(found, first.check), controls[arm].remark([each for _, each in found]))
-        message = "; ".join(filter(None, (message, *remarks)))
-        yield Finding(reason=reason, arm=arm, workload=workload, cell=cell, message=message)
+        clauses = (
+            _what_failed(len(found), first, attempt),
+            _larger_gap(found, first.check),
+            controls[arm].remark([each for _, each in found]),
+        )
+        yield Finding(reason=reason, arm=arm, workload=workload, cell=cell, message="; ".join(filter(None, clauses)))
+
+
+def _to_report(evidence: WorkloadEvidence) -> Iterator[FailedCheck]:
+    """A lone control of an invalid reply, or of a generated request, is told of in that one's finding."""
+    blamed = [each for each, also_alone in evidence.blamed() if not also_alone]
+    failed_in_a_cell = {each.request.key for each in evidence.mismatches if each.mismatch.cell}
+    blamed_in_a_cell = {(each.request.key, each.mismatch.reason) for each in blamed if each.mismatch.cell}
+    for each in blamed:
+        key, reason = each.request.key, each.mismatch.reason
+        is_control = each.wave.role == "after" and not each.mismatch.cell
+        is_invalid = reason is Reason.INVALID_OUTPUT and key in failed_in_a_cell
+        is_repeated = evidence.plan.is_generated and (key, reason) in blamed_in_a_cell
+        if not (is_control and (is_invalid or is_repeated)):
+            yield each
+
+
+def _what_failed(count: int, first: FailedCheck, attempt: AttemptEvidence) -> str:
+    outputs, where = counted(count, "output"), f"{first.mismatch.request}, {attempt.label}"
+    if first.check.problem:
+        return f"{outputs} failed the check; for one ({where}), {first.check.problem}"
+    differed = f"{outputs} {_SETTINGS[first.mismatch.reason]} differed"
+    if first.check.detail:
+        return f"{differed}; for one ({where}), {first.check.detail}"
+    return f"{differed} from the same block's reference, as early as {first.check.place} ({where})"
 
 
 def _position(check: CheckResult) -> tuple[float, ...]:

@@ -44,14 +44,8 @@ def findings_of_weak_evidence(series: Series, cells: Sequence[CellResult]) -> It
             if ran and workload.is_generated:
                 found += _of_generated(workload, own, every)
             elif ran:
-                # A load that was merely tried by default needs only to have formed a batch.
-                tried = all(cell.params.get("optional") and (cell.achieved_concurrency or 0) > 1 for cell in own)
-                if not all(cell.params.get("tried") for cell in own):
-                    found += _finding(Reason.CONCURRENCY_NOT_REACHED, _concurrency(own, every), gating=not tried)
-                found += _finding(Reason.NOT_EXERCISED, _refusals(workload, every))
-                found += _unlisted_models(workload, attempts)
-                missing = any(each.gating and each.reason is Reason.MISSING_EVIDENCE for each in found)
-                if not (missing or any(evidence.failures for evidence in every)):
+                found += _of_the_load(workload, own, attempts, every)
+                if not _explains_unchecked_cells(found, every):
                     found += _finding(Reason.MISSING_EVIDENCE, _unchecked(own, several_arms=len(series.spec.arms) > 1))
             yield from (each.model_copy(update={"arm": arm, "workload": workload.name}) for each in found)
         if never_speculated(series, arm):
@@ -63,6 +57,26 @@ def findings_of_weak_evidence(series: Series, cells: Sequence[CellResult]) -> It
                 message="speculative decoding is on and never ran: the server reported no draft; use prompts and "
                 "lengths that its drafter can serve, or tolerate NotExercised",
             )
+
+
+def _of_the_load(
+    workload: WorkloadPlan,
+    cells: Sequence[CellResult],
+    attempts: Sequence[AttemptEvidence],
+    every: Sequence[WorkloadEvidence],
+) -> Iterator[Finding]:
+    """Where the server did not take the load that was planned."""
+    if not all(cell.params.get("tried") for cell in cells):
+        # A load that was merely tried by default needs only to have formed a batch.
+        is_enough = all(cell.params.get("optional") and (cell.achieved_concurrency or 0) > 1 for cell in cells)
+        yield from _finding(Reason.CONCURRENCY_NOT_REACHED, _concurrency(cells, every), gating=not is_enough)
+    yield from _finding(Reason.NOT_EXERCISED, _refusals(workload, every))
+    yield from _unlisted_models(workload, attempts)
+
+
+def _explains_unchecked_cells(found: Sequence[Finding], every: Sequence[WorkloadEvidence]) -> bool:
+    lacks_evidence = any(each.gating and each.reason is Reason.MISSING_EVIDENCE for each in found)
+    return lacks_evidence or any(evidence.failures for evidence in every)
 
 
 def shortfalls(
