@@ -12,8 +12,8 @@ from parity_runner.bundle.reader import read_header, read_mismatches, require
 from parity_runner.bundle.store import Store
 from parity_runner.formats.summary import Count, Summary
 from parity_runner.report.answer import Report
+from parity_runner.report.details import print_details
 from parity_runner.report.html import render_html
-from parity_runner.report.terminal import print_details
 from tests.support.cli import parity
 
 MARKUP = "</svg><script>ran=1</script><img src=//127.0.0.1:9/ onerror=ran=1>"

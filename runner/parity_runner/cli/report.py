@@ -22,12 +22,13 @@ from parity_runner.formats.summary import Summary
 from parity_runner.report.advice import HERE, BundleCommands
 from parity_runner.report.answer import Afterwards, Report
 from parity_runner.report.csv import csv_lines
+from parity_runner.report.details import print_details
 from parity_runner.report.fleet import print_rollup, render_rollup_html
 from parity_runner.report.html import render_html
 from parity_runner.report.junit import render_junit
 from parity_runner.report.markdown import render_markdown
 from parity_runner.report.screen import print_answer
-from parity_runner.report.terminal import print_details, standard_output
+from parity_runner.report.terminal import standard_output
 from parity_runner.report.yaml import yaml_of
 from parity_runner.sealing.afterwards import judge_by
 

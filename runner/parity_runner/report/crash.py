@@ -110,9 +110,10 @@ def _by_route(members: Sequence[ShrunkRequest], own_model: str | None) -> Iterat
         cancelled = sum(each.timing.hangs_up for each in own)
         fields = Counter(name for each in own for name, _ in _telling_fields(each, own_model))
         parts = [f"{cancelled:,} {_CANCELLED}"] if cancelled else []
-        parts += (
-            f"{times:,} with {'another model' if name == 'model' else name}" for name, times in fields.most_common()
-        )
+        for name, times in fields.most_common(_MAX_FIELDS):
+            parts.append(f"{times:,} with {'another model' if name == 'model' else name}")
+        if len(fields) > _MAX_FIELDS:
+            parts.append("some with other fields")
         yield f"{count:,} x POST {path}" + (f": {listed(parts, limit=len(parts))}" if parts else "")
     if others := len(members) - sum(count for _, count in shown):
         yield f"and {others:,} to other routes"
