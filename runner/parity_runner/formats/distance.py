@@ -19,8 +19,11 @@ baseline scored. Self-scored decode: the arm generated and scored, since the bas
 
 class Interval(Document):
     estimate: float
+    """The measured value."""
     low: float
+    """The low end of its 95% interval."""
     high: float
+    """The high end."""
 
 
 class Figures(Document):
@@ -35,6 +38,7 @@ class Figures(Document):
     tokens: int
     """Each position counts once, however many blocks measured it."""
     sequences: int
+    """How many outputs those positions belong to."""
     covered_mass: float | None
     """The baseline's probability of the candidates that both list."""
 
@@ -47,21 +51,29 @@ class Tail(Document):
     """Of the KL at single positions."""
 
     p50: float
+    """The median."""
     p90: float
+    """The 90th percentile."""
     p99: float
+    """The 99th percentile."""
     max: float
+    """The largest."""
 
 
 class PositionRange(Document):
     first: int
+    """The range's first position in the output, from 0."""
     last: int
+    """Its last position."""
     kl: Interval
+    """The mean KL there."""
 
 
 class Choice(Document):
     token: str
     """Its text, or its ID in angle brackets."""
     logprob: float
+    """What this side gave it."""
     other_logprob: float | None
     """What the other side gave it, if it lists it."""
 
@@ -70,22 +82,30 @@ class Place(Document):
     """One position, and each side's likeliest token there."""
 
     request: str
+    """The request's key."""
     position: int
+    """In the output, from 0."""
     kl: float
+    """The KL there, in nats."""
     context: str
     """The end of the output before it."""
     baseline: Choice
+    """The baseline's likeliest token."""
     arm: Choice
+    """The arm's likeliest token."""
 
 
 class PathDistance(Figures):
     path: Annotated[DistancePath, Extensible()]
+    """How the arm came by its log-probs: from a prompt, by forced decoding, or by generating."""
     under_load: bool
+    """Whether the arm's requests ran in a batch."""
     floor: Figures | None
     """The same for the baseline against itself: between its two starts, or under load against alone."""
     left_out: int
     """The positions of those sequences that one side did not score."""
     tail: Tail | None
+    """How large the KL gets at single positions."""
     by_position: list[PositionRange]
     """The KL in up to eight ranges of the output."""
     worst: list[Place]
@@ -104,4 +124,6 @@ class Distance(PathDistance):
     """Its own figures are those of the first path, unless another decided the gate or was shown to lie farther."""
 
     paths: list[PathDistance]
+    """Every path that was measured, alone and under load."""
     statement: Wording
+    """The distance in words."""

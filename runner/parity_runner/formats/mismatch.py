@@ -16,18 +16,26 @@ class Side(Document):
     """One of the two outputs, at the place where they diverge."""
 
     arm: str
+    """The arm that gave it."""
     block: int
+    """The block's place in the plan, from 0."""
     attempt: int
+    """Which try at the block this was, from 0."""
     token_id: int | None
+    """Its token there."""
     logprob: float | None
+    """That token's log-prob."""
     continuation: str | None
     """Its text from there on, cut short."""
 
 
 class LogprobDifference(Document):
     token: int
+    """Its position in the output, from 0."""
     reference: float
+    """Its log-prob in the reference."""
     output: float
+    """Its log-prob in the output that differed."""
     rerun: bool
     """Whether the figures are those of a rerun that gave the same tokens up to the divergence."""
 
@@ -36,6 +44,7 @@ class Rescored(Document):
     """What came of scoring both outputs again, alone and uncached."""
 
     verdict: Annotated[Literal["Rounding", "Corrupted", "Unjudged"], Extensible()]
+    """Whether the server's own noise explains the mismatch."""
     cause: Wording | None
     """Why it is not rounding, or not shown to be."""
     gap: float | None = None
@@ -48,14 +57,19 @@ class Rescored(Document):
 
 class Mismatch(Document):
     reason: StoredReason
+    """The kind of fault that it shows."""
     workload: str
+    """The workload's name."""
     cell: str | None
+    """None if it belongs to no cell, as a reference does."""
     request: str
+    """The request's key."""
     wave: int | None
     """The wave's number in the records. None between the references of two blocks."""
     slot: int | None
     """The output's place in that wave."""
     streamed: bool
+    """Whether the output was streamed."""
     differing: tuple[str, ...]
     """The kinds of evidence in which it differed."""
     token: int | None
@@ -69,7 +83,9 @@ class Mismatch(Document):
     context: str | None
     """The end of the text that both outputs share."""
     reference: Side | None
+    """What the output was compared with. None if only a rule checked it."""
     output: Side
+    """The output that differed."""
     margin: float | None
     """How far the reference's token lay above the runner-up, in nats."""
     kind: Annotated[MismatchKind, Extensible()]

@@ -26,12 +26,17 @@ class WaveSettings(Document):
     """How a wave is sent: the fields of a Wave but its requests."""
 
     role: Annotated[Role, Extensible()]
+    """What the wave is for. `before` and `after` give the references."""
     cell: str | None = None
+    """The cell's ID, if it belongs to one."""
     repeat: int = 0
+    """Which repeat of its cell it is, from 0."""
     streamed: bool = False
+    """Whether all its replies are streamed."""
     limit: PositiveInt | None = None
     """The width of a closed loop."""
     cache: Annotated[CacheUse, Extensible()] = "Isolated"
+    """How its requests may use the prefix cache."""
     stands_for: Annotated[Role, Extensible()] | None = None
     """The role of the waves that it is a lone control for."""
 

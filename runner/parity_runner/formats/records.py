@@ -34,6 +34,7 @@ class WaveRecord(WaveSettings):
     """One wave: what was asked, how it is checked, and what came back."""
 
     workload: str
+    """The workload's name."""
     number: int | None = None
     """Its place among the workload's waves: first the planned ones, then those that it chose. A probe has none."""
     compare: StoredCompare = ()
@@ -66,6 +67,7 @@ class WaveRecord(WaveSettings):
     refused: list[str] = Field(default_factory=list)
     """The optional requests that the server declined. Their errors are no finding."""
     outputs: list[Output]
+    """One for each request that was sent, in the order of `requests`."""
 
     @classmethod
     def of(cls, workload: WorkloadPlan, wave: Wave, number: int | None, **observed: Any) -> Self:
@@ -122,12 +124,19 @@ class Launch(Document):
     """What is known of a server before it loads its model."""
 
     command: list[str]
+    """What started the server, with secrets masked."""
     env: dict[str, str]
+    """The variables that it was given, with secrets masked."""
     image: str | None = None
+    """The server's image, as it was named."""
     image_digest: str | None = None
+    """The digest of the image that ran."""
     file_hashes: dict[str, str]
+    """The SHA-256 of each of hashPaths, by path."""
     node: str
+    """Where the server ran."""
     devices: list[Device]
+    """The devices that it had."""
     attached: bool = False
     """The server was running already, so nothing is known of its start or its device."""
     device_problem: str | None = None
@@ -138,16 +147,23 @@ class Launch(Document):
 
 class Provenance(Launch):
     engine: str
+    """The wire protocol, as in the spec."""
     engine_version: str | None = None
+    """As the server reports it."""
     engine_build: dict[str, str] | None = None
     """What else the engine says of its build and its model, such as commit hashes."""
     model: str | None = None
+    """The model that it served."""
     models: tuple[str, ...] = Field(default=(), exclude_if=lambda models: not models)
     """Where requests name their own: the models and adapters that the server lists."""
     prefix_cache: str | None = None
+    """How requests were kept from hitting the prefix cache: `Disabled`, `Salt` or `Reset`."""
     cache_off_flag: bool = False
+    """Whether its command turns the prefix cache off."""
     engine_config: EngineConfig | None = None
+    """What it tells of its batching and its cache."""
     ready_at: str | None = None
+    """When it was ready for requests."""
     card_readings: CardReadings | None = Field(default=None, exclude_if=lambda readings: readings is None)
     """Absent where the server can reach no card, and in bundles from before cards were read."""
     tokenizer_probe: list[int] | None = Field(default=None, exclude_if=lambda probe: probe is None)
@@ -155,6 +171,7 @@ class Provenance(Launch):
     other_tokenizer: tuple[str, ...] = Field(default=(), exclude_if=lambda workloads: not workloads)
     """The distance workloads that were not run, since their token IDs would mean other texts to this server."""
     client: str
+    """The runner's release, and its version of Python."""
 
 
 class AttemptEnd(Document):
