@@ -13,7 +13,7 @@ from parity_runner.bundle.store import Store
 from parity_runner.formats.drift import FarthestDrift
 from parity_runner.formats.jobs import JobOrder, JobResult, digest_of
 from parity_runner.formats.summary import Summary
-from parity_runner.pod import tasks
+from parity_runner.pod import job
 from tests.operator.world import Nights, World, finish
 from tests.support.lab import Lab
 from tests.support.specs import arm, experiment, fault, quirk
@@ -96,7 +96,7 @@ def opened(reference, directory):
             return experiment(arm("a", "--softmax"), workloads=against(reference))
 
     order = JobOrder(task="open", job="j", namespace="n", owner="o", config_map="c", bundle=str(directory))
-    return finish(tasks.carry_out(order, Api()))
+    return finish(job.carry_out(order, Api()))
 
 
 def test_the_opening_job_names_a_damaged_reference(bundle, tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from parity_runner.bundle.reader import read_header, read_plan
 from parity_runner.bundle.store import Store
-from parity_runner.pod.tasks import fail_so_far
+from parity_runner.pod.measuring import fail_so_far
 from tests.support.cli import BAD_INPUT, COULD_NOT_RUN, FAIL, PASS, parity
 from tests.support.specs import BATCH_DEPENDENT, arm, experiment
 

@@ -1,6 +1,7 @@
 """How every program of the project starts and ends. It imports little, so that it is in force from the start."""
 
 import errno
+import gc
 import os
 import sys
 import traceback
@@ -15,6 +16,8 @@ from parity_runner.base.wording import printable
 
 _BAD_INPUT, _COULD_NOT_RUN = 2, 4
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_GC_THRESHOLDS = (20_000, 2, 2)
+"""With Python's own, looking for garbage is a quarter of the time that the imports take."""
 
 
 def run_program(command: Callable[[], int]) -> NoReturn:
@@ -22,6 +25,7 @@ def run_program(command: Callable[[], int]) -> NoReturn:
 
     The result is on standard output, or for bad input on standard error. Lost progress changes nothing.
     """
+    gc.set_threshold(*_GC_THRESHOLDS)
     replace_streams()
     try:
         with on_stop(_interrupt):
@@ -33,6 +37,7 @@ def run_program(command: Callable[[], int]) -> NoReturn:
     except KeyboardInterrupt:
         status = _COULD_NOT_RUN
     forget_signals()
+    gc.freeze()  # The interpreter would otherwise search all objects for garbage as it ends.
     sys.exit(int(status))
 
 

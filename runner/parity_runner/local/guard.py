@@ -1,7 +1,7 @@
 """Ends a server and everything that it started, even if `parity` itself is killed.
 
-It runs beside each server as `python guard.py SESSION MARK`, and waits for its standard input to close. That
-happens when the block is over, or when the kernel closes a dead parent's pipes.
+Beside each server, a shell waits on a pipe from `parity`. If the kernel closes that pipe, because `parity` is dead,
+the shell runs `python guard.py SESSION MARK`.
 """
 
 import os
@@ -50,5 +50,4 @@ def end_family(session: int, mark: str) -> None:
 
 
 if __name__ == "__main__":
-    sys.stdin.buffer.read()
     end_family(int(sys.argv[1]), sys.argv[2])

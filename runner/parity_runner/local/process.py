@@ -26,6 +26,7 @@ from parity_runner.spec.experiment import Accelerator
 from parity_runner.spec.server import Server
 
 HOST = "127.0.0.1"
+_AT_END_OF_INPUT = ("/bin/sh", "-c", 'read -r _; exec "$@"', "sh")
 
 
 class LocalServer:
@@ -98,7 +99,7 @@ class LocalServer:
                 f'the server "{call.argv[0]}" could not be started: {cause}; install it, or fix server.command'
             ) from None
         self._guard = subprocess.Popen(
-            [sys.executable, "-P", guard.__file__, str(self._process.pid), self._mark],
+            [*_AT_END_OF_INPUT, sys.executable, "-P", guard.__file__, str(self._process.pid), self._mark],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

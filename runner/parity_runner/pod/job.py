@@ -9,7 +9,22 @@ from parity_runner.base.signals import stop_requested
 from parity_runner.base.wording import printable
 from parity_runner.formats.jobs import ORDER_VARIABLE, JobOrder, JobResult
 from parity_runner.pod.api import ApiUnavailable, JobApi
-from parity_runner.pod.tasks import carry_out, pod_redactor
+from parity_runner.pod.redactor import pod_redactor
+
+
+async def carry_out(order: JobOrder, api: JobApi) -> JobResult:
+    """Imports are most of a short Job's time, so each loads only its own task."""
+    if order.turn:
+        from parity_runner.pod.measuring import measure_turn
+
+        return await measure_turn(order, order.turn, api)
+    if order.task == "open":
+        from parity_runner.pod.opening import open_experiment
+
+        return await open_experiment(order, api)
+    from parity_runner.pod.concluding import conclude
+
+    return await conclude(order, api)
 
 
 async def _work(order: JobOrder) -> None:
