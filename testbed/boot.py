@@ -34,7 +34,6 @@ def main() -> int:
     plan = Plan.read(state.plan)
     _shield_host(state)
     _start(state, plan)
-    state.ready.touch()
     os.chdir(plan.cwd)
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # Python ignores it, and exec would pass that on
     try:

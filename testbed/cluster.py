@@ -4,27 +4,19 @@ build everything beforehand. `Cluster.current()` is the command's handle on it."
 
 import argparse
 import os
-import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from testbed.errors import TestbedError, exit_with
-from testbed.images import CHECKOUT, Image
-from testbed.launch import archive_of, attach, run, unavailable
+from testbed.images import Image
+from testbed.launch import archive_of, run, unavailable
 from testbed.node import Node
 from testbed.processes import call
 from testbed.state import ADDRESS, NODE_NAMES, VARIABLE, Plan, State
 
-__all__ = ["Cluster", "attach", "run", "unavailable"]
-
-_IMPORT_IMAGES = """
-import sys
-from testbed.cluster import Cluster
-for archive in sys.argv[1:]:
-    Cluster.current().import_image(archive)
-"""
+__all__ = ["Cluster", "run", "unavailable"]
 
 
 @dataclass(frozen=True)
@@ -77,22 +69,10 @@ class Cluster:
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m testbed.cluster", description=__doc__)
     parser.add_argument("--nodes", type=int, default=2, metavar="N", help="default: 2")
-    parser.add_argument("--state", type=Path, metavar="DIR", help="default: a temporary directory")
     parser.add_argument("--image", action="append", default=[], metavar="ARCHIVE", help="load on every node")
-    parser.add_argument("--attach", type=Path, metavar="DIR", help="join the cluster with this state instead")
     parser.add_argument("command", nargs="+", metavar="COMMAND", help="what to run on node-a, after --")
     arguments = parser.parse_args()
-    if not arguments.attach:
-        return run(arguments.command, arguments.nodes, arguments.image, arguments.state)
-    if arguments.state:
-        parser.error("--attach names the state directory itself; leave out --state")
-    if arguments.image:
-        # Only a process inside can address the nodes, so the import runs there.
-        archives = [str(archive_of(image)) for image in arguments.image]
-        load = ["env", f"--chdir={CHECKOUT}", sys.executable, "-c", _IMPORT_IMAGES, *archives]
-        if status := attach(arguments.attach, load):
-            return status
-    return attach(arguments.attach, arguments.command)
+    return run(arguments.command, arguments.nodes, arguments.image)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,6 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psutil
-from filelock import FileLock, Timeout
 
 from testbed import cache, pids, tools
 from testbed.errors import TestbedError
@@ -41,15 +40,10 @@ def unavailable() -> str | None:
     return None
 
 
-def run(
-    command: Sequence[str],
-    nodes: int = 2,
-    images: Sequence[Image | Path | str] = (),
-    state: Path | None = None,
-) -> int:
+def run(command: Sequence[str], nodes: int = 2, images: Sequence[Image | Path | str] = ()) -> int:
     """Start a cluster, run `command` on its first node, end the cluster and return the exit status.
 
-    Without `state`, a temporary directory is used, and its logs are kept only after a failure.
+    The cluster's logs are kept only after a failure.
     """
     if reason := unavailable():
         raise TestbedError(reason)
@@ -57,32 +51,19 @@ def run(
         raise TestbedError(f"a cluster has 1 to {len(NODE_NAMES)} nodes, not {nodes}")
     archives = [str(archive_of(image)) for image in (*images, pause_image())]
     bin_dirs = [str(tools.bin_dir(group)) for group in ("kubernetes", "helm", "minio")]
-    plan = Plan(nodes, bin_dirs, archives, list(command), str(Path.cwd()))
-
-    directory = state.resolve() if state else Path(tempfile.mkdtemp(prefix="parity-cluster-"))
-    with _claimed(State(directory), plan) as claimed:
-        status = _supervise(claimed)
-    if status:
-        cache.note(f"exit status {status}; the cluster's logs are in {claimed.logs}")
-    elif state is None:
-        shutil.rmtree(directory)
-    return status
-
-
-def attach(directory: Path, command: Sequence[str]) -> int:
-    """Run `command` on the first node of a cluster that is running, or is just starting."""
-    state = State(directory.resolve())
-    absent = f"no cluster is running in {directory}; start one with `--state {directory} -- sleep 7200`"
+    state = State(Path(tempfile.mkdtemp(prefix="parity-cluster-")))
+    Plan(nodes, bin_dirs, archives, list(command), str(Path.cwd())).write(state.plan)
+    for directory in (state.logs, state.runtime):
+        directory.mkdir(mode=0o700)
     try:
-        wait_until(lambda: pids.running(state.init), "a cluster", 5)
-    except TestbedError:
-        raise TestbedError(absent) from None
-    wait_until(lambda: state.ready.exists() or not pids.running(state.init), "the cluster to start", 300)
-    if not (init := pids.running(state.init)):
-        raise TestbedError(absent)
-    enter = ["nsenter", f"--target={init}", *_NAMESPACES, "env", f"--chdir={Path.cwd()}"]
-    status = subprocess.call([*enter, *command], env=state.environment())
-    return status if status >= 0 else 128 - status
+        status = _supervise(state)
+    finally:
+        shutil.rmtree(state.runtime, ignore_errors=True)
+    if status:
+        cache.note(f"exit status {status}; the cluster's logs are in {state.logs}")
+    else:
+        shutil.rmtree(state.directory)
+    return status
 
 
 def archive_of(image: Image | Path | str) -> Path:
@@ -90,27 +71,6 @@ def archive_of(image: Image | Path | str) -> Path:
     if not archive.is_file():
         raise TestbedError(f"{archive} is not a file; build an archive with `python -m testbed.images`")
     return archive
-
-
-@contextmanager
-def _claimed(state: State, plan: Plan) -> Iterator[State]:
-    """Hold the directory, cleared of any earlier cluster so that none of its pods come back."""
-    lock = FileLock(state.directory / "lock")
-    if not state.plan.exists() and any(path.name != "lock" for path in state.directory.glob("*")):
-        raise TestbedError(f"{state.directory} holds other files; name a new or empty directory")
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise TestbedError(f"a cluster is already running in {state.directory}; use --attach") from None
-    try:
-        plan.write(state.plan)
-        for directory in (state.logs, state.runtime):
-            shutil.rmtree(directory, ignore_errors=True)
-            directory.mkdir(mode=0o700)
-        yield state
-    finally:
-        shutil.rmtree(state.runtime, ignore_errors=True)
-        lock.release()
 
 
 def _supervise(state: State) -> int:

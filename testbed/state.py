@@ -63,10 +63,6 @@ class State:
         """The record of the cluster's first process, with its id as the host sees it."""
         return self.runtime / "init.pid"
 
-    @property
-    def ready(self) -> Path:
-        return self.runtime / "ready"
-
     def environment(self) -> dict[str, str]:
         """The caller's environment, pointed at this cluster and at no other."""
         # A proxy is unreachable in there, and the other variables would override the kubeconfig.

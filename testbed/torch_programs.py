@@ -39,7 +39,7 @@ class TorchProgram:
         return {**_CONTAINED, **self.variables}
 
     def environment(self) -> Path:
-        return venvs.install(self.name, self.folder / "requirements.txt", _make_importable)
+        return venvs.install(self.name, self.folder / "requirements.txt", _adapt_torchvision, torch_environment())
 
     def command(self) -> Path:
         """A script of the same name as the makers' command, which runs that with our modules and variables."""
@@ -60,13 +60,20 @@ class TorchProgram:
         return cache.entry(f"engines/{self.name}-command-{cache.digest(script)}", build) / self.name
 
 
-def _make_importable(environment: Path) -> None:
+def torch_environment() -> Path:
+    """torch is most of an engine's size, so all engines share one."""
+    return venvs.install("torch", Path(__file__).with_name("engines") / "torch-requirements.txt", _add_cuda_libraries)
+
+
+def _add_cuda_libraries(environment: Path) -> None:
     """pip takes torch's CPU build where it is configured to find one, and otherwise PyPI's, which is for CUDA."""
-    packages = venvs.site_packages(environment)
-    (torch,) = distributions(name="torch", path=[str(packages)])
+    (torch,) = distributions(name="torch", path=[str(venvs.site_packages(environment))])
     if libraries := [each for each in torch.requires or [] if each.startswith(("cuda-", "nvidia-"))]:
         cache.note("this build of torch cannot be imported without its CUDA libraries; installing them (3 GB)")
         venvs.pip_install(environment, *libraries)
-    # PyPI's torchvision describes operators here that do not load beside a CPU build. No text model calls them.
-    if (registrations := packages / "torchvision" / "_meta_registrations.py").exists():
+
+
+def _adapt_torchvision(environment: Path) -> None:
+    """PyPI's torchvision describes operators that do not load beside a CPU build of torch. No text model calls them."""
+    if (registrations := venvs.site_packages(environment) / "torchvision" / "_meta_registrations.py").exists():
         registrations.write_text("")

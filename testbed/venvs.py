@@ -10,16 +10,19 @@ from testbed import cache
 from testbed.processes import call
 
 
-def install(name: str, pins: Path, finish: Callable[[Path], None]) -> Path:
-    """An environment with exactly the packages in `pins`, whatever else they ask for. `finish` then adjusts it."""
+def install(name: str, pins: Path, finish: Callable[[Path], None], base: Path | None = None) -> Path:
+    """An environment with exactly the packages in `pins`, whatever else they ask for, and those of the environment
+    `base`. `finish` then adjusts it."""
 
     def build(directory: Path) -> None:
         cache.note(f"installing {name}")
         call(sys.executable, "-m", "venv", "--without-pip", directory)
         pip_install(directory, "--no-deps", "--requirement", pins)
+        if base:
+            (site_packages(directory) / "base.pth").write_text(f"{site_packages(base)}\n")
         finish(directory)
 
-    version = cache.digest(sys.version, sys.base_prefix, platform.machine(), pins.read_bytes())
+    version = cache.digest(sys.version, sys.base_prefix, platform.machine(), pins.read_bytes(), str(base))
     return cache.entry(f"engines/{name}-{version}", build)
 
 

@@ -7,6 +7,7 @@ interpreter reads, such as its pins and stand-ins, lies in a folder without `__i
 import importlib
 import os
 import pkgutil
+import random
 import signal
 import socket
 import subprocess
@@ -22,6 +23,8 @@ from testbed.processes import wait_until
 
 HOST = "127.0.0.1"
 _START_SECONDS = 900
+_PORTS = range(20_000, 32_000)
+"""Below those that the kernel hands out, since an engine binds its port long after it was chosen."""
 
 
 @dataclass(frozen=True)
@@ -69,9 +72,7 @@ def find(name: str) -> Engine:
 @contextmanager
 def serving(launch: Launch, log: Path) -> Iterator[str]:
     """Runs the server on a free port, and gives its URL once it is ready. Its children end with it."""
-    with socket.create_server((HOST, 0)) as free:
-        port = free.getsockname()[1]
-    placed = launch.on(port)
+    placed = launch.on(port := _free_port())
     with (
         log.open("wb") as output,
         subprocess.Popen(
@@ -96,6 +97,13 @@ def serving(launch: Launch, log: Path) -> Iterator[str]:
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
+
+
+def _free_port() -> int:
+    for port in random.sample(_PORTS, 100):
+        with suppress(OSError), socket.create_server((HOST, port)):
+            return port
+    raise TestbedError(f"no port from {_PORTS[0]} to {_PORTS[-1]} seems to be free")
 
 
 def _answers(port: int, path: str) -> bool:

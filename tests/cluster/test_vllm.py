@@ -8,6 +8,7 @@ import pytest
 from testbed import model, venvs
 from testbed.engines import vllm
 from testbed.images import PRODUCT
+from testbed.torch_programs import torch_environment
 from tests.support.specs import experiment, matrix
 
 pytestmark = [
@@ -24,11 +25,12 @@ def test_log_probs_in_float32_are_found_to_depend_on_the_batch(site, submit):
     volumes = {
         "weights": weights,
         "vllm-packages": venvs.site_packages(environment),
+        "torch-packages": venvs.site_packages(torch_environment()),
         "vllm-plugin": vllm.PROGRAM.folder,
     }
     for claim, directory in volumes.items():
         site.offer_directory(claim, directory)
-    env = vllm.PROGRAM.env | {"PYTHONPATH": "/vllm-plugin:/vllm-packages", "HOME": "/tmp"}
+    env = vllm.PROGRAM.env | {"PYTHONPATH": "/vllm-plugin:/vllm-packages:/torch-packages", "HOME": "/tmp"}
     mounts = [{"name": claim, "mountPath": f"/{claim}", "readOnly": True} for claim in volumes]
     pod = {
         "securityContext": {"runAsNonRoot": True},
