@@ -8,7 +8,7 @@ from pathlib import Path
 
 from testbed import cache
 from testbed.errors import TestbedError
-from testbed.processes import call
+from testbed.processes import call, succeeds
 
 IMAGE_PACKAGES = ("buildah", "busybox-static", "mmdebstrap")
 BROWSER_PACKAGES = ("chromium", "fonts-dejavu-core")
@@ -38,8 +38,9 @@ def require(packages: Sequence[str]) -> None:
             _install(missing)
 
 
-def unpacked(package: str) -> Path:
-    """The root of a package's files, in the cache. To install a server's package would also start it."""
+def unpacked(*alternatives: str) -> Path:
+    """The root of the files of the first of these packages that apt has. To install a server would also start it."""
+    package = " or ".join(alternatives)
 
     def build(root: Path) -> None:
         if not shutil.which("apt-get"):
@@ -47,7 +48,8 @@ def unpacked(package: str) -> Path:
         cache.note(f"unpacking the Debian package {package}")
         with cache.lock("apt"):
             call("apt-get", "update", check=False)
-            call("env", f"--chdir={root}", "apt-get", "download", package)
+            if not any(succeeds("env", f"--chdir={root}", "apt-get", "download", each) for each in alternatives):
+                raise TestbedError(f"apt cannot download {package}; run `sudo apt-get update`")
         (archive,) = root.glob("*.deb")
         call("dpkg-deb", "--extract", archive, root)
         archive.unlink()

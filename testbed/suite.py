@@ -7,7 +7,7 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-from testbed import cluster, images, model, tools
+from testbed import cluster, engines, images, model, tools
 from testbed.compatibility import released
 from testbed.engines import vllm
 from testbed.errors import exit_with
@@ -42,6 +42,8 @@ def main() -> int:
     wanted = [marks for marks in _CLUSTERS if not arguments or _selects_something(marks, arguments)]
     unavailable = cluster.unavailable() if wanted else None
     with ThreadPoolExecutor(1) as background:
+        if not arguments:
+            background.submit(_install_engines)  # If it fails, the tests that need them say so.
         prepared = [background.submit(_prepare, marks, arguments) for marks in wanted if not unavailable]
         first = "not cluster and not real" + (" and not unhurried" if prepared else "")
         statuses = [subprocess.call([*_PYTEST, "-m", first, *_WORKERS, *arguments])]
@@ -53,6 +55,12 @@ def main() -> int:
         print("!" * 79, f"THE CLUSTER TESTS DID NOT RUN: {unavailable}.", "!" * 79, sep="\n", file=sys.stderr)
         statuses.append(int(os.environ.get("CI") == "true"))
     return max(0 if status == _NOTHING_SELECTED and arguments else abs(status) for status in statuses)
+
+
+def _install_engines() -> None:
+    """Much of that is waiting for downloads, which the first tests can make use of."""
+    for name in engines.names():
+        engines.find(name).launch(4)
 
 
 def _cluster_tests(marks: str, arguments: list[str]) -> list[str]:

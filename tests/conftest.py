@@ -1,10 +1,12 @@
 """Fixtures for every tier, and the marks by which the make targets choose tests."""
 
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 
 import pytest
 
+gc.set_threshold(20_000, 2, 2)  # as in the product
 pytest.register_assert_rewrite("tests.support", "tests.verdicts.table", "tests.real.trials", "tests.real.shapes")
 
 from tests.support.lab import Lab  # noqa: E402  (its assertions are rewritten only if imported now)
@@ -60,29 +62,7 @@ _UNHURRIED = (
     "search/test_strategies.py",
     "verdicts/",
 )
-# The slowest of those that have a quicker sibling: another seed, fault or allocation, or a scripted server in place of
-# a real one. They run only in `make test-all`.
-_THOROUGH = (
-    "check/test_comparing.py::test_a_limit_takes_the_place",
-    "check/test_comparing.py::test_a_server_without_token_ids",
-    "check/test_comparing.py::test_beside_a_server",
-    "cluster/test_cards.py::TestUnderADevicePlugin",
-    "cluster/test_cards.py::TestUnderDra::test_a_fault_on_every_card",
-    "cluster/test_integrations.py::test_the_legacy_wait",
-    "real/test_llama_search.py::test_culprit",
-    "real/test_llama_search.py::test_fastest",
-    "real/test_ollama.py::test_a_real_fault",
-    "real/test_ollama.py::test_check_puts",
-    "real/test_vllm_fuzz.py",
-    "repro/test_shrink.py::test_a_running_server_is_shrunk",
-    "runner/test_installation.py::test_an_installed_copy_runs_an_experiment[git_url]",
-    "search/test_local.py::test_a_rare_fault",
-    *(
-        f"traffic/test_fuzz.py::test_a_reported_fault_is_found_with_its_reason[{name}]"
-        for name in ("host-restore", "stream-quote", "speculative-bias", "cut-character")
-    ),
-)
-_USUAL_SEEDS = 12
+_USUAL_SEEDS = 6
 # The first test of an engine also installs and starts it.
 _REAL_ENGINE_SECONDS = 1200
 
@@ -92,9 +72,11 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def _is_thorough(item: pytest.Function) -> bool:
-    name = item.nodeid.removeprefix("tests/")
-    seed = item.callspec.params.get("seed", 0) if name.startswith("operator/") and hasattr(item, "callspec") else 0
-    return name.startswith(_THOROUGH) or seed >= _USUAL_SEEDS
+    if mark := item.get_closest_marker("thorough"):
+        case = item.name.removeprefix(item.originalname)
+        return not any(words in case for words in mark.kwargs.get("but", ()))
+    is_simulation = item.nodeid.startswith("tests/operator/") and hasattr(item, "callspec")
+    return is_simulation and item.callspec.params.get("seed", 0) >= _USUAL_SEEDS
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -114,6 +96,10 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Func
             item.add_marker(pytest.mark.quick)
         if item.nodeid.removeprefix("tests/").startswith(_UNHURRIED):
             item.add_marker(pytest.mark.unhurried)
+
+
+def pytest_collection_finish() -> None:
+    gc.freeze()  # or each search for garbage would go through every module and test again
 
 
 @pytest.fixture

@@ -64,6 +64,7 @@ def test_a_bad_flag_is_bad_input(dead_url, flag, words):
 
 
 @pytest.mark.llama
+@pytest.mark.thorough
 def test_a_real_llama_server_with_a_shared_cache_fails_and_its_key_is_needed(serve):
     key = "the-right-test-key"
     flags = f"--offline -t 1 --cache-ram 0 -c 256 -np 4 -kvu --api-key {key}".split()

@@ -38,6 +38,7 @@ def test_equal_servers_pass_at_no_distance_by_the_printed_spec(scoring, tmp_path
     assert min(each["sequences"] for each in distances(result).values()) >= 8
 
 
+@pytest.mark.thorough
 def test_other_weights_fail_with_their_distance_first(scoring):
     result = parity("check", *(urls := (scoring(engine="vllm"), scoring(OTHER_WEIGHTS, engine="sglang"))))
     lines = result.stdout.splitlines()
@@ -47,6 +48,7 @@ def test_other_weights_fail_with_their_distance_first(scoring):
     assert f"Next: parity check {' '.join(urls)} --out out/check-" in result.stdout
 
 
+@pytest.mark.thorough
 def test_a_limit_takes_the_place_of_parity_for_each_later_server(scoring):
     near, far = scoring(fault("skew:size=20"), engine="sglang"), scoring(OTHER_WEIGHTS)
     result = parity("check", scoring(engine="vllm"), near, far, "--max-distance=0.005", "--json")
@@ -76,6 +78,7 @@ def test_a_server_without_log_probs_is_compared_by_what_it_gives(scoring):
     parity("check", urls[1], "--allow-rounding").assert_error(BAD_INPUT, "needs log-probs", urls[1])
 
 
+@pytest.mark.thorough
 def test_a_server_without_token_ids_is_compared_by_text_and_still_has_a_distance(scoring):
     baseline = scoring("--context=200", quirk("no-start-token"), engine="vllm")
     result = parity("check", baseline, scoring(OTHER_WEIGHTS, "--context=200", engine="openai"), "--json")
@@ -100,6 +103,7 @@ def test_the_load_fits_the_narrowest_server(scoring):
     assert max(batch["inputTokens"][0] + batch["outputTokens"][0], 2 * distance["outputTokens"]) < 30
 
 
+@pytest.mark.thorough
 def test_beside_a_server_that_takes_requests_in_turn_all_are_compared_alone(scoring):
     result = parity("check", scoring(engine="vllm"), scoring(SERIALIZED), "--json")
 

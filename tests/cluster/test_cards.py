@@ -62,6 +62,7 @@ def assert_it_is_named_and_quarantined(fleet, kind):
     return status
 
 
+@pytest.mark.thorough
 class TestUnderADevicePlugin:
     kind = PLUGIN
 
@@ -81,6 +82,7 @@ class TestUnderDra:
         assert "It differed again in a retest" in next(fleet.directory.glob("*.html")).read_text()
         assert fleet.kubectl_parity("accept", fleet.name).status == 0
 
+    @pytest.mark.thorough
     def test_it_stays_failed_through_a_run_without_it_a_restart_and_its_removal_and_is_released(self, fleet):
         slices = Slices(fleet.site, [NODE])
         try:
@@ -107,6 +109,7 @@ class TestUnderDra:
         assert (result.status, card(fleet, DRA)["verdict"]) == (0, "Pass"), result
         eventually(lambda: marks(fleet) == ("False", False), "the release", 30)
 
+    @pytest.mark.thorough
     def test_a_fault_on_every_card_quarantines_nothing(self, fleet):
         for at in range(DEVICES_PER_NODE):
             (fleet.faults / DRA.uuid(NODE, at)).write_text(OTHER_OUTPUT)

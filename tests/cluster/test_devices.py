@@ -98,6 +98,7 @@ def test_amid_other_tenants_dra_keeps_one_device(site, submit, on, ledgers):
     assert (run.status["node"], run.status["devices"]) == (CROWDED, summary["blocks"][0]["devices"])
 
 
+@pytest.mark.thorough
 def test_count_and_device_ids_choose_the_devices(submit, on, ledgers):
     chosen = DRA.uuid(CROWDED, 5)
     pairs = {kind: submit(on(kind, QUIET, f"pair-{kind.name}", count=2)) for kind in ledgers}
@@ -155,6 +156,7 @@ def test_under_hold_a_crash_is_a_finding_and_later_blocks_keep_the_card(submit, 
     assert devices_of(summary["blocks"]) == {granted}
 
 
+@pytest.mark.thorough
 def test_suspending_frees_the_device_and_resuming_starts_over_only_on_another(submit, on, scripted, ledgers):
     def stalled_in_its_second_block(kind, name, **accelerator):
         here, there = shared_directory(scripted, name)

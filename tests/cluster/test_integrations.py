@@ -112,6 +112,7 @@ def test_helm_fails_with_the_experiment_and_before_its_timeout(outcomes):
     assert "deadline exceeded" not in result.stderr, result
 
 
+@pytest.mark.thorough
 def test_the_legacy_wait_passes_an_experiment_that_never_ran(outcomes):
     result, status = outcomes["legacy"].result()
     assert (result.status, status.get("verdict")) == (0, None), result

@@ -20,6 +20,7 @@ pytestmark = [
 ]
 
 
+@pytest.mark.thorough
 def test_log_probs_in_float32_are_found_to_depend_on_the_batch(site, submit):
     weights, environment = model.checkpoint(4), vllm.PROGRAM.environment()
     volumes = {

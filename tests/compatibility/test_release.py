@@ -69,7 +69,7 @@ def made_once(tmp_path_factory):
     return made
 
 
-@pytest.fixture(params=["stored", "installed"])
+@pytest.fixture(params=["stored", pytest.param("installed", marks=pytest.mark.thorough)])
 def old(request, made_once):
     """The release's evidence, laid out as record_release.py says."""
     if request.param == "stored":
@@ -281,6 +281,7 @@ def test_the_release_reads_its_run_that_this_code_finished_or_asks_for_an_upgrad
     assert_read_or_refused(release, bundle, tmp_path)
 
 
+@pytest.mark.thorough
 def test_the_release_resumes_a_new_run_or_asks_for_an_upgrade(release, present, tmp_path):
     add_specs(tmp_path)
     present.kill_during(*running("plain", "out"), cwd=tmp_path, **INTERRUPTIONS["plain"])

@@ -33,6 +33,7 @@ def causes(lab, verdict):
 
 @pytest.mark.parametrize("engine", SCORING_ENGINES)
 @pytest.mark.parametrize("workload", [LOAD, SEEDED, LOAD | {"compare": ["tokens", "logprobs"]}])
+@pytest.mark.thorough(but=["workload0-llama.cpp", "workload1-vllm", "workload2-sglang"])
 def test_rounding_passes_and_is_not_called_parity(lab, engine, workload):
     result = run(lab, ROUNDS, engine=engine, workload=workload)
 
@@ -236,6 +237,7 @@ def test_chat(lab, sampling, plants, verdicts):
 
 @pytest.mark.parametrize("engine", ["vllm", "sglang"])
 @pytest.mark.parametrize("damage", DAMAGES)
+@pytest.mark.thorough(but=["splice-vllm", "swap-sglang", "repeat-vllm", "truncate-sglang"])
 def test_one_damaged_reply_in_50_fails(lab, engine, damage):
     fields = server(engine, "--softmax", "--step-ms=2", ROUNDS)
     launch = engines.Launch((*fields["command"], *fields["args"]), {}, "/v1/models")

@@ -21,6 +21,7 @@ def only(result, reason):
 
 
 @pytest.mark.parametrize("engine", [*SCORING_ENGINES, "furiosa-llm"])
+@pytest.mark.thorough(but=["furiosa-llm"])
 def test_equal_arms_give_0_on_every_path(lab, engine):
     off = "--no-enable-prefix-caching"
     result = lab.run(scored(arm("a", off), arm("b", off), engine=engine, gates=KL))
@@ -37,6 +38,7 @@ def test_equal_arms_give_0_on_every_path(lab, engine):
 
 
 @pytest.mark.parametrize("engine", SCORING_ENGINES)
+@pytest.mark.thorough(but=["vllm", "llama.cpp"])
 def test_the_kl_is_the_true_one_and_exact_parity_is_still_the_default(lab, engine):
     result = lab.run(scored(arm("a"), arm("b", FAR), engine=engine))
 
@@ -72,6 +74,7 @@ def test_the_gate_sorts_arms_by_their_distance(lab):
         ("runner-up:at=13", ("decode", False)),
     ],
 )
+@pytest.mark.thorough(but=["path0", "path3"])
 def test_a_fault_of_decoding_does_not_pass_because_the_prompt_was_scored(lab, plant, path):
     result = lab.run(scored(arm("a"), arm("b", quirk("rounds"), fault(plant)), gates=KL))
 
@@ -81,6 +84,7 @@ def test_a_fault_of_decoding_does_not_pass_because_the_prompt_was_scored(lab, pl
     assert distance_of(result)["path"] == "decode"
 
 
+@pytest.mark.thorough
 def test_noise_under_load_is_the_floor_and_a_limit_below_it_blames_no_arm(lab):
     arms = arm("a", ROUNDS), arm("b", ROUNDS)
     result = lab.run(scored(*arms, gates={"maxDistance": {"kl": 0.0001}}))
@@ -146,6 +150,7 @@ def test_two_engines_are_compared_on_their_own_paths(lab):
 
 
 @pytest.mark.parametrize(("args", "reason"), [((NEAR,), None), ((fault("skew:size=1500,at=10"),), "TooFar")])
+@pytest.mark.thorough(but=["TooFar"])
 def test_an_engine_that_cannot_score_is_scored_by_one_that_can(lab, args, reason):
     prompts = {"texts": [f"Story {number}, part two" for number in range(10, 18)]}
     workload = {"name": "d", "prompts": prompts, "distance": {"outputTokens": 16}}

@@ -30,6 +30,7 @@ def test_its_chosen_waves_are_judged_like_planned_ones(failed):
     assert (checks["sound", "w/c16"], checks["broken", "w/c8"], checks["broken", "w/c16"]) == (64, 32, 0)
 
 
+@pytest.mark.thorough
 def test_it_passes_on_a_sound_server_and_not_without_a_chosen_wave(extended, lab):
     lab.run(experiment(workloads=[{"name": "w", "widening": {"upTo": 4}}]), env=extended).assert_verdict("Pass")
     max(lab.bundle.glob("blocks/000-*/*/records-*")).unlink()

@@ -64,6 +64,7 @@ def directory(tmp_path_factory):
 
 
 @pytest.mark.parametrize("case", TOO_MUCH)
+@pytest.mark.thorough(but=["size", "nested aliases", "requests from rows", "waves"])
 def test_too_much_is_refused_in_little_memory(directory, case):
     text, words = TOO_MUCH[case]
     (directory / "x.yaml").write_text(text)

@@ -102,6 +102,7 @@ def test_a_non_blocking_input_is_read_to_its_end():
     ("stdout", "stderr", "status"),
     [*((how, how, COULD_NOT_RUN) for how in BROKEN), ("", "closed descriptor", PASS)],
 )
+@pytest.mark.thorough(but=["closed pipe-closed pipe"])
 def test_a_run_that_cannot_be_shown_is_finished_and_sealed(lab, stdout, stderr, status):
     result = with_streams([PARITY, "run", lab.write(experiment()), "--out", lab.bundle, "--json"], stdout, stderr)
 
@@ -118,6 +119,7 @@ def failed(tmp_path_factory):
         yield lab, result
 
 
+@pytest.mark.thorough
 def test_a_runs_json_reaches_a_slow_reader(failed):
     lab, result = failed
 
@@ -126,6 +128,7 @@ def test_a_runs_json_reaches_a_slow_reader(failed):
 
 
 @pytest.mark.parametrize("words", [["verify"], ["report"], ["report", "--format=csv"], ["replay", "--yes"]])
+@pytest.mark.thorough(but=["words0"])
 def test_a_command_on_a_bundle_exits_4_into_a_closed_pipe(failed, words):
     result = with_streams([PARITY, *words, failed[0].bundle], stdout="closed pipe")
 

@@ -28,6 +28,7 @@ def llama_experiment(*arms, inputs=24, **fields):
     return experiment(*arms, server=server, workloads=[workload], compare=["tokens", "text", "logprobs"], **fields)
 
 
+@pytest.mark.thorough
 def test_a_batch_dependent_arm_is_found_shrunk_and_replayed_and_an_invariant_one_is_not(lab, serve):
     document = llama_experiment(DEPENDENT, INVARIANT, gates={"armsAgree": []}, shrink=True)
     result = lab.run(document)

@@ -34,6 +34,7 @@ def test_an_intruder_changes_its_target_from_where_it_landed(lab):
     assert min(place for place in result.cell()["landedAt"] if place is not None) >= 4
 
 
+@pytest.mark.thorough
 def test_a_neighbour_that_moves_the_split_changes_the_long_prompt(lab):
     split = {"inputTokens": 200, "outputTokens": 8, "neighbourTokens": [10, 45]}
     result = run(lab, {"splitPoint": split}, "-b 64 -ub 64")
@@ -47,6 +48,7 @@ def test_a_cached_prefix_changes_the_output(lab):
     result.assert_verdict("Fail", "CacheDependent")
 
 
+@pytest.mark.thorough
 def test_the_whole_model_keeps_to_a_schema(lab):
     schema = {"type": "object", "properties": {"coastal": {"type": "boolean"}}, "required": ["coastal"]}
     structured = {
@@ -62,6 +64,7 @@ def test_the_whole_model_keeps_to_a_schema(lab):
     assert result.cell()["validity"] == {"checks": 8, "mismatches": 0}
 
 
+@pytest.mark.thorough
 def test_the_whole_model_is_scored_alone_and_under_load(lab):
     (lab.directory / "capitals.csv").write_text(
         "question,answer\nWhat is the capital of France?,Paris\nWhat is the capital of Japan?,Tokyo\n"
@@ -80,6 +83,7 @@ def test_the_whole_model_is_scored_alone_and_under_load(lab):
 
 
 @pytest.mark.parametrize(("prompt", "drafts"), [(None, False), ("one two three four " * 12, True)])
+@pytest.mark.thorough(but=["True"])
 def test_ngram_speculation_counts_only_where_it_drafted(lab, prompt, drafts):
     workload = {"matrix": {"outputTokens": [12], "concurrency": [1]}, "compare": ["tokens", "text"]}
     workload["prompts"] = {"texts": [prompt or "The harbour was quiet that morning, and the first boat"]}

@@ -75,6 +75,7 @@ def uncovered(status):
 
 @BOTH
 @pytest.mark.parametrize("seed", range(2))
+@pytest.mark.thorough(but=["0-plugin", "1-dra"])
 def test_each_card_is_tested_once_a_night_however_often_the_operator_restarts(dra, seed):
     world = Fleet(dra, seed, cards=3)
     world.after_each_move = lambda: world.chance.random() < 0.01 and world.restart_operator()
@@ -208,6 +209,7 @@ def test_retiring_the_card_or_deleting_the_schedule_lifts_the_quarantine(gone):
 
 
 @BOTH
+@pytest.mark.thorough(but=["dra"])
 def test_a_replaced_card_is_missing_until_it_is_retired_and_its_successor_is_tested(dra):
     world, new = Fleet(dra), DRA.uuid("spare", 0)
     world.night()

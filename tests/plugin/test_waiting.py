@@ -156,6 +156,7 @@ def test_a_junit_file_on_a_full_device_is_status_4_before_anything_starts(plugin
 
 
 @pytest.mark.parametrize("how", BROKEN)
+@pytest.mark.thorough(but=["closed pipe"])
 def test_a_wait_that_cannot_be_shown_still_writes_its_junit(api, file, how):
     api.plays(EXPERIMENTS, RUNNING, ended("Fail", "BatchDependent"))
 

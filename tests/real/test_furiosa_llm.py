@@ -81,6 +81,7 @@ def test_it_scores_a_distance_by_prefill(lab, sound):
     assert (scored["tokens"], scored["kl"]["high"]) == (48, 0)
 
 
+@pytest.mark.thorough
 def test_check_passes_and_records_the_whole_build(sound):
     result = parity("check", sound, "--json")
 
@@ -120,6 +121,7 @@ def test_a_cache_that_is_never_emptied_is_no_pass(lab, sound):
 
 
 @pytest.mark.parametrize("compare", [("tokens", "text"), ("tokens", "text", "logprobs")], ids=["rerun", "measured"])
+@pytest.mark.thorough(but=["measured"])
 def test_a_flip_inside_a_character_has_its_margin(lab, faulty, compare):
     result = lab.run(at(faulty, matrix(concurrency=(4,), outputs=(24,)), compare=compare))
 

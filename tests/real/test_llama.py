@@ -25,6 +25,7 @@ def scripted(start_scripted):
     return start_scripted("llama.cpp")
 
 
+@pytest.mark.thorough
 def test_a_plain_script_agrees_that_log_probs_depend_on_the_batch(lab, url):
     workload = {"matrix": {"inputTokens": [24], "outputTokens": [32], "concurrency": [4], "repeats": 2}}
     result = trials.run(lab, "llama.cpp", url, workload | {"compare": ["tokens", "logprobs"]})
@@ -69,6 +70,7 @@ def test_an_example_shows_its_finding(adapted, name):
     trials.shows_its_finding(f"llama_{name}", adapted)
 
 
+@pytest.mark.thorough
 def test_korean_is_scored_without_a_crash(lab, start):
     """The whole model, since a cut-down one writes only ASCII. It spells most syllables in several tokens."""
     texts = ["서울 (1), 서울 (2), 서울 (3),", "네 1. 네 2. 네 3."]

@@ -1,6 +1,7 @@
 """The three searches on the real llama-server, with four of the model's layers."""
 
 import httpx
+import pytest
 from ruamel.yaml import YAML
 
 from parity_runner import api
@@ -43,6 +44,7 @@ def test_bisect_names_the_build_at_which_a_plain_script_sees_the_output_change(l
     assert result.json["starts"] <= 8
 
 
+@pytest.mark.thorough
 def test_culprit_finds_flags_behind_the_demos_batch_dependence(lab):
     result = demo(lab, "culprit")
 
@@ -50,6 +52,7 @@ def test_culprit_finds_flags_behind_the_demos_batch_dependence(lab):
     assert "BatchDependent" in result.statement
 
 
+@pytest.mark.thorough
 def test_fastest_recommends_a_set_that_avoids_it(lab):
     result = demo(lab, "fastest")
 

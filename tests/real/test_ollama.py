@@ -43,6 +43,7 @@ def at(url, *workloads, **fields):
     return experiment({"name": "a"}, server=server, workloads=list(workloads), **fields)
 
 
+@pytest.mark.thorough
 def test_llama_server_scores_it_and_finds_the_same_file_near(lab, serial, start):
     arms = [
         {"name": "a", "engine": "llama.cpp", "url": start(llama.launch(4))},
@@ -57,6 +58,7 @@ def test_llama_server_scores_it_and_finds_the_same_file_near(lab, serial, start)
     assert distance_of(result)["kl"]["high"] < 0.1
 
 
+@pytest.mark.thorough
 def test_check_passes_a_default_server_for_lone_requests_only(serial):
     result = parity("check", serial, "--json")
 
@@ -67,6 +69,7 @@ def test_check_passes_a_default_server_for_lone_requests_only(serial):
     assert result.json["arms"][0]["loadedWaves"] == 0
 
 
+@pytest.mark.thorough
 def test_check_puts_a_parallel_server_under_load_with_an_empty_cache(parallel, tmp_path):
     result = parity("check", parallel, "--json", "--out", tmp_path)
 
@@ -85,6 +88,7 @@ def test_a_batch_that_was_asked_for_and_never_formed_is_no_pass(lab, serial):
     result.assert_verdict("Inconclusive", "ConcurrencyNotReached", also=CAVEAT)
 
 
+@pytest.mark.thorough
 def test_a_real_fault_is_found_shrunk_and_replayed_only_where_it_is(lab, dependent, parallel, serial):
     # Under half of the waves show it.
     workload = matrix(inputs=(40,), outputs=(28,), repeats=4)

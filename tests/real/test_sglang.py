@@ -82,10 +82,12 @@ def test_a_prompt_beyond_the_context_is_refused_in_the_servers_words(lab, url):
     result.assert_error(COULD_NOT_RUN, "2100")
 
 
+@pytest.mark.thorough
 def test_check_finds_that_log_probs_depend_on_the_batch_and_a_plain_script_agrees(lab, url):
     trials.check_finds_batch_dependence("sglang", url, lab.bundle)
 
 
+@pytest.mark.thorough
 def test_an_intruder_shares_no_step_without_mixed_chunks(lab, default_url):
     result = trials.run(lab, "sglang", default_url, trials.SOUND["intruder"])
 
@@ -110,10 +112,12 @@ def test_the_scripted_metrics_are_real_ones(url, scripted):
     assert shapes.metric_differences(url, scripted, [Sglang.running_gauge]) == []
 
 
+@pytest.mark.thorough
 def test_rounding_passes_and_damage_does_not(lab, url):
     trials.rounding_passes_and_damage_does_not(lab, "sglang", url)
 
 
+@pytest.mark.thorough
 def test_its_distance_from_itself_is_that_of_float32(lab, url):
     result = trials.run(lab, "sglang", url, trials.DISTANCE, gates={"maxDistance": {"kl": 1e-6}})
 

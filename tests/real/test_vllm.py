@@ -59,6 +59,7 @@ def test_rounding_passes_and_damage_does_not(lab, url):
     trials.rounding_passes_and_damage_does_not(lab, "vllm", url)
 
 
+@pytest.mark.thorough
 def test_it_is_measured_against_a_bundle_of_llama_server(lab, url, start):
     """The cut-down GGUF file has an output layer of its own, so the two are near and not alike."""
     reference = lab.directory / "llama"

@@ -3,6 +3,7 @@
 import json
 
 import httpx
+import pytest
 
 from parity_runner import api
 from parity_runner.engines.metrics import MetricsPage
@@ -14,6 +15,7 @@ from tests.support.specs import experiment
 SMALL_POOL = "--dtype float32 --block-size 32 --max-model-len 512 --num-gpu-blocks-override 24"
 
 
+@pytest.mark.thorough
 def test_preemption_cancelling_and_two_adapters_are_shown_and_its_metrics_agree(lab, start):
     url = start(vllm.launch_miniature().adding(*SMALL_POOL.split()))
     # The pool is so small that the cancels' batches overflow it. Whether the fuzzer's adapters share a step depends on

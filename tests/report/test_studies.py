@@ -1,5 +1,6 @@
 """Each published study's table is in the Markdown, on a small imitation of the study."""
 
+import pytest
 from markdown_it import MarkdownIt
 
 from tests.support.cli import parity
@@ -39,6 +40,7 @@ def test_batch_dependence_by_concurrency_and_the_held_out_scores(lab):
     assert table["matrix", "lone outputs unlike those of default"] == ["-", "0 of 8"]
 
 
+@pytest.mark.thorough
 def test_the_intruders_starts_and_the_prompts_that_differed_in_each_build(lab):
     flips = fault("flip-token:intruder=30,at=20"), fault("flip-token:batch=2,longer=1000")
     arms = arm("main", *flips, expect="BatchDependent"), arm("patch", flips[1], expect="Observe"), arm("both")
@@ -50,6 +52,7 @@ def test_the_intruders_starts_and_the_prompts_that_differed_in_each_build(lab):
     assert table["closed-loop", "requests that differ"] == ["in1600-out12/1"] * 2 + ["-"]
 
 
+@pytest.mark.thorough
 def test_splits_on_and_off_the_grid_distinct_outputs_and_many_batch_sizes(lab):
     flaws = fault("nudge-logprob:offgrid=1"), fault("flip-token:extends=1")
     workloads = [small("split"), small("prefix"), small("sizes", batchSizes={"from": 1, "to": 9})]
@@ -63,6 +66,7 @@ def test_splits_on_and_off_the_grid_distinct_outputs_and_many_batch_sizes(lab):
     assert table["sizes", "outputs that differ, concurrency 2 to 9"] == ["0 of 176", "0 of 176"]
 
 
+@pytest.mark.thorough
 def test_each_model_of_a_refactor_is_compared_with_its_own_old_path(lab):
     large = fault("flip-token:route=completion")
     arms = arm("small-old"), arm("small-new"), arm("large-old", large), arm("large-new", large)

@@ -89,6 +89,7 @@ def test_without_a_terminal_nothing_starts_and_the_command_is_shown_safely(faile
 
 
 @pytest.mark.parametrize(("answer", "status"), [(b"yes\n", FAIL), (b"\n", BAD_INPUT)])
+@pytest.mark.thorough(but=["-2"])
 def test_a_terminal_is_asked(failed, answer, status):
     starts = len(failed.starts())
     ours, theirs = pty.openpty()

@@ -32,6 +32,7 @@ def report(lab, name="bug-report.md"):
 
 
 @pytest.mark.parametrize("engine", ["llama.cpp", "vllm", "sglang", "furiosa-llm", "openai"])
+@pytest.mark.thorough(but=["vllm", "llama.cpp"])
 def test_a_fault_of_two_requests_in_sixteen_shrinks_to_those_two(lab, scripted, engine):
     result = lab.run(experiment(arm("a", PAIR, QUICK), engine=engine, workloads=[among(16)], shrink=True))
     found = reduction(lab)
@@ -66,6 +67,7 @@ def test_a_fault_of_two_requests_in_sixteen_shrinks_to_those_two(lab, scripted, 
     ],
     ids=["width", "twins", "refill", "cache", "intruder", "streams", "lone", "logprobs", "bytes"],
 )
+@pytest.mark.thorough(but=["width", "cache", "intruder", "streams"])
 def test_what_a_fault_needs_is_kept_and_the_script_sends_it(lab, scripted, workload, flags, kept):
     lab.run(trial([workload], *flags, shrink=True))
 
@@ -98,6 +100,7 @@ def test_a_flaky_fault_is_shrunk_and_its_rate_is_recorded(lab):
 @pytest.mark.parametrize(
     ("misfortune", "said", "budget"), [("hang", "the budget of 4s ran out", "4s"), ("exit", "stopped answering", "5m")]
 )
+@pytest.mark.thorough(but=["exit-"])
 def test_a_server_that_hangs_or_dies_in_it_leaves_the_best_so_far_and_the_verdict(lab, misfortune, said, budget):
     # Only shrinking sends three requests together.
     broken = arm("a", BATCH_DEPENDENT, QUICK, fault(f"{misfortune}:width=3"), expect="BatchDependent")
@@ -131,6 +134,7 @@ def test_the_gating_arm_comes_first_and_an_arm_that_was_not_shrunk_says_why(lab)
     assert parity("verify", lab.bundle).status == 1
 
 
+@pytest.mark.thorough
 def test_a_running_server_is_shrunk_only_when_no_block_needs_it_any_more(lab, scripted):
     attached = {"engine": "llama.cpp", "url": scripted(BATCH_DEPENDENT, QUICK, fault("exit:width=3"))}
     expected = {"name": "a", "expect": "BatchDependent"}

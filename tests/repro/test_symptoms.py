@@ -47,6 +47,7 @@ def failing(imitation, run, bundle):
     return failing
 
 
+@pytest.mark.thorough
 def test_a_fault_of_the_cache_keeps_the_step_that_fills_it(failing, bundle):
     found = failing("adapter-cache", fuzz={"requests": 400})
     (first,), (second,) = bodies(found)
@@ -57,6 +58,7 @@ def test_a_fault_of_the_cache_keeps_the_step_that_fills_it(failing, bundle):
     assert "## Step 2: 1 request" in report(bundle)
 
 
+@pytest.mark.thorough
 def test_a_neighbours_field_is_kept_and_the_rest_of_a_conversation_goes(failing):
     def turns(number):
         said = (f"Tell me of ship {number}.", "A ship.", "Go on.", "It sank.")
@@ -80,6 +82,7 @@ def test_a_broken_relation_shrinks_with_its_sources(failing, bundle):
     assert "came back in another order" in report(bundle)
 
 
+@pytest.mark.thorough
 def test_a_server_that_stays_dead_leaves_its_last_steps(failing, bundle):
     found = failing("abort-crash", {"shrink": True, "timeouts": {"shrink": "2s", "unhealthy": "1s"}}, fuzz={})
 
@@ -105,6 +108,7 @@ def test_a_server_that_comes_back_has_crashed_and_is_shrunk(imitation, run, bund
     ],
     ids=["crash", "error", "invalid"],
 )
+@pytest.mark.thorough(but=["error"])
 def test_the_other_workloads_shrink_alike_even_where_rounding_is_allowed(
     lab, scripted, reason, workload, flag, requests
 ):

@@ -41,6 +41,7 @@ def corrupted(request, tmp_path_factory):
         yield lab, request.param
 
 
+@pytest.mark.thorough(but=["vllm"])
 def test_corruption_reproduces_by_its_score(corrupted):
     result = replay(corrupted[0], "--yes")
 
@@ -106,6 +107,7 @@ def test_a_graded_reply_is_scored_again(lab, scripted, sums):
     assert any(wave["onlyRounded"] for wave in fixed.json["waves"])
 
 
+@pytest.mark.thorough
 def test_without_a_gate_a_distance_workloads_waves_replay_and_shrink_like_any(lab, scripted):
     ran = lab.run(scored(SPLICES, "--step-ms=1", workload=distance(), shrink=True))
     faulty, sound = (scripted(SOFTMAX, *args, engine="vllm") for args in ([SPLICES], []))

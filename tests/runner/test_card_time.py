@@ -108,6 +108,7 @@ def test_auto_resumes_within_its_round_and_a_round_that_was_cut_short_is_no_pass
     assert (result.json["verdict"], rounds_of(result)) == ("Pass", {0: 5})
 
 
+@pytest.mark.thorough
 def test_a_survey_of_sixteen_arms_is_reported_and_never_passes(lab):
     arms = [arm(f"a{at}", QUICK, *[BATCH_DEPENDENT] * (at == 9), expect="Observe") for at in range(16)]
     result = lab.run(experiment(*arms, rounds="Once", gates={"armsAgree": []}))

@@ -17,6 +17,9 @@ CASES = [
 @pytest.mark.parametrize(
     ("engine", "compare"), CASES, ids=lambda value: value if isinstance(value, str) else "+".join(value)
 )
+@pytest.mark.thorough(
+    but=["llama.cpp-tokens+text]", "vllm-tokens+text+logprobs", "sglang-tokens+text]", "furiosa-llm", "openai-text]"]
+)
 def test_no_damage_leaves_a_pass(lab, engine, compare):
     tolerated = ["CacheNotIsolated"] if engine == "openai" else []
     settings = server(engine, *["--no-enable-prefix-caching"] * (engine == "furiosa-llm"))

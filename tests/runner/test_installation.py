@@ -51,6 +51,7 @@ def git_url(directory):
 
 
 @pytest.mark.parametrize("source", [wheel, git_url])
+@pytest.mark.thorough(but=["wheel"])
 def test_an_installed_copy_runs_an_experiment(lab, source):
     prefix = lab.directory / "venv"
     venv.create(prefix, symlinks=True)

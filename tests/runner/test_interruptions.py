@@ -75,6 +75,7 @@ def test_sigkill_leaves_no_server_holding_the_device(lab):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP], ids=lambda n: n.name)
+@pytest.mark.thorough(but=["SIGTERM"])
 def test_a_signal_stops_every_process_and_leaves_the_bundle_to_resume(lab, number, request):
     # Under nohup the run would inherit an ignored SIGHUP. A handler is not inherited.
     request.addfinalizer(partial(signal.signal, number, signal.signal(number, signal.default_int_handler)))

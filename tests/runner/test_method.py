@@ -86,6 +86,7 @@ def test_the_seed_chooses_the_prompts(lab, abba):
     assert prompts(lab.bodies()).isdisjoint(prompts(abba[0].bodies()))
 
 
+@pytest.mark.thorough
 def test_the_full_matrix_of_the_rngd_study_makes_168_token_checks_per_block(lab):
     full = matrix(inputs=(128, 512, 2048, 8192), outputs=(32, 128), concurrency=(1, 4, 16))
     result = lab.run(experiment(arm("a", "--step-ms=0.5"), workloads=[full]))

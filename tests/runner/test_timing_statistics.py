@@ -94,6 +94,7 @@ def test_looking_after_every_round_errs_no_more_often_at_the_limit_than_one_look
     assert max(ends.count("Within"), ends.count("Slower")) <= 0.025 * len(ends)
 
 
+@pytest.mark.thorough
 def test_auto_takes_half_the_blocks_of_a_fixed_design_that_errs_no_more_in_its_worst_case():
     """Nobody knows the noise beforehand, so a fixed design must be sized for the worst."""
     chance, spent, worst = random.Random(12), {}, 0

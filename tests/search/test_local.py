@@ -104,6 +104,7 @@ def test_verify_decides_again_from_the_steps_records(finished, tmp_path, doctor,
         ),
     ],
 )
+@pytest.mark.thorough(but=["ArmsDiffer", "ServerCrashed"])
 def test_any_fail_is_bisected(lab, flags, fields, reason):
     result = searched(lab, "bisect", builds(*flags, first_bad=2, count=4), **fields)
 
@@ -111,6 +112,7 @@ def test_any_fail_is_bisected(lab, flags, fields, reason):
     assert states(result)["v2"] == ("Bad", reason)
 
 
+@pytest.mark.thorough
 def test_a_rare_fault_is_measured_and_its_wave_is_repeated_within_each_start(lab):
     result = searched(
         lab,
@@ -164,6 +166,7 @@ def test_two_changes_that_matter_only_together_are_found_through_the_api(lab):
         api.run_search(api.load(lab.write(experiment())), lab.directory / "other")
 
 
+@pytest.mark.thorough
 def test_the_fastest_change_that_keeps_the_output_is_recommended(lab):
     changes = [{"name": "quick", "args": ["--step-ms=5"]}, {"name": "wrong", "args": ["--step-ms=1", BATCH_DEPENDENT]}]
     result = searched(lab, "fastest", changes, server=server("llama.cpp", "--step-ms=30"))
@@ -174,6 +177,7 @@ def test_the_fastest_change_that_keeps_the_output_is_recommended(lab):
     assert states(result)["wrong"] == ("Bad", "BatchDependent")
 
 
+@pytest.mark.thorough
 def test_a_build_that_hangs_is_not_sent_more_waves_than_the_time_allows(lab):
     document = search(
         "bisect", builds(fault("hang:batch=2"), first_bad=1, count=2), server=QUICK, timeouts={"request": "1s"}

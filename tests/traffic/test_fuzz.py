@@ -27,6 +27,7 @@ def trace(waves):
 
 
 @pytest.mark.parametrize("name", CAUGHT)
+@pytest.mark.thorough(but=["abort-crash", "speculative-stop"])
 def test_a_reported_fault_is_found_with_its_reason(imitation, run, name):
     report = REPORTS[name]
     url = imitation(*report.flags)
@@ -61,6 +62,7 @@ def test_a_sound_server_passes_and_the_result_says_what_happened(imitation, tmp_
 @pytest.mark.parametrize(
     ("flags", "verdict"), [((), ["Pass"]), (("--fault", "base-beside-adapter"), ["Fail", "Corrupted"])]
 )
+@pytest.mark.thorough(but=["flags1"])
 def test_allowing_rounding_passes_a_server_that_rounds_and_still_fails_a_fault(imitation, run, flags, verdict):
     result = run(imitation("--rounding", *flags), fuzz={"requests": 700}, spec={"gates": {"allowRounding": True}})
 
@@ -106,6 +108,7 @@ def test_several_choices_may_round_differently_in_another_start(fields, differen
     assert len(references_of(workload, [start("a"), start("b")]).between_starts) == differences
 
 
+@pytest.mark.thorough
 def test_every_block_of_every_arm_sends_what_the_first_generated(imitation, run, records):
     assert verdict_of(run(imitation(), imitation(), fuzz={"requests": 200})) == ["Pass"]
 
@@ -113,6 +116,7 @@ def test_every_block_of_every_arm_sends_what_the_first_generated(imitation, run,
     assert [trace(records(block)) for block in (1, 2, 3)] == [first] * 3
 
 
+@pytest.mark.thorough
 def test_a_run_that_was_killed_goes_on_where_it_was(imitation, records, tmp_path):
     arguments = ("fuzz", imitation(), "--requests", "500", "--out", tmp_path / "out", "--json")
     with subprocess.Popen([PARITY, *arguments], env=environment(None), stderr=subprocess.DEVNULL) as process:

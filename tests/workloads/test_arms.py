@@ -27,6 +27,7 @@ def test_without_an_effect_the_second_stage_is_skipped_and_the_report_says_so(la
     [(matrix(), OTHER_OUTPUT), (matrix(), BATCH_DEPENDENT), (small("cache"), fault("flip-token:cached=1"))],
     ids=["references", "rate under load", "rate of lone requests"],
 )
+@pytest.mark.thorough(but=["references"])
 def test_an_effect_brings_on_a_second_stage_of_full_rounds(lab, first, planted):
     result = lab.run(staged(first, planted))
 

@@ -177,6 +177,7 @@ def assert_sealed_and_shown(bundle):
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("FUZZ_EXAMPLES", "4"))))
+@pytest.mark.thorough(but=["[0]"])
 def test_strange_replies_get_a_sealed_verdict(unsealed, sound, seed):
     chance, share = random.Random(seed), (1, 0.5, 0.2, 0.1)[seed % 4]
 
@@ -205,6 +206,7 @@ FIELDS = {
 
 
 @pytest.mark.parametrize(("names", "values"), FIELDS.values(), ids=FIELDS)
+@pytest.mark.thorough(but=["log-probs", "token counts"])
 def test_a_field_that_is_extreme_in_every_reply_gets_a_sealed_verdict(unsealed, sound, names, values):
     """The references get one extreme and the load the other, so that sums and differences overflow too."""
 

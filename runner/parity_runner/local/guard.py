@@ -18,8 +18,8 @@ _GRACE_SECONDS = 10.0
 def _is_ours(process: psutil.Process, session: int, mark: str) -> bool:
     """A worker may leave the session, but it keeps the environment that it inherited."""
     with suppress(psutil.Error, OSError):
-        if process.status() != psutil.STATUS_ZOMBIE:
-            return os.getsid(process.pid) == session or process.environ().get(MARK_VARIABLE) == mark
+        is_member = os.getsid(process.pid) == session or process.environ().get(MARK_VARIABLE) == mark
+        return is_member and process.status() != psutil.STATUS_ZOMBIE
     return False
 
 
