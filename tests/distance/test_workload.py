@@ -121,6 +121,15 @@ def test_damage_that_no_figure_sees_does_not_pass(lab, args, reason, words):
     assert words in only(result, reason)
 
 
+def test_a_damaged_output_whose_request_also_differs_alone_is_counted_once(lab):
+    result = lab.run(
+        scored(arm("a"), arm("b", fault("garble:batch=2,stream=0"), fault("flip-text:repeat=1")), gates=KL)
+    )
+    (damage,) = (each["message"] for each in result.findings() if "had damage" in each["message"])
+
+    assert 0 < int(damage.split()[0]) <= len((lab.bundle / "mismatches.jsonl").read_text().splitlines())
+
+
 def test_a_token_that_the_baseline_does_not_list_changes_the_logprob(lab):
     result = lab.run(
         scored(arm("a"), arm("b", fault("flip-token:at=5")), gates={"maxDistance": {"logprobChange": 0.01}})

@@ -31,13 +31,13 @@ def findings_of_damage(series: Series, mismatches: Sequence[Mismatch]) -> Iterat
         every = (attempt.workloads[workload] for attempt in series.of(arm))
         blamed = (pair for evidence in every for pair in evidence.blamed())
         damaged = {
-            id(each.mismatch): (each.mismatch, each.damage)
+            _place(each.mismatch): (each.mismatch, each.damage)
             for each, also_alone in blamed
             if each.damage and not (also_alone and gate == "noWorse")
         }
         for each in _own(mismatches, arm, workload):
             if (gate != "noWorse" or each.reason is Reason.BATCH_DEPENDENT) and (cause := _gross(each, gate)):
-                damaged.setdefault(id(each), (each, cause))
+                damaged.setdefault(_place(each), (each, cause))
         if damaged:
             first, cause = next(iter(damaged.values()))
             setting = "alone" if first.reason is Reason.NOT_REPEATABLE else "under load"
@@ -49,6 +49,10 @@ def findings_of_damage(series: Series, mismatches: Sequence[Mismatch]) -> Iterat
                 message=f"{counted(len(damaged), 'output')} {setting} had damage that gates.{gate} does not allow; "
                 f"for one ({first.request}), {cause}",
             )
+
+
+def _place(mismatch: Mismatch) -> tuple[object, ...]:
+    return mismatch.output.block, mismatch.output.attempt, mismatch.wave, mismatch.slot, mismatch.request
 
 
 def _gross(mismatch: Mismatch, gate: str) -> str | None:
