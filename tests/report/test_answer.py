@@ -67,6 +67,14 @@ def test_a_fail_has_its_figure_and_a_row_for_each_arm_in_every_format(two_arms):
         assert sorted(in_order, key=text.index) == in_order
 
 
+def test_a_pass_of_one_arm_says_that_it_was_compared_with_no_other(two_arms):
+    def says_so(**fields):
+        return any("only with itself" in each for each in two_arms.varied(**PASSED, **fields).answer.limits)
+
+    assert says_so(arms=two_arms.summary.arms[:1], comparisons=[])
+    assert not says_so()
+
+
 def test_a_pass_that_rests_on_expect_says_what_was_reproduced_and_what_is_free_of_it(two_arms):
     answer = expecting(two_arms, Reason.BATCH_DEPENDENT).answer
 

@@ -11,6 +11,7 @@ from parity_runner.bundle.reader import read_header
 from parity_runner.bundle.store import Store
 from parity_runner.formats.answer import Answer, ArmRow
 from parity_runner.formats.caveats import client_bound_caveat, doubt_of, finding_caveat
+from parity_runner.formats.distance import REFERENCE
 from parity_runner.formats.header import Header
 from parity_runner.formats.summary import Summary
 from parity_runner.model.verdict import Verdict
@@ -112,6 +113,8 @@ def _limits(summary: Summary) -> Iterator[str]:
             f"With {counted(weakest.loaded_waves, 'batch')} tried, a fault that hits up to "
             f"{percent_bound(weakest.missed_fault_rate or 0)}% of batches could have been missed (95% confidence)."
         )
+    if summary.verdict is Verdict.PASS and not summary.arms[1:] and not _has_a_reference(summary):
+        yield "The server was compared only with itself, and not with another card, build or run."
     gated = [arm for arm in summary.arms if arm.gating and arm.checks] if summary.verdict is Verdict.PASS else []
     unlike = [e.arm for e in summary.comparisons if e.references.mismatches and e.arm in {arm.name for arm in gated}]
     if unlike and any(arm.expect not in ("Exact", "Observe") for arm in summary.arms):
@@ -127,6 +130,10 @@ def _limits(summary: Summary) -> Iterator[str]:
         yield as_sentence(f"Caveat: {shortened(' '.join(caveat.split()), _MAX_CAVEAT_LENGTH)}")
     if more := caveats[_MAX_CAVEATS:]:
         yield f"The full report has {counted(len(more), 'more caveat')}."
+
+
+def _has_a_reference(summary: Summary) -> bool:
+    return any(each.against == REFERENCE for each in summary.comparisons)
 
 
 def _short_caveats(summary: Summary) -> list[str]:
