@@ -13,16 +13,21 @@ class Card(Document):
     """One card at one moment. A MIG slice or a partition has only the counters of its whole card."""
 
     id: str
+    """As in the block's devices."""
     kind: str
     """Its accelerator.type."""
     by_server: bool | None = None
     """Whether a process of this server holds cores or memory on it."""
     memory_mib: _Figure | None = None
+    """The memory in use."""
     busy_percent: _Figure | None = None
+    """Its utilization."""
     occupied_cores: int | None = None
+    """How many of its cores a process holds."""
     task_cycles: int | None = None
     """The sum over the occupied cores."""
     celsius: _Figure | None = None
+    """Its temperature."""
     throttling: list[str] | None = None
     """The reasons for which it is slowed down now."""
     throttled_seconds: dict[str, _Figure] | None = None
@@ -37,6 +42,7 @@ class Reading(Document):
     """Every card that the server can reach, whether or not it is meant to use it."""
 
     cards: list[Card] = Field(default_factory=list)
+    """One for each card."""
     problem: str | None = None
     """Why some or all counters could not be read."""
 
@@ -50,6 +56,7 @@ class CardReadings(Document):
     before: Reading
     """Before the server's process started."""
     ready: Reading | None = None
+    """Once the server was ready."""
     end: Reading | None = None
     """After the last wave, while the server still ran."""
 

@@ -12,10 +12,15 @@ Sharing = Literal["mig", "time-slicing", "mps", "partition"]
 
 class Device(Document):
     id: str
+    """What identifies it between starts, such as a UUID."""
     model: str | None = None
+    """The product's name."""
     serial: str | None = None
+    """Its serial number."""
     driver: str | None = None
+    """The driver's version."""
     firmware: str | None = None
+    """The firmware's version."""
     parent: str | None = None
     """The card of a MIG slice or of a partition."""
     sharing: Annotated[Sharing, Extensible()] | None = None

@@ -18,6 +18,7 @@ class EngineConfig(Document):
     engines: int | None = None
     """Data-parallel engines, each with batches of its own."""
     speculates: bool | None = None
+    """Whether it uses speculative decoding."""
     shares_steps: bool | None = None
     """Whether one request's prefill can run in a step that decodes others."""
     prefill_chunk: int | None = None

@@ -38,20 +38,30 @@ def ending_of(finish_reason: str | None) -> Ending | None:
 
 class ToolCall(Document):
     id: str
+    """As the server gave it."""
     name: str
+    """The function's name."""
     arguments: str
+    """As the server wrote them, which may not be valid JSON."""
 
 
 class Choice(Document):
     """One of a reply's several choices, as `n` or a list of prompts gives them."""
 
     index: int = 0
+    """Its place among the reply's choices."""
     text: str | None = None
+    """The generated text."""
     reasoning: str | None = None
+    """Its reasoning, where the server returns that apart."""
     tool_calls: list[ToolCall] | None = None
+    """The tools that it calls."""
     finish_reason: str | None = None
+    """Why it ended, in the server's word."""
     tokens: list[int] | None = None
+    """The generated token IDs."""
     logprobs: list[float | None] | None = None
+    """One per token."""
 
 
 class Output(Document):
@@ -63,15 +73,21 @@ class Output(Document):
     """The SHA-256 of one JSON value, as Python's `json.dumps` writes it by default: a completion's prompt, or an object
     with `tokens`, with `messages` and `options`, with `route` and `body`, or with `path`, `body` and content_type."""
     sent: float
+    """When the request was sent."""
     ended: float
+    """When its reply ended, or it failed."""
     status: int | None = None
+    """The HTTP status. None if no reply came."""
     error: str | None = None
+    """Why it failed."""
     cancelled: bool = False
     """The runner itself gave the request up, so its error says nothing about the server."""
     body: str | None = None
     """Up to 1 MiB of the raw reply, for a failed request."""
     tokens: list[int] | None = None
+    """The generated token IDs."""
     text: str | None = None
+    """The generated text."""
     logprobs: list[float | None] | None = None
     """One per token; None where the engine gave none."""
     candidates: list[list[TokenCandidate]] | None = None
@@ -90,7 +106,9 @@ class Output(Document):
     prompt_logprobs: list[float | None] | None = None
     """The scores of a prompt that was fed back."""
     reasoning: str | None = None
+    """Its reasoning, where the server returns that apart."""
     tool_calls: list[ToolCall] | None = None
+    """The tools that it calls."""
     other_choices: list[Choice] | None = None
     """Those after the first, which the fields above hold. `token_count` counts them all."""
     embeddings: list[Embedding] | None = None
@@ -98,6 +116,7 @@ class Output(Document):
     data: str | None = None
     """A binary reply, in Base64."""
     data_sha256: str | None = None
+    """The SHA-256 of a binary reply."""
     extra: dict[str, Any] | None = None
     """What its kind of request decoded and no field here holds."""
     prompt_ids: list[int] | None = None
@@ -105,16 +124,21 @@ class Output(Document):
     prompt_tokens: int | None = None
     """The prompt's length as the server counted it."""
     token_count: int | None = None
+    """How many tokens were generated."""
     cached_tokens: int | None = None
+    """How many prompt tokens came from the prefix cache."""
     drafts: int | None = None
     """How much speculation it had, in the engine's own unit: draft tokens, or steps that verified some."""
     preemptions: int | None = None
+    """How often the engine preempted it."""
     finish_reason: str | None = None
+    """Why it ended, in the server's word."""
     event_times: list[float] | None = None
     """When each event with a token arrived."""
     event_tokens: list[int] | None = None
     """How many tokens had arrived with each event, where that is known."""
     first_event_tokens: int | None = None
+    """How many tokens the first of those events had."""
     unsent_tokens: int = 0
     """Tokens at a stream's end that the engine counted and sent no event for."""
 

@@ -16,9 +16,13 @@ class Sampling:
     __pydantic_config__ = STORED
 
     temperature: float = 0
+    """0 is greedy."""
     top_p: float = 1
+    """1 keeps every token."""
     top_k: int | None = None
+    """None keeps every token."""
     seed: int | None = None
+    """The request's own seed, if it has one."""
 
     def hashed(self) -> dict[str, float | None]:
         """The settings that are not neutral. Baselines hold their hash, so these names never change."""

@@ -28,6 +28,7 @@ class Scores(Document):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
     width: int = Field(ge=1)
+    """How many columns each table has."""
     ids: bytes
     """Little-endian uint32, stored in URL-safe Base64."""
     logprobs: bytes

@@ -140,6 +140,7 @@ class Request:
     __pydantic_config__ = STORED
 
     key: str
+    """Names it in its output, and in findings."""
     input: Input
     """Its `kind` and fields: a `prompt` by its key in inputs/, a `chat` with its messages, an `api` request with its
     `route` and `body`, a `filler` by its seed, a `post` with its body, or a `continuation`, whose `tokens` from `start`
@@ -164,6 +165,7 @@ class Request:
     model: str | None = None
     """A model or an adapter. The arm's own stands in if the server does not list it."""
     timing: Timing = AT_ONCE
+    """When it is sent within its wave, and whether the client hangs up."""
     optional: bool = False
     """The server may refuse it. One that it refuses alone is not covered, and is left out of later waves."""
     wants_logprobs: bool = False
