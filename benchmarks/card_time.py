@@ -54,7 +54,7 @@ def _study() -> Iterator[Row]:
     share, least = _busy(now) / _busy(before), _busy(each for each in now if each.cell or each.role == "before")
     yield Row(
         what,
-        f"{_busy(now):.1f} s, which is {share:.2f} of {released.NAME}'s {_busy(before):.1f} s, with {checks[1]:,} "
+        f"{_busy(now):.1f} s, which is {share:.2f} of the first release's {_busy(before):.1f} s, with {checks[1]:,} "
         f"checks against {checks[0]:,}; {_busy(now) / least:.2f} times the load and one reference of each request",
         f"{_MAX_SHARE} of it, with the same checks",
         share <= _MAX_SHARE and checks[0] == checks[1],

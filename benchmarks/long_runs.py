@@ -64,7 +64,7 @@ def _fuzzing(directory: Path) -> Row:
         f"`parity fuzz` of {_REQUESTS:,} requests, killed once",
         f"{verdict}; {' and then '.join(f'{each:,}' for each in sent)} requests; {middle:.0f} MB halfway, "
         f"{end:.0f} MB at the end, {peak:.0f} MB with sealing",
-        f"Goes on where it was; {_MAX_MEGABYTES} MB; at most {_MAX_GROWTH} times as much at the end",
+        f"Resumes; {_MAX_MEGABYTES} MB; at the end, {_MAX_GROWTH} times the memory of halfway",
         (verdict, len(sent)) == ("Pass", 2)
         and _REQUESTS <= sum(sent) <= 1.02 * _REQUESTS
         and peak <= _MAX_MEGABYTES
