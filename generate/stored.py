@@ -79,11 +79,9 @@ def _shape(hint: Any, models: list[type]) -> str:
         if hint not in models:
             models.append(hint)
         return f"[{hint.__name__}](#{hint.__name__.lower()})"
-    return (
-        "list"
-        if issubclass(hint, tuple)
-        else next((n for t, n in _JSON_TYPES.items() if issubclass(hint, t)), "object")
-    )
+    if issubclass(hint, tuple):
+        return "list"
+    return next((name for kind, name in _JSON_TYPES.items() if issubclass(hint, kind)), "object")
 
 
 def _in_json_terms(text: str) -> str:

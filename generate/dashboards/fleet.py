@@ -137,14 +137,21 @@ def _cards() -> table.Panel:
     def having(states: str) -> str:
         return f'max by ({card}, state) (parity_device_state{{namespace=~"$namespace", state=~"{states}"}})'
 
-    ranks = {"Fail": "Fail", "Missing": "NotCovered", "Untested": "Unknown"} | {e: e for e in ("Inconclusive", "Pass")}
+    shown_as = {
+        "Fail": "Fail",
+        "Missing": "NotCovered",
+        "Untested": "Unknown",
+        "Inconclusive": "Inconclusive",
+        "Pass": "Pass",
+    }
+    standing = " or ".join(f"{colors.RANKS[shown]} * {having(state)}" for state, shown in shown_as.items())
     tested = f'1000 * max by ({card}) (parity_device_tested_timestamp_seconds{{namespace=~"$namespace"}})'
     return listing(
         "Cards",
         "Every card that a schedule has seen, worst first. A Fail stays until the card passes, or is retired.",
         "node, device, state, namespace",
         [
-            Column("Standing", " or ".join(f"{colors.RANKS[r]} * {having(s)}" for s, r in ranks.items()), colors.STATE),
+            Column("Standing", standing, colors.STATE),
             Column("Tested", f"{having('.+')} * on ({card}) group_left () ({tested})", colors.WHEN),
         ],
         ("node", link_from_row("This device's experiment", EXPERIMENT, card)),

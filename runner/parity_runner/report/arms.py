@@ -27,7 +27,7 @@ _RELATIVE = ("differ from baseline", "distance (KL)", "latency ratio")
 class _Column:
     legend: str
     reasons: tuple[Reason, ...]
-    """Those that it gives the figure for."""
+    """A failure for one of these reasons highlights the column."""
 
 
 _COLUMNS = {
@@ -64,12 +64,13 @@ class ArmEvidence:
         unlike = [each for each in peers if _references(summary, arm.name, each).mismatches]
         if unlike and _references(summary, arm.name, peers[0]).checks:
             # A finding belongs to the later arm of a pair, even if it is the earlier one that left the baseline.
-            strays = (later for earlier, later in spec.agreeing_pairs if earlier == peers[0])
-            odd = {each for each in strays if _references(summary, each, peers[0]).mismatches}
-            if not (unlike := [each for each in unlike if each not in odd]):
+            group = (later for earlier, later in spec.agreeing_pairs if earlier == peers[0])
+            strays = {each for each in group if _references(summary, each, peers[0]).mismatches}
+            unlike = [each for each in unlike if each not in strays]
+            if not unlike:
                 self.failures = [each for each in self.failures if each.reason != Reason.ARMS_DIFFER]
         self.baseline = (unlike or peers)[0]
-        """Of the arms that it must agree with, the first that it fails against, or the first. Else the first of all."""
+        """The first arm that it fails against; else the first that it must agree with; else the spec's first arm."""
         self._timed_against = self._first if spec.gates.max_slowdown else peers[0]
 
     @property
@@ -112,24 +113,26 @@ class ArmEvidence:
 
     @property
     def _compared(self) -> list[CellResult]:
-        """A cell whose replies were only held to rules has no references to differ from."""
+        """A cell whose replies were only checked by rules has no references to differ from."""
         return [each for each in self.cells if each.counts.keys() != {"validity"}]
 
     def figures(self) -> dict[str, str | None]:
-        """By column. None is one that says nothing of this arm."""
-        distance, timings, other = self.distance, self.timings, f" ({self.baseline})" * (self.baseline != self._first)
+        """Keyed by column, with None where this arm has no figure."""
+        distance, timings = self.distance, self.timings
+        from_baseline = share(self.from_baseline)
+        if from_baseline and self.baseline != self._first:
+            from_baseline += f" ({self.baseline})"
         bounds = timings[0].shown_latency_bounds if len(timings) == 1 else None
         latency = with_bounds(ratio, bounds) if (ratio := self.latency_ratio) else None
         scores = [next(iter(each.scores.values())) for each in self.cells if each.scores and each.concurrency == 1]
+        right_answers = f"{sum(each.passed for each in scores):,} of {sum(each.total for each in scores):,}"
         return {
             "differ under load": share(self.under_load),
             "differ alone": share(self.alone),
             "invalid replies": share(self.invalid),
             "failed requests": f"{self.arm.errors:,}",
-            "differ from baseline": (found := share(self.from_baseline)) and found + other,
-            "right answers": f"{sum(s.passed for s in scores):,} of {sum(s.total for s in scores):,}"
-            if scores
-            else None,
+            "differ from baseline": from_baseline,
+            "right answers": right_answers if scores else None,
             "distance (KL)": number(distance.kl.estimate) if distance and distance.kl else None,
             "latency ratio": latency,
         }
@@ -157,14 +160,14 @@ def arm_table(spec: StoredSpec, summary: Summary) -> tuple[list[str], list[ArmRo
     arms = evidence_by_arm(spec, summary)
     figures = [each.figures() for each in arms]
     has_another_count = any(each.under_load.checks or each.distance for each in arms) or bool(summary.reasons)
-    is_dull = {
+    is_hidden = {
         # Beside a lone server's crash, a clean count would reassure.
         "differ under load": summary.reasons == [Reason.SERVER_CRASHED] and not (arms[1:] or summary.totals.mismatches),
         "differ alone": has_another_count and not any(e.alone.mismatches for e in arms),
         "invalid replies": any(e.under_load.checks for e in arms) and not any(e.invalid.mismatches for e in arms),
         "failed requests": not summary.totals.errors,
     }
-    columns = [name for name in _COLUMNS if any(each[name] for each in figures) and not is_dull.get(name)]
+    columns = [name for name in _COLUMNS if any(each[name] for each in figures) and not is_hidden.get(name)]
     changes = changes_of(spec.arms)
     rows = []
     for arm, own in zip(arms, figures, strict=True):
@@ -183,7 +186,7 @@ def arm_table(spec: StoredSpec, summary: Summary) -> tuple[list[str], list[ArmRo
 
 
 def _result(arm: ArmEvidence, summary: Summary) -> str:
-    """Only a Pass says of an arm that it passes."""
+    """An arm is said to pass only if the experiment's verdict is Pass."""
     if arm.failures:
         return "crashed" if any(each.reason == Reason.SERVER_CRASHED for each in arm.failures) else "fails"
     if arm.arm.expect == "Observe":
@@ -197,6 +200,7 @@ def _result(arm: ArmEvidence, summary: Summary) -> str:
 
 
 def changes_of(arms: Sequence[StoredArm]) -> dict[str, str]:
+    """Each arm's settings, without those that all arms share."""
     settings = {arm.name: [*_settings(arm)] for arm in arms}
     shared = set.intersection(*map(set, settings.values())) if arms[1:] else set()
     if all(shared >= set(own) for own in settings.values()):
@@ -217,6 +221,7 @@ def _settings(arm: StoredArm) -> Iterator[str]:
             yield shlex.join(flag)
             flag = []
         flag.append(word)
-    yield from [shlex.join(flag)] * bool(flag)
+    if flag:
+        yield shlex.join(flag)
     if arm.pod_template:
         yield f"podTemplate: {json.dumps(arm.pod_template, separators=(',', ':'))}"

@@ -13,14 +13,14 @@ from parity_runner.report.tables import NOT_MEASURED, Table, Value
 _MAX_GROUPS = 8
 _MAX_REQUESTS = 32
 _LONG_OUTPUT = 200
-"""In a shorter one, the cost per token has no room to grow."""
+"""In tokens. A shorter output is too short to show that the time per token grows."""
 _NOTE = (
     "Counts are over all starts of an arm. An output differs if it is not that of the same request run alone; a "
     f"request is sent unstreamed and streamed, and both count. Latency: {ABOUT_INTERVALS}"
 )
 
 _Figure = tuple[str, Value]
-"""With the label of its row."""
+"""A row's label, and one arm's value in that row."""
 
 
 def breakdown_table(spec: StoredSpec, summary: Summary) -> Table:
@@ -28,6 +28,7 @@ def breakdown_table(spec: StoredSpec, summary: Summary) -> Table:
     rows: list[list[Value]] = []
     for workload in dict.fromkeys(cell.workload for cell in summary.cells):
         figures = [dict(_figures(arm, workload, summary)) for arm in arms]
+        # The arm with the most rows sets their order.
         labels = max(figures, key=len) | {label: None for each in figures for label in each}
         rows += (
             [Value(workload), Value(label), *(each.get(label, Value(NOT_MEASURED)) for each in figures)]
@@ -42,20 +43,21 @@ def breakdown_table(spec: StoredSpec, summary: Summary) -> Table:
 def _figures(arm: ArmEvidence, workload: str, summary: Summary) -> Iterator[_Figure]:
     cells = [cell for cell in arm.cells if cell.workload == workload]
     yield from _differences(cells)
-    yield from _where(cells)
+    yield from _where_outputs_differ(cells)
     for cell in cells:
         setting = "alone" if cell.concurrency == 1 else f"at concurrency {cell.concurrency}"
         for mark, score in (cell.scores or {}).items():
             yield f"{mark}, {setting}", Value(f"{score.passed:,} of {score.total:,}")
     if any(cell.errors for cell in summary.cells if cell.workload == workload):
-        yield "failed requests", Value(f"{(errors := sum(cell.errors for cell in cells)):,}", errors > 0)
-    for each in (each for each in arm.against(arm.baseline) if each.workload == workload):
-        if text := share(each.references):
+        errors = sum(cell.errors for cell in cells)
+        yield "failed requests", Value(f"{errors:,}", errors > 0)
+    for each in arm.against(arm.baseline):
+        if each.workload == workload and (text := share(each.references)):
             yield f"lone outputs unlike those of {arm.baseline}", Value(text, each.references.mismatches > 0)
-    for each in (each for each in summary.comparisons if (each.arm, each.workload) == (arm.name, workload)):
-        if (far := each.distance) and far.kl:
-            yield f"KL from {each.against}", Value(with_interval(far.kl), far.outcome == "TooFar")
-            yield "top-1 disagreement", Value(with_interval(far.top1_disagreement, "top1Disagreement"))
+    for each in summary.comparisons:
+        if (each.arm, each.workload) == (arm.name, workload) and (distance := each.distance) and distance.kl:
+            yield f"KL from {each.against}", Value(with_interval(distance.kl), distance.outcome == "TooFar")
+            yield "top-1 disagreement", Value(with_interval(distance.top1_disagreement, "top1Disagreement"))
     yield from _speed(arm, workload, cells)
 
 
@@ -75,14 +77,14 @@ def _differences(cells: Sequence[CellResult]) -> Iterator[_Figure]:
 
 
 def _groups(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
-    """By whether a split is on the grid, or by concurrency. Too many of those are taken together."""
+    """Keyed by row label: on or off the grid, a concurrency, or a cell's name. Too many groups are merged."""
     widths = sorted({cell.params["concurrency"] for cell in cells if "concurrency" in cell.params})
     groups: dict[str, list[CellResult]] = {}
     for cell in sorted(cells, key=lambda cell: cell.params.get("concurrency", 0)):
         if "onGrid" in cell.params:
             label = "split on the grid" if cell.params["onGrid"] else "split off the grid"
         elif (width := cell.params.get("concurrency")) is None:
-            label = "" if len(cells) > _MAX_GROUPS or not cells[1:] else cell.id.removeprefix(f"{cell.workload}/")
+            label = "" if len(cells) > _MAX_GROUPS or len(cells) == 1 else cell.id.removeprefix(f"{cell.workload}/")
         elif len(widths) > _MAX_GROUPS and width != widths[0]:
             label = f"concurrency {widths[1]} to {widths[-1]}"
         else:
@@ -91,7 +93,7 @@ def _groups(cells: Sequence[CellResult]) -> dict[str, list[CellResult]]:
     return groups
 
 
-def _where(cells: Sequence[CellResult]) -> Iterator[_Figure]:
+def _where_outputs_differ(cells: Sequence[CellResult]) -> Iterator[_Figure]:
     starts: dict[tuple[int, int], bool] = {}
     for block in (block for cell in cells for block in cell.per_block if block.outputs.checks):
         key = block.index, block.attempt
@@ -121,6 +123,7 @@ def _speed(arm: ArmEvidence, workload: str, cells: Sequence[CellResult]) -> Iter
         yield label, Value(f"{widest.output_tokens_per_second:,.0f}")
         if (paces := widest.seconds_per_token) and paces[0].p50 and paces[-1].last >= _LONG_OUTPUT:
             yield "time per token, last quarter over first", Value(f"{paces[-1].p50 / paces[0].p50:.2f}")
-    for each in (each for each in arm.timings if each.workload == workload and each.latency_ratio):
-        text = with_bounds(each.latency_ratio or 1, each.shown_latency_bounds)
-        yield f"latency over that of {each.against}", Value(text, any(r.outcome == "Slower" for r in each.timing))
+    for each in arm.timings:
+        if each.workload == workload and each.latency_ratio:
+            text = with_bounds(each.latency_ratio, each.shown_latency_bounds)
+            yield f"latency over that of {each.against}", Value(text, any(r.outcome == "Slower" for r in each.timing))

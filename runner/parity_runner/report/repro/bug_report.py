@@ -27,8 +27,8 @@ _TITLES: dict[str, str] = {
     Reason.CORRUPTED: "an output is corrupted beyond rounding",
 }
 _MAX_REQUESTS = 8
-_MAX_EARLIER = 2
-"""How many requests of an earlier step are shown, if it has many."""
+_SHOWN_OF_MANY = 2
+"""How many of a step's first requests are shown, if it has more than _MAX_REQUESTS."""
 _MAX_STEPS = 8
 _MAX_CHARACTERS = 1500
 _LONG_VALUE = re.compile(r'"(?:[^"\\]|\\.){400,}"|\[[\d,]{400,}\]')
@@ -151,13 +151,15 @@ def _requests(reduction: Reduction, script: str) -> Iterator[str]:
     ]
     is_cut = len(steps) > _MAX_STEPS or len(reduction.members) > _MAX_REQUESTS
     for number, step in [*enumerate(steps, 1)][-_MAX_STEPS:]:
-        is_last, few = number == len(steps), len(step.members) <= _MAX_REQUESTS
-        blocks += [_shown("First, to fill the cache", each) for each in reduction.fills if is_last]
-        places = {*range(len(step.members) if few else _MAX_EARLIER), *[reduction.divergence.member] * is_last}
-        if reduction.is_recorded and not is_last and reduction.symptom != "crash":
+        places = set(range(len(step.members) if len(step.members) <= _MAX_REQUESTS else _SHOWN_OF_MANY))
+        if number == len(steps):
+            blocks += [_shown("First, to fill the cache", each) for each in reduction.fills]
+            places.add(reduction.divergence.member)
+        elif reduction.is_recorded and reduction.symptom != "crash":
             places = {0} if step.times == len(step.members) == 1 else set()
         is_cut |= len(places) < len(step.members)
-        blocks += [f"## Step {number}: {_manner(step)}"] if reduction.earlier else []
+        if reduction.earlier:
+            blocks.append(f"## Step {number}: {_manner(step)}")
         blocks += (
             _shown(f"Request {at + 1}{_when(step.members[at])}", step.members[at].together) for at in sorted(places)
         )
@@ -211,12 +213,12 @@ def _outcome(reduction: Reduction) -> Iterator[str]:
         yield from ("## What happened", code_block(shortened(divergence.problem or "", 2 * _MAX_CHARACTERS)))
     elif reduction.symptom in ("differs", "damaged"):
         yield from (f"## Output of request {divergence.member + 1}", *_outputs(reduction))
-    elif (output := divergence.output) and (said := output.body or _said(output)):
-        yield from (f"## Reply to request {divergence.member + 1}", code_block(shortened(said, _MAX_CHARACTERS)))
+    elif (output := divergence.output) and (reply := output.body or _reply_text(output)):
+        yield from (f"## Reply to request {divergence.member + 1}", code_block(shortened(reply, _MAX_CHARACTERS)))
 
 
-def _said(output: Output) -> str:
-    """Nothing of embeddings, whose numbers would tell a reader nothing."""
+def _reply_text(output: Output) -> str:
+    """Empty for embeddings, whose numbers would tell a reader nothing."""
     parts = ({"text": each.text, "reasoning": each.reasoning} for each in output.choices if not output.embeddings)
     lines = []
     for choice, texts in zip(output.choices, parts, strict=False):

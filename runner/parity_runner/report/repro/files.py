@@ -15,7 +15,7 @@ from parity_runner.model.verdict import FAIL_REASONS, WITHIN_AN_ARM, Reason
 from parity_runner.report.repro.bug_report import code_span, render_bug_report
 from parity_runner.report.repro.rendering import render_script
 
-_CANNOT = "only a mismatch, an invalid reply, an error or a crash within one block can be shrunk"
+_NOT_SHRINKABLE = "only a mismatch, an invalid reply, an error or a crash within one block can be shrunk"
 
 
 def repro_files(
@@ -46,16 +46,16 @@ def repro_files(
             files[script] = render_script(reduction, provenance.engine)
             files[report] = render_bug_report(reduction, reduction.shortfall, provenance, PurePosixPath(script).name)
         if left := [reason for reason in reasons if reason not in best]:
-            said = [result.shortfall for result, _ in results if result.shortfall and not result.reduction]
-            unshrunk.append(f"- {arm} ({listed(left)}): {code_span(said[-1]) if said else _CANNOT}.")
+            shortfalls = [result.shortfall for result, _ in results if result.shortfall and not result.reduction]
+            why = code_span(shortfalls[-1]) if shortfalls else _NOT_SHRINKABLE
+            unshrunk.append(f"- {arm} ({listed(left)}): {why}.")
     if unshrunk or not files:
-        lines = [
-            "No mismatch was shown to be more than the gates allow."
-            if allowed
-            else "No output differed from its reference."
-        ]
         if fails:
             lines = [*unshrunk, "", "`parity replay` sends the whole failing waves again."]
+        elif allowed:
+            lines = ["No mismatch was shown to be more than the gates allow."]
+        else:
+            lines = ["No output differed from its reference."]
         files[layout.NOT_SHRUNK] = "\n".join(["# Not shrunk", "", *lines, ""])
     return files
 
@@ -74,7 +74,7 @@ def shrink_results(store: Store, attempts: Sequence[Attempt]) -> list[tuple[Shri
 
 
 def best_reductions(results: Sequence[tuple[ShrinkResult, Provenance]]) -> dict[str, tuple[Reduction, Provenance]]:
-    """By reason. One that was shrunk comes before one as it was recorded, and of those a later block knows more."""
+    """Keyed by reason: the first case that was shrunk, or else the last recorded one, whose block knew the most."""
     best: dict[str, tuple[Reduction, Provenance]] = {}
     for result, provenance in results:
         if result.reduction:

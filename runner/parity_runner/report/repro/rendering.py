@@ -18,10 +18,11 @@ _PARTS = ("replies", "sending", "comparing", "rules", "case", "main")
 _EMPTY = "CASE: dict[str, Any] = {}"
 _TRIES = 5
 """The tries for a case that failed every time. A rarer fault gets more, in proportion."""
-_FOR_TIMING = 4
-"""So many times as many where it depends on when requests arrive, which no two clients do alike."""
-_WIDE = 8
-_AGINGS = 2
+_TIMING_FACTOR = 4
+"""Multiplies the tries if the fault may depend on when requests arrive, which varies from client to client."""
+_MAX_UNTIMED_WIDTH = 8
+"""With more requests in flight, their order of arrival is taken to matter."""
+_TRIES_FOR_LASTING_DAMAGE = 2
 _TIMEOUT_SECONDS = 600
 _UNHEALTHY_SECONDS = 15
 
@@ -63,19 +64,19 @@ def render_script(reduction: Reduction, engine_name: str) -> str:
 
 def tries_for(reduction: Reduction) -> int:
     if reduction.lasts:
-        return _AGINGS
+        return _TRIES_FOR_LASTING_DAMAGE
     if reduction.is_recorded or (reduction.tries and not reduction.reproduced):
         size = reduction.now
         one_in = reduction.one_in if len(reduction.members) > 1 else 0
         return max(
-            _TRIES * _FOR_TIMING * (not one_in),
+            0 if one_in else _TRIES * _TIMING_FACTOR,
             tries_to_recur(one_in, size.requests, size.prompt_length + size.output_tokens),
         )
-    is_timed = reduction.width > _WIDE or any(each.timing.delay or each.timing.hangs_up for each in reduction.members)
+    has_timing = any(each.timing.delay or each.timing.hangs_up for each in reduction.members)
+    is_timed = has_timing or reduction.width > _MAX_UNTIMED_WIDTH
     is_flaky = reduction.reproduced < reduction.tries or reduction.symptom == "crash"
-    return math.ceil(_TRIES * (reduction.tries or _TRIES) / (reduction.reproduced or 1)) * (
-        _FOR_TIMING if is_timed or is_flaky else 1
-    )
+    tries = math.ceil(_TRIES * (reduction.tries or _TRIES) / (reduction.reproduced or 1))
+    return tries * _TIMING_FACTOR if is_timed or is_flaky else tries
 
 
 def _joined() -> str:
@@ -99,7 +100,7 @@ def _step(step: ShrunkStep) -> dict[str, Any]:
 
 
 def _member(member: ShrunkRequest) -> dict[str, Any]:
-    """Without what does not apply. One of an earlier release is watched if it has a reference."""
+    """Leaves out empty fields. Earlier releases stored no `is_watched`, so a request with a reference is watched."""
     timing, stored = member.timing, member.plain()
     given = {
         "isWatched": member.is_watched or bool(member.alone),
