@@ -37,7 +37,7 @@ bench: .venv/.dev
 test: .venv/.dev
 	$(BIN)/python -m testbed.suite $(ARGS)
 
-# Also the slow variants that tests/conftest.py lists.
+# Also the slow variants, such as those with the mark `thorough`.
 test-all: .venv/.dev
 	$(BIN)/python -m testbed.suite --thorough $(ARGS)
 

@@ -1,5 +1,5 @@
 # Which vLLM release changed this model's greedy output? The first is known to be good.
-# Give it your releases, and a claim named "models" that holds the model.
+# Give it your releases, and a PVC named "models" that holds the model.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParitySearch
 metadata:

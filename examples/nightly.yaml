@@ -1,7 +1,7 @@
-# Every night, on every RNGD of the pool: is last night's build's output what it was, does it depend on the batch more
-# than the released build's does, is it slower, and does any one card disagree with its peers?
+# Tests the nightly build on every RNGD of the pool. Has its output changed? Does it depend on the batch more than the
+# released build does, or run slower? Does any card disagree with its peers?
 #
-# Give it your images, and a claim named "models" that every node can mount. An FXB holds the compiled kernels, so each
+# Give it your images, and a PVC named "models" that every node can mount. An FXB holds the compiled kernels, so each
 # build needs its own: have the job that pushes the nightly image run its `fxb build` too, before this schedule fires.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParitySchedule

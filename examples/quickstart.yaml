@@ -1,5 +1,5 @@
 # Does llama-server's greedy output depend on what else is in the batch? With a KV cache that its slots
-# share, it does. With one cache per slot and small micro-batches, it does not.
+# share, it does. With one cache per slot, small micro-batches and no flash attention, it does not.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParityExperiment
 metadata:

@@ -1,6 +1,6 @@
 # Does vLLM's output depend on what else is in the batch? On a CPU in float32 it does: torch multiplies one row and
 # several rows with different kernels. That seldom changes a token, but log-probs show it. In bfloat16, with the
-# testbed's AVX2 kernels, every bit stays the same. A GPU's kernels are others, so ask the question again there.
+# testbed's AVX2 kernels, every bit stays the same. A GPU uses other kernels, so test again there.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParityExperiment
 metadata:

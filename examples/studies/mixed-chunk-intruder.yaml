@@ -1,7 +1,7 @@
 # In SGLang's deterministic mode with mixed chunks, does one decode step that is shared with another request's
 # prefill change a greedy output? Four builds are compared, each from fresh starts.
 #
-# Give it your four images, and a claim named "models" that holds the model. It runs with the radix cache off. For
+# Give it your four images, and a PVC named "models" that holds the model. It runs with the radix cache off. For
 # the cache-on half of the study, apply it under another name without --disable-radix-cache.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParityExperiment

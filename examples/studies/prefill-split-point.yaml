@@ -2,7 +2,7 @@
 # log-probs alone, so they are compared bitwise. The other workloads try the fix from other sides, and time it.
 # Both arms get the same card, since two cards can differ in speed by more than the arms do.
 #
-# Give it your two images, and a claim named "models" that holds the model. For two GPUs per server, set
+# Give it your two images, and a PVC named "models" that holds the model. For two GPUs per server, set
 # accelerator.count to 2 and add --tp-size 2.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParityExperiment

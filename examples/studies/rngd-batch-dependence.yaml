@@ -2,7 +2,7 @@
 # Both arms run on one RNGD with one compiled artifact and the same input IDs. A short screen comes first. The full
 # matrix and the quality set run only if the arms differ in it.
 #
-# Give it your image, and a claim named "models" that holds the model and its FXB (built with `fxb build -tp 8`).
+# Give it your image, and a PVC named "models" that holds the model and its FXB (built with `fxb build -tp 8`).
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParityExperiment
 metadata:

@@ -1,7 +1,7 @@
 # Do pairs of concurrent strict-JSON requests kill the server? The old build must crash, or this load proves nothing
 # about the fix. The new one must finish every JSON reply with `stop` and satisfy the schema.
 #
-# Give it your two images, a claim named "models" that holds the model, and the parsers that suit that model.
+# Give it your two images, a PVC named "models" that holds the model, and the parsers that suit that model.
 apiVersion: fleetparity.dev/v1alpha1
 kind: ParityExperiment
 metadata:

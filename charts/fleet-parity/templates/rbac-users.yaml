@@ -11,7 +11,7 @@ rules:
     resources: [parityexperiments, parityruns, parityschedules, paritysearches, paritydevices]
     verbs: [get, list, watch]
 ---
-# No role may write a status, so that no user can forge a verdict.
+# None of these roles may write a status, which holds the verdict.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
