@@ -19,18 +19,18 @@ def _size(size: int) -> str:
 _LIMITS = {
     "input": (
         ("A spec's file", _size(yaml.MAX_BYTES), "Past 256 KiB it needs `kubectl apply --server-side`"),
-        ("Its nesting", f"{yaml.MAX_DEPTH} levels", ""),
-        ("Its keys and values", f"{yaml.MAX_VALUES:,}", "An alias counts at its expanded size"),
-        ("Its text", _size(yaml.MAX_CHARACTERS), "The same"),
+        ("A spec's nesting", f"{yaml.MAX_DEPTH} levels", ""),
+        ("A spec's keys and values", f"{yaml.MAX_VALUES:,}", "An alias counts at its expanded size"),
+        ("A spec's text", _size(yaml.MAX_CHARACTERS), "An alias counts at its expanded size"),
         ("Requests per block", f"{MAX_REQUESTS_PER_BLOCK:,}", "References and warm-ups come on top"),
-        ("Waves over all blocks", f"{plan.MAX_WAVES:,}", "The same"),
+        ("Waves over all blocks", f"{plan.MAX_WAVES:,}", "References and warm-ups come on top"),
         ("The distinct requests, as JSON", _size(MAX_REQUEST_BYTES), "Checked by a run, and not by `parity plan`"),
         ("Prompt tokens", f"{plan.MAX_PROMPT_TOKENS:,}", "Each prompt of a planned length counts once"),
         ("Output tokens of one wave", f"{plan.MAX_WAVE_TOKENS:,}", "Chat replies may end early, and are not counted"),
         ("A distance workload's sequences", f"{distance.MAX_TOKENS:,} tokens", ""),
-        ("Their candidates, over all blocks", f"{plan.MAX_CANDIDATES:,}", "A generated position counts twice"),
+        ("Scored candidates, over all blocks", f"{plan.MAX_CANDIDATES:,}", "A generated position counts twice"),
         ("A dataset's file", _size(records.MAX_BYTES), "In a ConfigMap and at a URL too"),
-        ("Its rows", f"{records.MAX_ROWS:,}", "A CSV or TSV has its header within the first 19 lines"),
+        ("A dataset's rows", f"{records.MAX_ROWS:,}", "A CSV or TSV has its header within the first 19 lines"),
     ),
     "server": (
         ("A reply's headers", _size(transport.MAX_HEADER_BYTES), ""),
@@ -40,8 +40,8 @@ _LIMITS = {
         ("A server's log", _size(MAX_LOG_BYTES), "This fails nothing: the beginning and the end are kept"),
     ),
     "bundle": (
-        ("All files", _size(store.MAX_BUNDLE_BYTES), "A bundle is not compressed"),
-        ("Their number", f"{store.MAX_FILES:,}", ""),
+        ("The size of all files", _size(store.MAX_BUNDLE_BYTES), "A bundle is not compressed"),
+        ("The number of files", f"{store.MAX_FILES:,}", ""),
         ("One file that is read whole", _size(store.MAX_WHOLE_BYTES), "Every `.json` and `.jsonl` file"),
     ),
 }

@@ -59,7 +59,8 @@ def reduction(*steps, **fields):
     ("fields", "heading"),
     [
         ({}, "This request killed the server in 3 of 4 tries:"),
-        ({"reproduced": 0, "tries": 0}, "This request killed the server again, with no further try to confirm it:"),
+        ({"reproduced": 0, "tries": 0}, "This request killed the server once more, which no further try confirmed:"),
+        ({"reproduced": 0, "tries": 2}, "This request killed the server once more, which no further try confirmed:"),
         ({"is_recorded": True}, "This request came just before the server died. The cause is not confirmed:"),
     ],
 )
@@ -104,6 +105,15 @@ def test_a_crash_that_was_not_shrunk_is_narrowed_to_the_requests_in_flight(error
     assert (crash.heading.startswith(heading), crash.lines) == (True, lines)
 
 
+def test_a_request_that_was_turned_away_is_not_taken_for_the_death():
+    ends = [{}, {"status": 429, "error": "HTTP 429"}, {"error": "reset"}]
+    outputs = [Output(request="r", input_sha256="", sent=n, ended=n + 0.5, **each) for n, each in enumerate(ends)]
+
+    crash = crash_of(reduction([*map(request, ("/a", "/b", "/c"))], is_recorded=True), "it", outputs)
+
+    assert crash.lines == ["POST /c"]
+
+
 @pytest.fixture
 def crashed(two_arms, tmp_path):
     """An attempt's directory, and a way to report on the bundle as if that attempt had crashed."""
@@ -135,7 +145,7 @@ def test_without_shrinking_the_wave_that_found_it_dead_is_named(crashed):
     lines = (line for file in attempt.glob("records-*.jsonl") for line in file.read_text().splitlines())
     wave = next(each for each in map(json.loads, lines) if each["role"] == "checked" and len(each["outputs"]) == 4)
     wave["outputs"][1]["error"] = "connection reset"
-    (attempt / "records-00000.jsonl").write_text(json.dumps(wave | {"errorsExplainedBy": "Crashed"}) + "\n")
+    (attempt / "records-00999.jsonl").write_text(json.dumps(wave | {"errorsExplainedBy": "Crashed"}) + "\n")
     edit(attempt / "end.json", outcome="Crashed")
 
     crash = report().crash

@@ -29,6 +29,7 @@ from parity_runner.plan import ExperimentPlan, WorkloadPlan
 
 D = TypeVar("D", bound=Document)
 
+_LAST_FILES = 3
 _NEW_CHOICES = ("literal_error", "enum")
 _OF_A_LATER_RELEASE = ("extra_forbidden", "unexpected_keyword_argument", *_NEW_CHOICES)
 """The errors that a new field or a new choice gives."""
@@ -55,6 +56,8 @@ class Attempt:
     reruns: Callable[[], Iterator[WaveRecord]]
     """Waves that were sent after the measurements: reruns with log-probs, and the scorings that judge rounding."""
     directory: str
+    last_waves: Callable[[], Iterator[WaveRecord]] = lambda: iter(())
+    """Those of its last few files, which is much less to download."""
 
 
 def read(store: Store, path: str, kind: type[D]) -> D | None:
@@ -135,14 +138,16 @@ def read_attempts(store: Store, plan: ExperimentPlan | None = None) -> list[Atte
     record_files: dict[str, list[tuple[int, str]]] = defaultdict(list)
     for found in filter(None, map(layout.RECORDS_PATH.fullmatch, paths)):
         record_files[found[1]].append((int(found[2]), found[0]))
+    in_order = defaultdict(list, {name: [path for _, path in sorted(each)] for name, each in record_files.items()})
     attempts = [
         Attempt(
             claim=require(store, found[0], AttemptClaim),
             provenance=read(store, f"{found[1]}/{layout.PROVENANCE}", Provenance),
             end=read(store, f"{found[1]}/{layout.END}", AttemptEnd),
-            waves=partial(waves, [path for _, path in sorted(record_files[found[1]])]),
+            waves=partial(waves, in_order[found[1]]),
             reruns=partial(_lines, store, [f"{found[1]}/{layout.RERUNS}"], WaveRecord),
             directory=found[1],
+            last_waves=partial(waves, in_order[found[1]][-_LAST_FILES:]),
         )
         for found in filter(None, map(layout.CLAIM_PATH.fullmatch, paths))
     ]

@@ -27,7 +27,7 @@ _ADVICE: dict[str, tuple[str, NextStep]] = {
     ),
     Reason.ARMS_DIFFER: ("If they need not be identical, measure and limit their distance instead.", "details"),
     Reason.REQUEST_ERRORS: ("Read the errors, and the server's log.", "details"),
-    Reason.SERVER_CRASHED: ("Read the server's log, start it again, and replay the requests that killed it.", "replay"),
+    Reason.SERVER_CRASHED: ("Read the server's log, start it again, and replay its last requests.", "replay"),
     Reason.CACHE_DEPENDENT: ("Turn the prefix cache off, or accept it with allowRounding.", "replay"),
     Reason.PREFILL_DECODE_DIFFER: (
         "Do not mix scored and generated log-probs, or accept it with allowRounding.",

@@ -114,7 +114,7 @@ def _limits(summary: Summary) -> Iterator[str]:
             f"{percent_bound(weakest.missed_fault_rate or 0)}% of batches could have been missed (95% confidence)."
         )
     if summary.verdict is Verdict.PASS and not summary.arms[1:] and not _has_a_reference(summary):
-        yield "The server was compared only with itself, and not with another card, build or run."
+        yield "This Pass compares the server only with itself."
     gated = [arm for arm in summary.arms if arm.gating and arm.checks] if summary.verdict is Verdict.PASS else []
     unlike = [e.arm for e in summary.comparisons if e.references.mismatches and e.arm in {arm.name for arm in gated}]
     if unlike and any(arm.expect not in ("Exact", "Observe") for arm in summary.arms):

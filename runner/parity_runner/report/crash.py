@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, compress
 from typing import Any
 
 from parity_runner.base.wording import counted, listed, shortened
@@ -64,7 +64,7 @@ def crash_of(reduction: Reduction, server: str, outputs: Sequence[Output] = ()) 
     steps = [step.members * step.times for step in reduction.steps]
     if not reduction.is_recorded:
         tries = f"in {reduction.reproduced} of {reduction.tries} tries"
-        did = f"killed {server} {tries if reduction.tries else 'again, with no further try to confirm it'}"
+        did = f"killed {server} {tries if reduction.reproduced else 'once more, which no further try confirmed'}"
     elif unfinished := _unfinished(reduction.members, outputs):
         steps, did = [unfinished], f"had not finished when {server} died. The cause is not confirmed"
     else:
@@ -78,10 +78,16 @@ def crash_of(reduction: Reduction, server: str, outputs: Sequence[Output] = ()) 
 def _unfinished(members: Sequence[ShrunkRequest], outputs: Sequence[Output]) -> list[ShrunkRequest]:
     """Empty if the outputs are of another wave, or if all failed: the server may then have died before it."""
     is_same_wave = [each.request for each in members] == [each.request for each in outputs]
-    deaths = [each.ended for each in outputs if each.error and not each.cancelled]
+    deaths = [each.ended for each in outputs if _was_cut_off(each)]
     if not (is_same_wave and deaths) or all(each.error for each in outputs):
         return []
-    return [member for member, each in zip(members, outputs, strict=True) if each.error and each.sent < min(deaths)]
+    unfinished = (each.error and not each.is_refusal and each.sent < min(deaths) for each in outputs)
+    return [*compress(members, unfinished)]
+
+
+def _was_cut_off(output: Output) -> bool:
+    """A refusal is an answer, and shows that the server still lived."""
+    return bool(output.error) and not (output.cancelled or output.is_refusal)
 
 
 def _each_request(steps: Sequence[Sequence[ShrunkRequest]], own_model: str | None) -> Iterator[str]:
@@ -140,11 +146,12 @@ def _telling_fields(member: ShrunkRequest, own_model: str | None) -> Iterator[tu
 
 def _fatal_wave(attempts: Sequence[Attempt]) -> WaveRecord | None:
     crashed = (each for each in reversed(attempts) if each.end and each.end.outcome == "Crashed")
-    return next((wave for each in crashed for wave in each.waves() if wave.errors_explained_by == "Crashed"), None)
+    return next((wave for each in crashed for wave in each.last_waves() if wave.errors_explained_by == "Crashed"), None)
 
 
 def _crash_in(wave: WaveRecord, server: str) -> Crash:
     """Without shrinking, the bundle has no request as it went over the wire."""
-    failed = dict.fromkeys(each.request for each in wave.outputs if each.error)
+    failed = dict.fromkeys(each.request for each in wave.outputs if _was_cut_off(each))
     where = f"a wave of {counted(len(wave.outputs), 'request')} in {wave.cell or wave.workload}"
-    return Crash(f"The runner found {server} dead during {where}. These failed:", [listed(failed, limit=_MAX_LINES)])
+    names = listed(failed, limit=_MAX_LINES) or "none; it died after it had answered"
+    return Crash(f"The runner found {server} dead during {where}. These failed:", [names])

@@ -9,7 +9,7 @@ from rich.text import Text
 
 from parity_runner.base.wording import counted, printable, shortened
 from parity_runner.formats.answer import Answer
-from parity_runner.model.verdict import Verdict
+from parity_runner.model.verdict import Reason, Verdict
 from parity_runner.report.answer import Report, row_values
 from parity_runner.report.arms import RESULT
 from parity_runner.report.divergences import deciding, mismatch_lines, rescored, top_mismatches
@@ -107,7 +107,9 @@ def print_answer(report: Report, *, has_details: bool = False) -> None:
         paragraphs.append(_crash(screen, report))
     else:
         ending = [screen.limits(answer), screen.wrapped("Add --verbose for every cell, timing and finding.", "dim")]
-        for evidence in (_crash(screen, report), _findings(screen, report), _example(screen, report)):
+        crash, findings = _crash(screen, report), _findings(screen, report)
+        by_weight = (crash, findings) if Reason.SERVER_CRASHED in report.summary.reasons else (findings, crash)
+        for evidence in (*by_weight, _example(screen, report)):
             if sum(len(each) + 1 for each in (*paragraphs, evidence, *ending) if each) - 1 <= _HEIGHT:
                 paragraphs.append(evidence)
         paragraphs += ending

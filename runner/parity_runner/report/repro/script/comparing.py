@@ -14,11 +14,11 @@ from parity_runner.report.repro.script.replies import Reply, ReplyError, ending
 UNITS = {"tokens": "token", "text": "character", "logprobs": "the log-prob of token", "bytes": "byte"}
 
 
-def part(reply: Reply, kind: str) -> Any:
+def evidence(reply: Reply, kind: str) -> Any:
     return reply.data if kind == "bytes" else reply.choice()[kind]
 
 
-def parted(old: Any, new: Any) -> int | None:
+def first_difference(old: Any, new: Any) -> int | None:
     """As numbers, 0.0 would equal -0.0."""
     shorter = min(len(old), len(new))
     return next(
@@ -26,7 +26,7 @@ def parted(old: Any, new: Any) -> int | None:
     )
 
 
-def is_cut(whole: str, stream: str) -> bool:
+def lacks_only_a_partial_character(whole: str, stream: str) -> bool:
     """A stream holds back a last character that is incomplete."""
     return whole.endswith("\ufffd") and whole.startswith(stream)
 
@@ -34,29 +34,31 @@ def is_cut(whole: str, stream: str) -> bool:
 def divergence(expected: Reply, actual: Reply) -> tuple[str, Any, Any] | None:
     """Where they first differ, and what each has there."""
     found = (whole_replies if "reply" in CASE["compare"] else chosen_evidence)(expected, actual)
-    return next(found, None) or next(reports(expected, actual), None)
+    return next(found, None) or next(endings_and_counts(expected, actual), None)
 
 
 def chosen_evidence(expected: Reply, actual: Reply) -> Iterator[tuple[str, Any, Any]]:
     streamed = actual.request["streamed"]
     # A stream may drop token IDs.
-    dropped = streamed and len(part(actual, "tokens")) != actual.length
+    dropped = streamed and len(evidence(actual, "tokens")) != actual.length
     kinds = [kind for kind in UNITS if kind in CASE["compare"] and not (kind == "tokens" and dropped)]
     # Tokens may have no text, so empty text is evidence as long as there is other evidence too.
     required = [kind for kind in kinds if kind != "text"]
-    complete = all(part(expected, kind) and part(actual, kind) for kind in required)
-    if not complete or not (required or part(expected, "text")):
+    complete = all(evidence(expected, kind) and evidence(actual, kind) for kind in required)
+    if not complete or not (required or evidence(expected, "text")):
         raise ReplyError(f"the replies lack {' or '.join(CASE['compare'])}; check that the server is {CASE['engine']}")
     if not kinds:
         raise ReplyError("a stream dropped token IDs, and nothing else is compared")
     for kind in kinds:
-        old, new = part(expected, kind), part(actual, kind)
-        if (at := parted(old, new)) is not None and not (streamed and kind == "text" and is_cut(old, new)):
+        old, new = evidence(expected, kind), evidence(actual, kind)
+        if (at := first_difference(old, new)) is not None and not (
+            streamed and kind == "text" and lacks_only_a_partial_character(old, new)
+        ):
             shown = slice(at, at + 32) if kind == "bytes" else slice(None)
             yield f"from {UNITS[kind]} {at} on, counted from 0", old[shown], new[shown]
-    remaining = iter(part(expected, "tokens"))
-    if dropped and "tokens" in CASE["compare"] and not all(token in remaining for token in part(actual, "tokens")):
-        yield "in its tokens", part(expected, "tokens"), part(actual, "tokens")
+    remaining = iter(evidence(expected, "tokens"))
+    if dropped and "tokens" in CASE["compare"] and not all(token in remaining for token in evidence(actual, "tokens")):
+        yield "in its tokens", evidence(expected, "tokens"), evidence(actual, "tokens")
 
 
 def whole_replies(expected: Reply, actual: Reply) -> Iterator[tuple[str, Any, Any]]:
@@ -70,7 +72,7 @@ def whole_replies(expected: Reply, actual: Reply) -> Iterator[tuple[str, Any, An
     for index, old in sorted(expected.choices.items()):
         which = f" of choice {index}" if len(expected.choices) > 1 else ""
         for name, was, now in choice_parts(old, actual.choice(index), actual.request["streamed"]):
-            if (at := parted(was, now)) is not None:
+            if (at := first_difference(was, now)) is not None:
                 yield f"in the {name}{which}, from position {at} on, counted from 0", was, now
 
 
@@ -88,7 +90,7 @@ def choice_parts(old: dict[str, Any], new: dict[str, Any], streamed: bool) -> It
     trims = streamed and (has_calls or old["reasoning"] or new["reasoning"])
     for name in ("reasoning", "text"):
         was, now = (each[name].strip() if trims else each[name] for each in (old, new))
-        if not (streamed and is_cut(was, now)):
+        if not (streamed and lacks_only_a_partial_character(was, now)):
             yield name, was, now
     yield "tool calls", calls_of(old, streamed), calls_of(new, streamed)
     yield "finish reason", ending(old), ending(new)
@@ -108,7 +110,7 @@ def calls_of(choice: dict[str, Any], parsed: bool) -> list[tuple[str, str]]:
     return [(call["name"], spelled(call["arguments"])) for call in choice["calls"].values()]
 
 
-def reports(expected: Reply, actual: Reply) -> Iterator[tuple[str, Any, Any]]:
+def endings_and_counts(expected: Reply, actual: Reply) -> Iterator[tuple[str, Any, Any]]:
     old, new = ([ending(each.choice()), each.count, each.usage.get("prompt_tokens")] for each in (expected, actual))
     if any(None not in (was, new[at]) and was != new[at] for at, was in enumerate(old)):
         yield "in how it ends, or in its counts of output and prompt tokens", old, new
@@ -127,32 +129,32 @@ def is_damage(expected: Reply, actual: Reply, known: Reply) -> bool:
         return any(closeness(*pair) < CASE["damage"]["cosine"] for pair in pairs)
     if is_garbage(actual):
         return not is_garbage(expected)
-    old, new = part(expected, "tokens"), part(actual, "tokens")
+    old, new = evidence(expected, "tokens"), evidence(actual, "tokens")
     if not (old and len(new) == actual.length):
         old, new = [], []
-        if part(expected, "text") != part(actual, "text"):
+        if evidence(expected, "text") != evidence(actual, "text"):
             return False
-    at = parted(old, new)
-    if at in CASE["damage"]["confident"] and part(known, "tokens")[: (at or 0) + 1] == old[: (at or 0) + 1]:
+    at = first_difference(old, new)
+    if at in CASE["damage"]["confident"] and evidence(known, "tokens")[: (at or 0) + 1] == old[: (at or 0) + 1]:
         return True
-    scores = zip(part(expected, "logprobs")[:at], part(actual, "logprobs"))  # noqa: B905
+    scores = zip(evidence(expected, "logprobs")[:at], evidence(actual, "logprobs"))  # noqa: B905
     return any(abs(was - now) > CASE["damage"]["nats"] for was, now in scores)
 
 
 def is_garbage(reply: Reply) -> bool:
     # An output may have been cut to one token, which is too short for a run. That token may begin a character.
-    text = part(reply, "text")
+    text = evidence(reply, "text")
     is_stuck = re.search(CASE["garbage"]["stuck"], text if text.endswith("\ufffd") else text * 4) is not None
-    return is_stuck or any(abs(value) >= CASE["garbage"]["logprob"] for value in part(reply, "logprobs"))
+    return is_stuck or any(abs(value) >= CASE["garbage"]["logprob"] for value in evidence(reply, "logprobs"))
 
 
-def require_sense(replies: list[Reply]) -> None:
+def refuse_garbage(replies: list[Reply]) -> None:
     """Garbage that repeats exactly is no sign of a fix."""
     # Real requests may rightly get one answer.
     prompts = 1 if "reply" in CASE["compare"] else len({each.request["body"] for each in replies})
     alike = prompts > 1 and replies[0].length >= 8 and len({repr((each.choices, each.data)) for each in replies}) == 1
     if alike or any(map(is_garbage, replies)):
-        text = part(replies[0], "text")[:80]
+        text = evidence(replies[0], "text")[:80]
         raise ReplyError(f"the server answers with garbage, or alike to every prompt: {text!r}")
 
 

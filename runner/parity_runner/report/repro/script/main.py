@@ -21,17 +21,17 @@ from parity_runner.report.repro.script.case import CASE
 from parity_runner.report.repro.script.comparing import (
     UNITS,
     divergence,
+    evidence,
     is_damage,
-    part,
-    require_sense,
+    refuse_garbage,
     took_turns,
     whole_replies,
 )
 from parity_runner.report.repro.script.replies import Reply, ReplyError, recorded
-from parity_runner.report.repro.script.rules import broken_relation, flaws, oddity
+from parity_runner.report.repro.script.rules import broken_relation, flaws, has_problem
 from parity_runner.report.repro.script.sending import Client, send_steps
 
-BLIND = "this script cannot tell whether these replies have the recorded fault; use `parity replay`"
+CANNOT_TELL = "this script cannot tell whether these replies have the recorded fault; use `parity replay`"
 
 
 class Stream:
@@ -91,11 +91,12 @@ def differs(client: Client, alone: dict[int, Reply], label: str) -> bool | None:
             return True
     if unread := [kind for kind in CASE["compare"] if kind not in (*UNITS, "reply")]:
         raise ReplyError(f"this script cannot compare {' or '.join(unread)}; use `parity replay`")
-    require_sense([*alone.values()])
+    refuse_garbage([*alone.values()])
     if CASE["steps"][-1]["width"] > 1 and took_turns(replies):
         print(f"{label}: no batch formed")
         return None
-    print(f"{label}: equal" + ", or apart by no more than rounding can explain" * (CASE["symptom"] == "damaged"))
+    allowance = ", or apart by no more than rounding can explain" if CASE["symptom"] == "damaged" else ""
+    print(f"{label}: equal{allowance}")
     return False
 
 
@@ -103,7 +104,7 @@ def is_as_recorded(reply: Reply) -> bool:
     """Whether it is the very output that was wrong, and not the one that was right."""
     right, wrong = (recorded(side, reply.request) for side in ("reference", "output"))
     if CASE["symptom"] == "damaged" and not reply.embeddings:
-        return bool(part(right, "text") != part(wrong, "text") == part(reply, "text"))
+        return bool(evidence(right, "text") != evidence(wrong, "text") == evidence(reply, "text"))
     return bool(divergence(right, reply)) and not divergence(reply, wrong)
 
 
@@ -114,7 +115,7 @@ def is_damaged_already(alone: dict[int, Reply], label: str) -> bool:
         return False
     right = recorded("reference", alone[slot].request)
     print(f"{label}: request {slot + 1} already has the wrong output that was recorded")
-    print(f"  before:   {part(right, 'text')!r}\n  now:      {part(alone[slot], 'text')!r}")
+    print(f"  before:   {evidence(right, 'text')!r}\n  now:      {evidence(alone[slot], 'text')!r}")
     return True
 
 
@@ -124,8 +125,11 @@ def is_beyond_rounding(reference: Reply, reply: Reply) -> bool:
 
 def show(heading: str, found: tuple[str, Any, Any], reference: Reply, reply: Reply) -> None:
     print(heading, found[0])
-    texts = (part(reference, "text"), part(reply, "text"))
-    for old, new in [found[1:], *[texts] * (any(texts) and texts != found[1:])]:
+    texts = (evidence(reference, "text"), evidence(reply, "text"))
+    pairs = [found[1:]]
+    if any(texts) and texts not in pairs:
+        pairs.append(texts)
+    for old, new in pairs:
         print(f"  {'alone:':9} {old!r}\n  {CASE['setting'] + ':':9} {new!r}")
 
 
@@ -140,15 +144,15 @@ def is_invalid(client: Client, label: str) -> bool:
         flaw = next(flaws(reply), None)
         if "relation" in member:
             flaw = flaw or next(broken_relation(member["relation"], reply, sources[slot]), None)
-        if flaw := flaw or (problem if oddity(reply, problem) else None):
+        if flaw := flaw or (problem if has_problem(reply, problem) else None):
             print(f"{label}: the reply to request {slot + 1} is invalid: {flaw}")
             return True
-    if not (any("relation" in each for each in members.values()) or any(flaws(wrong)) or oddity(wrong, problem)):
+    if not (any("relation" in each for each in members.values()) or any(flaws(wrong)) or has_problem(wrong, problem)):
         reply = replies[CASE["recorded"]["member"]]
         if not (CASE["recorded"]["hasMore"] or any(whole_replies(wrong, reply))):
-            print(f"{label}: the reply is the invalid one that was recorded: {part(reply, 'text')!r}")
+            print(f"{label}: the reply is the invalid one that was recorded: {evidence(reply, 'text')!r}")
             return True
-        raise ReplyError(BLIND)
+        raise ReplyError(CANNOT_TELL)
     print(f"{label}: valid")
     return False
 
@@ -165,7 +169,7 @@ def fails(client: Client, label: str) -> bool:
             return True
     require_replies(replies)
     if CASE["recorded"]["status"] == 200 and looks_whole(CASE["recorded"]["body"]):
-        raise ReplyError(BLIND)
+        raise ReplyError(CANNOT_TELL)
     print(f"{label}: answered")
     return False
 
@@ -244,7 +248,8 @@ def main() -> int:
         parser.error("--tries must be at least 1")
     try:
         client = Client(options.url, key, options.model, options.timeout)
-        check, outcomes = checker(client), list["bool | None"]()
+        check = checker(client)
+        outcomes: list[bool | None] = []
         while len(outcomes) < options.tries and not any(outcomes):
             outcomes.append(check(f"try {len(outcomes) + 1}"))
         # The times that tell are the server's, and a busy one gets a few of them wrong.

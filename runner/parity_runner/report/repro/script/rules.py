@@ -59,9 +59,11 @@ def flaws(reply: Reply) -> Iterator[str]:
             yield f"it has {most} tokens for a limit of {limit_of(body)}"
         if reply.count is not None and max(scored - len(reply.choices), bool(words)) > reply.count:
             yield f"its usage counts {reply.count} tokens, and it holds more"
-    is_cut = len(reply.choices) == 1 and all(ending(each) == "length" for each in reply.choices.values())
+    lacks_only_a_partial_character = len(reply.choices) == 1 and all(
+        ending(each) == "length" for each in reply.choices.values()
+    )
     count, prompt = reply.count or 0, usage.get("prompt_tokens") or MIN_CONTEXT
-    if is_cut and 0 < count < limit_of(body) < math.inf and prompt + count < MIN_CONTEXT:
+    if lacks_only_a_partial_character and 0 < count < limit_of(body) < math.inf and prompt + count < MIN_CONTEXT:
         yield f"it finished at its limit after {count} of {limit_of(body)} tokens"
     for choice in reply.choices.values():
         yield from choice_flaws(body, choice)
@@ -162,8 +164,8 @@ def fits(value: Any, schema: Any, root: Any) -> bool:
     return all(met)
 
 
-def oddity(reply: Reply, problem: str) -> bool | None:
-    """What the API allows, and a workload that knows its own prompts does not. None for any other `problem`."""
+def has_problem(reply: Reply, problem: str) -> bool | None:
+    """Whether it has the recorded `problem`, of a kind that breaks no rule of the API. None for any other kind."""
     choice = reply.choice()
     found = {
         "it is empty|with no answer": not (choice["text"].strip() or choice["calls"]),
