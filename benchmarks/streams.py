@@ -24,7 +24,8 @@ def rows() -> list[Row]:
     reached = min(block["timedConcurrency"] or 0 for block in cell["perBlock"])
     measured = (
         f"{reached:,} reached in each block; {whole:,} of {2 * _STREAMS:,} complete; "
-        f"the client's worst lag {cell['clientLagSeconds'] * 1000:.0f} ms; client-bound: {', '.join(cell['clientBound']) or 'no'}"
+        f"the client's worst lag {cell['clientLagSeconds'] * 1000:.0f} ms; "
+        f"client-bound: {', '.join(cell['clientBound']) or 'no'}"
     )
     met = (reached, whole, cell["outputs"]["mismatches"]) == (_STREAMS, 2 * _STREAMS, 0)
     return [Row(f"{_STREAMS:,} streams at once", measured, "All reached, nothing dropped", met)]
