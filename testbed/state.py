@@ -74,6 +74,7 @@ class State:
         path = (*Plan.read(self.plan).bin_dirs, os.environ.get("PATH", os.defpath), "/usr/sbin", "/sbin")
         return inherited | {
             VARIABLE: str(self.directory),
+            "GOGC": "400",  # Kubernetes' programs then spend memory, and not CPU time, on their garbage
             "PATH": os.pathsep.join(path),
             "KUBECONFIG": str(self.kubeconfig),
             "KUBECACHEDIR": str(self.runtime / "kubectl"),

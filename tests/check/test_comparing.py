@@ -28,7 +28,7 @@ def distances(result):
 
 
 def test_equal_servers_pass_at_no_distance_by_the_printed_spec(scoring, tmp_path):
-    printed = parity("check", scoring(), scoring(), "--print-spec")
+    printed = parity("check", scoring("--context=24"), scoring("--context=24"), "--print-spec")
     (file := tmp_path / "check.yaml").write_text(printed.stdout)
     result = parity("run", file, "--json", "--out", tmp_path / "bundle")
 

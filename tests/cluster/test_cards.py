@@ -1,4 +1,7 @@
-"""One bad card among a node's eight, by the drivers' own record. Each class's tests run in order."""
+"""One bad card among a node's eight, by the drivers' own record. Each class's tests run in order.
+
+Under DRA, `make test` offers only three of them.
+"""
 
 import pytest
 
@@ -16,6 +19,7 @@ from tests.support.specs import OTHER_OUTPUT, schedule
 pytestmark = [pytest.mark.cluster, pytest.mark.timeout(900)]
 
 NODE, BAD = "node-c", 5
+ALL, FEW = range(DEVICES_PER_NODE), (0, 1, BAD)
 
 
 @pytest.fixture(scope="class")
@@ -45,12 +49,12 @@ def card(fleet, kind):
     return fleet.site.api.get(f"paritydevices/{device_name(kind.uuid(NODE, BAD))}")["status"]
 
 
-def assert_it_is_named_and_quarantined(fleet, kind):
+def assert_it_is_named_and_quarantined(fleet, kind, offered=ALL):
     result, status = fleet.night()
     bad, ledger = kind.uuid(NODE, BAD), kind.ledger(fleet.site.cluster.state)
 
-    assert (result.status, status["reasons"], status["cards"]) == (1, ["OddDevice"], DEVICES_PER_NODE), result
-    expected = {kind.uuid(NODE, at): "Fail" if at == BAD else "Pass" for at in range(DEVICES_PER_NODE)}
+    assert (result.status, status["reasons"], status["cards"]) == (1, ["OddDevice"], len(offered)), result
+    expected = {kind.uuid(NODE, at): "Fail" if at == BAD else "Pass" for at in offered}
     assert {each["devices"][0]: each["state"] for each in status["targets"]} == expected, status["targets"]
     for each in (*status["targets"], *status["retests"]):
         grants = (grant for grant in ledger.grants(f"{each['experiment']}-") if "-keeper-" not in grant.owner)
@@ -74,8 +78,13 @@ class TestUnderADevicePlugin:
 class TestUnderDra:
     kind = DRA
 
-    def test_it_is_named_and_quarantined_and_its_page_shows_its_output(self, fleet):
-        status = assert_it_is_named_and_quarantined(fleet, DRA)
+    def test_it_is_named_and_quarantined_and_its_page_shows_its_output(self, fleet, pytestconfig):
+        slices, offered = Slices(fleet.site, [NODE]), ALL if pytestconfig.getoption("thorough") else FEW
+        slices.show({NODE: offered})
+        try:
+            status = assert_it_is_named_and_quarantined(fleet, DRA, offered)
+        finally:
+            slices.show({})
         fleet.site.download(status["report"].rpartition("/")[0], fleet.directory)
 
         assert card(fleet, DRA)["report"] == status["report"]

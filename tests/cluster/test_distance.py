@@ -14,6 +14,7 @@ def measuring(name, *plants, gates=None, **distance):
     return in_pods(name, arm("a", "--softmax", *plants), workloads=workloads, gates=gates or {}, shareNode=True)
 
 
+@pytest.mark.thorough
 def test_a_reference_is_read_from_the_store_and_the_distance_is_a_metric(site, submit):
     first = submit(measuring("near", inputTokens=[16], outputTokens=16, sequences=8)).finished()
     assert first["verdict"] == "Pass", first["message"]

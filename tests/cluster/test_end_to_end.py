@@ -92,6 +92,7 @@ def test_the_tutorial_runs_on_real_pods_and_its_metrics_agree_with_its_bundle(si
     assert run.left_nothing()
 
 
+@pytest.mark.thorough
 def test_killing_the_operator_changes_neither_the_result_nor_the_metrics(site, submit):
     def kill_the_operator():
         for pod in site.operator_pods():

@@ -16,7 +16,7 @@ from tests.support.cli import FAIL, Result
 from tests.support.pods import Submitted, eventually, in_pods
 from tests.support.specs import BATCH_DEPENDENT, arm
 
-pytestmark = [pytest.mark.cluster, pytest.mark.second_cluster]
+pytestmark = pytest.mark.cluster
 
 LABEL = "recipe"
 ACCOUNT = "parity-gate"

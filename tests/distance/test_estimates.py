@@ -41,7 +41,7 @@ def test_the_kl_is_a_close_lower_bound(population):
 
 
 @pytest.mark.parametrize("sequences", [4, 8, 32])
-@pytest.mark.thorough(but=["-4", "-8"])
+@pytest.mark.thorough(but=["-4", "even-8"])
 def test_the_intervals_cover_the_truth(population, sequences):
     parts, truth = population
     whole, chance = figures_of(parts), random.Random(sequences)

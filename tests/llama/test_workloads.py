@@ -25,6 +25,7 @@ def run(lab, workload, args="", *, layers=4):
     )
 
 
+@pytest.mark.thorough
 def test_an_intruder_changes_its_target_from_where_it_landed(lab):
     intruder = {"inputTokens": 24, "outputTokens": 48, "intruderTokens": [15], "atToken": [4], "repeats": 2}
     result = run(lab, {"intruder": intruder}, "-b 64 -ub 16 -kvu")

@@ -28,6 +28,7 @@ def demo(lab, name):
     return api.run_search(api.load(lab.write(document)), lab.bundle)
 
 
+@pytest.mark.thorough
 def test_bisect_names_the_build_at_which_a_plain_script_sees_the_output_change(lab, tmp_path):
     def log_probs(build):
         body = {"prompt": [*range(1000, 1128)], "n_predict": 8, "temperature": 0, "n_probs": 1}

@@ -44,6 +44,7 @@ def test_it_decodes_what_transformers_does(url):
 
 
 @pytest.mark.parametrize("name", trials.SOUND)
+@pytest.mark.thorough(but=["matrix", "seeded", "intruder", "cacheHit", "structured", "binary"])
 def test_a_workload_passes(lab, url, name):
     trials.run(lab, "sglang", url, trials.SOUND[name]).assert_verdict("Pass", also=ATTACHED)
 

@@ -40,6 +40,7 @@ def test_a_workload_passes(lab, url, name):
     trials.run(lab, "vllm", url, trials.SOUND[name]).assert_verdict("Pass", also=ATTACHED)
 
 
+@pytest.mark.thorough
 def test_a_log_a_conversation_and_a_trace_pass(lab, url):
     trials.traffic_passes(lab, "vllm", url)
 

@@ -91,6 +91,7 @@ def test_a_server_that_stays_dead_leaves_its_last_steps(failing, bundle):
         assert words in report(bundle)
 
 
+@pytest.mark.thorough
 def test_a_server_that_comes_back_has_crashed_and_is_shrunk(imitation, run, bundle):
     result = run(imitation(*REPORTS["abort-crash"].flags, "--revive", "0.7"), fuzz={}, spec={"shrink": True})
     found = reduction(bundle)
@@ -108,7 +109,7 @@ def test_a_server_that_comes_back_has_crashed_and_is_shrunk(imitation, run, bund
     ],
     ids=["crash", "error", "invalid"],
 )
-@pytest.mark.thorough(but=["error"])
+@pytest.mark.thorough(but=["crash"])
 def test_the_other_workloads_shrink_alike_even_where_rounding_is_allowed(
     lab, scripted, reason, workload, flag, requests
 ):

@@ -62,7 +62,7 @@ def test_a_sound_server_passes_and_the_result_says_what_happened(imitation, tmp_
 @pytest.mark.parametrize(
     ("flags", "verdict"), [((), ["Pass"]), (("--fault", "base-beside-adapter"), ["Fail", "Corrupted"])]
 )
-@pytest.mark.thorough(but=["flags1"])
+@pytest.mark.thorough
 def test_allowing_rounding_passes_a_server_that_rounds_and_still_fails_a_fault(imitation, run, flags, verdict):
     result = run(imitation("--rounding", *flags), fuzz={"requests": 700}, spec={"gates": {"allowRounding": True}})
 
