@@ -72,8 +72,8 @@ def test_a_request_is_blamed_only_if_it_killed_the_server_again(fields, heading)
     ("steps", "lines"),
     [
         (
-            [[request()], [request(echo=True, prompt_logprobs=0)]],
-            ["POST /v1/completions", "then POST /v1/completions, with prompt_logprobs and echo"],
+            [[request()], [request(echo=True, prompt_logprobs=0), request("/b")]],
+            ["POST /v1/completions", "then POST /v1/completions, with prompt_logprobs and echo", "and POST /b"],
         ),
         (
             [[request(model="lora", response_format={"type": "json_schema"}, temperature=0.7)] * 2],

@@ -93,7 +93,7 @@ def _was_cut_off(output: Output) -> bool:
 def _each_request(steps: Sequence[Sequence[ShrunkRequest]], own_model: str | None) -> Iterator[str]:
     for number, members in enumerate(steps):
         for at, (request, count) in enumerate(Counter(_described(each, own_model) for each in members).items()):
-            then = "then " if number and not at else ""
+            then = "" if number == 0 else "and " if at else "then "
             yield f"{then}{count:,} x {request}" if count > 1 else f"{then}{request}"
 
 
